@@ -1,0 +1,7 @@
+#include "mlir/lowering/passes.h"
+
+namespace ferry {
+
+llvm::ArrayRef<const PassInfo*> LoweringPasses() { return {}; }
+
+}  // namespace ferry

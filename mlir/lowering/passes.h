@@ -1,0 +1,17 @@
+// From StableHLO to hlo: afterwards the module is one function of hlo ops on real types, with no tokens.
+
+#ifndef FERRY_MLIR_LOWERING_PASSES_H_
+#define FERRY_MLIR_LOWERING_PASSES_H_
+
+#include <llvm/ADT/ArrayRef.h>
+
+#include "mlir/function_pass.h"
+
+namespace ferry {
+
+// In the order in which they run; a pass may stand more than once.
+llvm::ArrayRef<const PassInfo*> LoweringPasses();
+
+}  // namespace ferry
+
+#endif  // FERRY_MLIR_LOWERING_PASSES_H_

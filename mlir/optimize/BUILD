@@ -1,0 +1,13 @@
+load("//tools/build:rules.bzl", "compiler_library")
+
+package(default_visibility = ["//mlir:users"])
+
+compiler_library(
+    name = "optimize",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//mlir:function_pass",
+        "//mlir/hlo",
+    ],
+)

@@ -1,0 +1,28 @@
+// The passes from StableHLO to scheduled hlo, in named phases.
+
+#ifndef FERRY_MLIR_PHASES_H_
+#define FERRY_MLIR_PHASES_H_
+
+#include <array>
+
+#include "mlir/fusion/passes.h"
+#include "mlir/lowering/passes.h"
+#include "mlir/optimize/passes.h"
+
+namespace ferry {
+
+struct Phase {
+  const char* name;  // ferry-opt's flag
+  const char* summary;
+  llvm::ArrayRef<const PassInfo*> (*passes)();
+};
+
+inline constexpr std::array kPhases = {
+    Phase{"ferry-lower", "From StableHLO to hlo", LoweringPasses},
+    Phase{"ferry-optimize", "Simplify hlo", OptimizationPasses},
+    Phase{"ferry-fuse", "Group hlo into kernels and order them", FusionPasses},
+};
+
+}  // namespace ferry
+
+#endif  // FERRY_MLIR_PHASES_H_

@@ -1,0 +1,6 @@
+load("//tools/build:rules.bzl", "filecheck_tests")
+
+filecheck_tests(
+    name = "filecheck",
+    srcs = glob(["**/*.mlir"]),
+)

@@ -1,0 +1,88 @@
+# Finds or installs the toolchain. Sourced by ./dev.
+
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/ferry
+VENV=$CACHE/venv
+BAZEL_VERSION=$(cat .bazelversion)
+BUILDIFIER_VERSION=8.2.1
+# Ferry uses Bazel's native rules on purpose: it builds with no download.
+BUILDIFIER_WARNINGS=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-common,-native-cc-info
+BUILDIFIER_WARNINGS+=,-native-sh-test,-native-cc-toolchain,-native-cc-toolchain-suite
+BUILD_PACKAGES=(
+  clang-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools libzstd-dev zlib1g-dev
+  libabsl-dev libprotobuf-dev protobuf-compiler libgtest-dev libgmock-dev libcli11-dev libzip-dev
+  pkg-config
+)
+
+die() { echo "error: $*" >&2 && exit 1; }
+has() { command -v "$1" >/dev/null; }
+
+need_packages() {
+  has dpkg-query || die "./dev installs Debian packages; elsewhere, install the like of these and run Bazel 7 yourself: $*"
+  local missing=() package as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  { "${as_root[@]}" apt-get update -qq &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"; } >&2 ||
+    die "packages are missing; as root, run: apt-get install ${missing[*]}"
+}
+
+# from_conda PREFIX SPEC: fails when there is no conda client or it cannot install SPEC.
+from_conda() {
+  local client
+  client=$(command -v micromamba || command -v conda) || return 1
+  echo "Installing $2 from conda-forge" >&2
+  "$client" create -y -q -p "$1" --override-channels -c conda-forge "$2" >&2
+}
+
+# from_release FILE URL
+from_release() {
+  need_packages curl ca-certificates
+  mkdir -p "$(dirname "$1")"
+  curl -fsSL -o "$1.part" "$2" && chmod +x "$1.part" && mv "$1.part" "$1"
+}
+
+# Sets BAZEL to a command: the user's own Bazel 7, else conda-forge's, else Bazel's release.
+need_bazel() {
+  local prefix=$CACHE/bazel release=$CACHE/bin/bazel-$BAZEL_VERSION own
+  own=$(type -P bazel || type -P bazelisk || true)
+  if [[ -n $own && $("$own" --version 2>/dev/null) =~ ^bazel\ 7\.[4-9] ]]; then
+    BAZEL=("$own")
+  elif [[ -x $prefix/bin/bazel-real ]] || { [[ ! -x $release ]] && from_conda "$prefix" "bazel=$BAZEL_VERSION"; }; then
+    # conda's wrapper splits arguments at spaces, and its helpers find their libraries from this output root only.
+    BAZEL=(env "JAVA_HOME=$prefix/lib/jvm" "$prefix/bin/bazel-real" "--output_user_root=$prefix/share/bazel")
+  elif [[ -x $release ]] || from_release "$release" \
+    "https://github.com/bazelbuild/bazel/releases/download/$BAZEL_VERSION/bazel-$BAZEL_VERSION-linux-$(uname -m | sed s/aarch64/arm64/)"; then
+    BAZEL=("$release")
+  else
+    die "Bazel $BAZEL_VERSION could not be fetched; put it or bazelisk on the PATH (https://bazel.build/install)"
+  fi
+}
+
+bazel() {
+  need_packages "${BUILD_PACKAGES[@]}"
+  need_bazel
+  "${BAZEL[@]}" "$@"
+}
+
+need_buildifier() {
+  for BUILDIFIER in "$(type -P buildifier)" "$CACHE/buildifier/bin/buildifier"; do
+    [[ -x $BUILDIFIER ]] && return
+  done
+  from_conda "$CACHE/buildifier" buildifier || from_release "$BUILDIFIER" \
+    "https://github.com/bazelbuild/buildtools/releases/download/v$BUILDIFIER_VERSION/buildifier-linux-$(dpkg --print-architecture)" ||
+    die "buildifier could not be fetched; put it on the PATH (https://github.com/bazelbuild/buildtools/releases)"
+}
+
+need_python() {
+  local wanted=tools/build/requirements.txt
+  cmp -s "$wanted" "$VENV/requirements.txt" && return
+  python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+  echo "Installing $wanted into $VENV" >&2
+  { python3 -m venv "$VENV" && "$VENV/bin/pip" install -q -r "$wanted"; } >&2 ||
+    die "Python packages are missing; with Python 3.11 or newer, run: python3 -m venv $VENV && $VENV/bin/pip install -r $wanted"
+  cp "$wanted" "$VENV/requirements.txt"
+}
