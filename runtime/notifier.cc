@@ -1,0 +1,50 @@
+#include "runtime/notifier.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+
+namespace ferry {
+namespace {
+
+constexpr int64_t kTurnsPerClockReading = 64;
+// A spinner that shares its core with the thread that it waits for must let that thread run.
+constexpr std::chrono::microseconds kYieldInterval(50);
+
+void Pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+}  // namespace
+
+bool Notifier::Spinner::Spin() {
+  if (expired_) return false;
+  Pause();
+  if (++turns_ % kTurnsPerClockReading != 0) return true;
+  const auto now = std::chrono::steady_clock::now();
+  if (turns_ == kTurnsPerClockReading) start_ = last_yield_ = now;
+  expired_ = now - start_ >= limit_;
+  if (!expired_ && now - last_yield_ >= kYieldInterval) {
+    sched_yield();
+    last_yield_ = now;
+  }
+  return !expired_;
+}
+
+void Notifier::Sleep(uint32_t word) { syscall(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, word, nullptr, nullptr, 0); }
+
+void Notifier::Wake() {
+  uint32_t word = word_.load();
+  if ((word & kHasSleepers) && word_.compare_exchange_strong(word, word + 1)) {
+    syscall(SYS_futex, &word_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+  }
+}
+
+}  // namespace ferry
