@@ -136,7 +136,7 @@ class Builder {
 
   // Each call makes a new variable.
   Expr Variable(Type type, int width = 1);
-  Expr IndexVariable(int64_t min, int64_t max);
+  Expr IndexVariable(int64_t min, int64_t max);  // a constant if there is only one value
   Expr Lane(int width);
 
   // Any op from kAdd to kClz.

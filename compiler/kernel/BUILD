@@ -1,0 +1,17 @@
+load("//tools/build:rules.bzl", "compiler_library")
+
+package(default_visibility = ["//compiler:__subpackages__"])
+
+compiler_library(
+    name = "expr",
+    srcs = [
+        "expr.cc",
+        "fold.cc",
+        "index.cc",
+    ],
+    hdrs = [
+        "expr.h",
+        "fold.h",
+        "terms.h",
+    ],
+)
