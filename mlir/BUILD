@@ -32,7 +32,11 @@ compiler_library(
     name = "dialects",
     srcs = ["dialects.cc"],
     hdrs = ["dialects.h"],
-    deps = ["//mlir/hlo"],
+    deps = [
+        "//mlir/chlo",
+        "//mlir/hlo",
+        "//mlir/stablehlo",
+    ],
 )
 
 compiler_library(

@@ -1,0 +1,25 @@
+load("//tools/build:rules.bzl", "compiler_library", "tablegen")
+
+package(default_visibility = ["//mlir:users"])
+
+tablegen(
+    name = "generated",
+    src = "ops.td",
+    outs = {
+        "dialect.cc.inc": "-gen-dialect-defs -dialect=chlo",
+        "dialect.h.inc": "-gen-dialect-decls -dialect=chlo",
+        "ops.cc.inc": "-gen-op-defs",
+        "ops.h.inc": "-gen-op-decls",
+    },
+    includes = ["//mlir/stablehlo:base.td"],
+)
+
+compiler_library(
+    name = "chlo",
+    srcs = ["ops.cc"],
+    hdrs = ["ops.h"],
+    deps = [
+        ":generated",
+        "//mlir/stablehlo",
+    ],
+)

@@ -1,0 +1,18 @@
+// The stablehlo dialect. Its classes and accessors are named as in the StableHLO project.
+
+#ifndef FERRY_MLIR_STABLEHLO_OPS_H_
+#define FERRY_MLIR_STABLEHLO_OPS_H_
+
+#include <mlir/Bytecode/BytecodeOpInterface.h>
+#include <mlir/IR/Builders.h>
+#include <mlir/IR/OpDefinition.h>
+#include <mlir/IR/SymbolTable.h>
+#include <mlir/Interfaces/SideEffectInterfaces.h>
+
+#include "mlir/stablehlo/attributes.h"
+#include "mlir/stablehlo/type_kinds.h"
+
+#define GET_OP_CLASSES
+#include "mlir/stablehlo/ops.h.inc"
+
+#endif  // FERRY_MLIR_STABLEHLO_OPS_H_
