@@ -1,0 +1,135 @@
+#include "mlir/io/read.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/SourceMgr.h>
+#include <mlir/AsmParser/AsmParser.h>
+#include <mlir/AsmParser/AsmParserState.h>
+#include <mlir/IR/DialectResourceBlobManager.h>
+#include <mlir/IR/Verifier.h>
+#include <mlir/Parser/Parser.h>
+
+#include "mlir/dialects.h"
+#include "mlir/io/diagnostics.h"
+#include "mlir/io/limits.h"
+
+namespace ferry {
+namespace {
+
+using Module = mlir::OwningOpRef<mlir::ModuleOp>;
+
+// Files that users pass by mistake, by their first bytes.
+constexpr struct {
+  llvm::StringLiteral prefix;
+  const char* complaint;
+} kOtherFormats[] = {
+    {"\xFF\xFE", "this text is UTF-16; save it as UTF-8"},
+    {"\xFE\xFF", "this text is UTF-16; save it as UTF-8"},
+    {"\x93NUMPY", "this is a NumPy array, not a program"},
+    {"PK\x03\x04", "this is a zip archive (an .npz file, perhaps), not a program"},
+    {"\x1F\x8B", "this file is compressed; gunzip it first"},
+    {"HloModule ", "this is XLA's HLO, not StableHLO; in JAX, save lower(...).as_text()"},
+    {"version https://git-lfs", "this is a Git LFS pointer; fetch the file with `git lfs pull`"},
+};
+
+const char* WhyNotText(llvm::StringRef bytes) {
+  for (const auto& [prefix, complaint] : kOtherFormats) {
+    if (bytes.starts_with(prefix)) return complaint;
+  }
+  if (bytes.ltrim().empty()) return "the file is empty";
+  const auto is_control = [](unsigned char c) { return c < ' ' && !llvm::isSpace(c); };
+  if (llvm::any_of(bytes.take_front(1024), is_control)) {
+    return "this is neither StableHLO text, nor VHLO bytecode, nor a serialized jax.export";
+  }
+  return nullptr;
+}
+
+Module ParseText(llvm::StringRef text, mlir::FileLineColLoc file) {
+  mlir::MLIRContext* context = file.getContext();
+  text.consume_front("\xEF\xBB\xBF");
+  if (const char* complaint = WhyNotText(text)) {
+    mlir::emitError(file, complaint);
+    return nullptr;
+  }
+  // The copy ends in the NUL that the lexer needs.
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, file.getFilename().getValue()), {});
+  text = sources.getMemoryBuffer(sources.getMainFileID())->getBuffer();
+  auto place_of = [&](llvm::SMLoc position) {
+    const auto [line, column] = sources.getLineAndColumn(position);
+    return mlir::FileLineColLoc::get(file.getFilename(), line, column);
+  };
+  if (const char* bracket = FindTooDeepBracket(text)) {
+    mlir::emitError(place_of(llvm::SMLoc::getFromPointer(bracket)))
+        << "brackets nest more than " << kMaxBracketDepth << " deep";
+    return nullptr;
+  }
+
+  // `loc(...)` replaces an op's place in this file. Recording the places costs time, so only such text pays for it.
+  mlir::Block block;
+  mlir::AsmParserState positions;
+  const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
+  if (failed(mlir::parseAsmSourceFile(sources, &block, config, text.contains("loc(") ? &positions : nullptr))) {
+    return nullptr;
+  }
+  block.walk([&](mlir::Operation* op) {
+    if (const auto* definition = positions.getOpDef(op)) {
+      op->setLoc(mlir::FusedLoc::get(context, {place_of(definition->loc.Start), op->getLoc()}));
+    }
+  });
+  return mlir::detail::constructContainerOpForParserIfNecessary<mlir::ModuleOp>(&block, context, file);
+}
+
+// PyTorch's exports keep weights in resources at the end of the file, or leave them out.
+mlir::LogicalResult InlineResource(mlir::Operation* op) {
+  auto resource =
+      mlir::dyn_cast_or_null<mlir::DenseResourceElementsAttr>(op->getInherentAttr("value").value_or(nullptr));
+  if (!resource) return mlir::success();
+  const mlir::AsmResourceBlob* blob = resource.getRawHandle().getBlob();
+  if (!blob) {
+    return op->emitError() << "the value of this constant was left out when the program was printed; export it again "
+                              "as bytecode (in JAX, `export(...).serialize()`) or print it with no "
+                              "`large_elements_limit` or `--mlir-elide-elementsattrs-if-larger`";
+  }
+  const mlir::ShapedType type = resource.getType();
+  const llvm::ArrayRef<char> data = blob->getData();
+  bool is_splat = false;
+  if (type.hasStaticShape() && type.getElementType().isInteger(1) && std::ssize(data) == type.getNumElements()) {
+    op->setAttr("value", mlir::DenseElementsAttr::get(type, llvm::ArrayRef(llvm::to_vector_of<bool>(data))));
+  } else if (type.hasStaticShape() &&
+             mlir::isa<mlir::IntegerType, mlir::FloatType, mlir::ComplexType>(type.getElementType()) &&
+             mlir::DenseElementsAttr::isValidRawBuffer(type, data, is_splat)) {
+    op->setAttr("value", mlir::DenseElementsAttr::getFromRawBuffer(type, data));
+  } else {
+    return op->emitError() << "this constant's resource has " << data.size() << " bytes, which is not a " << type;
+  }
+  return mlir::success();
+}
+
+mlir::LogicalResult InlineResources(mlir::ModuleOp module) {
+  const mlir::OperationName constant("stablehlo.constant", module.getContext());
+  const mlir::WalkResult result = module.walk([&](mlir::Operation* op) -> mlir::WalkResult {
+    return op->getName() == constant ? InlineResource(op) : mlir::success();
+  });
+  return mlir::failure(result.wasInterrupted());
+}
+
+}  // namespace
+
+absl::StatusOr<Module> ReadProgram(std::string_view bytes, std::string_view name, mlir::MLIRContext& context) {
+  mlir::DialectRegistry registry;
+  RegisterDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.loadAllAvailableDialects();
+
+  const DiagnosticCollector diagnostics(context, name);
+  Module module = ParseText(bytes, mlir::FileLineColLoc::get(&context, name, 0, 0));
+  if (module && succeeded(CheckLimits(*module)) && succeeded(InlineResources(*module)) &&
+      succeeded(mlir::verify(*module))) {
+    return module;
+  }
+  const absl::Status status = diagnostics.status();
+  return status.ok() ? absl::InvalidArgumentError(std::string(name) + ": error: the program is malformed") : status;
+}
+
+}  // namespace ferry

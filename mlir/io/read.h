@@ -1,0 +1,23 @@
+// Reads a program in any of the forms that Ferry takes. docs/formats.md lists them and their limits.
+
+#ifndef FERRY_MLIR_IO_READ_H_
+#define FERRY_MLIR_IO_READ_H_
+
+#include <string_view>
+
+#include <absl/status/statusor.h>
+#include <mlir/IR/BuiltinOps.h>
+#include <mlir/IR/MLIRContext.h>
+#include <mlir/IR/OwningOpRef.h>
+
+namespace ferry {
+
+// Loads Ferry's dialects into `context` and returns a verified module of func, stablehlo and chlo ops whose constants
+// are all DenseElementsAttr. Each op's location starts with its place in `name`; block arguments keep the locations
+// that the program gave them, which may hold their names. The module does not refer to `bytes`.
+absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> ReadProgram(std::string_view bytes, std::string_view name,
+                                                              mlir::MLIRContext& context);
+
+}  // namespace ferry
+
+#endif  // FERRY_MLIR_IO_READ_H_
