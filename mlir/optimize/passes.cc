@@ -1,7 +1,26 @@
 #include "mlir/optimize/passes.h"
 
+#include <array>
+
 namespace ferry {
 
-llvm::ArrayRef<const PassInfo*> OptimizationPasses() { return {}; }
+llvm::ArrayRef<const PassInfo*> OptimizationPasses() {
+  static constexpr std::array kPasses = {
+      &kFoldConstants,
+      &kCse,
+      &kSimplifyControlFlow,
+      &kSimplify,
+      &kCse,
+      // Again, since loops now see the constants and views that they used to carry.
+      &kSimplifyControlFlow,
+      &kHoistInvariants,
+      &kSimplify,
+      &kCse,
+      // These two come after the last CSE, which would undo the first and which the second relies on.
+      &kSinkBroadcasts,
+      &kContract,
+  };
+  return kPasses;
+}
 
 }  // namespace ferry

@@ -1,4 +1,5 @@
-// The rewrites of hlo that serve every device.
+// The rewrites of hlo that serve every device. None changes a NaN, an infinity, a signed zero or a subnormal, and all
+// take time in proportion to the program.
 
 #ifndef FERRY_MLIR_OPTIMIZE_PASSES_H_
 #define FERRY_MLIR_OPTIMIZE_PASSES_H_
@@ -8,6 +9,14 @@
 #include "mlir/function_pass.h"
 
 namespace ferry {
+
+extern const PassInfo kContract;
+extern const PassInfo kCse;
+extern const PassInfo kFoldConstants;
+extern const PassInfo kHoistInvariants;
+extern const PassInfo kSimplify;
+extern const PassInfo kSimplifyControlFlow;
+extern const PassInfo kSinkBroadcasts;
 
 // In the order in which they run; a pass may stand more than once.
 llvm::ArrayRef<const PassInfo*> OptimizationPasses();

@@ -1,0 +1,94 @@
+// Simplifies gathers and scatters by what is known of their starts.
+
+#include "mlir/optimize/evaluate.h"
+#include "mlir/optimize/simplify.h"
+
+namespace ferry::hlo {
+namespace {
+
+using llvm::ArrayRef;
+using mlir::Value;
+
+// The greatest start along each dimension of `whole`.
+Dims StartLimits(Value whole, Value window, ArrayRef<int64_t> dims) {
+  Dims limits(ShapeOf(whole));
+  for (int64_t& limit : limits) --limit;
+  for (auto [dim, size] : llvm::zip(dims, ShapeOf(window))) {
+    if (dim != -1) limits[dim] -= size - 1;
+  }
+  return limits;
+}
+
+// The value of a start after clamping, if that is known.
+std::optional<int64_t> KnownStart(Value start, int64_t limit) {
+  if (limit == 0) return 0;
+  const auto splat = SplatOf(start);
+  return splat ? std::optional(ClampStart(*splat, ElementTypeOf(start), limit)) : std::nullopt;
+}
+
+struct Starts {
+  llvm::SmallVector<Value> values;
+  Dims dims;
+};
+
+// Leaves out the starts that are 0, and gives rank 0 to those that are the same for every element.
+template <typename Op>
+Starts SimplifyStarts(Op op, ArrayRef<int64_t> limits, bool clamps, Builder& builder) {
+  Starts starts;
+  for (auto [start, dim] : llvm::zip(op.getStarts(), op.getStartDims())) {
+    const auto splat = SplatOf(start);
+    if (clamps ? KnownStart(start, limits[dim]) == 0 : splat && splat->isZero()) continue;
+    const auto varying = VaryingDims(start);
+    const bool uniform = RankOf(start) > 0 && varying && varying->none();
+    starts.values.push_back(uniform ? KeepDims(builder, start, *varying) : start);
+    starts.dims.push_back(dim);
+  }
+  return starts;
+}
+
+// How a scatter without starts reads its updates, if each element of the input gets exactly one.
+std::optional<ViewMap> CoveringMap(ScatterOp op) {
+  const Value input = op.getInputs()[0], update = op.getUpdates()[0];
+  if (!op.getStarts().empty() || SizeOf(input) != SizeOf(update)) return std::nullopt;
+  ViewMap map = {Dims(ShapeOf(input)), Dims(RankOf(input), -1), Dims(RankOf(input), 1), Dims(RankOf(update), 0)};
+  for (auto [r, dim] : llvm::enumerate(op.getDims())) {
+    if (dim != -1) map.dims[dim] = r;
+  }
+  return map.Rearranges(ShapeOf(update)) ? std::optional(map) : std::nullopt;
+}
+
+}  // namespace
+
+Value Simplify(GatherOp op, Builder& builder) {
+  const Dims limits = StartLimits(op.getInput(), op, op.getDims());
+  ViewMap map = {Dims(ShapeOf(op)), Dims(op.getDims()), Dims(RankOf(op), 1), Dims(limits.size(), 0)};
+  bool all_known = true;
+  for (auto [start, dim] : llvm::zip(op.getStarts(), op.getStartDims())) {
+    const std::optional<int64_t> known = KnownStart(start, limits[dim]);
+    all_known &= known.has_value();
+    map.offsets[dim] = known.value_or(0);
+  }
+  if (all_known) return BuildView(builder, op.getInput(), map);
+
+  const Starts starts = SimplifyStarts(op, limits, /*clamps=*/true, builder);
+  if (llvm::equal(starts.values, op.getStarts())) return {};
+  return builder.Create<GatherOp>(op.getType(), op.getInput(), starts.values, starts.dims, op.getDims());
+}
+
+Replacement Simplify(ScatterOp op, Builder& builder) {
+  if (SizeOf(op.getUpdates()[0]) == 0) return Replacement(op.getInputs());
+  if (const auto map = CoveringMap(op)) {
+    const auto updates = llvm::map_to_vector(op.getUpdates(), [&](Value v) { return BuildView(builder, v, *map); });
+    return InlineCombiner(op.getCombiner(), op.getInputs(), updates, builder);
+  }
+
+  const Dims limits = StartLimits(op.getInputs()[0], op.getUpdates()[0], op.getDims());
+  const Starts starts = SimplifyStarts(op, limits, op.getClamp(), builder);
+  if (llvm::equal(starts.values, op.getStarts())) return {};
+  auto simpler = mlir::cast<ScatterOp>(builder.op_builder().clone(*op));
+  simpler.getStartsMutable().assign(starts.values);
+  simpler.setStartDims(starts.dims);
+  return Replacement(simpler.getResults());
+}
+
+}  // namespace ferry::hlo
