@@ -19,3 +19,40 @@ cc_library(
     linkopts = ["-pthread"],
     deps = [":abi"],
 )
+
+cc_library(
+    name = "runtime",
+    srcs = [
+        "cancellation.cc",
+        "element_type.cc",
+        "event.cc",
+        "executable.cc",
+        "host_allocator.cc",
+        "host_limits.cc",
+        "shape.cc",
+        "signature.cc",
+    ],
+    hdrs = [
+        "allocator.h",
+        "async_value.h",
+        "cancellation.h",
+        "device.h",
+        "element_type.h",
+        "event.h",
+        "executable.h",
+        "host_allocator.h",
+        "host_channels.h",
+        "host_limits.h",
+        "shape.h",
+        "signature.h",
+        "status.h",
+        "stream.h",
+        "tensor.h",
+    ],
+    deps = [
+        ":abi",
+        ":thread_pool",
+        "//proto:executable",
+        "@system//:absl",
+    ],
+)

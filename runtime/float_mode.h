@@ -14,7 +14,7 @@ class ScopedIeeeMode {
     if (saved_ != kIeee) Set(kIeee);
   }
   ~ScopedIeeeMode() {
-    if (saved_ != kIeee) Set(saved_);
+    if (Get() != saved_) Set(saved_);
   }
   ScopedIeeeMode(const ScopedIeeeMode&) = delete;
   ScopedIeeeMode& operator=(const ScopedIeeeMode&) = delete;

@@ -15,3 +15,9 @@ cc_binary(
     name = "ferry-opt",
     deps = [":ferry_opt_main"],
 )
+
+cc_binary(
+    name = "ferry",
+    tags = ["manual"],
+    deps = ["//tools/cli"],
+)

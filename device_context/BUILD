@@ -1,0 +1,20 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "device_context",
+    srcs = [
+        "channel_queue.cc",
+        "device_context.cc",
+        "general_device_context.cc",
+        "rendezvous.cc",
+        "xla_host_device_context.cc",
+    ],
+    hdrs = [
+        "channel_queue.h",
+        "device_context.h",
+        "general_device_context.h",
+        "rendezvous.h",
+        "xla_host_device_context.h",
+    ],
+    deps = ["//runtime"],
+)

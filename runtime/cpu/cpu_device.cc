@@ -1,0 +1,149 @@
+#include "runtime/cpu/cpu_device.h"
+
+#include <algorithm>
+#include <fstream>
+#include <optional>
+
+#include <absl/container/inlined_vector.h>
+
+#include "proto/executable.pb.h"
+#include "runtime/cpu/cpu_stream.h"
+#include "runtime/float_mode.h"
+#include "runtime/host_allocator.h"
+#include "runtime/host_limits.h"
+#include "runtime/thread_pool.h"
+
+namespace ferry::cpu {
+namespace {
+
+// More than any machine has, and small enough that sums over all threads cannot overflow.
+constexpr int64_t kMaxWorkspaceBytes = int64_t{1} << 52;
+constexpr int32_t kTransferFailed = 1;
+
+// Keeps the threads' scratch out of each other's cache lines.
+int64_t Padded(int64_t bytes) {
+  constexpr int64_t kUnit = kFalseSharingBytes;
+  return (bytes + kUnit - 1) / kUnit * kUnit;
+}
+
+class CpuExecutable final : public LoadedExecutable {
+ public:
+  CpuExecutable(Device& device, Signature signature, const proto::Executable& executable,
+                std::shared_ptr<const abi::Entry> entry, Buffer constants, ThreadPool& pool)
+      : LoadedExecutable(device, std::move(signature)),
+        entry_(std::move(entry)),
+        constants_(std::move(constants)),
+        arena_bytes_(Padded(executable.arena_bytes())),
+        scratch_stride_(Padded(executable.worker_scratch_bytes())),
+        pool_(pool) {}
+
+ private:
+  struct RunContext : abi::Context {
+    const CpuExecutable& executable;
+    Execution& execution;
+    std::optional<CpuStream> stream;
+    absl::Status transfer_status;
+  };
+
+  absl::Status Execute(std::span<const Tensor> arguments, std::span<const Tensor> results,
+                       Execution& execution) const override {
+    Buffer workspace;
+    if (const int64_t bytes = arena_bytes_ + scratch_stride_ * pool_.threads(); bytes > 0) {
+      absl::StatusOr<Buffer> allocated = Buffer::Allocate(device().allocator(), bytes);
+      if (!allocated.ok()) return ErrorAt("temporaries of @" + signature().entry, allocated.status());
+      workspace = *std::move(allocated);
+    }
+    absl::InlinedVector<void*, 32> buffers;
+    for (const Tensor& argument : arguments) buffers.push_back(argument.buffer().data());
+    for (const Tensor& result : results) buffers.push_back(result.buffer().data());
+
+    RunContext context{{.parameters = buffers.data(),
+                        .results = buffers.data() + arguments.size(),
+                        .arena = workspace.data(),
+                        .constants = constants_.data(),
+                        .scratch = workspace.data() + arena_bytes_,
+                        .parallel_for = ParallelFor,
+                        .transfer = Transfer,
+                        .stop = execution.cancellation().stop_flag()},
+                       *this,
+                       execution};
+    const ScopedIeeeMode ieee;
+    const int32_t code = (*entry_)(&context);
+    if (code == 0) return absl::OkStatus();
+    FERRY_RETURN_IF_ERROR(context.transfer_status);
+    FERRY_RETURN_IF_ERROR(execution.cancellation().status());
+    return absl::InternalError(absl::StrCat("@", signature().entry, " failed with code ", code));
+  }
+
+  static void ParallelFor(abi::Context* context, abi::Task task, void* const* arguments, int64_t count) {
+    const CpuExecutable& executable = static_cast<RunContext*>(context)->executable;
+    executable.pool_.ParallelFor(task, arguments, count, context->scratch, executable.scratch_stride_);
+  }
+
+  static int32_t Transfer(abi::Context* context, int64_t index, void* const* buffers) {
+    RunContext& run = *static_cast<RunContext*>(context);
+    // The program waits for each copy, so its own thread, which has the data in cache, makes them all.
+    if (!run.stream) run.stream.emplace(run.executable.device(), /*inline_bytes=*/INT64_MAX);
+    const ScopedIeeeMode undo_changes_by_handlers;
+    run.transfer_status = run.execution.Exchange(index, *run.stream, buffers);
+    return run.transfer_status.ok() ? 0 : kTransferFailed;
+  }
+
+  const std::shared_ptr<const abi::Entry> entry_;
+  const Buffer constants_;
+  const int64_t arena_bytes_, scratch_stride_;
+  ThreadPool& pool_;
+};
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(Linker linker, int threads, Allocator& allocator)
+      : pool_(threads), linker_(std::move(linker)), allocator_(allocator) {}
+
+  std::string name() const override { return "cpu:0"; }
+
+  std::string description() const override {
+    std::string model = "CPU";
+    std::ifstream info("/proc/cpuinfo");
+    for (std::string line; std::getline(info, line) && !line.empty();) {
+      if (line.starts_with("model name")) model = line.substr(line.find(": ") + 2);
+    }
+    return absl::StrCat(model, ", ", pool_.threads(), pool_.threads() == 1 ? " thread, " : " threads, ",
+                        HostMemoryBytes() >> 20, " MiB");
+  }
+
+  bool shares_host_memory() const override { return true; }
+  Allocator& allocator() override { return allocator_; }
+  Allocator& host_allocator() override { return allocator_; }
+  std::unique_ptr<Stream> CreateStream() override { return std::make_unique<CpuStream>(*this); }
+
+  absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable) override {
+    if (!executable.has_cpu()) return InvalidArgument("the executable has no code for a CPU");
+    for (int64_t bytes : {executable.arena_bytes(), executable.worker_scratch_bytes()}) {
+      if (bytes < 0 || bytes > kMaxWorkspaceBytes) {
+        return absl::ResourceExhaustedError(absl::StrCat("out of memory: the temporaries take ", bytes, " bytes"));
+      }
+    }
+    FERRY_ASSIGN_OR_RETURN(Signature signature, Signature::FromProto(executable));
+    FERRY_ASSIGN_OR_RETURN(std::shared_ptr<const abi::Entry> entry, linker_(executable.cpu()));
+    FERRY_ASSIGN_OR_RETURN(Buffer constants, Buffer::Allocate(allocator_, std::ssize(executable.constants())));
+    std::ranges::copy(executable.constants(), constants.data());
+    return std::make_shared<CpuExecutable>(*this, std::move(signature), executable, std::move(entry),
+                                           std::move(constants), pool_);
+  }
+
+ private:
+  ThreadPool pool_;
+  const Linker linker_;
+  Allocator& allocator_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Device>> CpuPlatform::OpenDevice(int, const DeviceOptions& options) const {
+  FERRY_ASSIGN_OR_RETURN(const int threads, options.threads > 0 ? options.threads : DefaultThreadCount());
+  return std::make_unique<CpuDevice>(linker_, std::min(threads, kMaxThreads),
+                                     options.host_allocator ? *options.host_allocator : HostAllocator::Default());
+}
+
+}  // namespace ferry::cpu

@@ -1,0 +1,118 @@
+#include "runtime/executable.h"
+
+#include <absl/container/inlined_vector.h>
+
+#include "runtime/device.h"
+#include "runtime/status.h"
+
+namespace ferry {
+namespace {
+
+absl::Status CheckArgument(const Tensor& argument, const Shape& shape, const Device& device) {
+  FERRY_RETURN_IF_ERROR(argument.CheckShape(shape));
+  if (!device.CanRead(argument)) return InvalidArgument("it is not on ", device.name());
+  const auto address = reinterpret_cast<uintptr_t>(argument.buffer().data());
+  if (shape.byte_size() > 0 && (address == 0 || (address & (Info(shape.type()).part_bytes() - 1)) != 0)) {
+    return InvalidArgument("its memory is null, or not aligned for ", Info(shape.type()).name);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Tensor>> LoadedExecutable::Run(std::span<const Tensor> arguments,
+                                                          const RunOptions& options) const {
+  Execution execution(*this, options);
+  std::vector<Tensor> results;
+  absl::Status status = execution.Begin(options.channels, arguments);
+  if (status.ok()) status = execution.AllocateResults(nullptr, results);
+  if (status.ok()) status = execution.Execute(arguments, results);
+  execution.End(status);
+  if (!status.ok()) return status;
+  return results;
+}
+
+absl::StatusOr<PendingRun> LoadedExecutable::Enqueue(Stream& stream, std::vector<Tensor> arguments,
+                                                     const RunOptions& options) const {
+  struct State {
+    std::shared_ptr<const LoadedExecutable> executable;
+    std::vector<Tensor> arguments, results;
+    Execution execution;
+  };
+  std::shared_ptr<State> state(new State{shared_from_this(), std::move(arguments), {}, Execution(*this, options)});
+  const auto done = std::make_shared<Event>();
+  absl::Status status = state->execution.Begin(options.channels, state->arguments);
+  if (status.ok()) status = state->execution.AllocateResults(done, state->results);
+  if (!status.ok()) {
+    state->execution.End(status);
+    return status;
+  }
+
+  PendingRun run{state->results, done};
+  const EventRef executed =
+      stream.Call([state = state.get()] { return state->execution.Execute(state->arguments, state->results); });
+  // The run lets go of everything before it is seen to be done, even if the stream failed without calling it.
+  executed->AndThen([state = std::move(state), done](const absl::Status& outcome) mutable {
+    state->execution.End(outcome);
+    state.reset();
+    done->Resolve(outcome);
+  });
+  return run;
+}
+
+absl::Status LoadedExecutable::Execution::Begin(HostChannels* channels, std::span<const Tensor> arguments) {
+  const Signature& signature = executable_.signature();
+  // First, so that hosts that wait on a channel learn of every later failure.
+  if (channels != nullptr) FERRY_RETURN_IF_ERROR(channels->Begin(signature, cancellation_));
+  channels_ = channels;
+
+  if (arguments.size() != signature.parameters.size()) {
+    return InvalidArgument("@", signature.entry, " takes ", signature.parameters.size(), " arguments, but got ",
+                           arguments.size());
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const absl::Status status = CheckArgument(arguments[i], signature.parameters[i].shape, executable_.device());
+    if (!status.ok()) return ErrorAt(absl::StrCat("argument ", i, " of @", signature.entry), status);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LoadedExecutable::Execution::AllocateResults(const EventRef& definition_event,
+                                                          std::vector<Tensor>& results) const {
+  results.reserve(executable_.signature().results.size());
+  for (const TensorSpec& spec : executable_.signature().results) {
+    absl::StatusOr<Tensor> result = executable_.device().Allocate(spec.shape, definition_event);
+    if (!result.ok())
+      return ErrorAt(absl::StrCat("result ", results.size(), ", ", spec.shape.ToString()), result.status());
+    results.push_back(*std::move(result));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LoadedExecutable::Execution::Execute(std::span<const Tensor> arguments, std::span<const Tensor> results) {
+  for (const Tensor& argument : arguments) {
+    if (argument.definition_event()) FERRY_RETURN_IF_ERROR(cancellation_.Await(*argument.definition_event()));
+  }
+  FERRY_RETURN_IF_ERROR(cancellation_.status());
+  return executable_.Execute(arguments, results, *this);
+}
+
+absl::Status LoadedExecutable::Execution::Exchange(int64_t index, Stream& stream, void* const* buffers) {
+  FERRY_RETURN_IF_ERROR(cancellation_.status());
+  const Transfer& transfer = executable_.signature().transfers[index];
+  absl::InlinedVector<Tensor, 4> values;
+  for (const TensorSpec& spec : transfer.values) {
+    values.emplace_back(spec.shape, Buffer(*buffers++, spec.shape.byte_size()), &executable_.device());
+  }
+  const absl::Status status = channels_ != nullptr ? channels_->Exchange(index, stream, values)
+                                                   : absl::FailedPreconditionError("the run was given no channels");
+  if (status.ok()) return absl::OkStatus();
+  return ErrorAt((transfer.direction == Direction::kToHost ? "send on " : "recv on ") + transfer.ChannelLabel(),
+                 status);
+}
+
+void LoadedExecutable::Execution::End(const absl::Status& outcome) {
+  if (channels_ != nullptr) channels_->End(outcome);
+}
+
+}  // namespace ferry

@@ -1,0 +1,90 @@
+// A program that is loaded on a device, and what every device's runs have in common.
+
+#ifndef FERRY_RUNTIME_EXECUTABLE_H_
+#define FERRY_RUNTIME_EXECUTABLE_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "runtime/cancellation.h"
+#include "runtime/host_channels.h"
+#include "runtime/signature.h"
+#include "runtime/stream.h"
+#include "runtime/tensor.h"
+
+namespace ferry {
+
+// What it points to lives until the run has ended.
+struct RunOptions {
+  HostChannels* channels = nullptr;
+  CancellationManager* cancellation = nullptr;
+  std::optional<Deadline> deadline;
+};
+
+struct PendingRun {
+  // Their definition event is `done`.
+  std::vector<Tensor> results;
+  EventRef done;
+};
+
+// Thread-safe: runs share nothing but the code and its constants.
+class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
+ public:
+  virtual ~LoadedExecutable() = default;
+
+  Device& device() const { return device_; }
+  const Signature& signature() const { return signature_; }
+
+  // Waits for the arguments' definition events, runs on the caller's thread and returns complete results.
+  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> arguments, const RunOptions& options = {}) const;
+
+  // Returns at once, and runs in its turn on `stream`. The run keeps its arguments and this executable alive.
+  absl::StatusOr<PendingRun> Enqueue(Stream& stream, std::vector<Tensor> arguments,
+                                     const RunOptions& options = {}) const;
+
+ protected:
+  // One run, as a device sees it.
+  class Execution {
+   public:
+    Execution(const LoadedExecutable& executable, const RunOptions& options)
+        : executable_(executable), cancellation_(options.cancellation, options.deadline) {}
+
+    CancellationManager& cancellation() { return cancellation_; }
+
+    // Does signature().transfers[index] on device memory that is ready. An error names the channel.
+    absl::Status Exchange(int64_t index, Stream& stream, void* const* buffers);
+
+   private:
+    friend LoadedExecutable;
+
+    absl::Status Begin(HostChannels* channels, std::span<const Tensor> arguments);
+    absl::Status AllocateResults(const EventRef& definition_event, std::vector<Tensor>& results) const;
+    absl::Status Execute(std::span<const Tensor> arguments, std::span<const Tensor> results);
+    void End(const absl::Status& outcome);
+
+    const LoadedExecutable& executable_;
+    CancellationManager cancellation_;
+    HostChannels* channels_ = nullptr;  // Set once they have begun
+  };
+
+  LoadedExecutable(Device& device, Signature signature) : device_(device), signature_(std::move(signature)) {}
+
+  // Fills `results`, and returns when they are complete or the execution is cancelled. The arguments are ready and
+  // match the signature.
+  virtual absl::Status Execute(std::span<const Tensor> arguments, std::span<const Tensor> results,
+                               Execution& execution) const = 0;
+
+ private:
+  Device& device_;
+  const Signature signature_;
+};
+
+}  // namespace ferry
+
+#endif  // FERRY_RUNTIME_EXECUTABLE_H_

@@ -1,0 +1,33 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "file",
+    srcs = ["file.cc"],
+    hdrs = ["file.h"],
+    deps = ["//runtime"],
+)
+
+cc_library(
+    name = "io",
+    srcs = [
+        "npy.cc",
+        "npy.h",
+        "npz.cc",
+        "npz.h",
+        "print.cc",
+        "safetensors.cc",
+        "safetensors.h",
+        "tensor_file.cc",
+    ],
+    hdrs = [
+        "print.h",
+        "stored_array.h",
+        "tensor_file.h",
+    ],
+    deps = [
+        ":file",
+        "//runtime",
+        "@system//:protobuf",
+        "@system//:zip",
+    ],
+)

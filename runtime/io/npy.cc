@@ -1,0 +1,172 @@
+#include "runtime/io/npy.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cstring>
+#include <vector>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
+
+namespace ferry {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr size_t kDataAlignment = 64;
+
+struct Header {
+  std::optional<std::string> descr;
+  std::optional<bool> fortran_order;
+  std::optional<std::vector<int64_t>> dims;
+};
+
+// The header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+class HeaderParser {
+ public:
+  explicit HeaderParser(std::string_view text) : text_(text) {}
+
+  absl::StatusOr<Header> Parse() {
+    Header header;
+    bool good = Take("{");
+    while (good && !Take("}")) {
+      const std::optional<std::string> key = String();
+      good = key && Take(":");
+      if (good && key == "descr") {
+        if (Take("[")) return InvalidArgument("it is a structured array; save each field as an array of its own");
+        good = (header.descr = String()).has_value();
+      } else if (good && key == "fortran_order") {
+        header.fortran_order = Take("True");
+        good = *header.fortran_order || Take("False");
+      } else {
+        good = good && key == "shape" && (header.dims = Tuple());
+      }
+      Take(",");
+    }
+    if (good && header.descr && header.fortran_order && header.dims) return header;
+    return InvalidArgument("its .npy header is damaged");
+  }
+
+ private:
+  bool Take(std::string_view token) {
+    while (!text_.empty() && absl::ascii_isspace(text_.front())) text_.remove_prefix(1);
+    if (!text_.starts_with(token)) return false;
+    text_.remove_prefix(token.size());
+    return true;
+  }
+
+  std::optional<std::string> String() {
+    const char quote = Take("'") ? '\'' : Take("\"") ? '"' : '\0';
+    const size_t end = text_.find(quote);
+    if (quote == '\0' || end == std::string_view::npos) return std::nullopt;
+    std::string value(text_.substr(0, end));
+    text_.remove_prefix(end + 1);
+    return value;
+  }
+
+  std::optional<std::vector<int64_t>> Tuple() {
+    if (!Take("(")) return std::nullopt;
+    std::vector<int64_t> values;
+    while (!Take(")")) {
+      const auto [end, error] = std::from_chars(text_.data(), text_.data() + text_.size(), values.emplace_back());
+      if (error != std::errc()) return std::nullopt;
+      text_.remove_prefix(end - text_.data());
+      Take("L");  // Python 2 wrote its long integers so.
+      Take(",");
+    }
+    return values;
+  }
+
+  std::string_view text_;
+};
+
+struct Dtype {
+  ElementType type;
+  bool untyped, big_endian;
+};
+
+absl::StatusOr<Dtype> ParseDtype(const std::string& descr) {
+  const std::string code = descr.substr(descr.find_first_of("<>|=") == 0);
+  const bool big_endian = descr.starts_with('>');
+  if (const auto type = FindElementType(&ElementInfo::npy_code, code)) return Dtype{*type, false, big_endian};
+  // ml_dtypes describes float8_e5m2 as "f1", and its other types as void.
+  if (code == "V1" || code == "f1") return Dtype{ElementType::kU8, true, big_endian};
+  if (code == "V2") return Dtype{ElementType::kU16, true, big_endian};
+  if (code.starts_with('O')) {
+    return InvalidArgument(
+        "it is an array of pickled Python objects, which Ferry does not load; save arrays of numbers");
+  }
+  return InvalidArgument("its dtype '", absl::CHexEscape(descr), "' is not one that a program can take");
+}
+
+// `from` is column-major.
+void CopyTransposed(const char* from, const Tensor& to) {
+  const std::span<const int64_t> dims = to.shape().dims();
+  const int bytes = Info(to.shape().type()).bytes();
+  std::vector<int64_t> strides(dims.size(), bytes), index(dims.size());
+  for (size_t i = 1; i < dims.size(); ++i) strides[i] = strides[i - 1] * dims[i - 1];
+  int64_t source = 0;
+  for (int64_t target = 0; target < to.buffer().size(); target += bytes) {
+    std::memcpy(to.buffer().data() + target, from + source, bytes);
+    for (int axis = to.shape().rank() - 1; axis >= 0; --axis) {
+      source += strides[axis];
+      if (++index[axis] < dims[axis]) break;
+      source -= strides[axis] * std::exchange(index[axis], 0);
+    }
+  }
+}
+
+void SwapBytes(const Tensor& tensor) {
+  const int width = Info(tensor.shape().type()).part_bytes();
+  const std::span<char> bytes = tensor.elements<char>();
+  for (auto part = bytes.begin(); part != bytes.end(); part += width) std::reverse(part, part + width);
+}
+
+}  // namespace
+
+absl::StatusOr<StoredArray> ParseNpy(std::string_view bytes) {
+  if (!bytes.starts_with(kNpyMagic)) return InvalidArgument("it is not in the .npy format");
+  bytes.remove_prefix(kNpyMagic.size());
+  if (bytes.size() < 6) return InvalidArgument("it ends within its .npy header");
+  const int version = static_cast<uint8_t>(bytes[0]);
+  if (version < 1 || version > 3) return InvalidArgument("it has .npy format version ", version, ", not 1, 2 or 3");
+  const size_t length_width = version == 1 ? 2 : 4;
+  const uint64_t header_size = ReadLittleEndian(bytes.substr(2, length_width));
+  bytes.remove_prefix(2 + length_width);
+  if (header_size > bytes.size()) return InvalidArgument("it ends within its .npy header");
+
+  FERRY_ASSIGN_OR_RETURN(const Header header, HeaderParser(bytes.substr(0, header_size)).Parse());
+  FERRY_ASSIGN_OR_RETURN(const Dtype dtype, ParseDtype(*header.descr));
+  FERRY_ASSIGN_OR_RETURN(const Shape shape, Shape::Create(dtype.type, *header.dims));
+  bytes.remove_prefix(header_size);
+  if (std::ssize(bytes) != shape.byte_size()) {
+    return InvalidArgument(
+        std::ssize(bytes) < shape.byte_size() ? "it is cut short: " : "it holds more than one array: ",
+        shape.ToString(), " takes ", shape.byte_size(), " bytes, but there are ", bytes.size());
+  }
+
+  FERRY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(shape));
+  if (*header.fortran_order) {
+    CopyTransposed(bytes.data(), tensor);
+  } else {
+    std::ranges::copy(bytes, tensor.buffer().data());
+  }
+  if (dtype.big_endian) SwapBytes(tensor);
+  NormalizeBooleans(tensor);
+  return StoredArray{.tensor = std::move(tensor), .untyped = dtype.untyped};
+}
+
+std::string NpyHeader(const Shape& shape) {
+  const ElementInfo& info = Info(shape.type());
+  const std::string descr = *info.npy_code == '\0' ? absl::StrCat("|V", info.bytes())
+                                                   : absl::StrCat(info.bytes() == 1 ? "|" : "<", info.npy_code);
+  std::string text = absl::StrCat("{'descr': '", descr, "', 'fortran_order': False, 'shape': (",
+                                  absl::StrJoin(shape.dims(), ", "), shape.rank() == 1 ? "," : "", "), }");
+  const int version = text.size() + kDataAlignment <= UINT16_MAX ? 1 : 2, length_width = 2 * version;
+  text.append(kDataAlignment - 1 - (kNpyMagic.size() + 2 + length_width + text.size()) % kDataAlignment, ' ') += '\n';
+  return std::string(kNpyMagic) + LittleEndian(version, 2) + LittleEndian(text.size(), length_width) + text;
+}
+
+}  // namespace ferry

@@ -1,0 +1,85 @@
+#include "runtime/io/tensor_file.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include <absl/strings/match.h>
+
+#include "runtime/io/file.h"
+#include "runtime/io/npy.h"
+#include "runtime/io/npz.h"
+#include "runtime/io/safetensors.h"
+
+namespace ferry {
+namespace {
+
+absl::StatusOr<std::vector<StoredArray>> ParseAnyFormat(std::string_view bytes) {
+  if (bytes.starts_with(kNpyMagic)) {
+    FERRY_ASSIGN_OR_RETURN(StoredArray array, ParseNpy(bytes));
+    return std::vector{std::move(array)};
+  }
+  if (LooksLikeSafetensors(bytes)) return ParseSafetensors(bytes);
+  if (bytes.starts_with(kZipMagic)) return ParseNpz(bytes);
+  return InvalidArgument(bytes.empty() ? "the file is empty" : "it is not a .npy, .npz or .safetensors file");
+}
+
+// The file is this, followed by the tensors' elements unless it is an .npz.
+absl::StatusOr<std::string> Prefix(TensorFormat format, std::span<const Tensor> tensors) {
+  std::vector<StoredArray> arrays;
+  for (const Tensor& tensor : tensors) arrays.push_back({absl::StrCat("arr_", arrays.size()), tensor});
+  if (format == TensorFormat::kNpz) return SerializeNpz(arrays);
+  if (format == TensorFormat::kSafetensors) return SafetensorsHeader(arrays);
+  if (tensors.size() != 1) return InvalidArgument(".npy holds one array, but there are ", tensors.size(), "; use .npz");
+  return NpyHeader(tensors[0].shape());
+}
+
+}  // namespace
+
+TensorFormat FormatForWriting(const std::string& path) {
+  if (absl::EndsWithIgnoreCase(path, ".npy")) return TensorFormat::kNpy;
+  return absl::EndsWithIgnoreCase(path, ".safetensors") ? TensorFormat::kSafetensors : TensorFormat::kNpz;
+}
+
+std::optional<uint64_t> PositionOf(std::string_view name) {
+  constexpr std::string_view kPrefix = "arr_";
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  uint64_t position;
+  const char* last = name.data() + name.size();
+  const auto [end, error] = std::from_chars(name.data() + kPrefix.size(), last, position);
+  return error == std::errc() && end == last ? std::optional(position) : std::nullopt;
+}
+
+absl::StatusOr<std::vector<StoredArray>> ParseTensorFile(std::string_view bytes) {
+  FERRY_ASSIGN_OR_RETURN(std::vector<StoredArray> arrays, ParseAnyFormat(bytes));
+  std::ranges::sort(arrays, {}, [](const StoredArray& array) {
+    return std::pair(PositionOf(array.name).value_or(UINT64_MAX), std::string_view(array.name));
+  });
+  return arrays;
+}
+
+absl::StatusOr<std::vector<StoredArray>> ReadTensorFile(const std::string& path) {
+  FERRY_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+  absl::StatusOr<std::vector<StoredArray>> arrays = ParseTensorFile(bytes);
+  if (!arrays.ok()) return ErrorAt(path, arrays.status());
+  return arrays;
+}
+
+absl::Status WriteTensorFile(const std::string& path, std::span<const Tensor> tensors) {
+  const TensorFormat format = FormatForWriting(path);
+  const absl::StatusOr<std::string> prefix = Prefix(format, tensors);
+  if (!prefix.ok()) return ErrorAt("cannot write " + path, prefix.status());
+  std::vector<std::string_view> pieces = {*prefix};
+  if (format != TensorFormat::kNpz) std::ranges::transform(tensors, std::back_inserter(pieces), BytesOf);
+  return WriteFile(path, pieces);
+}
+
+absl::Status CheckFormatHolds(const std::string& path, std::span<const Shape> shapes) {
+  const TensorFormat format = FormatForWriting(path);
+  if (format == TensorFormat::kNpz) return absl::OkStatus();
+  std::vector<Tensor> without_elements;
+  for (const Shape& shape : shapes) without_elements.emplace_back(shape, Buffer());
+  const absl::Status status = Prefix(format, without_elements).status();
+  return status.ok() ? status : ErrorAt("cannot write " + path, status);
+}
+
+}  // namespace ferry

@@ -1,0 +1,50 @@
+// What an executable takes, returns, sends and receives.
+
+#ifndef FERRY_RUNTIME_SIGNATURE_H_
+#define FERRY_RUNTIME_SIGNATURE_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "runtime/shape.h"
+
+namespace ferry {
+
+namespace proto {
+class Executable;
+}  // namespace proto
+
+struct TensorSpec {
+  Shape shape;
+  std::string name;  // May be empty
+};
+
+enum class Direction { kToHost, kFromHost };
+
+// One send or recv of the program.
+struct Transfer {
+  Direction direction;
+  int64_t channel;
+  std::string channel_name;  // May be empty
+  std::vector<TensorSpec> values;
+
+  // As in "channel 3 (loss)".
+  std::string ChannelLabel() const;
+};
+
+// Tokens hold no data, and are left out everywhere.
+struct Signature {
+  static absl::StatusOr<Signature> FromProto(const proto::Executable& executable);
+
+  std::string entry;
+  std::vector<TensorSpec> parameters;
+  std::vector<TensorSpec> results;
+  std::vector<Transfer> transfers;
+};
+
+}  // namespace ferry
+
+#endif  // FERRY_RUNTIME_SIGNATURE_H_

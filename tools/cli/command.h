@@ -1,0 +1,55 @@
+// How a subcommand of `ferry` describes itself, and the parser that picks one.
+
+#ifndef FERRY_TOOLS_CLI_COMMAND_H_
+#define FERRY_TOOLS_CLI_COMMAND_H_
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/status/status.h>
+
+namespace ferry::cli {
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitUsage = 2;
+
+struct Option {
+  // "--name", or a bare word for a required positional argument.
+  std::string name;
+  // Empty for a flag.
+  std::string value_name;
+  std::string help;
+  // Called for each occurrence. An error is bad usage.
+  std::function<absl::Status(const std::string& value)> parse;
+  bool repeatable = false;
+};
+
+// A parser that keeps the value as it is.
+inline auto StoreIn(std::string& target) {
+  return [&target](const std::string& value) {
+    target = value;
+    return value.empty() ? absl::InvalidArgumentError("the value is empty") : absl::OkStatus();
+  };
+}
+
+struct Command {
+  std::string name;
+  std::string help;
+  std::vector<Option> options;
+  // Called after the options' parsers. It owns what they write to.
+  std::function<absl::Status()> run;
+};
+
+// Returns the chosen command. Otherwise prints help or a usage error, sets `exit_status` and returns null.
+const Command* ParseCommandLine(int argc, char** argv, std::span<const Command> commands, int& exit_status);
+
+// One file each.
+Command RunCommand();
+Command BenchCommand();
+Command DevicesCommand();
+
+}  // namespace ferry::cli
+
+#endif  // FERRY_TOOLS_CLI_COMMAND_H_

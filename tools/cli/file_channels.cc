@@ -1,0 +1,212 @@
+#include "tools/cli/file_channels.h"
+
+#include <algorithm>
+#include <set>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
+
+#include "runtime/host_limits.h"
+#include "runtime/io/print.h"
+#include "runtime/io/tensor_file.h"
+#include "tools/cli/process.h"
+
+namespace ferry::cli {
+namespace {
+
+std::string ShortName(const Transfer& transfer) {
+  return transfer.channel_name.empty() ? absl::StrCat(transfer.channel) : transfer.channel_name;
+}
+
+std::vector<Shape> ShapesOf(std::span<const Transfer* const> transfers) {
+  std::vector<Shape> shapes;
+  for (const Transfer* transfer : transfers) {
+    for (const TensorSpec& value : transfer->values) shapes.push_back(value.shape);
+  }
+  return shapes;
+}
+
+bool AllAlike(std::span<const Shape> shapes) {
+  return !shapes.empty() && std::ranges::count(shapes, shapes[0]) == std::ssize(shapes);
+}
+
+absl::StatusOr<Shape> Stacked(int64_t count, const Shape& shape) {
+  std::vector<int64_t> dims = {count};
+  dims.insert(dims.end(), shape.dims().begin(), shape.dims().end());
+  return Shape::Create(shape.type(), dims);
+}
+
+// The rows of a .npy array that has one more axis than `shape`. Any other feed stays as it is.
+std::vector<Input> Unstack(std::vector<Input> values, const Shape& shape) {
+  if (values.size() != 1 || !values[0].array.name.empty()) return values;
+  const Tensor& stack = values[0].array.tensor;
+  if (stack.shape().rank() != shape.rank() + 1 || shape.byte_size() == 0) return values;
+  const Shape row = *Shape::Create(stack.shape().type(), stack.shape().dims().subspan(1));
+  std::vector<Input> rows;
+  for (int64_t offset = 0; offset < stack.buffer().size(); offset += row.byte_size()) {
+    rows.push_back({values[0].path,
+                    {absl::StrCat("row ", rows.size()), Tensor(row, stack.buffer().Slice(offset, row.byte_size())),
+                     values[0].array.untyped}});
+  }
+  return rows;
+}
+
+}  // namespace
+
+absl::StatusOr<ChannelFile> ChannelFile::Parse(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos || equals == 0 || equals + 1 == text.size()) {
+    return InvalidArgument("'", text, "' is not CHANNEL=FILE");
+  }
+  return ChannelFile{text.substr(0, equals), text.substr(equals + 1)};
+}
+
+absl::StatusOr<std::unique_ptr<FileChannels>> FileChannels::Create(const Signature& signature,
+                                                                   std::span<const ChannelFile> feeds,
+                                                                   std::span<const ChannelFile> collects) {
+  std::unique_ptr<FileChannels> channels(new FileChannels(signature));
+  for (const ChannelFile& option : feeds) {
+    const absl::Status status = channels->AddFeed(option);
+    if (!status.ok()) return ErrorAt("--feed " + option.channel, status);
+  }
+  for (const ChannelFile& option : collects) {
+    const absl::Status status = channels->AddCollection(option);
+    if (!status.ok()) return ErrorAt("--collect " + option.channel, status);
+  }
+  return channels;
+}
+
+absl::Status FileChannels::Resolve(const ChannelFile& option, Direction direction, Channel& channel) {
+  channel.path = option.path;
+  std::set<std::string> labels;
+  for (const Transfer& transfer : signature_.transfers) {
+    if (transfer.direction != direction) continue;
+    labels.insert(transfer.ChannelLabel());
+    if (option.channel != transfer.channel_name && option.channel != absl::StrCat(transfer.channel)) continue;
+    if (std::ranges::count(connected_, &transfer) != 0)
+      return InvalidArgument(transfer.ChannelLabel(), " is given twice");
+    connected_.push_back(&transfer);
+    channel.transfers.push_back(&transfer);
+  }
+  if (!channel.transfers.empty()) return absl::OkStatus();
+  return InvalidArgument("@", signature_.entry, direction == Direction::kToHost ? " sends" : " receives",
+                         labels.empty() ? " on no channel" : " only on " + absl::StrJoin(labels, ", "));
+}
+
+absl::Status FileChannels::AddFeed(const ChannelFile& option) {
+  Feed& feed = feeds_.emplace_back();
+  FERRY_RETURN_IF_ERROR(Resolve(option, Direction::kFromHost, feed));
+  FERRY_ASSIGN_OR_RETURN(feed.values, ReadInputs({&option.path, 1}));
+  for (const Input& value : feed.values) {
+    if (!value.IsPositional() && feed.values.size() > 1) {
+      return InvalidArgument(value.Origin(), " has no place in the order; a feed's arrays are arr_0, arr_1 and so on");
+    }
+  }
+  if (const std::vector<Shape> shapes = ShapesOf(feed.transfers); AllAlike(shapes)) {
+    feed.values = Unstack(std::move(feed.values), shapes[0]);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FileChannels::AddCollection(const ChannelFile& option) {
+  Collection& collection = collections_.emplace_back();
+  FERRY_RETURN_IF_ERROR(Resolve(option, Direction::kToHost, collection));
+  const std::vector<Shape> shapes = ShapesOf(collection.transfers);
+  if (FormatForWriting(option.path) != TensorFormat::kNpy) return CheckFormatHolds(option.path, shapes);
+  if (AllAlike(shapes)) return absl::OkStatus();
+  return InvalidArgument(".npy holds a stack of values of one shape, which this channel does not send; use .npz");
+}
+
+void FileChannels::Connect(Rendezvous& rendezvous, Sends sends) {
+  for (const Transfer& transfer : signature_.transfers) {
+    if (transfer.direction == Direction::kFromHost) {
+      rendezvous.OnRecv(transfer, [&transfer](std::span<const Tensor>) {
+        return absl::FailedPreconditionError("nothing feeds it; pass --feed " + ShortName(transfer) + "=FILE");
+      });
+      continue;
+    }
+    rendezvous.OnSend(transfer, [&transfer, sends](std::span<const Tensor> values) {
+      if (sends != Sends::kCollectOrPrint) return absl::OkStatus();
+      const std::string label = transfer.channel_name.empty() ? transfer.ChannelLabel() : transfer.channel_name;
+      std::string text = values.empty() ? label + "\n" : "";
+      for (const Tensor& value : values) text += FormatTensor(label, value);
+      return Print(text);
+    });
+  }
+  for (Feed& feed : feeds_) {
+    feed.next = 0;
+    for (const Transfer* transfer : feed.transfers) {
+      rendezvous.OnRecv(*transfer, [&feed](std::span<const Tensor> values) { return Receive(feed, values); });
+    }
+  }
+  if (sends == Sends::kDrop) return;
+  for (Collection& collection : collections_) {
+    for (const Transfer* transfer : collection.transfers) {
+      rendezvous.OnSend(*transfer, [&](std::span<const Tensor> values) { return Collect(collection, values); });
+    }
+  }
+}
+
+absl::Status FileChannels::Receive(Feed& feed, std::span<const Tensor> values) {
+  for (const Tensor& value : values) {
+    if (feed.next == feed.values.size()) {
+      return absl::OutOfRangeError(absl::StrCat("the feed ran dry: ", feed.path, " has only ", feed.next,
+                                                feed.next == 1 ? " value" : " values"));
+    }
+    const Input& input = feed.values[feed.next];
+    if (!input.Fits(value.shape())) {
+      return InvalidArgument("value ", feed.next, " ",
+                             input.As(value.shape(), "the program receives").status().message());
+    }
+    std::ranges::copy(BytesOf(input.array.tensor), value.buffer().data());
+    ++feed.next;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FileChannels::Collect(Collection& collection, std::span<const Tensor> values) {
+  // Saving needs room too. An endless loop then ends with an error, and not with the loss of all that it sent.
+  constexpr int64_t kBytesToSaveValue = 1024;
+  static const int64_t limit = HostMemoryBytes() / 4;
+  const std::lock_guard lock(collected_mutex_);
+  if (std::ssize(collection.bytes) + std::ssize(collection.shapes) * kBytesToSaveValue > limit) {
+    return absl::ResourceExhaustedError(absl::StrCat("out of memory after ", collection.shapes.size(), " values"));
+  }
+  for (const Tensor& value : values) {
+    collection.shapes.push_back(value.shape());
+    collection.bytes.insert(collection.bytes.end(), BytesOf(value).begin(), BytesOf(value).end());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FileChannels::Write(Collection& collection) {
+  const Buffer bytes(collection.bytes.data(), std::ssize(collection.bytes));
+  std::vector<Tensor> tensors;
+  if (FormatForWriting(collection.path) == TensorFormat::kNpy) {
+    FERRY_ASSIGN_OR_RETURN(Shape stack, Stacked(std::ssize(collection.shapes), ShapesOf(collection.transfers)[0]));
+    tensors.emplace_back(std::move(stack), bytes);
+  } else {
+    int64_t offset = 0;
+    for (const Shape& shape : collection.shapes) {
+      tensors.emplace_back(shape, bytes.Slice(offset, shape.byte_size()));
+      offset += shape.byte_size();
+    }
+  }
+  return WriteTensorFile(collection.path, tensors);
+}
+
+absl::Status FileChannels::Save() {
+  const auto no_interrupts = DelayInterrupts();
+  const std::lock_guard lock(collected_mutex_);
+  absl::Status status;
+  for (Collection& collection : collections_) status.Update(Write(collection));
+  return status;
+}
+
+std::string FormatTensor(const std::string& label, const Tensor& tensor) {
+  const std::string elements = FormatElements(tensor);
+  return absl::StrCat(label, ": ", tensor.shape().ToString(), absl::StrContains(elements, '\n') ? " =\n" : " = ",
+                      elements, "\n");
+}
+
+}  // namespace ferry::cli

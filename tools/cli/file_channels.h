@@ -1,0 +1,83 @@
+// --feed and --collect: a program's channels, connected to files.
+
+#ifndef FERRY_TOOLS_CLI_FILE_CHANNELS_H_
+#define FERRY_TOOLS_CLI_FILE_CHANNELS_H_
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "device_context/rendezvous.h"
+#include "tools/cli/inputs.h"
+
+namespace ferry::cli {
+
+struct ChannelFile {
+  // From "CHANNEL=FILE".
+  static absl::StatusOr<ChannelFile> Parse(const std::string& text);
+
+  std::string channel;  // A name or a number
+  std::string path;
+};
+
+// What becomes of the values that a program sends.
+enum class Sends {
+  kCollectOrPrint,  // Those of a channel without a file are printed as they come.
+  kCollectOrDrop,
+  kDrop,
+};
+
+class FileChannels {
+ public:
+  // Reads the feeds. Fails on a channel that the program lacks. `signature` outlives the result.
+  static absl::StatusOr<std::unique_ptr<FileChannels>> Create(const Signature& signature,
+                                                              std::span<const ChannelFile> feeds,
+                                                              std::span<const ChannelFile> collects);
+
+  // Prepares one run, whose feeds start from their beginning.
+  void Connect(Rendezvous& rendezvous, Sends sends);
+
+  // Writes what has been collected so far. Another thread may call it during a run.
+  absl::Status Save();
+
+ private:
+  // All the sends, or all the recvs, that one option names.
+  struct Channel {
+    std::vector<const Transfer*> transfers;
+    std::string path;
+  };
+  struct Feed : Channel {
+    std::vector<Input> values;
+    size_t next = 0;
+  };
+  struct Collection : Channel {
+    // Packed, because a loop may send millions of small values.
+    std::vector<Shape> shapes;
+    std::vector<char> bytes;
+  };
+
+  explicit FileChannels(const Signature& signature) : signature_(signature) {}
+
+  absl::Status Resolve(const ChannelFile& option, Direction direction, Channel& channel);
+  absl::Status AddFeed(const ChannelFile& option);
+  absl::Status AddCollection(const ChannelFile& option);
+  static absl::Status Receive(Feed& feed, std::span<const Tensor> values);
+  absl::Status Collect(Collection& collection, std::span<const Tensor> values);
+  static absl::Status Write(Collection& collection);
+
+  const Signature& signature_;
+  std::vector<const Transfer*> connected_;
+  std::list<Feed> feeds_;
+  std::list<Collection> collections_;
+  std::mutex collected_mutex_;
+};
+
+// As in "loss: f32[] = 0.25", or with the elements on the lines below.
+std::string FormatTensor(const std::string& label, const Tensor& tensor);
+
+}  // namespace ferry::cli
+
+#endif  // FERRY_TOOLS_CLI_FILE_CHANNELS_H_

@@ -1,0 +1,173 @@
+#include "tools/cli/inputs.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <map>
+
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+
+#include "runtime/io/tensor_file.h"
+
+namespace ferry::cli {
+namespace {
+
+// The input of each parameter, or null.
+using Binding = std::vector<const Input*>;
+
+std::string Abridge(std::vector<std::string> items) {
+  constexpr size_t kMaxItems = 8;
+  if (items.size() > kMaxItems) {
+    items[kMaxItems - 1] = absl::StrCat("and ", items.size() - kMaxItems + 1, " more");
+    items.resize(kMaxItems);
+  }
+  return absl::StrJoin(items, ", ");
+}
+
+std::string Count(size_t count, const char* noun) { return absl::StrCat(count, " ", noun, count == 1 ? "" : "s"); }
+
+// The parameters that have no input.
+std::string ListUnbound(const Signature& signature, const Binding& binding) {
+  std::vector<std::string> items;
+  for (size_t i = 0; i < binding.size(); ++i) {
+    const auto& [shape, name] = signature.parameters[i];
+    if (binding[i] == nullptr) items.push_back(absl::StrCat(name, name.empty() ? "" : ": ", shape.ToString()));
+  }
+  return Abridge(std::move(items));
+}
+
+std::string ListOrigins(std::span<const Input* const> inputs) {
+  std::vector<std::string> items;
+  for (const Input* input : inputs) items.push_back(input->Origin());
+  return Abridge(std::move(items));
+}
+
+// JAX's params['dense'][0] is params.dense.0 or params/dense/0 in a checkpoint.
+std::vector<std::string> PathOf(const std::string& name) {
+  return absl::StrSplit(name, absl::ByAnyChar("[]'\"./"), absl::SkipEmpty());
+}
+
+// Returns the inputs that name no parameter.
+absl::StatusOr<std::vector<const Input*>> BindByName(const Signature& signature, std::span<const Input* const> named,
+                                                     Binding& binding) {
+  // A checkpoint usually leaves out the first part of the path, which is the name of the function's argument.
+  std::multimap<std::vector<std::string>, size_t> by_path, by_inner_path;
+  for (size_t i = 0; i < binding.size(); ++i) {
+    const std::vector<std::string> path = PathOf(signature.parameters[i].name);
+    if (!path.empty()) by_path.emplace(path, i);
+    if (path.size() > 1) by_inner_path.emplace(std::vector(path.begin() + 1, path.end()), i);
+  }
+  std::vector<const Input*> unmatched;
+  for (const Input* input : named) {
+    const std::vector<std::string> path = PathOf(input->array.name);
+    const auto [first, last] = (by_path.contains(path) ? by_path : by_inner_path).equal_range(path);
+    if (first == last) {
+      unmatched.push_back(input);
+      continue;
+    }
+    const std::string& name = signature.parameters[first->second].name;
+    if (std::next(first) != last) {
+      return InvalidArgument(input->Origin(), " could be ", name, " or ",
+                             signature.parameters[std::next(first)->second].name, "; save it under its whole name");
+    }
+    if (const Input* earlier = std::exchange(binding[first->second], input)) {
+      return InvalidArgument(name, " is given twice, by ", earlier->Origin(), " and by ", input->Origin());
+    }
+  }
+  return unmatched;
+}
+
+// For a program without names. A file's order need not be the parameters', so only a shape that leaves no doubt counts.
+absl::Status BindByShape(const Signature& signature, const Input& input, Binding& binding) {
+  std::vector<size_t> fitting;
+  for (size_t i = 0; i < binding.size(); ++i) {
+    if (binding[i] == nullptr && input.Fits(signature.parameters[i].shape)) fitting.push_back(i);
+  }
+  if (fitting.size() != 1) {
+    return InvalidArgument(input.Origin(), " is ", input.array.tensor.shape().ToString(), ", which fits ",
+                           fitting.empty() ? "none" : "several", " of the parameters of @", signature.entry, " (",
+                           ListUnbound(signature, binding),
+                           "), and they have no names; save the arrays in order, as np.savez(file, a, b) does");
+  }
+  binding[fitting[0]] = &input;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Binding> Bind(const Signature& signature, std::span<const Input> inputs) {
+  const bool has_names = std::ranges::any_of(signature.parameters, [](const TensorSpec& p) { return !p.name.empty(); });
+  std::map<std::string, int> arrays_in_file;
+  for (const Input& input : inputs) ++arrays_in_file[input.path];
+  std::vector<const Input*> positional, named, unused;
+  for (const Input& input : inputs) {
+    const bool in_order = input.IsPositional() || (!has_names && arrays_in_file[input.path] == 1);
+    (in_order ? positional : named).push_back(&input);
+  }
+
+  Binding binding(signature.parameters.size());
+  const std::string takes = absl::StrCat("@", signature.entry, " takes ", Count(binding.size(), "input"),
+                                         binding.empty() ? "" : " (" + ListUnbound(signature, binding) + ")");
+  const absl::Status wrong_count =
+      InvalidArgument(takes, ", but got ", inputs.size(), inputs.empty() ? "; pass them with --input FILE" : "");
+  if (has_names) {
+    FERRY_ASSIGN_OR_RETURN(unused, BindByName(signature, named, binding));
+  } else {
+    if (inputs.size() != binding.size()) return wrong_count;
+    for (const Input* input : named) FERRY_RETURN_IF_ERROR(BindByShape(signature, *input, binding));
+  }
+
+  const size_t free = std::ranges::count(binding, nullptr);
+  if (free > positional.size() && !named.empty()) {
+    return InvalidArgument("@", signature.entry, " lacks ", Count(free - positional.size(), "input"),
+                           " of these: ", ListUnbound(signature, binding),
+                           unused.empty() ? "" : "; no parameter has the name of " + ListOrigins(unused));
+  }
+  if (free != positional.size()) return wrong_count;
+  auto next = positional.begin();
+  for (const Input*& input : binding) {
+    if (input == nullptr) input = *next++;
+  }
+  // Checkpoints often hold more than one function needs.
+  if (!unused.empty()) std::fprintf(stderr, "warning: no parameter has the name of %s\n", ListOrigins(unused).c_str());
+  return binding;
+}
+
+}  // namespace
+
+bool Input::IsPositional() const { return array.name.empty() || PositionOf(array.name); }
+
+bool Input::Fits(const Shape& shape) const {
+  return array.HasType(shape.type()) && std::ranges::equal(array.tensor.shape().dims(), shape.dims());
+}
+
+absl::StatusOr<Tensor> Input::As(const Shape& shape, const std::string& taker) const {
+  if (Fits(shape)) return Tensor(shape, array.tensor.buffer());
+  const Shape& own = array.tensor.shape();
+  const std::string described =
+      array.untyped ? absl::StrCat("void", Info(own.type()).bits, "[", absl::StrJoin(own.dims(), ","), "]")
+                    : own.ToString();
+  return InvalidArgument(
+      "(", Origin(), ") is ", described, ", but ", taker, " ", shape.ToString(),
+      array.HasType(shape.type()) ? "" : absl::StrCat("; save it as ", Info(shape.type()).numpy_name));
+}
+
+absl::StatusOr<std::vector<Input>> ReadInputs(std::span<const std::string> paths) {
+  std::vector<Input> inputs;
+  for (const std::string& path : paths) {
+    FERRY_ASSIGN_OR_RETURN(std::vector<StoredArray> arrays, ReadTensorFile(path));
+    for (StoredArray& array : arrays) inputs.push_back({path, std::move(array)});
+  }
+  return inputs;
+}
+
+absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::span<const Input> inputs) {
+  FERRY_ASSIGN_OR_RETURN(const Binding binding, Bind(signature, inputs));
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < binding.size(); ++i) {
+    absl::StatusOr<Tensor> tensor = binding[i]->As(signature.parameters[i].shape, "@" + signature.entry + " takes");
+    if (!tensor.ok()) return InvalidArgument("input ", i, " ", tensor.status().message());
+    tensors.push_back(*std::move(tensor));
+  }
+  return tensors;
+}
+
+}  // namespace ferry::cli

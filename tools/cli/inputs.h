@@ -1,0 +1,37 @@
+// Matches the arrays of a user's files with a program's parameters.
+
+#ifndef FERRY_TOOLS_CLI_INPUTS_H_
+#define FERRY_TOOLS_CLI_INPUTS_H_
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "runtime/io/stored_array.h"
+#include "runtime/signature.h"
+
+namespace ferry::cli {
+
+struct Input {
+  std::string path;
+  StoredArray array;
+
+  // As in "weights.npz: arr_2".
+  std::string Origin() const { return array.name.empty() ? path : path + ": " + array.name; }
+  bool IsPositional() const;
+  bool Fits(const Shape& shape) const;
+  // The array as a tensor of `shape`. The error reads "is f64[3], but <taker> f32[3]", and gives advice.
+  absl::StatusOr<Tensor> As(const Shape& shape, const std::string& taker) const;
+};
+
+absl::StatusOr<std::vector<Input>> ReadInputs(std::span<const std::string> paths);
+
+// One host tensor for each parameter. Named arrays go to the parameters of those names, and positional ones fill the
+// rest in order. docs/cli.md has the rules.
+absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::span<const Input> inputs);
+
+}  // namespace ferry::cli
+
+#endif  // FERRY_TOOLS_CLI_INPUTS_H_

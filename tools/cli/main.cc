@@ -1,0 +1,24 @@
+// The `ferry` command.
+
+#include "tools/cli/command.h"
+#include "tools/cli/process.h"
+
+namespace ferry::cli {
+namespace {
+
+int Main(int argc, char** argv) {
+  HandleSignals();
+  const Command commands[] = {RunCommand(), BenchCommand(), DevicesCommand()};
+  int exit_status = 0;
+  const Command* command = ParseCommandLine(argc, argv, commands, exit_status);
+  if (command == nullptr) return exit_status;
+  const absl::Status status = command->run();
+  if (status.ok()) return 0;
+  PrintError(status);
+  return kExitFailure;
+}
+
+}  // namespace
+}  // namespace ferry::cli
+
+int main(int argc, char** argv) { return ferry::cli::Main(argc, argv); }

@@ -1,0 +1,35 @@
+#include "tools/cli/platforms.h"
+
+#include <absl/strings/numbers.h>
+
+#include "compiler/cpu/jit.h"
+#include "runtime/cpu/cpu_device.h"
+
+namespace ferry::cli {
+
+std::vector<std::unique_ptr<Platform>> Platforms() {
+  std::vector<std::unique_ptr<Platform>> platforms;
+  platforms.push_back(std::make_unique<cpu::CpuPlatform>(cpu::Link));
+  return platforms;
+}
+
+absl::StatusOr<DeviceName> DeviceName::Parse(const std::string& text) {
+  const size_t colon = text.find(':');
+  DeviceName name{text.substr(0, colon)};
+  const bool good_ordinal =
+      colon == std::string::npos || (absl::SimpleAtoi(text.substr(colon + 1), &name.ordinal) && name.ordinal >= 0);
+  if (good_ordinal && (name.platform == "cpu" || name.platform == "cuda")) return name;
+  return InvalidArgument("'", text, "' is not cpu, cuda or cuda:N");
+}
+
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceName& name, const DeviceOptions& options) {
+  for (const std::unique_ptr<Platform>& platform : Platforms()) {
+    if (platform->name() == name.platform && name.ordinal < platform->device_count()) {
+      return platform->OpenDevice(name.ordinal, options);
+    }
+  }
+  return absl::NotFoundError(absl::StrCat("there is no device ", name.platform, ":", name.ordinal,
+                                          "; `ferry devices` lists those that this build can use"));
+}
+
+}  // namespace ferry::cli

@@ -1,0 +1,28 @@
+// The kinds of device that this build can run on.
+
+#ifndef FERRY_TOOLS_CLI_PLATFORMS_H_
+#define FERRY_TOOLS_CLI_PLATFORMS_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/device.h"
+
+namespace ferry::cli {
+
+std::vector<std::unique_ptr<Platform>> Platforms();
+
+struct DeviceName {
+  // "cpu" or "cuda", optionally followed by ":N".
+  static absl::StatusOr<DeviceName> Parse(const std::string& text);
+
+  std::string platform = "cpu";
+  int ordinal = 0;
+};
+
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceName& name, const DeviceOptions& options);
+
+}  // namespace ferry::cli
+
+#endif  // FERRY_TOOLS_CLI_PLATFORMS_H_

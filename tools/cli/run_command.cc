@@ -1,0 +1,30 @@
+// `ferry run`: runs a program once, and saves or prints its results.
+
+#include <memory>
+
+#include "tools/cli/command.h"
+#include "tools/cli/process.h"
+#include "tools/cli/session.h"
+
+namespace ferry::cli {
+namespace {
+
+absl::Status Run(const SessionOptions& options) {
+  FERRY_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Open(options));
+  FERRY_ASSIGN_OR_RETURN(const std::vector<Tensor> results, session->RunAndSave(Sends::kCollectOrPrint));
+  if (!options.output.empty()) return absl::OkStatus();
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::string& name = session->signature().results[i].name;
+    FERRY_RETURN_IF_ERROR(Print(FormatTensor(name.empty() ? absl::StrCat("result ", i) : name, results[i])));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Command RunCommand() {
+  const auto options = std::make_shared<SessionOptions>();
+  return {"run", "Compile a program and run it", options->Describe(), [options] { return Run(*options); }};
+}
+
+}  // namespace ferry::cli

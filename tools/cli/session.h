@@ -1,0 +1,66 @@
+// What `ferry run` and `ferry bench` share: their options, and a program that is compiled, loaded and given its inputs.
+
+#ifndef FERRY_TOOLS_CLI_SESSION_H_
+#define FERRY_TOOLS_CLI_SESSION_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "device_context/general_device_context.h"
+#include "runtime/device.h"
+#include "tools/cli/command.h"
+#include "tools/cli/file_channels.h"
+#include "tools/cli/platforms.h"
+
+namespace ferry::cli {
+
+struct SessionOptions {
+  // The parsers write to this object.
+  std::vector<Option> Describe();
+
+  std::string program, output;
+  std::vector<std::string> inputs;
+  std::vector<ChannelFile> feeds, collects;
+  DeviceName device;
+  int threads = 0;
+  std::optional<double> timeout_seconds;
+  std::string entry, cpu, dump_to;
+};
+
+class Session {
+ public:
+  // Finds what it can of the user's mistakes before the run. `options` outlives the session.
+  static absl::StatusOr<std::unique_ptr<Session>> Open(const SessionOptions& options);
+
+  const Device& device() const { return *device_; }
+  // From the program's bytes to loaded code.
+  double compile_seconds() const { return compile_seconds_; }
+
+  // Runs, and writes --collect and --output. What was collected is saved even after a failure or an interrupt.
+  absl::StatusOr<std::vector<Tensor>> RunAndSave(Sends sends);
+  // The results are complete, and on the device.
+  absl::StatusOr<std::vector<Tensor>> Run(Sends sends);
+
+  const Signature& signature() const { return executable_->signature(); }
+
+ private:
+  explicit Session(const SessionOptions& options) : options_(options) {}
+
+  absl::Status Prepare();
+  absl::Status CheckOutputPaths() const;
+  absl::Status CompileAndLoad(const std::string& program);
+
+  const SessionOptions& options_;
+  std::unique_ptr<Device> device_;
+  std::optional<GeneralDeviceContext> context_;
+  std::shared_ptr<LoadedExecutable> executable_;
+  std::vector<Tensor> arguments_;
+  std::unique_ptr<FileChannels> channels_;
+  double compile_seconds_ = 0;
+};
+
+}  // namespace ferry::cli
+
+#endif  // FERRY_TOOLS_CLI_SESSION_H_
