@@ -1,0 +1,107 @@
+#include "runtime/library/plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+namespace ferry::library {
+namespace {
+
+template <typename Plan>
+Call MakeCall(std::string symbol, const Plan& plan, int64_t item_bytes) {
+  Call call = {std::move(symbol), std::vector<int64_t>(sizeof(plan) / sizeof(int64_t))};
+  std::memcpy(call.parameters.data(), &plan, sizeof(plan));
+  (plan.sharing == Sharing::kAcross ? call.worker_scratch_bytes : call.workspace_bytes) = item_bytes;
+  return call;
+}
+
+int PartsOf(const Matrices& a) { return a.complex ? 2 : 1; }
+
+std::string SuffixOf(const Matrices& a) {
+  return (a.complex ? "c" : "f") + std::to_string(8 * a.part_bytes * PartsOf(a));
+}
+
+// Of one multiply-add in a full vector.
+double MultiplyAddNanoseconds(const Matrices& a) { return 0.006 * a.part_bytes * PartsOf(a) * PartsOf(a); }
+
+}  // namespace
+
+Sharing ChooseSharing(int64_t items, double nanoseconds, bool divisible) {
+  // Sharing one item takes many forks. It pays where items are few, and saves memory where they are huge.
+  constexpr double kWorthAFork = 15e3, kWorthManyForks = 60e3, kHuge = 5e6;
+  constexpr int64_t kFewItems = 4;
+  if (divisible && nanoseconds >= (items < kFewItems ? kWorthManyForks : kHuge)) return Sharing::kWithin;
+  return items > 1 && items * nanoseconds >= kWorthAFork ? Sharing::kAcross : Sharing::kNone;
+}
+
+Call PlanArgsort(const ArgsortProblem& problem) {
+  const int64_t sign = problem.key_bytes == 4 ? INT32_MIN : INT64_MIN;
+  ArgsortPlan plan = {.rows = problem.rows, .length = problem.length, .k = problem.k, .capacity = problem.length};
+  plan.flip = (problem.kind == KeyKind::kUnsigned ? sign : 0) ^ (problem.descending ? -1 : 0);
+  plan.flip_if_negative = problem.kind == KeyKind::kFloat ? ~sign : 0;
+
+  // Larger groups leave fewer minima to sort, but more keys to read again.
+  constexpr int64_t kLeastGroup = 16, kLeastGroupedLength = 129;
+  const int64_t ratio = plan.length / std::max<int64_t>(plan.k, 1);
+  int64_t groups = 0;
+  if (ratio >= 2 * kLeastGroup && plan.length >= kLeastGroupedLength) {
+    plan.group = std::bit_floor<uint64_t>(std::min<int64_t>(ratio / 2, std::sqrt(32.0 * ratio)));
+    groups = CeilDiv(plan.length, plan.group);
+    plan.capacity = std::max(groups, plan.k * plan.group);
+  }
+  plan.capacity = RoundUp(plan.capacity, kMaxVectorBytes / sizeof(int64_t));
+  plan.sharing = ChooseSharing(plan.rows, 10 + plan.length * (plan.group > 0 ? 0.1 : 1) + plan.k * 3.0, true);
+  return MakeCall("ferry_argsort_" + std::to_string(8 * problem.key_bytes), plan,
+                  2 * plan.capacity * sizeof(int64_t) + groups * problem.key_bytes);
+}
+
+Call PlanCholesky(const Matrices& a) {
+  constexpr int64_t kMaxScalar = 10, kMaxInLanes = 32;
+  const int64_t n = a.n, lanes = kMaxVectorBytes / a.part_bytes;
+  const double nanoseconds = n * n * (0.3 + n / 6.0 * MultiplyAddNanoseconds(a));
+  CholeskyPlan plan = {a.batch, n, CholeskyMethod::kScalar, Sharing::kNone};
+  int64_t plane_bytes = 0;
+  if (n > 0 && n <= kMaxInLanes && a.batch >= (n <= kMaxScalar ? 3 : lanes / 2)) {
+    plan.method = CholeskyMethod::kLanes;
+    plan.sharing = ChooseSharing(CeilDiv(a.batch, lanes), lanes * nanoseconds, false);
+    plane_bytes = n * n * kMaxVectorBytes;
+  } else if (n > kMaxScalar) {
+    plan.method = CholeskyMethod::kStrips;
+    plan.sharing = ChooseSharing(a.batch, nanoseconds, true);
+    // A triangle of blocks, the last of which may stick out.
+    const int64_t block = kMaxStripBytes / a.part_bytes;
+    plane_bytes = (n + block) * (n + 2 * block) / 2 * a.part_bytes;
+  }
+  return MakeCall("ferry_cholesky_" + SuffixOf(a), plan, plane_bytes * PartsOf(a));
+}
+
+Call PlanTriangularSolve(const Matrices& a, int64_t columns, SolveOptions options) {
+  const int64_t n = a.n, lanes = kMaxVectorBytes / a.part_bytes;
+  TriangularSolvePlan plan = {.batch = a.batch,
+                              .n = n,
+                              .columns = columns,
+                              .row_stride = options.transpose ? 1 : n,
+                              .column_stride = options.transpose ? n : 1,
+                              .lower = options.lower != options.transpose,
+                              .unit_diagonal = options.unit_diagonal};
+  const int64_t vectors = CeilDiv(columns, lanes);
+  const double vector_nanoseconds = n * (4 + n / 2.0 * lanes * MultiplyAddNanoseconds(a));
+  const double column_nanoseconds = n * (10 + n * 2.0 * MultiplyAddNanoseconds(a));
+  int64_t plane_bytes = 0;
+  if (n <= kMaxTinySolve && vectors <= 4) {
+    plan.method = SolveMethod::kTiny;
+    plan.sharing = ChooseSharing(a.batch, vectors * vector_nanoseconds, false);
+  } else if (columns * column_nanoseconds < vector_nanoseconds) {
+    plan.method = SolveMethod::kColumns;
+    plan.sharing = ChooseSharing(a.batch * columns, column_nanoseconds, true);
+    plane_bytes = RoundUp(n, lanes) * a.part_bytes;
+  } else {
+    plan.method = SolveMethod::kStrips;
+    plan.sharing = ChooseSharing(a.batch * vectors, vector_nanoseconds, false);
+    plane_bytes = n * kMaxStripBytes;
+  }
+  return MakeCall("ferry_triangular_solve_" + SuffixOf(a), plan, plane_bytes * PartsOf(a));
+}
+
+}  // namespace ferry::library

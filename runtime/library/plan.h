@@ -1,0 +1,55 @@
+// Plans calls of the library's routines at compile time: picks a method, makes its tables and sizes its memory.
+// mlir/hlo/ops.td says what the routines compute.
+
+#ifndef FERRY_RUNTIME_LIBRARY_PLAN_H_
+#define FERRY_RUNTIME_LIBRARY_PLAN_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/library/routines.h"
+
+namespace ferry::library {
+
+// The workspace and the scratch must have abi::kAlignment.
+struct Call {
+  std::string symbol;
+  std::vector<int64_t> parameters;
+  int64_t workspace_bytes = 0;
+  int64_t worker_scratch_bytes = 0;
+};
+
+enum class KeyKind { kSigned, kUnsigned, kFloat };
+
+struct ArgsortProblem {
+  KeyKind kind;
+  int key_bytes;  // 4 or 8
+  int64_t rows, length, k;
+  bool descending;
+};
+Call PlanArgsort(const ArgsortProblem& problem);
+
+// `part_bytes` is 4 for f32 and 8 for f64.
+Call PlanFft(FftKind kind, int part_bytes, int64_t batch, std::span<const int64_t> lengths);
+
+// `batch` matrices of n by n.
+struct Matrices {
+  int part_bytes;
+  bool complex;
+  int64_t batch, n;
+};
+Call PlanCholesky(const Matrices& a);
+
+struct SolveOptions {
+  bool lower, transpose, unit_diagonal;
+};
+Call PlanTriangularSolve(const Matrices& a, int64_t columns, SolveOptions options);
+
+// For work of about `nanoseconds` on each of `items`, which all threads can share only if it is `divisible`.
+Sharing ChooseSharing(int64_t items, double nanoseconds, bool divisible);
+
+}  // namespace ferry::library
+
+#endif  // FERRY_RUNTIME_LIBRARY_PLAN_H_

@@ -1,0 +1,45 @@
+// Runs planned calls in tests, on memory that catches stray accesses.
+
+#ifndef FERRY_RUNTIME_LIBRARY_TESTING_H_
+#define FERRY_RUNTIME_LIBRARY_TESTING_H_
+
+#include <complex>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "runtime/library/isa.h"
+#include "runtime/library/plan.h"
+
+namespace ferry::library {
+
+// A test that runs once for each instruction set of the host.
+class IsaTest : public testing::TestWithParam<Isa> {
+ protected:
+  void SetUp() override { SetActiveIsa(GetParam()); }
+};
+std::vector<Isa> HostIsas();
+
+using Bytes = std::vector<char>;
+
+// Returns the results. Operands are read-only, every buffer ends at an inaccessible page, and the others start as junk.
+// Expects the same bits whether parallel loops run whole or backwards, an iteration at a time.
+std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands, int result_count,
+                           int64_t result_bytes);
+
+using Numbers = std::vector<std::complex<double>>;
+
+// Parts in [-1, 1] that a float holds exactly.
+Numbers RandomNumbers(int64_t count, bool complex);
+
+// Appends one plane, or two if `complex`.
+void AppendPlanes(const Numbers& numbers, int part_bytes, bool complex, std::vector<Bytes>& planes);
+Numbers FromPlanes(const std::vector<Bytes>& planes, int part_bytes);
+
+double Epsilon(int part_bytes);
+
+}  // namespace ferry::library
+
+#endif  // FERRY_RUNTIME_LIBRARY_TESTING_H_
