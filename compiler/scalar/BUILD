@@ -1,0 +1,25 @@
+load("//tools/build:rules.bzl", "compiler_library", "compiler_test")
+
+compiler_library(
+    name = "scalar",
+    srcs = [
+        "elementwise.cc",
+        "exponential.cc",
+        "functions.h",
+        "integer.cc",
+        "integer.h",
+        "logarithm.cc",
+        "narrow_float.cc",
+        "narrow_float.h",
+        "periodic.cc",
+        "polynomials.h",
+        "real.cc",
+        "real.h",
+    ],
+    hdrs = ["elementwise.h"],
+    visibility = ["//compiler:__subpackages__"],
+    deps = [
+        "//compiler/kernel:expr",
+        "//mlir/hlo",
+    ],
+)

@@ -1,0 +1,21 @@
+// Floats narrower than f32, which live in registers as the f32 of the same value.
+
+#ifndef FERRY_COMPILER_SCALAR_NARROW_FLOAT_H_
+#define FERRY_COMPILER_SCALAR_NARROW_FLOAT_H_
+
+#include <llvm/ADT/APFloat.h>
+
+#include "compiler/kernel/expr.h"
+
+namespace ferry::scalar {
+
+// From the type's bits, in the low end of an i8 or i16, to an f32.
+kernel::Expr Unpack(kernel::Expr bits, const llvm::fltSemantics& semantics);
+// The reverse, for an f32 that the type can represent.
+kernel::Expr Pack(kernel::Expr value, const llvm::fltSemantics& semantics);
+// The type's nearest value to an f32 or f64, as an f32. Overflow gives inf, else NaN, else the largest value.
+kernel::Expr RoundToNarrow(kernel::Expr value, const llvm::fltSemantics& semantics);
+
+}  // namespace ferry::scalar
+
+#endif  // FERRY_COMPILER_SCALAR_NARROW_FLOAT_H_

@@ -1,0 +1,101 @@
+// Trigonometry and the remainder. Arguments that are too many periods long go to libm.
+
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "compiler/scalar/functions.h"
+#include "compiler/scalar/polynomials.h"
+
+namespace ferry::scalar {
+namespace {
+
+using kernel::ConstantLike;
+
+// Three terms that sum to pi / 2. All are positive, so that subtracting none of them from -0 leaves -0.
+std::array<double, 3> HalfPi(Expr like) {
+  if (IsF32(like)) return {0x1.921fb4p+0, 0x1.4442dp-24, 0x1.846988p-48};
+  return {0x1.921fb54442d18p+0, 0x1.1a62633145c06p-54, 0x1.c1cd129024e08p-107};
+}
+
+Rounded QuarterTurns(Expr x) { return RoundProduct(x, 2 * std::numbers::inv_pi); }
+
+Expr IsOdd(Expr integer) { return Ne(Mask(integer, 1), 0); }
+
+Expr LibmForHugeAngles(const char* f32, const char* f64, Expr x, Expr otherwise) {
+  return x->builder->CallWhere(IsF32(x) ? f32 : f64, x, Lt(ByType(x, 0x1p18, 0x1p40), Abs(x)), otherwise);
+}
+
+// sin(x + phase * pi / 2). Sine and cosine of one angle share the reduction and both polynomials.
+Expr Sinusoid(Expr x, int phase) {
+  const Rounded turns = QuarterTurns(x);
+  Expr r = x;
+  for (double part : HalfPi(x)) r = Fma(turns.value, -part, r);
+  const Expr square = r * r;
+
+  // The result is lead * (1 + square * P). The sign goes into the lead, which is ready long before P.
+  const Expr quadrant = turns.bits + phase;
+  const Expr odd = IsOdd(quadrant);
+  const Expr sign = Shl(Mask(quadrant, 2), kernel::BitsOf(x->type) - 2);
+  const Expr lead = Bitcast(Bits(Select(odd, 1, r)) ^ sign, x->type);
+  const Expr p = Select(odd, EvaluateInParallel(kCos.For(x), square), Evaluate(kSin, square));
+  // Adding 0 makes the product with the negative P a -0, which keeps the sign of a zero lead.
+  return MulAdd(MulAdd(lead, square, 0), p, lead);
+}
+
+}  // namespace
+
+Expr Sin(Expr x) { return LibmForHugeAngles("sinf", "sin", x, Sinusoid(x, 0)); }
+
+Expr Cos(Expr x) { return LibmForHugeAngles("cosf", "cos", x, Sinusoid(x, 1)); }
+
+// The tangent magnifies the rounding errors of r and of tan(r), so both are kept as pairs.
+Expr Tan(Expr x) {
+  const Rounded turns = QuarterTurns(x);
+  const std::array<double, 3> half_pi = HalfPi(x);
+  const Pair middle = ExactProduct(turns.value, -half_pi[1]);
+  const Pair r = ExactSum(Fma(turns.value, -half_pi[0], x), middle.high);
+  const Expr r_low = r.low + MulAdd(turns.value, -half_pi[2], middle.low);
+  const Pair square = ExactProduct(r.high, r.high);
+  const Expr p = Evaluate(kTan, square.high);
+  const Expr slope = MulAdd(square.high, square.high, square.high) + 1;
+  const Pair t = ExactSum(r.high, MulAdd(MulAdd(square.high, r.high, square.low * r.high), p, r_low * slope));
+  const Expr q = -1 / t.high;
+  const Expr minus_cotangent = MulAdd(MulAdd(q, t.low, Fma(q, t.high, 1)), q, q);
+  return LibmForHugeAngles("tanf", "tan", x, Select(IsOdd(turns.bits), minus_cotangent, Select(Eq(x, 0), x, t.high)));
+}
+
+// eighths * pi / 4 + atan(t), from the nearest axis or diagonal, so that |t| <= 1/2.
+Expr Atan2(Expr y, Expr x) {
+  const Expr steep = Lt(Abs(x), Abs(y));
+  const Expr small = Select(steep, Abs(x), Abs(y)), large = Select(steep, Abs(y), Abs(x));
+  const Expr diagonal = Lt(large, small + small) | Eq(small, kInfinity);
+  const Expr scale = Select(Lt(1, large), ConstantLike(x, 0.5), 1);  // keeps the sum finite
+  const Expr ratio =
+      Select(diagonal, (small - large) * scale, small) / Select(diagonal, MulAdd(small, scale, large * scale), large);
+
+  Expr t = Select(Eq(small, large), 0, ratio);
+  Expr eighths = Select(diagonal, ConstantLike(x, 1), 0);
+  const auto mirror = [&](Expr condition, double sum) {
+    t = Select(condition, -t, t);
+    eighths = Select(condition, sum - eighths, eighths);
+  };
+  mirror(steep, 2);
+  mirror(Lt(CopySign(1, x), 0), 4);
+
+  const std::array<double, 3> half_pi = HalfPi(x);
+  const Expr square = t * t;
+  const Expr rest = MulAdd(Evaluate(kAtan, square) * square, t, eighths * (half_pi[1] / 2));
+  return CopySign(Fma(eighths, half_pi[0] / 2, t + rest), y);
+}
+
+Expr Rem(Expr x, Expr y) {
+  const Expr dividend = Abs(x), divisor = Abs(y);
+  const Expr quotient = Trunc(dividend / divisor);
+  // Exact, but negative if the division rounded up to an integer.
+  const Expr left = Fma(-quotient, divisor, dividend);
+  const Expr rem = Select(Lt(dividend, divisor), x, CopySign(Select(Lt(left, 0), left + divisor, left), x));
+  return x->builder->CallWhere(IsF32(x) ? "fmodf" : "fmod", {x, y}, Lt(std::ldexp(1, FractionBits(x)), quotient), rem);
+}
+
+}  // namespace ferry::scalar
