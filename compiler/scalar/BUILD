@@ -23,3 +23,14 @@ compiler_library(
         "//mlir/hlo",
     ],
 )
+
+compiler_test(
+    name = "scalar_test",
+    size = "small",
+    srcs = [
+        "elementwise_test.cc",
+        "functions_test.cc",
+        "substitute.h",
+    ],
+    deps = [":scalar"],
+)

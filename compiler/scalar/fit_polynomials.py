@@ -100,7 +100,7 @@ FITS = [
         HALF_LN2,
         {"f32": 6, "f64": 11},
     ),
-    after_one("kTanh", "tanh(x) = x + x^3 P(x^2)", lambda z: tan_over_x(-z), HALF_LN2**2 / 4, f32=3, f64=6),
+    after_one("kTanh", "tanh(x) = x + x^3 P(x^2)", lambda z: tan_over_x(-z), (0.75 * HALF_LN2) ** 2, f32=3, f64=7),
     Fit(
         "kLog1p",
         "log1p(x) = x + x^2 P(x)",

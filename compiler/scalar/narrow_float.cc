@@ -80,7 +80,7 @@ Expr UnpackSmall(Expr stored, const Format& format) {
 }
 
 Expr PackSmall(Expr value, const Format& format) {
-  const Expr size = Abs(value);
+  const Expr size = AsF32(Mask(Bits(value), ~kF32Sign));
   Expr bits = Select(Lt(size, format.least_normal()), Bits(size + format.subnormal_shift()),
                      ShrU(Bits(size) - IntLike(Bits(size), format.rebias()), format.dropped_bits()));
   if (format.has_nan) {
