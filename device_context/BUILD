@@ -18,3 +18,20 @@ cc_library(
     ],
     deps = ["//runtime"],
 )
+
+cc_test(
+    name = "contract_test",
+    size = "medium",
+    srcs = [
+        "device_contract_test.cc",
+        "device_test.h",
+        "rendezvous_test.cc",
+    ],
+    copts = ["-O0"],
+    deps = [
+        ":device_context",
+        "//runtime/cpu",
+        "//runtime/testing",
+        "//runtime/testing:expect",
+    ],
+)

@@ -56,3 +56,18 @@ cc_library(
         "@system//:absl",
     ],
 )
+
+cc_test(
+    name = "runtime_test",
+    size = "small",
+    srcs = [
+        "runtime_test.cc",
+        "thread_pool_test.cc",
+    ],
+    copts = ["-O0"],
+    deps = [
+        ":runtime",
+        ":thread_pool",
+        "//runtime/testing:expect",
+    ],
+)

@@ -31,3 +31,15 @@ cc_library(
         "@system//:zip",
     ],
 )
+
+cc_test(
+    name = "io_test",
+    size = "small",
+    srcs = ["io_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":file",
+        ":io",
+        "//runtime/testing:expect",
+    ],
+)

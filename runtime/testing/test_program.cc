@@ -1,0 +1,48 @@
+#include "runtime/testing/test_program.h"
+
+#include <cstring>
+
+#include "proto/executable.pb.h"
+
+namespace ferry {
+namespace {
+
+void AddTypes(const std::vector<TensorSpec>& specs, google::protobuf::RepeatedPtrField<proto::TensorType>* types) {
+  for (const auto& [shape, name] : specs) {
+    proto::TensorType& type = *types->Add();
+    type.set_element_type(Info(shape.type()).name);
+    for (int64_t dim : shape.dims()) type.add_dims(dim);
+    type.set_name(name);
+  }
+  // As in a program with effects. It takes no buffer.
+  types->Add()->set_element_type("token");
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<LoadedExecutable>> TestProgram::LoadOn(Device& device) const {
+  proto::Executable executable;
+  AddTypes(parameters, executable.mutable_parameters());
+  AddTypes(results, executable.mutable_results());
+  for (const Transfer& transfer : transfers) {
+    proto::Transfer& added = *executable.add_transfers();
+    added.set_direction(transfer.direction == Direction::kToHost ? proto::Transfer::TO_HOST
+                                                                 : proto::Transfer::FROM_HOST);
+    added.set_channel(transfer.channel);
+    added.set_channel_name(transfer.channel_name);
+    AddTypes(transfer.values, added.mutable_values());
+  }
+  executable.set_arena_bytes(arena_bytes);
+  executable.set_worker_scratch_bytes(worker_scratch_bytes);
+  executable.set_constants(constants);
+  executable.mutable_cpu()->add_objects(static_cast<const void*>(&entry), sizeof(entry));
+  return device.Load(executable);
+}
+
+absl::StatusOr<std::shared_ptr<const abi::Entry>> LinkTestProgram(const proto::CpuCode& code) {
+  auto entry = std::make_shared<abi::Entry>();
+  std::memcpy(static_cast<void*>(entry.get()), code.objects(0).data(), sizeof(abi::Entry));
+  return entry;
+}
+
+}  // namespace ferry

@@ -1,0 +1,32 @@
+// Programs whose code is a C++ function, for tests that need no compiler.
+
+#ifndef FERRY_RUNTIME_TESTING_TEST_PROGRAM_H_
+#define FERRY_RUNTIME_TESTING_TEST_PROGRAM_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/abi.h"
+#include "runtime/cpu/cpu_device.h"
+#include "runtime/device.h"
+
+namespace ferry {
+
+struct TestProgram {
+  // The device must have been given LinkTestProgram.
+  absl::StatusOr<std::shared_ptr<LoadedExecutable>> LoadOn(Device& device) const;
+
+  abi::Entry entry;
+  std::vector<TensorSpec> parameters, results;
+  std::vector<Transfer> transfers;
+  int64_t arena_bytes = 0, worker_scratch_bytes = 0;
+  std::string constants;
+};
+
+absl::StatusOr<std::shared_ptr<const abi::Entry>> LinkTestProgram(const proto::CpuCode& code);
+
+}  // namespace ferry
+
+#endif  // FERRY_RUNTIME_TESTING_TEST_PROGRAM_H_

@@ -1,0 +1,87 @@
+#include "runtime/thread_pool.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <thread>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+namespace ferry {
+namespace {
+
+template <typename Body>
+void ParallelFor(ThreadPool& pool, int64_t count, Body body, char* scratch = nullptr, int64_t scratch_stride = 0) {
+  void* arguments[] = {&body};
+  const abi::Task task = [](void* const* arguments, int64_t begin, int64_t end, char* scratch) {
+    (*static_cast<Body*>(arguments[0]))(begin, end, scratch);
+  };
+  pool.ParallelFor(task, arguments, count, scratch, scratch_stride);
+}
+
+void ExpectEachIterationOnce(ThreadPool& pool, int64_t count, int rounds) {
+  std::vector<int> visits(count);
+  for (int round = 0; round < rounds; ++round) {
+    ParallelFor(pool, count, [&](int64_t begin, int64_t end, char*) {
+      EXPECT_LT(begin, end);
+      for (int64_t i = begin; i < end; ++i) ++visits[i];
+    });
+  }
+  EXPECT_EQ(std::ranges::count(visits, rounds), count) << pool.threads() << " threads";
+}
+
+TEST(ThreadPool, CoversEachIterationOnce) {
+  for (int threads : {1, 2, 3, 8}) {
+    ThreadPool pool(threads);
+    for (int count = 0; count < 140; ++count) ExpectEachIterationOnce(pool, count, 30);
+    ExpectEachIterationOnce(pool, 1'000'003, 2);
+  }
+}
+
+TEST(ThreadPool, CoversCountsBeyond32Bits) {
+  ThreadPool pool(3);
+  constexpr int64_t kCount = (int64_t{1} << 45) + 7;
+  std::atomic<int64_t> covered = 0;
+  ParallelFor(pool, kCount, [&](int64_t begin, int64_t end, char*) { covered += end - begin; });
+  EXPECT_EQ(covered, kCount);
+}
+
+TEST(ThreadPool, ServesConcurrentCallers) {
+  ThreadPool pool(3);
+  std::vector<std::jthread> callers;
+  for (int count : {2, 17, 64, 1000})
+    callers.emplace_back([&pool, count] { ExpectEachIterationOnce(pool, count, 2000); });
+}
+
+// Each iteration waits for all the others, so each must have a thread, and that is the owner of its share.
+TEST(ThreadPool, WakesSleepingWorkersAndGivesEachItsOwnScratchAndALargeStack) {
+  constexpr int kThreads = 4;
+  ThreadPool pool(kThreads);
+  for (int round = 0; round < 3; ++round) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    char scratch[kThreads] = {};
+    std::atomic<int> arrived = 0;
+    const auto meet = [&](int64_t begin, int64_t, char* own) {
+      char stack[2 << 20];
+      std::memset(stack, 1, sizeof(stack));
+      for (++arrived; arrived < kThreads;) std::this_thread::yield();
+      *own = 'a' + begin * stack[begin];
+    };
+    ParallelFor(pool, kThreads, meet, scratch, 1);
+    EXPECT_EQ(std::string(scratch, kThreads), "abcd");
+  }
+}
+
+TEST(ThreadPool, TakesOverTheShareOfAThreadThatIsStuck) {
+  ThreadPool pool(2);
+  std::atomic<int64_t> done = 0;
+  ParallelFor(pool, 1000, [&](int64_t begin, int64_t end, char*) {
+    while (begin == 0 && done != 1000 - end) std::this_thread::yield();
+    done += end - begin;
+  });
+  EXPECT_EQ(done, 1000);
+}
+
+}  // namespace
+}  // namespace ferry
