@@ -148,6 +148,18 @@ class PositionSorter {
   Record *records_, *spare_;
 };
 
+// For a row that fits a vector: counts the keys that precede each.
+template <typename Key>
+FERRY_INLINE void SortByCounting(Keys<Key> keys, int64_t length, int32_t* positions, int64_t k) {
+  const Vec<Key> row = keys.Vector(0, length);
+  int32_t unwanted;
+  for (int32_t i = 0; i < length; ++i) {
+    const unsigned before = Bits(row < keys[i]) | (Bits(row == keys[i]) & ((1U << i) - 1));
+    const int rank = __builtin_popcount(before & ((1U << length) - 1));
+    *(__builtin_unpredictable(rank < k) ? positions + rank : &unwanted) = i;
+  }
+}
+
 // The first k keys lie in the k groups with the least minima, and none is above the last of those minima. Lists the
 // positions of such keys in `records`, and returns their number. `groups` is room for k numbers.
 template <typename Key>
@@ -193,6 +205,7 @@ void Argsort(abi::Context* context, void* const* buffers, const int64_t* paramet
     const Keys<Key> keys = {static_cast<const Key*>(buffers[0]) + row * plan.length, static_cast<Key>(plan.flip),
                             static_cast<Key>(plan.flip_if_negative)};
     int32_t* positions = static_cast<int32_t*>(buffers[1]) + row * plan.k;
+    if (plan.length <= kLanes<Key>) return SortByCounting(keys, plan.length, positions, plan.k);
     Record* records = reinterpret_cast<Record*>(memory);
     const PositionSorter<Key> sorter(keys, plan.length, records, records + plan.capacity);
     if (plan.group > 0) {

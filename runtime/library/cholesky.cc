@@ -140,7 +140,7 @@ class BlockedCholesky {
       const int skipped = (row - begin) / kWidth;
       const Strip<S> strip = {whole.At(0, skipped), whole.vectors - skipped};
       const int64_t tile_end = std::min(end, row + Strip<S>::kTileRows);
-      if (row > 0) strip.UpdateTile(l, row, end, 0, row, false);
+      if (row > 0) strip.UpdateRows(l, row, end, 0, row, false);
       for (int64_t k = row; k < tile_end; ++k) {
         const T root = RootOfPivot(RealPart(l(k, k))), inverse = 1 / root;
         for (int v = 0; v < strip.vectors; ++v) {

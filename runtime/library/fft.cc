@@ -65,14 +65,14 @@ class AxisTransform {
     RunStages(parameters_, At(plan.stages), plan.stage_count, points, plan.length);
   }
 
-  void ReadPart(const LanePlan<T>& plan, const T* from, Lines lines, Vec<T>* part) const {
-    ReadLines(from, lines, [part, order = At(plan.order)](int64_t j, Vec<T> value) { part[2 * order[j]] = value; });
+  // Puts element j in the part of point `order[j]`.
+  static void ReadPart(const T* from, Lines lines, const int32_t* order, Vec<T>* part) {
+    ReadLines(from, lines, [=](int64_t j, Vec<T> value) { part[2 * order[j]] = value; });
   }
 
-  void ReadAndTransform(const LanePlan<T>& plan, Signal from, Lines lines, Points<T>* points) const {
-    ReadPart(plan, from.planes[0], lines, &points->re);
-    ReadPart(plan, from.planes[1], lines, &points->im);
-    Butterflies(plan, points);
+  static void Read(Signal from, Lines lines, const int32_t* order, Points<T>* points) {
+    ReadPart(from.planes[0], lines, order, &points->re);
+    ReadPart(from.planes[1], lines, order, &points->im);
   }
 
   static void Write(Signal to, Lines lines, const Points<T>* points, T scale) {
@@ -84,7 +84,7 @@ class AxisTransform {
     const int64_t count = axis_.complex_length;
     if (!halved_) {
       for (int64_t j = 0; j < count; ++j) points[j].im = 0;
-      ReadPart(axis_.lanes, from, lines, &points->re);
+      ReadPart(from, lines, At(axis_.lanes.order), &points->re);
       return Butterflies(axis_.lanes, points);
     }
     ReadLines(from, lines, [parts = &points->re, order = At(axis_.lanes.order)](int64_t j, Vec<T> value) {
@@ -139,7 +139,8 @@ class AxisTransform {
       if (axis_.kind == FftKind::kRealForward) {
         RealForwardLanes(source.planes[0], lines(from_length_), points);
       } else {
-        ReadAndTransform(axis_.lanes, source, lines(from_length_), points);
+        Read(source, lines(from_length_), At(axis_.lanes.order), points);
+        Butterflies(axis_.lanes, points);
       }
       Write(target, lines(to_length_), points, scale_);
     });
@@ -178,23 +179,27 @@ class AxisTransform {
 
   int64_t SplitLength() const { return axis_.split.columns.length * axis_.split.rows.length; }
 
-  // Transforms SplitLength() elements.
+  // Transforms SplitLength() elements. `matrix` holds one vector of columns after the other.
   void Split(Team team, Signal from, Signal to, Signal matrix, T scale) const {
     const SplitPlan<T>& plan = axis_.split;
     const int64_t height = plan.columns.length, width = plan.rows.length;
     team.ForEach(CeilDiv(width, kWidth), [&](int64_t group, char* scratch) {
       const int64_t first = group * kWidth, count = std::min(kWidth, width - first);
       Points<T>* points = reinterpret_cast<Points<T>*>(scratch);
-      ReadAndTransform(plan.columns, from + first, {count, height, 1, width}, points);
-      const Signal columns = matrix + first;
-      Store(columns, points[0], count);
-      for (int64_t k = 1; k < height; ++k)
-        Store(columns + k * width, points[k] * RootVector(plan.roots, k, first), count);
+      Read(from + first, {count, height, 1, width}, At(plan.columns.order), points);
+      Butterflies(plan.columns, points);
+      const Signal columns = matrix + first * height;
+      Store(columns, points[0]);
+      for (int64_t k = 1; k < height; ++k) Store(columns + k * kWidth, points[k] * RootVector(plan.roots, k, first));
     });
     team.ForEach(CeilDiv(height, kWidth), [&](int64_t group, char* scratch) {
       const int64_t first = group * kWidth, count = std::min(kWidth, height - first);
       Points<T>* points = reinterpret_cast<Points<T>*>(scratch);
-      ReadAndTransform(plan.rows, matrix + first * width, {count, width, width, 1}, points);
+      for (int64_t j = 0; j < width; j += kWidth) {
+        const Lines square = {count, std::min(kWidth, width - j), kWidth, 1};
+        Read(matrix + (j * height + first * kWidth), square, At(plan.rows.order) + j, points);
+      }
+      Butterflies(plan.rows, points);
       Write(to + first, {count, width, 1, height}, points, scale);
     });
   }
@@ -285,19 +290,19 @@ class AxisTransform {
   void RunByLines(abi::Context* context, Signal from, Signal to, char* workspace) const {
     LineMemory shared = {};
     if (SplitLength() != axis_.complex_length) {
-      shared.chirp = Signal::Carve(workspace, axis_.plane);
-      shared.chirp_spectrum = Signal::Carve(workspace, axis_.plane);
+      shared.chirp = Signal::Carve(workspace, axis_.line_plane);
+      shared.chirp_spectrum = Signal::Carve(workspace, axis_.line_plane);
       char* temporaries = workspace;
-      shared.matrix = Signal::Carve(temporaries, axis_.plane);
+      shared.matrix = Signal::Carve(temporaries, axis_.matrix_plane);
       MakeChirp(Team{context, context->scratch}.If(axis_.sharing == Sharing::kWithin), shared);
     }
     const int64_t inner = axis_.inner;
     ForEachItem(
         context, axis_.sharing, axis_.outer * inner, workspace, [&](int64_t item, Team team, char* temporaries) {
-          if (axis_.sharing == Sharing::kAcross) temporaries += axis_.direct_bytes;
+          if (axis_.sharing == Sharing::kAcross) temporaries += axis_.lane_bytes;
           LineMemory memory = shared;
-          memory.matrix = Signal::Carve(temporaries, axis_.plane);
-          memory.line = Signal::Carve(temporaries, axis_.plane);
+          memory.matrix = Signal::Carve(temporaries, axis_.matrix_plane);
+          memory.line = Signal::Carve(temporaries, axis_.line_plane);
           const Signal source = from + (item / inner * from_length_ * inner + item % inner);
           const Signal target = to + (item / inner * to_length_ * inner + item % inner);
           if (axis_.kind == FftKind::kRealForward) return RealForwardLine(team, source.planes[0], target, memory);

@@ -69,9 +69,8 @@ Call PlanCholesky(const Matrices& a) {
   } else if (n > kMaxScalar) {
     plan.method = CholeskyMethod::kStrips;
     plan.sharing = ChooseSharing(a.batch, nanoseconds, true);
-    // A triangle of blocks, the last of which may stick out.
-    const int64_t block = kMaxStripBytes / a.part_bytes;
-    plane_bytes = (n + block) * (n + 2 * block) / 2 * a.part_bytes;
+    const int64_t block = kStripBytes / a.part_bytes, blocks = CeilDiv(n, block);
+    plane_bytes = blocks * (blocks + 1) / 2 * block * kStripBytes;
   }
   return MakeCall("ferry_cholesky_" + SuffixOf(a), plan, plane_bytes * PartsOf(a));
 }
@@ -99,7 +98,7 @@ Call PlanTriangularSolve(const Matrices& a, int64_t columns, SolveOptions option
   } else {
     plan.method = SolveMethod::kStrips;
     plan.sharing = ChooseSharing(a.batch * vectors, vector_nanoseconds, false);
-    plane_bytes = n * kMaxStripBytes;
+    plane_bytes = n * kStripBytes;
   }
   return MakeCall("ferry_triangular_solve_" + SuffixOf(a), plan, plane_bytes * PartsOf(a));
 }

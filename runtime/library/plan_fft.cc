@@ -192,11 +192,13 @@ class FftPlanner {
     axis.split = {PlanLanes(split.height), PlanLanes(split.width), PlanRoots(split.height * split.width, split.height)};
     if (chirp) axis.chirp_roots = PlanRoots(2 * count, 0);
     axis.sharing = ChooseSharing(lines, line_nanoseconds, true);
-    axis.direct_bytes = std::max(split.height, split.width) * kPointBytes;
-    axis.plane = PaddedPlane(split.height * split.width);
-    const int64_t array_bytes = 2 * axis.plane * sizeof(T);
+    axis.lane_bytes = std::max(split.height, split.width) * kPointBytes;
+    axis.matrix_plane = PaddedPlane(split.height * RoundUp(split.width, kLanes));
+    axis.line_plane = PaddedPlane(split.height * split.width);
+    const int64_t chirp_bytes = chirp ? 4 * axis.line_plane * sizeof(T) : 0;
+    const int64_t line_bytes = 2 * (axis.matrix_plane + axis.line_plane) * sizeof(T);
     const bool across = axis.sharing == Sharing::kAcross;
-    Reserve((chirp ? 4 : across ? 0 : 2) * array_bytes, axis.direct_bytes + (across ? 2 * array_bytes : 0));
+    Reserve(chirp_bytes + (chirp || !across ? line_bytes : 0), axis.lane_bytes + (across ? line_bytes : 0));
     return axis;
   }
 

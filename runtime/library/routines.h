@@ -102,9 +102,9 @@ struct AxisPlan {
 
   // If `split` is longer than the line, it serves Bluestein's convolution with a chirp made from these.
   Roots<T> chirp_roots;
-  // A line's temporaries follow `direct_bytes` for the LanePlans in the scratch, or the chirp and its spectrum in the
-  // workspace. Each of those is a complex array of two planes with `plane` elements.
-  int64_t direct_bytes, plane;
+  // Sizes of the planes of complex temporaries. A line has a matrix and a line; in the scratch they follow `lane_bytes`
+  // for the LanePlans, and in the workspace the chirp and its spectrum, which are like lines.
+  int64_t matrix_plane, line_plane, lane_bytes;
 };
 
 template <typename T>
@@ -121,9 +121,8 @@ void Fft(abi::Context* context, void* const* buffers, const int64_t* parameters)
 
 //===--- Triangular matrices ---===//
 
-// Bounds on the register tile of strip.h, for sizing its memory.
-inline constexpr int64_t kMaxTileRows = 8;
-inline constexpr int64_t kMaxStripBytes = 3 * kMaxVectorBytes;
+// The width of the packed matrices of strip.h.
+inline constexpr int64_t kStripBytes = 3 * kMaxVectorBytes;
 
 enum class CholeskyMethod : int64_t {
   kScalar,

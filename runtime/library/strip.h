@@ -27,11 +27,11 @@ struct Triangle {
 template <typename S>
 struct Strip {
   // The tile of accumulators.
-  static constexpr int kTileRows = kRegisters / (kIsComplex<S> ? 8 : 4);
-  static constexpr int kVectors = kIsComplex<S> && kRegisters < 32 ? 2 : 3;
-  static constexpr int64_t kLanesPerVector = kLanes<RealOf<S>>;
-  static constexpr int64_t kWidth = kVectors * kLanesPerVector;
-  static_assert(kTileRows <= kMaxTileRows && kVectors * kVectorBytes <= kMaxStripBytes);
+  static constexpr int kTileRows = kRegisters == 32 ? (kIsComplex<S> ? 4 : 8) : (kIsComplex<S> ? 2 : 6);
+  static constexpr int kTileVectors = kRegisters == 32 ? 3 : 2;
+
+  static constexpr int kVectors = kStripBytes / kVectorBytes;
+  static constexpr int64_t kLanesPerVector = kLanes<RealOf<S>>, kWidth = kVectors * kLanesPerVector;
 
   Array<S> data;  // rows of kWidth elements
   int vectors;    // how many of each row are in use
@@ -42,11 +42,31 @@ struct Strip {
 
   // From each of up to kTileRows rows i in [row, end), subtracts a(i, k) times row k for k in [k_begin, k_end). With
   // `solve`, k_end is `row`, and the rows are then solved with the triangle of `a` that they span.
-  template <typename Coefficients, int kCount = kVectors>
+  template <typename Coefficients>
+  void UpdateRows(const Coefficients& a, int64_t row, int64_t end, int64_t k_begin, int64_t k_end, bool solve) const {
+    for (int v = 0; v < vectors; v += kTileVectors) {
+      Strip{At(0, v), vectors - v}.template UpdateTile<kTileVectors>(a, row, end, k_begin, k_end, solve);
+    }
+  }
+
+  // Solves rows [begin, end), given that those before them are solved. Their part of `a` should fit the cache.
+  template <typename Coefficients>
+  void SolveRows(const Coefficients& a, int64_t begin, int64_t end) const {
+    constexpr int64_t kDepth = 256;
+    int64_t k = 0;
+    for (; k + kDepth < begin; k += kDepth) {
+      for (int64_t row = begin; row < end; row += kTileRows) UpdateRows(a, row, end, k, k + kDepth, false);
+    }
+    for (int64_t row = begin; row < end; row += kTileRows) UpdateRows(a, row, end, k, row, true);
+  }
+
+ private:
+  // UpdateRows for the first kCount vectors.
+  template <int kCount, typename Coefficients>
   [[gnu::noinline]] void UpdateTile(const Coefficients& coefficients, int64_t row, int64_t end, int64_t k_begin,
                                     int64_t k_end, bool solve) const {
     if constexpr (kCount > 1) {
-      if (vectors < kCount) return UpdateTile<Coefficients, kCount - 1>(coefficients, row, end, k_begin, k_end, solve);
+      if (vectors < kCount) return UpdateTile<kCount - 1>(coefficients, row, end, k_begin, k_end, solve);
     }
     const Coefficients a = coefficients;
     const Strip strip = *this;
@@ -88,18 +108,6 @@ struct Strip {
 #pragma unroll
       for (int v = 0; v < kCount; ++v) Store(strip.At(row + r, v), tile[r][v]);
     }
-  }
-
-  // Solves rows [begin, end), given that those before them are solved. Few enough that their part of `a` stays in
-  // cache.
-  template <typename Coefficients>
-  void SolveRows(const Coefficients& a, int64_t begin, int64_t end) const {
-    constexpr int64_t kDepth = 256;
-    int64_t k = 0;
-    for (; k + kDepth < begin; k += kDepth) {
-      for (int64_t row = begin; row < end; row += kTileRows) UpdateTile(a, row, end, k, k + kDepth, false);
-    }
-    for (int64_t row = begin; row < end; row += kTileRows) UpdateTile(a, row, end, k, row, true);
   }
 };
 

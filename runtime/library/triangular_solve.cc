@@ -53,7 +53,7 @@ FERRY_INLINE void SolveTiny(const System<S> system) {
 // Solves for the columns in `vectors` vectors from `column` on.
 template <typename S>
 void SolveStrip(const System<S> system, int64_t column, int vectors, char* memory) {
-  constexpr int64_t kBlockRows = 64;
+  constexpr int64_t kBlockRows = 48;
   const int64_t n = system.plan.n, rest = system.plan.columns - column;
   const Strip<S> strip = {Array<S>::Carve(memory, n * Strip<S>::kWidth), vectors};
   const Triangle<S> a = system.AsLower(0, n);
