@@ -36,6 +36,11 @@ Value Builder::Bitcast(Value input, mlir::Type element) {
 
 Value Builder::View(Value input, ArrayRef<int64_t> shape, ArrayRef<int64_t> dims, ArrayRef<int64_t> steps,
                     ArrayRef<int64_t> offsets) {
+  bool identity = ShapeOf(input) == shape;
+  for (int64_t dim = 0; identity && dim < std::ssize(shape); ++dim) {
+    identity = offsets[dim] == 0 && (shape[dim] == 1 || (dims[dim] == dim && steps[dim] == 1));
+  }
+  if (identity) return input;
   return Create<ViewOp>(TypeOf(input).clone(shape), input, dims, steps, offsets);
 }
 

@@ -27,6 +27,7 @@ class Builder {
   mlir::Value Convert(mlir::Value input, mlir::Type element);
   mlir::Value Bitcast(mlir::Value input, mlir::Type element);
 
+  // An op that would change nothing is left out.
   mlir::Value View(mlir::Value input, llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> dims,
                    llvm::ArrayRef<int64_t> steps, llvm::ArrayRef<int64_t> offsets);
   // Input dimension d becomes result dimension `placement[d]`, and is stretched if its size is 1.

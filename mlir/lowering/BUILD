@@ -8,6 +8,9 @@ compiler_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//mlir:function_pass",
+        "//mlir/chlo",
         "//mlir/hlo",
+        "//mlir/optimize",
+        "//mlir/stablehlo",
     ],
 )

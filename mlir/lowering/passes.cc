@@ -1,7 +1,13 @@
 #include "mlir/lowering/passes.h"
 
+#include <array>
+
 namespace ferry {
 
-llvm::ArrayRef<const PassInfo*> LoweringPasses() { return {}; }
+llvm::ArrayRef<const PassInfo*> LoweringPasses() {
+  static constexpr std::array kPasses = {&lowering::kInlinePass, &lowering::kLegalizePass,
+                                         &lowering::kExpandComplexPass};
+  return kPasses;
+}
 
 }  // namespace ferry

@@ -12,6 +12,13 @@ namespace ferry {
 // In the order in which they run; a pass may stand more than once.
 llvm::ArrayRef<const PassInfo*> LoweringPasses();
 
+namespace lowering {
+
+extern const PassInfo kInlinePass;
+extern const PassInfo kLegalizePass;
+extern const PassInfo kExpandComplexPass;
+
+}  // namespace lowering
 }  // namespace ferry
 
 #endif  // FERRY_MLIR_LOWERING_PASSES_H_

@@ -1,0 +1,128 @@
+// Rules for loops, branches, tuples, tokens and transfers to and from the host.
+
+#include "mlir/lowering/quantization.h"
+#include "mlir/lowering/rules.h"
+#include "mlir/stablehlo/ops.h"
+
+namespace ferry::lowering {
+namespace {
+
+// Infeed and outfeed have no handle; these are not valid ones.
+constexpr int64_t kInfeedChannel = -1;
+constexpr int64_t kOutfeedChannel = -2;
+
+Lowered LowerToOperands(Legalizer& b, Operation* op) { return b.GetAll(op->getOperands()); }
+
+Values LowerGetTupleElement(Legalizer& b, stablehlo::GetTupleElementOp op) {
+  int64_t before = 0;
+  const auto types = mlir::cast<mlir::TupleType>(op.getOperand().getType()).getTypes();
+  for (Type type : types.take_front(op.getIndex())) before += CountTensors(type);
+  return ValueRange(b.GetAll(op.getOperand())).slice(before, CountTensors(op.getType()));
+}
+
+LogicalResult LowerRegion(Legalizer& b, mlir::Region& from, mlir::Region& to, mlir::TypeRange arguments) {
+  Lowered results;
+  b.FillRegion(to, arguments, [&](ValueRange values) {
+    results = b.Inline(from, values);
+    return results.value_or(Values());
+  });
+  return results;
+}
+
+mlir::TypeRange YieldedTypes(mlir::Region& region) { return region.front().back().getOperandTypes(); }
+
+Lowered LowerWhile(Legalizer& b, stablehlo::WhileOp op) {
+  const Values inits = b.GetAll(op->getOperands());
+  auto loop = b.Create<hlo::WhileOp>(ValueRange(inits).getTypes(), inits);
+  const mlir::TypeRange state = loop.getResultTypes();
+  if (mlir::failed(LowerRegion(b, op.getCond(), loop.getCondition(), state)) ||
+      mlir::failed(LowerRegion(b, op.getBody(), loop.getBody(), state))) {
+    return mlir::failure();
+  }
+  if (YieldedTypes(loop.getBody()) != state) return b.Error() << "changes the shapes of its state";
+  return Values(loop.getResults());
+}
+
+// Only the branch that is taken is lowered if that is known, as the others may be for other platforms.
+Lowered Branch(Legalizer& b, Value index, mlir::MutableArrayRef<mlir::Region> branches) {
+  if (const std::optional<Dims> known = b.state().known.Integers(index)) {
+    return b.Inline(branches[std::min<uint64_t>(known->front(), branches.size() - 1)], {});
+  }
+  // The result types are known only afterwards.
+  llvm::SmallVector<std::unique_ptr<mlir::Region>> regions;
+  for (mlir::Region& branch : branches) {
+    regions.push_back(std::make_unique<mlir::Region>());
+    if (mlir::failed(LowerRegion(b, branch, *regions.back(), {}))) return mlir::failure();
+    if (YieldedTypes(*regions.back()) != YieldedTypes(*regions[0]))
+      return b.Error() << "has branches of different shapes";
+  }
+  auto result = b.Create<hlo::CaseOp>(YieldedTypes(*regions[0]), index, regions.size());
+  for (auto [to, from] : llvm::zip(result.getBranches(), regions)) to.takeBody(*from);
+  return Values(result.getResults());
+}
+
+Lowered LowerCase(Legalizer& b, stablehlo::CaseOp op) { return Branch(b, b.Get(op.getIndex()), op->getRegions()); }
+
+Lowered LowerIf(Legalizer& b, stablehlo::IfOp op) {
+  return Branch(b, (~b.GetTerm(op.getPred())).To(b.Int(32)), op->getRegions());
+}
+
+llvm::StringRef ChannelName(Operation* op) {
+  auto attributes = op->getAttrOfType<mlir::DictionaryAttr>("mhlo.frontend_attributes");
+  auto name = attributes ? attributes.getAs<mlir::StringAttr>("_xla_host_transfer_rendezvous") : nullptr;
+  return name ? name.getValue() : "";
+}
+
+Values Send(Legalizer& b, Operation* op, int64_t channel, llvm::StringRef name) {
+  const Values values = b.GetAll(op->getOperands());
+  b.Create<hlo::SendOp>(values, channel, name, b.op_builder().getTypeArrayAttr(ValueRange(values).getTypes()));
+  return {};
+}
+
+Lowered Receive(Legalizer& b, Operation* op, int64_t channel, llvm::StringRef name) {
+  llvm::SmallVector<Type> types;
+  for (Type type : FlattenTypes(op->getResultTypes())) {
+    auto tensor = mlir::dyn_cast<mlir::TensorType>(type);
+    if (!tensor) continue;
+    if (!tensor.hasStaticShape()) return b.Error() << "needs static shapes";
+    types.push_back(mlir::RankedTensorType::get(tensor.getShape(), StorageType(tensor.getElementType())));
+  }
+  return Values(b.Create<hlo::RecvOp>(types, channel, name, b.op_builder().getTypeArrayAttr(types)).getResults());
+}
+
+constexpr llvm::StringLiteral kNeedsHost = "between devices is not supported; set is_host_transfer to reach the host";
+
+Lowered LowerSend(Legalizer& b, stablehlo::SendOp op) {
+  if (!op.getIsHostTransfer()) return b.Error() << kNeedsHost;
+  return Send(b, op, op.getChannelHandle().getHandle(), ChannelName(op));
+}
+
+Lowered LowerRecv(Legalizer& b, stablehlo::RecvOp op) {
+  if (!op.getIsHostTransfer()) return b.Error() << kNeedsHost;
+  return Receive(b, op, op.getChannelHandle().getHandle(), ChannelName(op));
+}
+
+Values LowerOutfeed(Legalizer& b, stablehlo::OutfeedOp op) { return Send(b, op, kOutfeedChannel, "outfeed"); }
+Lowered LowerInfeed(Legalizer& b, stablehlo::InfeedOp op) { return Receive(b, op, kInfeedChannel, "infeed"); }
+
+Lowered LowerAsyncStart(Legalizer& b, Operation* op) { return b.Inline(op->getRegion(0), b.GetAll(op->getOperands())); }
+
+}  // namespace
+
+void AddControlFlowRules(RuleTable& rules) {
+  for (const char* name : {"stablehlo.tuple", "stablehlo.create_token", "stablehlo.after_all",
+                           "stablehlo.optimization_barrier", "stablehlo.async_done"}) {
+    rules.Add(name, LowerToOperands);
+  }
+  rules.Add("stablehlo.async_start", LowerAsyncStart);
+  rules.Add(LowerGetTupleElement);
+  rules.Add(LowerWhile);
+  rules.Add(LowerCase);
+  rules.Add(LowerIf);
+  rules.Add(LowerSend);
+  rules.Add(LowerRecv);
+  rules.Add(LowerOutfeed);
+  rules.Add(LowerInfeed);
+}
+
+}  // namespace ferry::lowering

@@ -1,0 +1,209 @@
+// Rules for the custom calls that exporters emit, by target. Nothing has verified their operands or attributes.
+
+#include <string>
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/SymbolTable.h>
+
+#include "mlir/lowering/householder.h"
+#include "mlir/lowering/random.h"
+#include "mlir/lowering/reduction.h"
+#include "mlir/lowering/rules.h"
+#include "mlir/lowering/sort.h"
+
+namespace ferry::lowering {
+namespace {
+
+using stablehlo::CustomCallOp;
+
+mlir::InFlightDiagnostic Malformed(Legalizer& b, CustomCallOp op) {
+  return b.Error() << "@" << op.getCallTargetName() << " does not have the operands, results or attributes it should";
+}
+
+// Without those that only spell out the results' shapes.
+ValueRange InputsOf(CustomCallOp op) {
+  auto shapes = op->getAttrOfType<mlir::DenseIntElementsAttr>("indices_of_shape_operands");
+  return op->getOperands().drop_back(std::min<size_t>(shapes ? shapes.size() : 0, op->getNumOperands()));
+}
+
+std::optional<int64_t> IntegerOption(CustomCallOp op, llvm::StringRef name) {
+  for (llvm::StringRef holder : {"backend_config", "mhlo.backend_config", "mhlo.attributes"}) {
+    auto options = op->getAttrOfType<mlir::DictionaryAttr>(holder);
+    if (auto option = options ? options.getAs<mlir::IntegerAttr>(name) : nullptr)
+      return option.getValue().trySExtValue();
+  }
+  return std::nullopt;
+}
+
+std::optional<int64_t> KnownScalar(Legalizer& b, Value old) {
+  const std::optional<Dims> known = b.state().known.Integers(b.Get(old));
+  return known && known->size() == 1 ? std::optional(known->front()) : std::nullopt;
+}
+
+// The body of the one called computation, if it has this signature on scalars of these element types.
+mlir::Region* CalledRegion(CustomCallOp op, ArrayRef<Type> arguments, ArrayRef<Type> results) {
+  const mlir::ArrayAttr called = op.getCalledComputationsAttr();
+  if (!called || called.size() != 1) return nullptr;
+  auto function = mlir::SymbolTable::lookupNearestSymbolFrom<mlir::func::FuncOp>(
+      op, mlir::cast<mlir::FlatSymbolRefAttr>(called[0]));
+  const auto is_scalar = [](Type type, Type element) { return type == mlir::RankedTensorType::get({}, element); };
+  if (!function || function.isExternal() || !llvm::equal(function.getArgumentTypes(), arguments, is_scalar) ||
+      !llvm::equal(function.getResultTypes(), results, is_scalar)) {
+    return nullptr;
+  }
+  // This also rules out recursion.
+  const bool nested = function->walk([](CustomCallOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+  return nested ? nullptr : &function.getBody();
+}
+
+bool HaveOneShape(ValueRange arrays) { return !arrays.empty() && llvm::all_equal(llvm::map_range(arrays, ShapeOf)); }
+
+Lowered LowerAnnotation(Legalizer& b, CustomCallOp op) {
+  return op->getNumResults() == 0 ? Values() : b.GetAll(InputsOf(op));
+}
+
+// The message refers to the operands after the first as {0}, {1}, ...
+Lowered LowerShapeAssertion(Legalizer& b, CustomCallOp op) {
+  auto format = op->getAttrOfType<mlir::StringAttr>("error_message");
+  const std::optional<int64_t> holds = op->getNumOperands() > 0 ? KnownScalar(b, op->getOperand(0)) : std::nullopt;
+  if (!format || !holds) return Malformed(b, op);
+  if (*holds) return Values();
+  std::string message = format.str();
+  for (auto [index, operand] : llvm::enumerate(op->getOperands().drop_front())) {
+    const std::string field = "{" + std::to_string(index) + "}";
+    const std::optional<int64_t> value = KnownScalar(b, operand);
+    for (size_t at = message.find(field); at != std::string::npos; at = message.find(field, at)) {
+      message.replace(at, field.size(), value ? std::to_string(*value) : "?");
+    }
+  }
+  return mlir::emitError(op.getLoc(), message);
+}
+
+// The exact answer meets any recall target. The operands are the arrays, as many initial values, and maybe k.
+Lowered LowerApproxTopK(Legalizer& b, CustomCallOp op) {
+  const ValueRange operands = InputsOf(op);
+  const Values arrays = b.GetAll(operands.take_front(operands.size() / 2));
+  const std::optional<int64_t> dim = IntegerOption(op, "reduction_dim");
+  if (!HaveOneShape(arrays) || op->getNumResults() != arrays.size() || !dim || *dim < 0 || *dim >= RankOf(arrays[0])) {
+    return Malformed(b, op);
+  }
+  std::optional<int64_t> count = operands.size() % 2 ? KnownScalar(b, operands.back()) : IntegerOption(op, "top_k");
+  auto declared = mlir::dyn_cast<mlir::RankedTensorType>(op->getResultTypes()[0]);
+  if (declared && *dim < declared.getRank() && !declared.isDynamicDim(*dim)) count = declared.getDimSize(*dim);
+  llvm::SmallVector<Type> elements;
+  for (Value array : arrays) elements.append(2, ElementTypeOf(array));
+  mlir::Region* comparator = CalledRegion(op, elements, b.Int(1));
+  if (!comparator || !count || *count < 0 || *count > ShapeOf(arrays[0])[*dim]) return Malformed(b, op);
+  return Sort(b, arrays, *dim, *count, *comparator);
+}
+
+Lowered LowerTopK(Legalizer& b, CustomCallOp op) {
+  const ValueRange operands = InputsOf(op);
+  const std::optional<int64_t> count = operands.size() == 2 ? KnownScalar(b, operands[1]) : IntegerOption(op, "k");
+  if (operands.empty() || op->getNumResults() != 2 || !count) return Malformed(b, op);
+  return TopK(b, b.Get(operands[0]), *count);
+}
+
+// After the arrays and their initial values come sizes, strides, base dilations, window dilations and padding.
+Lowered LowerDynamicReduceWindow(Legalizer& b, CustomCallOp op) {
+  const ValueRange operands = InputsOf(op);
+  const size_t count = op->getNumResults();
+  if (operands.size() != 2 * count + 5) return Malformed(b, op);
+  const Values arrays = b.GetAll(operands.take_front(count)), inits = b.GetAll(operands.slice(count, count));
+  llvm::SmallVector<Type> elements;
+  for (Value scalar : llvm::concat<const Value>(arrays, inits)) elements.push_back(ElementTypeOf(scalar));
+  const ArrayRef<Type> results = ArrayRef(elements).take_front(count);
+  mlir::Region* body = CalledRegion(op, elements, results);
+  if (!body || !HaveOneShape(arrays) || !HaveOneShape(inits) || RankOf(inits[0]) != 0 ||
+      results != ArrayRef(elements).drop_front(count)) {
+    return Malformed(b, op);
+  }
+  llvm::SmallVector<Dims, 5> lists;
+  for (Value operand : operands.take_back(5)) {
+    const FailureOr<Dims> list = b.GetKnown(operand);
+    if (mlir::failed(list)) return mlir::failure();
+    const bool padding = lists.size() == 4;
+    if (std::ssize(*list) != RankOf(arrays[0]) * (padding ? 2 : 1) ||
+        (!padding && llvm::any_of(*list, [](int64_t n) { return n < 1; }))) {
+      return Malformed(b, op);
+    }
+    lists.push_back(*list);
+  }
+  const FailureOr<ScalarFunction> combiner = b.LowerScalarFunction(*body);
+  if (mlir::failed(combiner)) return mlir::failure();
+  return ReduceWindow(b, arrays, inits, lists[0],
+                      {.strides = lists[1], .dilations = lists[3], .input_dilations = lists[2], .padding = lists[4]},
+                      *combiner);
+}
+
+Lowered LowerDynamicRngBitGenerator(Legalizer& b, CustomCallOp op) {
+  auto algorithm = op->getAttrOfType<stablehlo::RngAlgorithmAttr>("rng_algorithm");
+  if (!algorithm || op->getNumOperands() < 2 || op->getNumResults() != 2) return Malformed(b, op);
+  const FailureOr<Dims> shape = b.GetShape(op->getOperand(1));
+  if (mlir::failed(shape)) return mlir::failure();
+  return GenerateBits(b, algorithm.getValue(), b.Get(op->getOperand(0)), *shape);
+}
+
+bool IsMatrixOfFloats(Value array) { return RankOf(array) >= 2 && IsFloat(PartType(ElementTypeOf(array))); }
+
+Lowered LowerQr(Legalizer& b, CustomCallOp op) {
+  const Values operands = b.GetAll(InputsOf(op));
+  if (operands.size() != 1 || !IsMatrixOfFloats(operands[0])) return Malformed(b, op);
+  return FactorQr(b, operands[0]);
+}
+
+Lowered LowerHouseholderProduct(Legalizer& b, CustomCallOp op) {
+  const Values operands = b.GetAll(InputsOf(op));
+  if (operands.size() != 2 || !IsMatrixOfFloats(operands[0])) return Malformed(b, op);
+  const ArrayRef<int64_t> matrix = ShapeOf(operands[0]), factors = ShapeOf(operands[1]);
+  if (factors.empty() || factors.drop_back() != matrix.drop_back(2) || factors.back() > matrix.back() ||
+      matrix.back() > matrix.drop_back().back() || ElementTypeOf(operands[0]) != ElementTypeOf(operands[1])) {
+    return Malformed(b, op);
+  }
+  return Values{MultiplyReflectors(b, operands[0], operands[1])};
+}
+
+template <Kind kind>
+Lowered LowerUnary(Legalizer& b, CustomCallOp op) {
+  const Values operands = b.GetAll(InputsOf(op));
+  if (operands.size() != 1 || !IsFloat(PartType(ElementTypeOf(operands[0])))) return Malformed(b, op);
+  return Values{b.Map(kind, operands)};
+}
+
+constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> kTargets[] = {
+    {"ApproxTopK", LowerApproxTopK},
+    {"LayoutConstraint", LowerAnnotation},
+    {"ProductOfElementaryHouseholderReflectors", LowerHouseholderProduct},
+    {"Qr", LowerQr},
+    {"SPMDFullToShardShape", LowerAnnotation},
+    {"SPMDShardToFullShape", LowerAnnotation},
+    {"Sharding", LowerAnnotation},
+    {"annotate_device_placement", LowerAnnotation},
+    {"mhlo.erf", LowerUnary<Kind::erf>},
+    {"mhlo.tan", LowerUnary<Kind::tan>},
+    {"mhlo.topk", LowerTopK},
+    {"shape_assertion", LowerShapeAssertion},
+    {"stablehlo.dynamic_approx_top_k", LowerApproxTopK},
+    {"stablehlo.dynamic_reduce_window", LowerDynamicReduceWindow},
+    {"stablehlo.dynamic_rng_bit_generator", LowerDynamicRngBitGenerator},
+    {"stablehlo.dynamic_top_k", LowerTopK},
+    {"xla.sdy.FuncResultSharding", LowerAnnotation},
+    {"xla.sdy.ShardingGroup", LowerAnnotation},
+};
+
+bool AreTensors(mlir::TypeRange types) { return llvm::all_of(types, llvm::IsaPred<mlir::TensorType>); }
+
+Lowered LowerCustomCall(Legalizer& b, CustomCallOp op) {
+  for (const auto& [target, lower] : kTargets) {
+    if (target != op.getCallTargetName()) continue;
+    if (!AreTensors(op->getOperandTypes()) || !AreTensors(op->getResultTypes())) return Malformed(b, op);
+    return lower(b, op);
+  }
+  return b.Error() << "has the unknown target @" << op.getCallTargetName();
+}
+
+}  // namespace
+
+void AddCustomCallRules(RuleTable& rules) { rules.Add(LowerCustomCall); }
+
+}  // namespace ferry::lowering

@@ -1,0 +1,32 @@
+// The attributes that say which function is the program, and what its signature was.
+
+#ifndef FERRY_MLIR_LOWERING_ENTRY_H_
+#define FERRY_MLIR_LOWERING_ENTRY_H_
+
+#include <llvm/ADT/StringRef.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/BuiltinOps.h>
+
+namespace ferry::lowering {
+
+// On the module before lowering, all optional.
+// The entry function's name; "main" by default.
+inline constexpr llvm::StringLiteral kEntryAttribute = "ferry.entry";
+// A type for each parameter, numbered as in kParameterTypesAttribute. Dynamic parameters take their shapes from it.
+inline constexpr llvm::StringLiteral kInputTypesAttribute = "ferry.input_types";
+// Which platform of a multi-platform export to compile. The parameter that chooses it is then dropped.
+inline constexpr llvm::StringLiteral kPlatformIndexAttribute = "ferry.platform_index";
+
+// On the lowered function: its signature as the user sees it. Tuples are flattened, complex types are kept, quantized
+// types are their integers, and a type that is no tensor is a token. There is a name, maybe empty, for each type.
+inline constexpr llvm::StringLiteral kParameterTypesAttribute = "ferry.parameter_types";
+inline constexpr llvm::StringLiteral kParameterNamesAttribute = "ferry.parameter_names";
+inline constexpr llvm::StringLiteral kResultTypesAttribute = "ferry.result_types";
+inline constexpr llvm::StringLiteral kResultNamesAttribute = "ferry.result_names";
+
+// Null, after a diagnostic, if the module does not define it.
+mlir::func::FuncOp FindEntry(mlir::ModuleOp module);
+
+}  // namespace ferry::lowering
+
+#endif  // FERRY_MLIR_LOWERING_ENTRY_H_

@@ -1,0 +1,171 @@
+// stablehlo-inline: replaces calls and composites with their callees' bodies, and drops the functions left unused.
+
+#include <algorithm>
+#include <vector>
+
+#include <llvm/ADT/SetVector.h>
+#include <mlir/IR/IRMapping.h>
+#include <mlir/IR/SymbolTable.h>
+#include <mlir/IR/TypeUtilities.h>
+
+#include "mlir/lowering/entry.h"
+#include "mlir/lowering/passes.h"
+#include "mlir/stablehlo/ops.h"
+
+namespace ferry::lowering {
+namespace {
+
+using mlir::LogicalResult;
+using mlir::Operation;
+using mlir::func::FuncOp;
+
+constexpr int64_t kMaxOps = 2'000'000;
+// Later passes recurse over regions.
+constexpr int64_t kMaxNesting = 128;
+
+// Composites that legalization treats as the op of the same name, which is shorter or more exact.
+constexpr llvm::StringLiteral kNativeComposites[] = {"chlo.acos",  "chlo.acosh", "chlo.asin", "chlo.asinh",
+                                                     "chlo.atanh", "chlo.cosh",  "chlo.erf",  "chlo.sinh"};
+
+bool IsNative(stablehlo::CompositeOp op) {
+  return llvm::is_contained(kNativeComposites, op.getName()) && op->getNumOperands() == 1 &&
+         op->getOperandTypes() == op->getResultTypes() && mlir::isa<mlir::TensorType>(op->getResultTypes()[0]) &&
+         mlir::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(op->getResult(0)));
+}
+
+// Null unless `op` is to be inlined.
+mlir::StringAttr CalleeName(Operation* op) {
+  if (auto call = mlir::dyn_cast<mlir::func::CallOp>(op)) return call.getCalleeAttr().getAttr();
+  auto composite = mlir::dyn_cast<stablehlo::CompositeOp>(op);
+  return composite && !IsNative(composite) ? composite.getDecompositionAttr().getAttr() : nullptr;
+}
+
+class Inliner {
+ public:
+  explicit Inliner(mlir::ModuleOp module) : symbols_(module) {}
+
+  LogicalResult Run(mlir::ModuleOp module, FuncOp entry) {
+    kept_.insert(entry);
+    int64_t total = 0;
+    for (size_t i = 0; i < kept_.size(); ++i) {
+      if (mlir::failed(Measure(kept_[i]))) return mlir::failure();
+      const Summary& summary = summaries_[kept_[i]];
+      total += summary.ops;
+      if (total > kMaxOps) {
+        return mlir::emitError(entry.getLoc()) << "with its calls inlined, the program has over " << kMaxOps << " ops";
+      }
+      if (summary.nesting > kMaxNesting) {
+        return mlir::emitError(entry.getLoc()) << "the program nests regions over " << kMaxNesting << " deep";
+      }
+    }
+    for (FuncOp function : kept_) InlineInto(function);
+    for (FuncOp function : llvm::make_early_inc_range(module.getOps<FuncOp>())) {
+      if (!kept_.contains(function)) function.erase();
+    }
+    return mlir::success();
+  }
+
+ private:
+  struct Call {
+    Operation* op;
+    int64_t nesting;
+  };
+  // Once `finished`, the counts include those of the callees.
+  struct Summary {
+    int64_t ops = 0;
+    int64_t nesting = 0;
+    std::vector<Call> pending;
+    bool finished = false;
+  };
+
+  void Summarize(mlir::Region& region, int64_t nesting, Summary& summary) {
+    summary.nesting = std::max(summary.nesting, nesting);
+    for (Operation& op : region.getOps()) {
+      ++summary.ops;
+      if (CalleeName(&op)) {
+        summary.pending.push_back({&op, nesting});
+        continue;
+      }
+      if (mlir::isa<stablehlo::CompositeOp, stablehlo::CustomCallOp>(op)) {
+        op.getAttrDictionary().walk([&](mlir::FlatSymbolRefAttr symbol) {
+          if (auto function = symbols_.lookup<FuncOp>(symbol.getAttr())) kept_.insert(function);
+        });
+      }
+      for (mlir::Region& inner : op.getRegions()) Summarize(inner, nesting + 1, summary);
+    }
+  }
+
+  // Searches the call graph depth first, so that a bad program is refused before anything is copied.
+  LogicalResult Measure(FuncOp root) {
+    std::vector<FuncOp> stack;
+    const auto visit = [&](FuncOp function) {
+      if (!summaries_.contains(function)) Summarize(function.getBody(), 0, summaries_[function]);
+      stack.push_back(function);
+    };
+    visit(root);
+    while (!stack.empty()) {
+      Summary& caller = summaries_[stack.back()];
+      if (caller.pending.empty()) {
+        caller.finished = true;
+        stack.pop_back();
+        continue;
+      }
+      const Call call = caller.pending.back();
+      const mlir::StringAttr name = CalleeName(call.op);
+      auto callee = symbols_.lookup<FuncOp>(name);
+      if (!callee || !callee.getBody().hasOneBlock()) {
+        return mlir::emitError(call.op->getLoc()) << "@" << name.getValue() << " needs a body of one block";
+      }
+      const auto found = summaries_.find(callee);
+      if (found == summaries_.end()) {
+        visit(callee);
+      } else if (!found->second.finished) {
+        return mlir::emitError(call.op->getLoc()) << "@" << name.getValue() << " is recursive, which is not supported";
+      } else {
+        caller.ops = std::min(caller.ops + found->second.ops, kMaxOps + 1);
+        caller.nesting = std::max(caller.nesting, call.nesting + found->second.nesting);
+        caller.pending.pop_back();
+      }
+    }
+    return mlir::success();
+  }
+
+  void InlineInto(FuncOp function) {
+    std::vector<Operation*> calls;
+    const auto collect = [&](Operation* op) {
+      if (!CalleeName(op)) return mlir::WalkResult::advance();
+      calls.push_back(op);
+      return mlir::WalkResult::skip();
+    };
+    function->walk<mlir::WalkOrder::PreOrder>(collect);
+    while (!calls.empty()) {
+      Operation* call = calls.back();
+      calls.pop_back();
+      mlir::Block& body = symbols_.lookup<FuncOp>(CalleeName(call)).front();
+      mlir::OpBuilder builder(call);
+      mlir::IRMapping mapping;
+      mapping.map(body.getArguments(), call->getOperands());
+      for (Operation& op : body.without_terminator())
+        builder.clone(op, mapping)->walk<mlir::WalkOrder::PreOrder>(collect);
+      for (auto [result, returned] : llvm::zip(call->getResults(), body.back().getOperands())) {
+        result.replaceAllUsesWith(mapping.lookup(returned));
+      }
+      call->erase();
+    }
+  }
+
+  mlir::SymbolTable symbols_;
+  llvm::DenseMap<FuncOp, Summary> summaries_;
+  llvm::SetVector<FuncOp> kept_;  // the entry, and what the ops that stay refer to
+};
+
+LogicalResult Inline(mlir::ModuleOp module) {
+  const FuncOp entry = FindEntry(module);
+  return entry ? Inliner(module).Run(module, entry) : mlir::failure();
+}
+
+}  // namespace
+
+const PassInfo kInlinePass = {"stablehlo-inline", "Inline calls and composites into the entry function", Inline};
+
+}  // namespace ferry::lowering

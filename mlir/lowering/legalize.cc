@@ -1,0 +1,140 @@
+// stablehlo-legalize: replaces the module's functions with one of hlo ops, and records its signature.
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/TypeUtilities.h>
+
+#include "mlir/lowering/entry.h"
+#include "mlir/lowering/passes.h"
+#include "mlir/lowering/quantization.h"
+#include "mlir/lowering/rules.h"
+#include "mlir/stablehlo/ops.h"
+
+namespace ferry::lowering {
+namespace {
+
+using mlir::func::FuncOp;
+
+const RuleTable& Rules() {
+  static const RuleTable* const rules = [] {
+    auto* table = new RuleTable;
+    for (auto add : {AddChloRules, AddCollectiveRules, AddControlFlowRules, AddConvolutionRules, AddCustomCallRules,
+                     AddElementwiseRules, AddIndexingRules, AddLinearAlgebraRules, AddMovementRules,
+                     AddNormalizationRules, AddRandomRules, AddReductionRules, AddSortRules}) {
+      add(*table);
+    }
+    return table;
+  }();
+  return *rules;
+}
+
+// Parameters or results as the user sees them: tuples flattened, tokens kept.
+struct Signature {
+  llvm::SmallVector<Type> types;
+  llvm::SmallVector<llvm::StringRef> names;
+
+  void Add(Type type, mlir::StringAttr name) {
+    types.push_back(type);
+    names.push_back(name ? name.getValue() : "");
+  }
+};
+
+bool IsSupportedElement(Type element) {
+  if (IsComplex(element)) return PartType(element).isF32() || PartType(element).isF64();
+  if (element.isInteger()) {
+    const unsigned width = element.getIntOrFloatBitWidth();
+    return !element.isSignedInteger() && llvm::isPowerOf2_32(width) && width <= 64;
+  }
+  return IsFloat(element) && element.getIntOrFloatBitWidth() <= 64;
+}
+
+// A dynamic type takes its sizes from `given`.
+FailureOr<Type> ParameterType(FuncOp entry, size_t index, Type declared, mlir::ArrayAttr given) {
+  if (mlir::isa<stablehlo::TokenType>(declared)) return declared;
+  const auto error = [&] {
+    return mlir::emitError(entry.getLoc()) << "@" << entry.getName() << " takes " << declared << " as input " << index;
+  };
+  auto tensor = mlir::dyn_cast<mlir::TensorType>(declared);
+  if (!tensor || !IsSupportedElement(StorageType(tensor.getElementType())))
+    return error() << ", which is not supported";
+  const Type element = StorageType(tensor.getElementType());
+  if (!tensor.hasStaticShape()) {
+    auto attribute = given && index < given.size() ? mlir::dyn_cast<mlir::TypeAttr>(given[index]) : nullptr;
+    tensor = attribute ? mlir::dyn_cast<mlir::TensorType>(attribute.getValue()) : nullptr;
+    if (!tensor || !tensor.hasStaticShape()) return error() << "; give the input or its shape";
+    if (mlir::failed(mlir::verifyCompatibleShape(tensor, declared))) return error() << ", but it is " << tensor;
+  }
+  return Type(mlir::RankedTensorType::get(tensor.getShape(), element));
+}
+
+// A multi-platform export takes the index of its platform first.
+Value PlatformIndex(Emitter& emitter, FuncOp entry, mlir::BlockArgument argument) {
+  auto name = entry.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), "jax.global_constant");
+  auto index = entry->getParentOp()->getAttrOfType<mlir::IntegerAttr>(kPlatformIndexAttribute);
+  auto type = mlir::dyn_cast<mlir::RankedTensorType>(argument.getType());
+  if (!name || name != "_platform_index" || !index || !type || !type.getElementType().isInteger()) return {};
+  return emitter.FullInt({}, type.getElementType(), index.getValue().getSExtValue());
+}
+
+LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
+  mlir::Block* body = function.addEntryBlock();
+  mlir::OpBuilder builder = mlir::OpBuilder::atBlockEnd(body);
+  Legalizer::State state(Rules());
+  Legalizer b(builder, state, entry);
+
+  Signature parameters;
+  Values arguments;
+  auto given = entry->getParentOp()->getAttrOfType<mlir::ArrayAttr>(kInputTypesAttribute);
+  for (mlir::BlockArgument argument : entry.getArguments()) {
+    if (const Value index = PlatformIndex(b, entry, argument)) {
+      arguments.push_back(index);
+      continue;
+    }
+    auto name = mlir::dyn_cast<mlir::NameLoc>(argument.getLoc());
+    const llvm::SmallVector<Type> leaves = FlattenTypes(argument.getType());
+    for (Type leaf : leaves) {
+      const FailureOr<Type> type = ParameterType(entry, parameters.types.size(), leaf, given);
+      if (mlir::failed(type)) return mlir::failure();
+      parameters.Add(*type, name && leaves.size() == 1 ? name.getName() : nullptr);
+      if (mlir::isa<mlir::TensorType>(*type)) arguments.push_back(body->addArgument(*type, argument.getLoc()));
+    }
+  }
+
+  const Lowered returned = b.Inline(entry.getBody(), arguments);
+  if (mlir::failed(returned)) return mlir::failure();
+  mlir::func::ReturnOp::create(builder, entry.front().back().getLoc(), *returned);
+  EraseDeadOps(*body);
+
+  Signature results;
+  const Value* next = returned->begin();
+  for (auto [index, type] : llvm::enumerate(entry.getResultTypes())) {
+    auto name = entry.getResultAttrOfType<mlir::StringAttr>(index, "jax.result_info");
+    const llvm::SmallVector<Type> leaves = FlattenTypes(type);
+    for (Type leaf : leaves) {
+      results.Add(mlir::isa<mlir::TensorType>(leaf) ? (next++)->getType() : leaf, leaves.size() == 1 ? name : nullptr);
+    }
+  }
+
+  function.setType(builder.getFunctionType(body->getArgumentTypes(), body->back().getOperandTypes()));
+  function->setAttr(kParameterTypesAttribute, builder.getTypeArrayAttr(parameters.types));
+  function->setAttr(kParameterNamesAttribute, builder.getStrArrayAttr(parameters.names));
+  function->setAttr(kResultTypesAttribute, builder.getTypeArrayAttr(results.types));
+  function->setAttr(kResultNamesAttribute, builder.getStrArrayAttr(results.names));
+  return mlir::success();
+}
+
+LogicalResult Legalize(mlir::ModuleOp module) {
+  FuncOp entry = FindEntry(module);
+  if (!entry) return mlir::failure();
+  mlir::OwningOpRef<FuncOp> function =
+      FuncOp::create(entry.getLoc(), entry.getName(), mlir::FunctionType::get(module.getContext(), {}, {}));
+  if (mlir::failed(LowerFunction(entry, *function))) return mlir::failure();
+  module.getBody()->clear();
+  module.push_back(function.release());
+  return mlir::success();
+}
+
+}  // namespace
+
+const PassInfo kLegalizePass = {"stablehlo-legalize", "Lower the entry function to hlo with static shapes", Legalize};
+
+}  // namespace ferry::lowering
