@@ -170,6 +170,7 @@ class ElementwiseTest : public testing::Test {
   static std::vector<APFloat> AllValues(mlir::Type type) {
     const unsigned bits = type.getIntOrFloatBitWidth();
     std::vector<APFloat> values;
+    values.reserve(uint64_t{1} << bits);
     for (uint64_t i = 0; i < uint64_t{1} << bits; ++i) values.emplace_back(SemanticsOf(type), APInt(bits, i));
     return values;
   }

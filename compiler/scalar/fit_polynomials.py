@@ -197,7 +197,7 @@ def coefficients(fit: Fit, kind: str) -> tuple[list[float], float]:
     return result, math.log2(max(map(abs, rest)))
 
 
-HEADER = """// Minimax polynomials of the inline math functions. Made by fit_polynomials.py, which gives their intervals.
+HEADER = """// Minimax polynomials of the math functions. Made by fit_polynomials.py, which gives their intervals.
 
 #ifndef FERRY_COMPILER_SCALAR_POLYNOMIALS_H_
 #define FERRY_COMPILER_SCALAR_POLYNOMIALS_H_

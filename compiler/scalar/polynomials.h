@@ -1,4 +1,4 @@
-// Minimax polynomials of the inline math functions. Made by fit_polynomials.py, which gives their intervals.
+// Minimax polynomials of the math functions. Made by fit_polynomials.py, which gives their intervals.
 
 #ifndef FERRY_COMPILER_SCALAR_POLYNOMIALS_H_
 #define FERRY_COMPILER_SCALAR_POLYNOMIALS_H_
