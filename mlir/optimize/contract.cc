@@ -1,6 +1,7 @@
 // Joins a product and the sum that alone uses it into mul_add. Deciding this here, before fusion duplicates anything,
 // gives every copy of an expression the same rounding.
 
+#include "mlir/optimize/fold_constants.h"
 #include "mlir/optimize/passes.h"
 #include "mlir/optimize/rewrite.h"
 
@@ -40,8 +41,10 @@ Value ContractSum(MapOp op, Builder& builder) {
 }
 
 mlir::LogicalResult Contract(mlir::ModuleOp module) {
-  Rewrite(module, [](mlir::Operation* op, Builder& builder) {
+  ConstantFolder folder;
+  Rewrite(module, [&](mlir::Operation* op, Builder& builder) {
     auto map = mlir::dyn_cast<MapOp>(op);
+    if (map && map.getKind() == Kind::neg) return ReplaceWith(folder.Fold(op, builder));
     return ReplaceWith(map ? ContractSum(map, builder) : Value());
   });
   return mlir::success();

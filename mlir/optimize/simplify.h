@@ -21,6 +21,8 @@ mlir::Value Simplify(ConcatenateOp op, Builder& builder);
 // simplify_indexing.cc
 mlir::Value Simplify(GatherOp op, Builder& builder);
 Replacement Simplify(ScatterOp op, Builder& builder);
+// The view `map` of `gather` as a gather, or null.
+mlir::Value FoldViewIntoGather(const ViewMap& map, GatherOp gather, Builder& builder);
 
 // simplify_reductions.cc
 mlir::Value Simplify(DotOp op, Builder& builder);

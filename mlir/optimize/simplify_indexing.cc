@@ -46,6 +46,28 @@ Starts SimplifyStarts(Op op, ArrayRef<int64_t> limits, bool clamps, Builder& bui
   return starts;
 }
 
+llvm::SmallVector<Value> ReshapeStarts(mlir::ValueRange starts, ArrayRef<int64_t> shape, Builder& builder) {
+  return llvm::map_to_vector(starts,
+                             [&](Value start) { return RankOf(start) ? builder.Reshape(start, shape) : start; });
+}
+
+// The update of one row has a leading dimension of size 1, and a view that adds it.
+Replacement DropUnitDimsOfUpdates(ScatterOp op, Builder& builder) {
+  Dims shape, dims;
+  for (auto [size, dim] : llvm::zip(ShapeOf(op.getUpdates()[0]), op.getDims())) {
+    if (size == 1) continue;
+    shape.push_back(size);
+    dims.push_back(dim);
+  }
+  const auto updates = llvm::map_to_vector(op.getUpdates(), [&](Value v) { return builder.Reshape(v, shape); });
+  const auto starts = ReshapeStarts(op.getStarts(), shape, builder);
+  auto simpler = mlir::cast<ScatterOp>(builder.op_builder().clone(*op));
+  simpler.getUpdatesMutable().assign(updates);
+  simpler.getStartsMutable().assign(starts);
+  simpler.setDims(dims);
+  return Replacement(simpler.getResults());
+}
+
 // How a scatter without starts reads its updates, if each element of the input gets exactly one.
 std::optional<ViewMap> CoveringMap(ScatterOp op) {
   const Value input = op.getInputs()[0], update = op.getUpdates()[0];
@@ -75,11 +97,23 @@ Value Simplify(GatherOp op, Builder& builder) {
   return builder.Create<GatherOp>(op.getType(), op.getInput(), starts.values, starts.dims, op.getDims());
 }
 
+Value FoldViewIntoGather(const ViewMap& map, GatherOp gather, Builder& builder) {
+  // A smaller window would be clamped differently.
+  if (!map.Rearranges(ShapeOf(gather)) || !map.KeepsOrder()) return {};
+  const Dims dims = llvm::map_to_vector<6>(map.dims, [&](int64_t r) { return r == -1 ? -1 : gather.getDims()[r]; });
+  return builder.Create<GatherOp>(gather.getType().clone(map.shape), gather.getInput(),
+                                  ReshapeStarts(gather.getStarts(), map.shape, builder), gather.getStartDims(), dims);
+}
+
 Replacement Simplify(ScatterOp op, Builder& builder) {
   if (SizeOf(op.getUpdates()[0]) == 0) return Replacement(op.getInputs());
   if (const auto map = CoveringMap(op)) {
     const auto updates = llvm::map_to_vector(op.getUpdates(), [&](Value v) { return BuildView(builder, v, *map); });
     return InlineCombiner(op.getCombiner(), op.getInputs(), updates, builder);
+  }
+  if (const Value update = op.getUpdates()[0];
+      update.getDefiningOp<ViewOp>() && llvm::is_contained(ShapeOf(update), 1)) {
+    return DropUnitDimsOfUpdates(op, builder);
   }
 
   const Dims limits = StartLimits(op.getInputs()[0], op.getUpdates()[0], op.getDims());

@@ -61,6 +61,22 @@ Value ExpandOuterProduct(DotOp op, Builder& builder) {
   return builder.Map(Kind::add, {product, BuildZeros(builder, op.getType())});
 }
 
+// A 1x1 convolution sums over such labels.
+void DropSummedLabelsOfSizeOne(DotOp op, Factors& factors, Builder& builder) {
+  const int64_t rank = RankOf(op);
+  const auto sizes = op.getContractedShape();
+  for (Factor& factor : factors) {
+    llvm::SmallBitVector kept(factor.labels.size());
+    Dims labels;
+    for (auto [dim, label] : llvm::enumerate(factor.labels)) {
+      if (label >= rank && sizes[label - rank] == 1) continue;
+      kept.set(dim);
+      labels.push_back(label < rank ? label : label - llvm::count(ArrayRef(sizes).take_front(label - rank), 1));
+    }
+    factor = {KeepDims(builder, factor.value, kept), labels};
+  }
+}
+
 Value SliceDot(const ViewMap& slice, DotOp dot, Builder& builder) {
   Factors factors = FactorsOf(dot);
   for (auto& [value, labels] : factors) {
@@ -128,7 +144,8 @@ Value Simplify(DotOp op, Builder& builder) {
   if (terms == 0) return BuildZeros(builder, op.getType());
   if (terms == 1) return ExpandOuterProduct(op, builder);
   Factors factors = FactorsOf(op);
-  bool changed = false;
+  bool changed = llvm::is_contained(op.getContractedShape(), 1);
+  if (changed) DropSummedLabelsOfSizeOne(op, factors, builder);
   for (Factor& factor : factors) {
     if (const auto order = UndoingOrder(factor.value)) {
       factor = {builder.Transpose(factor.value, *order), Permuted(factor.labels, *order)};

@@ -168,6 +168,7 @@ Value Simplify(ViewOp op, Builder& builder) {
   }
   if (auto producer = OwnedProducer<MapOp>(input, op)) return ViewOfMap(op, map, producer, builder);
   if (auto dot = OwnedProducer<DotOp>(input, op)) return FoldViewIntoDot(map, dot, builder);
+  if (auto gather = OwnedProducer<GatherOp>(input, op)) return FoldViewIntoGather(map, gather, builder);
   if (!input.getDefiningOp()) return {};
   return llvm::TypeSwitch<Operation*, Value>(input.getDefiningOp())
       .Case([&](IotaOp iota) { return ViewOfIota(map, iota, builder); })

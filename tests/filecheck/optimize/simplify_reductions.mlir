@@ -81,3 +81,12 @@ func.func @reduce_of_transpose(%x: tensor<2x3x4xf32>, %init: tensor<f32>) -> (te
   }
   return %1, %2 : tensor<3xf32>, tensor<3xf32>
 }
+
+// CHECK-LABEL: @summed_label_of_size_one(
+func.func @summed_label_of_size_one(%a: tensor<2x3xf32>, %b: tensor<1x3xf32>) -> tensor<2xf32> {
+  // CHECK-NEXT: %[[B:.*]] = hlo.view %arg1
+  // CHECK-NEXT: hlo.dot %arg0, %[[B]] {lhs_dims = array<i64: 0, 1>, rhs_dims = array<i64: 1>}
+  %0 = hlo.reshape %a : (tensor<2x3xf32>) -> tensor<2x1x3xf32>
+  %1 = hlo.dot %0, %b {lhs_dims = array<i64: 0, 1, 2>, rhs_dims = array<i64: 1, 2>} : (tensor<2x1x3xf32>, tensor<1x3xf32>) -> tensor<2xf32>
+  return %1 : tensor<2xf32>
+}

@@ -151,3 +151,19 @@ func.func @update_of_everything(%x: tensor<4xf32>, %update: tensor<4xf32>, %i: t
   }
   return %0, %1 : tensor<4xf32>, tensor<4xf32>
 }
+
+// CHECK-LABEL: @rows_need_no_unit_dimension(
+func.func @rows_need_no_unit_dimension(%x: tensor<9x4xf32>, %i: tensor<i32>, %j: tensor<i32>) -> tensor<9x4xf32> {
+  // CHECK-NEXT: %[[ROW:.*]] = hlo.gather %arg0, %arg1 {dims = array<i64: 1>, start_dims = array<i64: 0>}
+  // CHECK-NEXT: %[[NEW:.*]] = hlo.map exp %[[ROW]]
+  // CHECK-NEXT: hlo.scatter(%arg0) with(%[[NEW]]) at(%arg2) {dims = array<i64: 1>, start_dims = array<i64: 0>}
+  %0 = hlo.gather %x, %i {start_dims = array<i64: 0>, dims = array<i64: 0, 1>} : (tensor<9x4xf32>, tensor<i32>) -> tensor<1x4xf32>
+  %1 = hlo.reshape %0 : (tensor<1x4xf32>) -> tensor<4xf32>
+  %2 = hlo.map exp %1 : (tensor<4xf32>) -> tensor<4xf32>
+  %3 = hlo.reshape %2 : (tensor<4xf32>) -> tensor<1x4xf32>
+  %4 = hlo.scatter(%x) with(%3) at(%j) {start_dims = array<i64: 0>, dims = array<i64: 0, 1>} : (tensor<9x4xf32>, tensor<1x4xf32>, tensor<i32>) -> tensor<9x4xf32> {
+  ^bb0(%old: tensor<f32>, %new: tensor<f32>):
+    hlo.yield %new : tensor<f32>
+  }
+  return %4 : tensor<9x4xf32>
+}
