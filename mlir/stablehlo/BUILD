@@ -61,7 +61,11 @@ compiler_library(
 
 compiler_library(
     name = "stablehlo",
-    srcs = ["ops.cc"] + ["shard_%d.cc" % shard for shard in range(SHARDS)],
+    srcs = [
+        "checker.cc",
+        "checker.h",
+        "ops.cc",
+    ] + glob(["verify_*.cc"]) + ["shard_%d.cc" % shard for shard in range(SHARDS)],
     hdrs = ["ops.h"],
     deps = [
         ":attributes",

@@ -250,12 +250,19 @@ mlir::LogicalResult ResultAccuracyAttr::verify(EmitError error, llvm::APFloat at
 
 mlir::LogicalResult DotAlgorithmAttr::verify(EmitError error, mlir::Type lhs_precision, mlir::Type rhs_precision,
                                              mlir::Type accumulation, int64_t lhs_components, int64_t rhs_components,
-                                             int64_t operations, bool) {
+                                             int64_t operations, bool imprecise) {
   for (const mlir::Type type : {lhs_precision, rhs_precision, accumulation}) {
     if (!mlir::isa<mlir::FloatType>(type)) return error() << "a dot algorithm's types are floats, not " << type;
   }
   if (lhs_components <= 0 || rhs_components <= 0 || operations <= 0) {
     return error() << "a dot algorithm's counts must be positive (dot_general C22 to C24)";
+  }
+  // Only one product of f8 operands may accumulate imprecisely, and only bf16 and tf32 operands come in parts.
+  const bool is_f8 = lhs_precision.getIntOrFloatBitWidth() == 8 && rhs_precision.getIntOrFloatBitWidth() == 8;
+  const bool is_split = lhs_precision.isBF16() || lhs_precision.isTF32();
+  if (lhs_components != 1 || rhs_components != 1 || (!is_f8 && (imprecise || lhs_precision != rhs_precision)) ||
+      (operations > 1 && !is_split)) {
+    return error() << "no hardware has this dot algorithm";
   }
   return mlir::success();
 }

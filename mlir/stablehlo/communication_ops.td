@@ -6,11 +6,13 @@ def AfterAllOp : PureOp<"after_all"> {
   let arguments = (ins Variadic<Token>:$inputs);
   let results = (outs Token:$result);
   let assemblyFormat = "$inputs attr-dict `:` custom<SharedTypeOfAll>(ref($inputs), type($inputs), type($result))";
+  let hasVerifier = 0;
 }
 
 def CreateTokenOp : PureOp<"create_token"> {
   let results = (outs Token:$output);
   let assemblyFormat = "attr-dict `:` type(results)";
+  let hasVerifier = 0;
 }
 
 def InfeedOp : Stablehlo_Op<"infeed"> {
@@ -23,6 +25,7 @@ def OutfeedOp : Stablehlo_Op<"outfeed"> {
   let arguments = (ins Variadic<AnyElements>:$inputs, Token:$token,
                        DefaultValuedOptionalStrAttr<StrAttr, "">:$outfeed_config);
   let results = (outs Token:$result);
+  let hasVerifier = 0;
 }
 
 defvar transfer_attributes = (ins ChannelHandleAttr:$channel_handle, Flag:$is_host_transfer,
@@ -41,7 +44,9 @@ def SendOp : Stablehlo_Op<"send"> {
 //===--- Collectives ---===//
 
 class ProcessIdOp<string mnemonic> : PureOp<mnemonic> {
+  let results = (outs 0DTensorOf<[UI32]>:$result);
   let assemblyFormat = "attr-dict `:` type(results)";
+  let hasVerifier = 0;
 }
 
 def PartitionIdOp : ProcessIdOp<"partition_id">;
@@ -58,6 +63,8 @@ class CollectiveOp<string mnemonic, dag before, dag after = (ins)> : Stablehlo_O
 class ReducingCollectiveOp<string mnemonic, dag before, dag after = (ins)>
     : CollectiveOp<mnemonic, before, !con((ins UnitAttr:$use_global_device_ids), after)> {
   let regions = (region SizedRegion<1>:$computation);
+  let hasVerifier = 0;
+  let hasRegionVerifier = 1;
 }
 
 def AllGatherOp : CollectiveOp<"all_gather", (ins Variadic<Elements>:$operands, I64Attr:$all_gather_dim),
@@ -81,12 +88,15 @@ def CollectivePermuteOp : Stablehlo_Op<"collective_permute"> {
 
 def CrossReplicaSumOp : PureOp<"cross-replica-sum"> {
   let arguments = (ins Elements:$operand, I64ElementsAttr:$replica_groups);
+  let extraClassDefinition = verify_uniform;
 }
 
 def AsyncStartOp : Stablehlo_Op<"async_start"> {
   let arguments = (ins Variadic<Elements>:$operands);
   let results = (outs Stablehlo_FutureType:$result);
   let regions = (region SizedRegion<1>:$body);
+  let hasVerifier = 0;
+  let hasRegionVerifier = 1;
 }
 
 def AsyncDoneOp : Stablehlo_Op<"async_done"> {

@@ -6,6 +6,8 @@ include "mlir/stablehlo/attributes.td"
 class Stablehlo_Op<string mnemonic, list<Trait> traits = []> : Op<Stablehlo_Dialect, mnemonic, traits> {
   // How most ops' syntax ends.
   string signature = " attr-dict `:` functional-type(operands, results)";
+  // The verifiers are in verify_*.cc, grouped as the ops are here.
+  let hasVerifier = 1;
 }
 
 class PureOp<string mnemonic, list<Trait> traits = []> : Stablehlo_Op<mnemonic, traits # [NoMemoryEffect]> {
@@ -14,6 +16,8 @@ class PureOp<string mnemonic, list<Trait> traits = []> : Stablehlo_Op<mnemonic, 
 
 class RegionOp<string mnemonic, list<Trait> traits = []> : Stablehlo_Op<mnemonic, traits # [RecursiveMemoryEffects]> {
   let results = (outs Variadic<Elements>);
+  let hasVerifier = 0;
+  let hasRegionVerifier = 1;
 }
 
 defvar Dims = DenseI64ArrayAttr;
@@ -53,13 +57,17 @@ def RngBitGeneratorOp : PureOp<"rng_bit_generator"> {
 
 //===--- Elementwise ops ---===//
 
+defvar verify_uniform = "::llvm::LogicalResult $cppClass::verify() { return VerifyUniformOp(*this); }";
+
 class UnaryOp<string mnemonic, Type from, Type to = from> : PureOp<mnemonic> {
   let arguments = (ins from:$operand);
   let results = (outs to:$result);
   let assemblyFormat = "$operand attr-dict `:` custom<SharedType>(type($operand), type($result))";
 }
 
-class UniformUnaryOp<string mnemonic, Type type> : UnaryOp<mnemonic, type>;
+class UniformUnaryOp<string mnemonic, Type type> : UnaryOp<mnemonic, type> {
+  let extraClassDefinition = verify_uniform;
+}
 
 class ApproximateOp<string mnemonic> : UniformUnaryOp<mnemonic, Inexact> {
   let arguments = (ins Inexact:$operand, OptionalAttr<ResultAccuracyAttr>:$result_accuracy);
@@ -73,7 +81,9 @@ class BinaryOp<string mnemonic, Type type> : PureOp<mnemonic> {
   let assemblyFormat = "$lhs `,` $rhs attr-dict `:` custom<SharedType>(type($lhs), type($rhs), type($result))";
 }
 
-class UniformBinaryOp<string mnemonic, Type type> : BinaryOp<mnemonic, type>;
+class UniformBinaryOp<string mnemonic, Type type> : BinaryOp<mnemonic, type> {
+  let extraClassDefinition = verify_uniform;
+}
 
 def CeilOp : UniformUnaryOp<"ceil", Reals>;
 def ClzOp : UniformUnaryOp<"count_leading_zeros", Integers>;
@@ -302,8 +312,13 @@ def CholeskyOp : PureOp<"cholesky"> {
   let assemblyFormat = "$a (`,` `lower` `=` $lower^)? attr-dict `:` custom<SharedType>(type($a), type($result))";
 }
 
+// DenseBoolArrayAttr's own conversion tests the attribute and makes a list of that one bool.
+def BoolArray : DenseArrayAttrBase<"DenseBoolArrayAttr", "bool", "i1"> {
+  let convertFromStorage = "$_self.asArrayRef()";
+}
+
 defvar convolution_attributes = (ins
-  OptionalDims:$lhs_dilation, OptionalDims:$rhs_dilation, OptionalAttr<DenseBoolArrayAttr>:$window_reversal,
+  OptionalDims:$lhs_dilation, OptionalDims:$rhs_dilation, OptionalAttr<BoolArray>:$window_reversal,
   ConvDimensionNumbersAttr:$dimension_numbers, I64Attr:$feature_group_count, I64Attr:$batch_group_count,
   Precisions:$precision_config);
 
@@ -332,14 +347,17 @@ def DotGeneralOp : PureOp<"dot_general"> {
   }] # signature;
 }
 
+// The specification does not define these two, so their `einsum_config` is checked where it is compiled.
 def EinsumOp : PureOp<"einsum"> {
   let arguments = (ins Elements:$lhs, Elements:$rhs, StrAttr:$einsum_config);
   let assemblyFormat = "$lhs `,` $rhs `,` `config` `=` $einsum_config" # signature;
+  let hasVerifier = 0;
 }
 
 def UnaryEinsumOp : PureOp<"unary_einsum"> {
   let arguments = (ins Elements:$operand, StrAttr:$einsum_config);
   let assemblyFormat = "$operand `,` `config` `=` $einsum_config" # signature;
+  let hasVerifier = 0;
 }
 
 def FftOp : PureOp<"fft"> {
@@ -432,7 +450,7 @@ def ReturnOp : Stablehlo_Op<"return", [NoMemoryEffect, Terminator]> {
   let assemblyFormat = "$results attr-dict (`:` type($results)^)?";
 }
 
-def CompositeOp : Stablehlo_Op<"composite"> {
+def CompositeOp : Stablehlo_Op<"composite", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let arguments = (ins Variadic<AnyValue>:$inputs, StrAttr:$name, OptionalAttr<DictionaryAttr>:$composite_attributes,
                        FlatSymbolRefAttr:$decomposition, DefaultValuedOptionalAttr<I32Attr, "0">:$version);
   let results = (outs Variadic<AnyValue>);
@@ -454,9 +472,11 @@ def CustomCallOp : Stablehlo_Op<"custom_call"> {
   let assemblyFormat = "custom<CallTarget>($call_target_name) `(` $inputs `)`" # signature;
 }
 
+def BarrierValue : Values<["Plain", "Quantized", "Token"], "a token or a ranked tensor that is not quantized per axis">;
+
 def OptimizationBarrierOp : PureOp<"optimization_barrier"> {
-  let arguments = (ins Variadic<TensorOrToken>:$operand);
-  let results = (outs Variadic<TensorOrToken>:$result);
+  let arguments = (ins Variadic<BarrierValue>:$operand);
+  let results = (outs Variadic<BarrierValue>:$result);
   let assemblyFormat = "attr-dict ($operand^ `:` custom<PairwiseTypes>(type($operand), type($result))) : (`(` `)`)?";
 }
 

@@ -13,8 +13,10 @@ bool IsIntegerWidth(unsigned width) { return width >= 2 && width <= 64 && llvm::
 // The constraints on QuantizedTensorElementType in the specification.
 bool IsValidQuantization(mlir::quant::QuantizedType type, llvm::ArrayRef<double> scales,
                          llvm::ArrayRef<int64_t> zero_points) {
-  const unsigned width = type.getStorageTypeIntegralWidth();
-  if (!IsIntegerWidth(width) || width > 32 || KindOfElement(type.getExpressedType()) != kFloat) return false;
+  if (!(KindOfElement(type.getStorageType()) & kInteger) || type.getStorageTypeIntegralWidth() > 32 ||
+      KindOfElement(type.getExpressedType()) != kFloat) {
+    return false;
+  }
   const llvm::fltSemantics& semantics = mlir::cast<mlir::FloatType>(type.getExpressedType()).getFloatSemantics();
   const double largest = llvm::APFloat::getLargest(semantics).convertToDouble();
   return llvm::all_of(scales, [&](double scale) { return scale > 0 && scale <= largest; }) &&
