@@ -18,6 +18,5 @@ cc_binary(
 
 cc_binary(
     name = "ferry",
-    tags = ["manual"],
     deps = ["//tools/cli"],
 )

@@ -15,3 +15,21 @@ compiler_library(
         "terms.h",
     ],
 )
+
+compiler_library(
+    name = "kernel",
+    srcs = [
+        "kernel.cc",
+        "nest.cc",
+        "print.cc",
+        "rewrite.cc",
+        "transforms.cc",
+    ],
+    hdrs = [
+        "kernel.h",
+        "nest.h",
+        "rewrite.h",
+        "transforms.h",
+    ],
+    deps = [":expr"],
+)

@@ -2,6 +2,9 @@
 
 namespace ferry {
 
-llvm::ArrayRef<const PassInfo*> FusionPasses() { return {}; }
+llvm::ArrayRef<const PassInfo*> FusionPasses() {
+  static constexpr const PassInfo* kPasses[] = {&hlo::kSinkSources, &hlo::kFuse, &hlo::kFuseRows, &hlo::kSchedule};
+  return kPasses;
+}
 
 }  // namespace ferry

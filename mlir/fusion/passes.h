@@ -8,6 +8,11 @@
 #include "mlir/function_pass.h"
 
 namespace ferry {
+namespace hlo {
+
+extern const PassInfo kSinkSources, kFuse, kFuseRows, kSchedule;
+
+}  // namespace hlo
 
 // In the order in which they run; a pass may stand more than once.
 llvm::ArrayRef<const PassInfo*> FusionPasses();

@@ -23,7 +23,6 @@ cc_library(
         ],
     ),
     copts = ["-O1"],
-    tags = ["manual"],
     visibility = ["//tools:__pkg__"],
     deps = [
         ":command_line",

@@ -1,0 +1,67 @@
+load("//tools/build:rules.bzl", "compiler_library")
+
+package(default_visibility = ["//mlir:users"])
+
+compiler_library(
+    name = "compiler",
+    srcs = ["compiler.cc"],
+    hdrs = ["compiler.h"],
+    deps = [
+        "//compiler/cpu:backend",
+        "//mlir:phases",
+        "//mlir/io",
+        "//proto:executable",
+        "//proto:options",
+    ],
+)
+
+compiler_library(
+    name = "buffer_assignment",
+    srcs = [
+        "arena.cc",
+        "buffer_assignment.cc",
+        "liveness.cc",
+    ],
+    hdrs = [
+        "arena.h",
+        "buffer_assignment.h",
+        "liveness.h",
+    ],
+    deps = [
+        "//mlir/fusion",
+        "//runtime:abi",
+    ],
+)
+
+compiler_library(
+    name = "build_nest",
+    srcs = [
+        "build_nest.cc",
+        "elements.cc",
+    ],
+    hdrs = [
+        "build_nest.h",
+        "elements.h",
+    ],
+    deps = [
+        "//compiler/kernel",
+        "//compiler/scalar",
+    ],
+)
+
+compiler_library(
+    name = "describe",
+    srcs = ["describe.cc"],
+    hdrs = ["describe.h"],
+    deps = [
+        "//mlir/hlo",
+        "//proto:executable",
+    ],
+)
+
+compiler_library(
+    name = "dump",
+    srcs = ["dump.cc"],
+    hdrs = ["dump.h"],
+    deps = ["@system//:absl"],
+)

@@ -1,0 +1,200 @@
+// Works like a register allocator: copy everywhere, which is always right, then merge the two sides of each copy whose
+// lifetimes do not overlap.
+
+#include "compiler/buffer_assignment.h"
+
+#include <map>
+
+#include <mlir/IR/Builders.h>
+
+#include "compiler/arena.h"
+#include "mlir/fusion/access.h"
+
+namespace ferry {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+
+constexpr int64_t kMaxLocalBytes = 256;
+constexpr int64_t kMaxLocalTotal = 64 << 10;
+
+struct Copies {
+  std::vector<hlo::CopyOp> all;
+  std::vector<std::pair<Value, Value>> same_buffer;
+};
+
+Value CopyOperand(mlir::OpOperand& operand, Copies& copies) {
+  mlir::OpBuilder builder(operand.getOwner());
+  const Value value = operand.get();
+  operand.set(copies.all.emplace_back(hlo::CopyOp::create(builder, value.getLoc(), value.getType(), value)));
+  return operand.get();
+}
+
+void CopyYields(mlir::Block& block, Copies& copies) {
+  Operation* yield = block.getTerminator();
+  // State that moves to another position is saved first, since its own buffer is about to be written.
+  for (mlir::OpOperand& operand : yield->getOpOperands()) {
+    auto state = mlir::dyn_cast<mlir::BlockArgument>(SourceOf(operand.get()));
+    if (state && state.getOwner() == &block && state.getArgNumber() != operand.getOperandNumber())
+      CopyOperand(operand, copies);
+  }
+  for (auto [operand, result] : llvm::zip(yield->getOpOperands(), block.getParentOp()->getResults())) {
+    copies.same_buffer.emplace_back(CopyOperand(operand, copies), result);
+  }
+}
+
+// The copies of inner regions come first, so that they have the first claim to be removed.
+void InsertCopies(mlir::Block& block, Copies& copies) {
+  for (Operation& op : block) {
+    if (auto loop = mlir::dyn_cast<hlo::WhileOp>(op)) {
+      for (mlir::Region& region : op.getRegions()) {
+        InsertCopies(region.front(), copies);
+        for (auto [state, result] : llvm::zip(region.getArguments(), op.getResults()))
+          copies.same_buffer.emplace_back(state, result);
+      }
+      CopyYields(loop.getBody().front(), copies);
+    } else if (mlir::isa<hlo::CaseOp>(op)) {
+      for (mlir::Region& branch : op.getRegions()) {
+        InsertCopies(branch.front(), copies);
+        CopyYields(branch.front(), copies);
+      }
+    }
+  }
+  for (Operation& op : block) {
+    for (size_t i = 0; i < hlo::OverwrittenBy(&op).size(); ++i) {
+      copies.same_buffer.emplace_back(CopyOperand(op.getOpOperand(i), copies), op.getResult(i));
+    }
+  }
+}
+
+// Whether `op` may write `result` over `input` while it reads it.
+bool CanOverwrite(Operation* op, Value input, Value result) {
+  if (mlir::isa_and_present<hlo::CopyOp>(op)) return true;
+  auto fusion = mlir::dyn_cast_if_present<hlo::FusionOp>(op);
+  if (!fusion) return false;
+  if (const mlir::OperandRange targets = hlo::OverwrittenBy(op); !targets.empty()) {
+    return targets[mlir::cast<mlir::OpResult>(result).getResultNumber()] == input;
+  }
+  return llvm::all_of(hlo::AccessesOf(fusion), [&](const auto& read) {
+    const Value operand = op->getOperand(mlir::cast<mlir::BlockArgument>(read.first).getArgNumber());
+    return SourceOf(operand) != input || read.second.aligned;
+  });
+}
+
+// Values that take turns in one buffer.
+struct Group {
+  std::multimap<int, Value> by_start;
+  Slot slot;
+};
+
+class Coalescer {
+ public:
+  explicit Coalescer(const Liveness& liveness) : liveness_(liveness) {
+    for (const auto& [value, interval] : liveness.intervals()) {
+      group_of_[value] = static_cast<int>(groups_.size());
+      groups_.push_back({{{interval.start, value}}, {.kind = Slot::Kind::kArena, .bytes = hlo::BytesOf(value)}});
+    }
+  }
+
+  Group& GroupOf(Value value) { return groups_[group_of_.at(SourceOf(value))]; }
+  std::vector<Group>& groups() { return groups_; }
+
+  void Merge(Value a, Value b) {
+    Group *small = &GroupOf(a), *large = &GroupOf(b);
+    if (small == large) return;
+    if (small->by_start.size() > large->by_start.size()) std::swap(small, large);
+    if (small->slot.kind != Slot::Kind::kArena) large->slot = small->slot;
+    for (const auto& [start, value] : small->by_start) group_of_[value] = static_cast<int>(large - groups_.data());
+    large->by_start.merge(small->by_start);
+  }
+
+  bool CanMerge(Value a, Value b) {
+    const Group *small = &GroupOf(a), *large = &GroupOf(b);
+    if (small == large || !Compatible(small->slot, large->slot)) return false;
+    if (small->by_start.size() > large->by_start.size()) std::swap(small, large);
+    return llvm::all_of(small->by_start, [&](const auto& member) {
+      const auto next = large->by_start.upper_bound(member.first);
+      return (next == large->by_start.end() || Precedes(member.second, next->second)) &&
+             (next == large->by_start.begin() || Precedes(std::prev(next)->second, member.second));
+    });
+  }
+
+ private:
+  // Parameters and constants are read-only, and a small value is better off in registers than in a result.
+  static bool Compatible(const Slot& a, const Slot& b) {
+    if (a.kind != Slot::Kind::kArena) return b.kind == Slot::Kind::kArena && Compatible(b, a);
+    return b.kind == Slot::Kind::kArena || (b.kind == Slot::Kind::kResult && b.bytes > kMaxLocalBytes);
+  }
+
+  bool Precedes(Value early, Value late) const {
+    const Interval first = liveness_.intervals().lookup(early), second = liveness_.intervals().lookup(late);
+    if (first.end != second.start) return first.end < second.start;
+    return first.start < second.start && CanOverwrite(liveness_.OpAt(second.start), early, late);
+  }
+
+  const Liveness& liveness_;
+  std::vector<Group> groups_;
+  llvm::DenseMap<Value, int> group_of_;
+};
+
+void PinSlots(mlir::func::FuncOp function, const Liveness& liveness, Coalescer& coalescer) {
+  auto pin_in_order = [&](mlir::ValueRange values, Slot::Kind kind) {
+    for (auto [number, value] : llvm::enumerate(values)) {
+      coalescer.GroupOf(value).slot = {
+          .kind = kind, .bytes = hlo::BytesOf(value), .position = static_cast<int64_t>(number)};
+    }
+  };
+  pin_in_order(function.getArguments(), Slot::Kind::kParameter);
+  pin_in_order(function.front().getTerminator()->getOperands(), Slot::Kind::kResult);
+  for (const auto& [value, interval] : liveness.intervals()) {
+    if (auto constant = value.getDefiningOp<hlo::ConstantOp>()) {
+      coalescer.GroupOf(value).slot = {
+          .kind = Slot::Kind::kConstant, .bytes = hlo::BytesOf(value), .data = constant.getValue()};
+    }
+  }
+}
+
+}  // namespace
+
+BufferAssignment AssignBuffers(mlir::func::FuncOp function) {
+  Copies copies;
+  InsertCopies(function.front(), copies);
+  for (mlir::OpOperand& result : function.front().getTerminator()->getOpOperands()) CopyOperand(result, copies);
+
+  const Liveness liveness(function.front());
+  Coalescer coalescer(liveness);
+  PinSlots(function, liveness, coalescer);
+  for (auto [a, b] : copies.same_buffer) coalescer.Merge(a, b);
+  for (hlo::CopyOp copy : copies.all) {
+    if (coalescer.CanMerge(copy.getInput(), copy)) coalescer.Merge(copy.getInput(), copy);
+  }
+
+  BufferAssignment assignment;
+  std::vector<ArenaBlock> blocks;
+  int64_t local_bytes = 0;
+  for (Group& group : coalescer.groups()) {
+    if (group.by_start.empty()) continue;
+    int end = 0;
+    for (const auto& [start, value] : group.by_start) {
+      assignment.slot_of_source[value] = static_cast<int>(assignment.slots.size());
+      end = std::max(end, liveness.intervals().lookup(value).end);
+    }
+    Slot& slot = assignment.slots.emplace_back(group.slot);
+    if (slot.kind != Slot::Kind::kArena) continue;
+    if (slot.bytes <= kMaxLocalBytes && local_bytes < kMaxLocalTotal) {
+      slot.kind = Slot::Kind::kLocal;
+      local_bytes += slot.bytes;
+    } else {
+      slot.position = std::ssize(blocks);
+      blocks.push_back({.first_use = group.by_start.begin()->first, .last_use = end, .bytes = slot.bytes});
+    }
+  }
+  assignment.arena_bytes = PackArena(blocks);
+  for (Slot& slot : assignment.slots) {
+    if (slot.kind == Slot::Kind::kArena) slot.position = blocks[slot.position].offset;
+  }
+  return assignment;
+}
+
+}  // namespace ferry

@@ -1,0 +1,106 @@
+load("//tools/build:rules.bzl", "compiler_library", "precompiled_header")
+
+package(default_visibility = ["//mlir:users"])
+
+precompiled_header(
+    name = "pch",
+    header = "pch.h",
+    deps = ["@llvm"],
+)
+
+compiler_library(
+    name = "target",
+    srcs = ["target.cc"],
+    hdrs = ["target.h"],
+    deps = ["@system//:absl"],
+)
+
+compiler_library(
+    name = "schedule",
+    srcs = [
+        "kernel_table.cc",
+        "loops.cc",
+        "lower_fusion.cc",
+        "matmul.cc",
+        "matmul_blocking.cc",
+        "plan.cc",
+        "schedule.cc",
+    ],
+    hdrs = [
+        "kernel_table.h",
+        "loops.h",
+        "lower_fusion.h",
+        "matmul.h",
+        "matmul_blocking.h",
+        "plan.h",
+        "schedule.h",
+    ],
+    deps = [
+        ":target",
+        "//compiler:build_nest",
+        "//compiler/kernel",
+    ],
+)
+
+compiler_library(
+    name = "emit",
+    srcs = [
+        "emit_kernel.cc",
+        "emit_memory.cc",
+        "emit_values.cc",
+        "machine_code.cc",
+    ],
+    hdrs = [
+        "emit_kernel.h",
+        "emit_memory.h",
+        "emit_values.h",
+        "machine_code.h",
+    ],
+    pch = ":pch",
+    deps = [
+        ":schedule",
+        "//runtime:abi",
+    ],
+)
+
+compiler_library(
+    name = "library_calls",
+    srcs = ["library_calls.cc"],
+    hdrs = ["library_calls.h"],
+    deps = [
+        "//mlir/hlo",
+        "//runtime/library",
+    ],
+)
+
+compiler_library(
+    name = "backend",
+    srcs = [
+        "backend.cc",
+        "driver.cc",
+    ],
+    hdrs = [
+        "backend.h",
+        "driver.h",
+    ],
+    deps = [
+        ":emit",
+        ":library_calls",
+        "//compiler:buffer_assignment",
+        "//compiler:describe",
+        "//compiler:dump",
+    ],
+)
+
+compiler_library(
+    name = "jit",
+    srcs = ["jit.cc"],
+    hdrs = ["jit.h"],
+    pch = ":pch",
+    deps = [
+        ":target",
+        "//proto:executable",
+        "//runtime:abi",
+        "//runtime/library",
+    ],
+)

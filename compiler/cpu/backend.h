@@ -1,0 +1,19 @@
+// The CPU back end: from scheduled hlo with its buffers to machine code.
+
+#ifndef FERRY_COMPILER_CPU_BACKEND_H_
+#define FERRY_COMPILER_CPU_BACKEND_H_
+
+#include "compiler/buffer_assignment.h"
+#include "compiler/cpu/target.h"
+#include "compiler/dump.h"
+#include "proto/executable.pb.h"
+
+namespace ferry::cpu {
+
+// Fills in all of `executable` but its signature.
+void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const Target& target, Dump& dump,
+                  proto::Executable& executable);
+
+}  // namespace ferry::cpu
+
+#endif  // FERRY_COMPILER_CPU_BACKEND_H_

@@ -1,0 +1,20 @@
+// Emits the program's entry: native control flow around calls of kernels, library routines and the host.
+
+#ifndef FERRY_COMPILER_CPU_DRIVER_H_
+#define FERRY_COMPILER_CPU_DRIVER_H_
+
+#include <llvm/IR/Module.h>
+
+#include "compiler/buffer_assignment.h"
+#include "compiler/cpu/kernel_table.h"
+#include "proto/executable.pb.h"
+
+namespace ferry::cpu {
+
+// Also fills in the executable's transfers, constants and memory sizes.
+void EmitDriver(mlir::func::FuncOp function, const BufferAssignment& buffers, KernelTable& kernels,
+                llvm::Module& module, proto::Executable& executable);
+
+}  // namespace ferry::cpu
+
+#endif  // FERRY_COMPILER_CPU_DRIVER_H_

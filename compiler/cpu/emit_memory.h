@@ -1,0 +1,69 @@
+// Emits loads and stores, picking the cheapest instructions that their strides allow.
+
+#ifndef FERRY_COMPILER_CPU_EMIT_MEMORY_H_
+#define FERRY_COMPILER_CPU_EMIT_MEMORY_H_
+
+#include <optional>
+#include <vector>
+
+#include "compiler/cpu/emit_values.h"
+#include "compiler/kernel/kernel.h"
+
+namespace ferry::cpu {
+
+struct BoundBuffer {
+  llvm::Value* pointer;
+  int64_t bytes;
+  llvm::MDNode* alias_tag = nullptr;
+};
+
+class MemoryEmitter final : public ValueEmitter {
+ public:
+  MemoryEmitter(llvm::IRBuilder<>& ir, std::vector<BoundBuffer> buffers)
+      : ValueEmitter(ir), buffers_(std::move(buffers)) {}
+
+  // Emits ahead those strided loads under `roots` that can share their memory traffic.
+  void LoadNeighbours(llvm::ArrayRef<kernel::Expr> roots);
+  void EmitStores(const kernel::Stores& stores);
+
+ private:
+  // The elements base + offset + stride * lane, for each lane.
+  struct Run {
+    int buffer;
+    kernel::Type type;
+    kernel::Expr base;
+    int64_t offset;
+    int64_t stride;
+    int width;
+  };
+  template <typename Access>
+  using Neighbours = llvm::SmallVector<std::pair<Run, Access>>;
+
+  // Nothing if the lanes are not evenly spaced.
+  static std::optional<Run> RunOf(int64_t buffer, kernel::Type type, kernel::Expr index);
+  // Sorts runs that differ in their offsets alone into lists, by offset.
+  template <typename Access>
+  static std::vector<Neighbours<Access>> Gather(const Neighbours<Access>& all);
+
+  llvm::Value* EmitLoad(kernel::Expr load) override;
+  llvm::SmallVector<llvm::Value*> LoadShuffled(const Run& first, llvm::ArrayRef<int64_t> offsets);
+  llvm::SmallVector<llvm::Value*> LoadTransposed(const Run& first, int count);
+  void EmitStore(const kernel::Store& store, llvm::Value* value);
+  void StoreInterleaved(const Run& first, llvm::ArrayRef<llvm::Value*> values);
+
+  llvm::Value* Address(const Run& run, int64_t extra = 0);
+  llvm::Value* Mask(kernel::Expr guard, int width);
+  // Of exactly `count` consecutive elements.
+  llvm::Value* Read(const Run& run, llvm::Value* address, int count);
+  void Write(const Run& run, llvm::Value* address, llvm::Value* value, int count);
+  llvm::Value* Reverse(llvm::Value* vector, int width);
+  // Lane i of the result is lane picks[i].second of sources[picks[i].first].
+  llvm::Value* Pick(llvm::ArrayRef<llvm::Value*> sources, llvm::ArrayRef<std::pair<int, int>> picks);
+  llvm::Value* Tag(llvm::Instruction* access, int64_t buffer);
+
+  std::vector<BoundBuffer> buffers_;
+};
+
+}  // namespace ferry::cpu
+
+#endif  // FERRY_COMPILER_CPU_EMIT_MEMORY_H_

@@ -1,0 +1,199 @@
+#include "compiler/cpu/loops.h"
+
+#include <llvm/Support/MathExtras.h>
+
+namespace ferry::cpu {
+namespace {
+
+using kernel::Axis;
+using kernel::Block;
+using kernel::Expr;
+using kernel::Op;
+using kernel::Substitution;
+
+// The part of an axis that one iteration does.
+struct Span {
+  Expr variable;
+  Expr first;
+  int64_t count;
+};
+
+using Values = llvm::SmallVector<Expr, 2>;  // one for each accumulator
+
+class LoopWriter {
+ public:
+  LoopWriter(const kernel::Nest& nest, const Plan& plan) : nest_(nest), plan_(plan), builder_(*nest.builder) {}
+
+  void WriteJoined(size_t joined, Block& block) {
+    const llvm::ArrayRef<Axis> axes = llvm::ArrayRef(nest_.axes).take_front(joined);
+    const auto trips = llvm::map_to_vector(axes, [&](const Axis& axis) { return plan_.TripsOf(axis); });
+    AppendLoop(block, llvm::product_of(trips), builder_, [&](Expr trip, Block& body) {
+      for (auto [axis, digit] : llvm::zip(axes, Delinearize(trip, trips))) {
+        points_.push_back({axis.variable, Times(digit, plan_.TileOf(axis)), plan_.TileOf(axis)});
+      }
+      WriteAxes(body);
+    });
+  }
+
+  // A loop over the next axis's whole tiles, then its last, partial one.
+  void WriteAxes(Block& block) {
+    if (points_.size() == nest_.axes.size()) return WritePoints(block);
+    const Axis& axis = nest_.axes[points_.size()];
+    const int64_t tile = plan_.TileOf(axis), rest = axis.extent() % tile;
+    auto write = [&](Expr first, int64_t count, Block& body) {
+      points_.push_back({axis.variable, first, count});
+      WriteAxes(body);
+      points_.pop_back();
+    };
+    AppendLoop(block, plan_.TripsOf(axis), builder_,
+               [&](Expr trip, Block& body) { write(Times(trip, tile), tile, body); });
+    if (rest > 0) write(builder_.Index(axis.extent() - rest), rest, block);
+  }
+
+ private:
+  // One substitution for each unrolled copy, extending `base`.
+  std::vector<Substitution> Unroll(llvm::ArrayRef<Span> spans, const Substitution& base) {
+    std::vector<Substitution> copies = {base};
+    for (const Span& span : spans) {
+      const bool in_lanes = span.variable == plan_.vector_axis;
+      std::vector<Substitution> extended;
+      for (const Substitution& copy : copies) {
+        for (int64_t i = 0; i < (in_lanes ? 1 : span.count); ++i) {
+          extended.emplace_back(copy).Bind(span.variable,
+                                           span.first + (in_lanes ? builder_.Lane(span.count) : builder_.Index(i)));
+        }
+      }
+      copies = std::move(extended);
+    }
+    return copies;
+  }
+
+  int LanesOf(llvm::ArrayRef<Span> spans) const {
+    const auto* span = llvm::find_if(spans, [&](const Span& each) { return each.variable == plan_.vector_axis; });
+    return span == spans.end() ? 1 : static_cast<int>(span->count);
+  }
+
+  void WritePoints(Block& block) {
+    copies_ = Unroll(points_, {});
+    std::vector<Values> values;
+    for (Substitution copy : copies_) {
+      values.push_back(llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return copy(each.init); }));
+    }
+    partial_lanes_ = 1;
+    for (const Axis& axis : nest_.reduced) {
+      if (axis.variable == plan_.vector_axis) partial_lanes_ = static_cast<int>(llvm::PowerOf2Ceil(plan_.TileOf(axis)));
+    }
+    if (!nest_.accumulators.empty()) WriteReduced(values, block);
+    if (nest_.is_scan) return;
+    for (Values& each : values) FoldLanes(each);
+    WriteStores(copies_, values, block);
+  }
+
+  void WriteStores(std::vector<Substitution> copies, llvm::ArrayRef<Values> values, Block& block) {
+    kernel::Stores stores;
+    for (auto [copy, results] : llvm::zip(copies, values)) {
+      for (auto [accumulator, result] : llvm::zip(nest_.accumulators, results)) copy.Bind(accumulator.value, result);
+      for (const kernel::Store& store : nest_.stores) {
+        const Expr guard = copy(store.guard);
+        if (!guard->is(0)) stores.push_back({store.buffer, copy(store.index), copy(store.value), guard});
+      }
+    }
+    block.emplace_back(std::move(stores));
+  }
+
+  void WriteReduced(std::vector<Values>& values, Block& block) {
+    if (steps_.size() == nest_.reduced.size()) return WriteSteps(values, block);
+    const Axis& axis = nest_.reduced[steps_.size()];
+    const int64_t tile = plan_.TileOf(axis), trips = plan_.TripsOf(axis), rest = axis.extent() % tile;
+    auto write = [&](Expr first, int64_t count, Block& body) {
+      steps_.push_back({axis.variable, first, count});
+      WriteReduced(values, body);
+      steps_.pop_back();
+    };
+    if (trips == 1) write(builder_.Index(0), tile, block);
+    if (trips > 1) {
+      kernel::Loop loop{.variable = builder_.IndexVariable(0, trips - 1)};
+      const int width = LanesOf(points_) * partial_lanes_;
+      for (Values& each : values) {
+        for (Expr& value : each) {
+          loop.carried.push_back({.variable = builder_.Variable(value->type, width),
+                                  .init = value,
+                                  .result = builder_.Variable(value->type, width)});
+          value = loop.carried.back().variable;
+        }
+      }
+      write(Times(loop.variable, tile), tile, loop.body);
+      auto carried = loop.carried.begin();
+      for (Values& each : values) {
+        for (Expr& value : each) {
+          carried->next = std::exchange(value, carried->result);
+          ++carried;
+        }
+      }
+      block.emplace_back(std::move(loop));
+    }
+    if (rest > 0) write(builder_.Index(axis.extent() - rest), rest, block);
+  }
+
+  void WriteSteps(std::vector<Values>& values, Block& block) {
+    std::vector<Substitution> last_steps;
+    for (auto [copy, each] : llvm::zip(copies_, values)) {
+      std::vector<Substitution> steps = Unroll(steps_, copy);
+      if (nest_.is_scan) last_steps.push_back(steps.back());
+      for (Substitution& step : steps) each = Step(each, step);
+    }
+    if (nest_.is_scan) WriteStores(std::move(last_steps), values, block);
+  }
+
+  Values Step(const Values& values, Substitution& step) {
+    const int active = LanesOf(steps_);
+    auto read = [&](Expr expr) {
+      return partial_lanes_ > 1 ? builder_.Lanes(step(expr), 0, partial_lanes_) : step(expr);
+    };
+    Values next;
+    if (const kernel::Accumulator& sum = nest_.accumulators[0]; sum.factor) {
+      const Expr a = read(sum.input), b = read(sum.factor);
+      next = {IsFloat(a->type) ? Apply(Op::kMulAdd, {a, b, values[0]}) : a * b + values[0]};
+    } else {
+      next = Combine(values,
+                     llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return read(each.input); }));
+    }
+    for (auto [after, before] : llvm::zip(next, values))
+      after = Select(IsBelow(builder_.Lane(partial_lanes_), active), after, before);
+    return next;
+  }
+
+  Values Combine(const Values& values, const Values& incoming) {
+    Substitution arguments;
+    for (auto [accumulator, value, next] : llvm::zip(nest_.accumulators, values, incoming)) {
+      arguments.Bind(accumulator.value, value);
+      arguments.Bind(accumulator.incoming, next);
+    }
+    return llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return arguments(each.combined); });
+  }
+
+  void FoldLanes(Values& values) {
+    for (int half = partial_lanes_ / 2; half > 0; half /= 2) {
+      auto from = [&](int first) {
+        return llvm::map_to_vector<2>(values, [&](Expr value) { return builder_.Lanes(value, first, half); });
+      };
+      values = Combine(from(0), from(half));
+    }
+  }
+
+  const kernel::Nest& nest_;
+  const Plan& plan_;
+  kernel::Builder& builder_;
+  std::vector<Span> points_, steps_;  // of the open loops
+  std::vector<Substitution> copies_;  // of the points that are being reduced; bound, but never applied
+  int partial_lanes_ = 1;             // each accumulator's lanes, where the vector axis is a reduced one
+};
+
+}  // namespace
+
+void AppendLoops(const kernel::Nest& nest, const Plan& plan, size_t joined_axes, Block& block) {
+  LoopWriter writer(nest, plan);
+  joined_axes > 1 ? writer.WriteJoined(joined_axes, block) : writer.WriteAxes(block);
+}
+
+}  // namespace ferry::cpu

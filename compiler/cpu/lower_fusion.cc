@@ -1,0 +1,98 @@
+#include "compiler/cpu/lower_fusion.h"
+
+#include "compiler/build_nest.h"
+#include "compiler/cpu/schedule.h"
+#include "compiler/kernel/transforms.h"
+
+namespace ferry::cpu {
+namespace {
+
+using kernel::Block;
+using kernel::Buffer;
+using kernel::Expr;
+using kernel::Kernel;
+using mlir::Value;
+using BufferMap = llvm::DenseMap<Value, int>;
+
+// What one tile of rows may touch: L1's worth, or more where a matrix product needs rows to repay its packing.
+constexpr int64_t kTileBytes = 32 << 10, kProductTileBytes = 256 << 10;
+constexpr int64_t kMinTiles = 8;
+
+void LowerCopy(int64_t bytes, const Target& target, Kernel& kernel) {
+  kernel::Builder& builder = kernel.builder;
+  const kernel::Type type = bytes % 4 == 0 ? kernel::Type::kI32 : kernel::Type::kI8;
+  kernel::Nest nest{.builder = &builder};
+  const Expr index = nest.AddAxis(bytes / BytesOf(type));
+  nest.stores = {{1, index, builder.Load(0, type, index, builder.Bool(true)), builder.Bool(true)}};
+  Schedule(std::move(nest), target, kernel);
+}
+
+int64_t RowsPerTile(hlo::RowFusionOp group) {
+  const int64_t rows = group.getRows();
+  int64_t bytes = 0;
+  bool multiplies = false;
+  llvm::DenseSet<Value> counted;
+  for (auto fusion : group.getBody().getOps<hlo::FusionOp>()) {
+    multiplies |= !fusion.getBody().getOps<hlo::DotOp>().empty();
+    for (Value value : llvm::concat<Value>(fusion.getOperands(), fusion.getResults())) {
+      if (hlo::SizeOf(value) % rows == 0 && counted.insert(value).second) bytes += hlo::BytesOf(value) / rows;
+    }
+  }
+  const int64_t fit = std::clamp<int64_t>((multiplies ? kProductTileBytes : kTileBytes) / bytes, 1, rows / kMinTiles);
+  // Stages with one value for each row put rows in lanes.
+  return fit >= 32 ? 16 * kernel::TileFor(std::max<int64_t>(rows / 16, 1), fit / 16) : kernel::TileFor(rows, fit);
+}
+
+void LowerRowFusion(hlo::RowFusionOp group, const BufferMap& outside, const Target& target, Kernel& kernel) {
+  mlir::Block& body = group.getBody().front();
+  const int64_t rows = group.getRows(), tile = RowsPerTile(group);
+  BufferMap whole, tiled;
+  for (auto [inner, outer] : llvm::zip(body.getArguments(), group.getOperands())) whole[inner] = outside.at(outer);
+  for (auto [inner, outer] : llvm::zip(body.back().getOperands(), group.getResults())) whole[inner] = outside.at(outer);
+  for (auto fusion : body.getOps<hlo::FusionOp>()) {
+    for (Value result : fusion.getResults()) {
+      if (!whole.contains(result))
+        tiled[result] = kernel.AddBuffer(Buffer::Kind::kPrivate, hlo::BytesOf(result) / rows * tile);
+    }
+  }
+
+  double cycles = 0;
+  auto write = [&](Expr first, int64_t count, Block& block) {
+    auto place = [&](Value value) {
+      return whole.contains(value) ? Placement{whole[value], kernel.builder.Index(0)}
+                                   : Placement{tiled[value], Times(first, hlo::SizeOf(value) / rows)};
+    };
+    for (auto fusion : body.getOps<hlo::FusionOp>()) {
+      cycles += ScheduleSerial(*BuildNest(fusion, place, {rows, first, count}), target, kernel, block);
+    }
+  };
+  Block block;
+  AppendLoop(block, rows / tile, kernel.builder,
+             [&](Expr number, Block& inner) { write(Times(number, tile), tile, inner); });
+  const bool parallel = cycles * (rows / tile) >= kMinParallelCycles;
+  if (rows % tile > 0) write(kernel.builder.Index(rows - rows % tile), rows % tile, block);
+  AppendPhases(kernel.phases, std::move(block), parallel, kernel.builder);
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> LowerFusion(mlir::Operation* op, llvm::ArrayRef<int> arguments, const Target& target) {
+  auto kernel = std::make_unique<Kernel>();
+  BufferMap buffers;
+  for (auto [value, buffer] : llvm::zip(llvm::concat<Value>(op->getOperands(), op->getResults()), arguments)) {
+    if (buffer == std::ssize(kernel->buffers)) kernel->AddBuffer(Buffer::Kind::kArgument, hlo::BytesOf(value));
+    buffers[value] = buffer;
+  }
+  if (auto group = mlir::dyn_cast<hlo::RowFusionOp>(op)) {
+    LowerRowFusion(group, buffers, target, *kernel);
+  } else if (auto fusion = mlir::dyn_cast<hlo::FusionOp>(op)) {
+    const Expr zero = kernel->builder.Index(0);
+    auto nest = BuildNest(fusion, [&](Value value) { return Placement{buffers[value], zero}; }, {1, zero, 1});
+    if (nest) Schedule(std::move(*nest), target, *kernel);
+  } else {
+    LowerCopy(hlo::BytesOf(op->getResult(0)), target, *kernel);
+  }
+  return kernel;
+}
+
+}  // namespace ferry::cpu

@@ -1,0 +1,243 @@
+// Each task makes one block of the result:
+//
+//   for each slab of k:
+//     pack that slab of B into panels, one for each tile of columns
+//     for each tile of rows, for each panel: add to the tile's sums, in registers
+//   run the epilogue on the sums
+//
+// A is read where it lies, through one address for each row, so a convolution needs no copy of its patches. Every size
+// is static: the last block moves back to end at the edge, and guards keep it from storing what its neighbour does.
+
+#include "compiler/cpu/matmul.h"
+
+#include <llvm/Support/MathExtras.h>
+
+#include "compiler/cpu/loops.h"
+#include "compiler/cpu/matmul_blocking.h"
+#include "compiler/cpu/schedule.h"
+#include "compiler/kernel/transforms.h"
+
+namespace ferry::cpu {
+namespace {
+
+using kernel::Axis;
+using kernel::Block;
+using kernel::Buffer;
+using kernel::Expr;
+using kernel::Nest;
+using kernel::Op;
+using kernel::Substitution;
+
+int64_t Ceil(int64_t value, int64_t divisor) { return llvm::divideCeilSigned(value, divisor); }
+
+llvm::SmallVector<int64_t> ExtentsOf(llvm::ArrayRef<Axis> axes) {
+  return llvm::map_to_vector(axes, [](const Axis& axis) { return axis.extent(); });
+}
+
+void BindDigits(Substitution& substitution, llvm::ArrayRef<Axis> axes, Expr offset) {
+  for (auto [axis, digit] : llvm::zip(axes, Delinearize(offset, ExtentsOf(axes))))
+    substitution.Bind(axis.variable, digit);
+}
+
+// A task's range of rows or columns.
+struct Range {
+  Expr first;
+  Expr repeated;  // how many at its start belong to the task before
+};
+
+// The operands over a slab of k.
+struct Slab {
+  Expr a, b;
+  std::vector<Axis> depth;
+  Expr is_first;
+};
+
+class MatmulWriter {
+ public:
+  MatmulWriter(const Nest& nest, MatmulBlocking blocking, const Target& target, kernel::Kernel& kernel)
+      : nest_(nest),
+        blocking_(std::move(blocking)),
+        roles_(blocking_.roles),
+        target_(target),
+        kernel_(kernel),
+        builder_(kernel.builder),
+        type_(roles_.a->type),
+        tiles_(Ceil(blocking_.block_rows, blocking_.tile_rows)),
+        panels_(Ceil(blocking_.block_columns, blocking_.tile_columns)),
+        stores_by_tile_(PointsOf(nest.reduced) <= blocking_.max_depth &&
+                        StrideOf(nest.stores[0].index, roles_.column.variable) == 1),
+        sums_(AddBuffer((stores_by_tile_ ? 1 : tiles_) * blocking_.tile_rows * PaddedColumns())) {}
+
+  int64_t Write(Block& block) {
+    const int64_t rows = PointsOf(roles_.rows), columns = roles_.column.extent();
+    // Neighbouring tasks, which tend to run on one thread, share the larger operand.
+    const bool by_rows = rows >= columns;
+    llvm::SmallVector<int64_t> counts = {PointsOf(roles_.batch), Ceil(rows, blocking_.block_rows),
+                                         Ceil(columns, blocking_.block_columns)};
+    if (!by_rows) std::swap(counts[1], counts[2]);
+    AppendLoop(block, llvm::product_of(counts), builder_, [&](Expr task, Block& body) {
+      const llvm::SmallVector<Expr> digits = Delinearize(task, counts);
+      BindDigits(batch_, roles_.batch, digits[0]);
+      rows_ = RangeOf(digits[by_rows ? 1 : 2], blocking_.block_rows, rows);
+      columns_ = RangeOf(digits[by_rows ? 2 : 1], blocking_.block_columns, columns);
+      WriteSlabs(body);
+      if (!stores_by_tile_) WriteEpilogue(builder_.Index(0), blocking_.block_rows, body);
+    });
+    return llvm::product_of(counts);
+  }
+
+ private:
+  int AddBuffer(int64_t elements) { return kernel_.AddBuffer(Buffer::Kind::kPrivate, elements * BytesOf(type_)); }
+  int64_t PaddedColumns() const { return panels_ * blocking_.tile_columns; }
+  Expr Load(int buffer, Expr index) { return builder_.Load(buffer, type_, index, builder_.Bool(true)); }
+  Expr AtMost(Expr index, int64_t limit) { return Apply(Op::kMinS, {index, builder_.Index(limit)}); }
+
+  Range RangeOf(Expr block, int64_t size, int64_t extent) {
+    const Expr first = AtMost(Times(block, size), extent - size);
+    return {first, Times(block, size) - first};
+  }
+
+  // Rows past the block's end repeat its last.
+  Substitution At(Expr row, Expr column) {
+    Substitution point = batch_;
+    if (row) BindDigits(point, roles_.rows, rows_.first + AtMost(row, blocking_.block_rows - 1));
+    if (column) point.Bind(roles_.column.variable, columns_.first + column);
+    return point;
+  }
+
+  // A slab takes the inner reduced axes whole, part of the next, and one step of each of the others.
+  void WriteSlabs(Block& block) {
+    llvm::ArrayRef<Axis> outer = nest_.reduced;
+    int64_t inner_depth = 1;
+    while (outer.size() > 1 && inner_depth * outer.back().extent() <= blocking_.max_depth)
+      inner_depth *= outer.consume_back().extent();
+    const llvm::ArrayRef<Axis> inner = llvm::ArrayRef(nest_.reduced).drop_front(outer.size());
+    const Axis cut = outer.consume_back();
+    const int64_t length = kernel::TileFor(cut.extent(), blocking_.max_depth / inner_depth),
+                  rest = cut.extent() % length;
+    if (blocking_.packs_b) packed_b_ = AddBuffer(length * inner_depth * PaddedColumns());
+
+    auto write = [&](int64_t first, int64_t count, int64_t steps) {
+      AppendLoop(block, PointsOf(outer) * count, builder_, [&](Expr number, Block& body) {
+        const Expr step = builder_.IndexVariable(0, steps - 1);
+        Substitution within;
+        BindDigits(within, outer, builder_.FloorDiv(number, count));
+        within.Bind(cut.variable, Plus(Times(builder_.FloorMod(number, count), steps) + step, first));
+        Slab slab{within(roles_.a), within(roles_.b), inner, first == 0 ? IsBelow(number, 1) : builder_.Bool(false)};
+        if (steps > 1) slab.depth.insert(slab.depth.begin(), {step});
+        WriteSlab(slab, body);
+      });
+    };
+    write(0, cut.extent() / length, length);
+    if (rest > 0) write(cut.extent() - rest, 1, rest);
+  }
+
+  Expr DepthOf(const Slab& slab) {
+    return Linearize(builder_, llvm::map_to_vector(slab.depth, [](const Axis& axis) { return axis.variable; }),
+                     ExtentsOf(slab.depth));
+  }
+
+  Expr PackedIndex(const Slab& slab, Expr panel, Expr lane) {
+    return Times(Times(panel, PointsOf(slab.depth)) + DepthOf(slab), blocking_.tile_columns) + lane;
+  }
+
+  void PackB(const Slab& slab, Block& block) {
+    const int64_t whole = blocking_.block_columns / blocking_.tile_columns;
+    const bool by_depth = LoadStride(roles_.b, roles_.column.variable) == 1;
+    for (auto [first, count] : {std::pair{int64_t{0}, whole}, std::pair{whole, panels_ - whole}}) {
+      if (count == 0) continue;
+      Nest pack{.builder = &builder_, .axes = by_depth ? slab.depth : std::vector<Axis>()};
+      const Expr panel = Plus(pack.AddAxis(count), first), lane = pack.AddAxis(blocking_.tile_columns);
+      if (!by_depth) llvm::append_range(pack.axes, slab.depth);
+      const Expr column = Times(panel, blocking_.tile_columns) + lane;
+      pack.stores = {{packed_b_, PackedIndex(slab, panel, lane), At({}, column)(slab.b), builder_.Bool(true)}};
+      if (first == whole) {
+        // Zeros fill the last panel; what happened to be there could be slow to multiply.
+        const int64_t used = blocking_.block_columns % blocking_.tile_columns;
+        Nest fill = pack;
+        fill.stores[0].value = ConstantLike(slab.b, 0);
+        ScheduleSerial(std::move(fill), target_, kernel_, block);
+        pack.Restrict(lane, 0, used);
+      }
+      ScheduleSerial(std::move(pack), target_, kernel_, block);
+    }
+  }
+
+  // Returns the expression for row `row` of the tile that starts at `first_row`.
+  Expr ReadA(const Slab& slab, Expr first_row, Expr row, Block& block) {
+    const Expr in_place = At(first_row + row, {})(slab.a);
+    const bool along_depth = LoadStride(roles_.a, nest_.reduced.back().variable) == 1;
+    if (in_place->op == Op::kLoad && (along_depth || panels_ < 3)) return in_place;
+    const int buffer = AddBuffer(blocking_.tile_rows * PointsOf(slab.depth));
+    const Expr index = along_depth ? Times(row, PointsOf(slab.depth)) + DepthOf(slab)
+                                   : Times(DepthOf(slab), blocking_.tile_rows) + row;
+    Nest pack{.builder = &builder_, .axes = slab.depth, .stores = {{buffer, index, in_place, builder_.Bool(true)}}};
+    pack.axes.insert(along_depth ? pack.axes.begin() : pack.axes.end(), {row});
+    ScheduleSerial(std::move(pack), target_, kernel_, block);
+    return Load(buffer, index);
+  }
+
+  void WriteSlab(const Slab& slab, Block& block) {
+    if (blocking_.packs_b) PackB(slab, block);
+    AppendLoop(block, tiles_, builder_, [&](Expr tile, Block& tile_body) {
+      Nest product{.builder = &builder_, .reduced = slab.depth, .accumulators = nest_.accumulators};
+      const Expr first_row = Times(tile, blocking_.tile_rows);
+      const Expr row = product.AddAxis(blocking_.tile_rows), lane = product.AddAxis(blocking_.tile_columns);
+      const Plan plan{.vector_axis = lane, .tiles = {{row, blocking_.tile_rows}, {lane, blocking_.tile_columns}}};
+      kernel::Accumulator& sum = product.accumulators[0];
+      sum.input = ReadA(slab, first_row, row, tile_body);
+      AppendLoop(tile_body, panels_, builder_, [&](Expr panel, Block& body) {
+        const Expr column = Times(panel, blocking_.tile_columns) + lane;
+        const Expr index = Times(stores_by_tile_ ? row : first_row + row, PaddedColumns()) + column;
+        sum.factor = blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At({}, column)(slab.b);
+        sum.init = Select(slab.is_first, sum.init, Load(sums_, index));
+        product.stores = {{sums_, index, sum.value, builder_.Bool(true)}};
+        AppendLoops(product, plan, 0, body);
+      });
+      if (stores_by_tile_) WriteEpilogue(first_row, blocking_.tile_rows, tile_body);
+    });
+  }
+
+  void WriteEpilogue(Expr first_row, int64_t rows, Block& block) {
+    Nest epilogue{.builder = &builder_, .stores = nest_.stores};
+    const Expr row = epilogue.AddAxis(rows), column = epilogue.AddAxis(blocking_.block_columns);
+    Substitution point = At(first_row + row, column);
+    point.Bind(nest_.accumulators[0].value, Load(sums_, Times(row, PaddedColumns()) + column));
+    epilogue.Apply(point);
+    const Expr is_own = IsBelow(first_row + row, blocking_.block_rows) & ~IsBelow(first_row + row - rows_.repeated, 0) &
+                        ~IsBelow(column - columns_.repeated, 0);
+    for (kernel::Store& store : epilogue.stores) store.guard = store.guard & is_own;
+    ScheduleSerial(std::move(epilogue), target_, kernel_, block);
+  }
+
+  const Nest& nest_;
+  const MatmulBlocking blocking_;
+  const MatmulRoles& roles_;
+  const Target& target_;
+  kernel::Kernel& kernel_;
+  kernel::Builder& builder_;
+  const kernel::Type type_;
+  const int64_t tiles_, panels_;  // of a block
+  const bool stores_by_tile_;     // the epilogue follows each tile of rows, while its sums are in L1
+  const int sums_;
+  int packed_b_ = -1;
+
+  // Of the task that is being written.
+  Substitution batch_;
+  Range rows_, columns_;
+};
+
+}  // namespace
+
+bool IsMatmul(const Nest& nest, const Target& target) { return !FindMatmulRoles(nest, target).empty(); }
+
+double MatmulCycles(const Nest& nest, const Target& target) {
+  return static_cast<double>(PointsOf(nest.axes)) * PointsOf(nest.reduced) * BytesOf(nest.accumulators[0].value->type) /
+         target.vector_bytes;
+}
+
+int64_t AppendMatmul(const Nest& nest, const Target& target, int threads, kernel::Kernel& kernel, Block& block) {
+  return MatmulWriter(nest, ChooseMatmulBlocking(nest, target, threads), target, kernel).Write(block);
+}
+
+}  // namespace ferry::cpu

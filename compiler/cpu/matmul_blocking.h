@@ -1,0 +1,39 @@
+// Chooses the roles of a matrix product's axes and the sizes of its blocks, by a model of their cost.
+
+#ifndef FERRY_COMPILER_CPU_MATMUL_BLOCKING_H_
+#define FERRY_COMPILER_CPU_MATMUL_BLOCKING_H_
+
+#include <optional>
+#include <vector>
+
+#include "compiler/cpu/target.h"
+#include "compiler/kernel/nest.h"
+
+namespace ferry::cpu {
+
+// A nest seen as C[batch, row, column] = sum(A[batch, row, k] * B[batch, k, column]). Columns go in vectors.
+struct MatmulRoles {
+  kernel::Expr a, b;
+  std::vector<kernel::Axis> batch, rows;
+  kernel::Axis column;
+};
+
+struct MatmulBlocking {
+  MatmulRoles roles;
+  int64_t tile_rows, tile_columns;    // in registers
+  int64_t block_rows, block_columns;  // of one task
+  int64_t max_depth;                  // of k, for which B is packed at a time
+  bool packs_b;
+};
+
+// Each way to give the axes their roles; none if the nest is not a large matrix product.
+std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target& target);
+
+MatmulBlocking ChooseMatmulBlocking(const kernel::Nest& nest, const Target& target, int threads);
+
+// The stride along `variable` of the one load in `operand`; nothing if it varies, or if there are more loads.
+std::optional<int64_t> LoadStride(kernel::Expr operand, kernel::Expr variable);
+
+}  // namespace ferry::cpu
+
+#endif  // FERRY_COMPILER_CPU_MATMUL_BLOCKING_H_

@@ -1,0 +1,131 @@
+#include "compiler/cpu/schedule.h"
+
+#include "compiler/cpu/loops.h"
+#include "compiler/cpu/matmul.h"
+#include "compiler/cpu/plan.h"
+#include "compiler/kernel/transforms.h"
+
+namespace ferry::cpu {
+namespace {
+
+using kernel::Axis;
+using kernel::Block;
+using kernel::Expr;
+using kernel::Nest;
+
+constexpr int64_t kEnoughTasks = 64;
+constexpr double kMinJoinedCycles = 100;  // of an iteration that pays for its index divisions
+constexpr int64_t kTransposedBlock = 256;
+constexpr int64_t kMaxChunks = 32;
+
+// Takes the statements of one nest. With `parallel`, the first is a loop of independent iterations.
+using Sink = llvm::function_ref<void(Block block, bool parallel)>;
+
+auto FindAxis(Nest& nest, Expr variable) {
+  return llvm::find_if(nest.axes, [&](const Axis& axis) { return axis.variable == variable; });
+}
+
+// A transposing loop touches a cache line for each lane. Returning to those lines soon uses the rest of each.
+void BlockTransposition(Nest& nest, Plan& plan) {
+  const auto partner = FindAxis(nest, plan.transposed_axis), vector = FindAxis(nest, plan.vector_axis);
+  if (partner > vector || vector == nest.axes.end()) return;
+  const int64_t lanes = plan.TileOf(*vector), position = partner - nest.axes.begin();
+  const int64_t block =
+      vector->extent() % lanes == 0 ? lanes * kernel::TileFor(vector->extent() / lanes, kTransposedBlock / lanes) : 0;
+  if (block == 0 || vector->extent() % block != 0) {
+    std::rotate(partner, partner + 1, vector + 1);
+    return;
+  }
+  const auto [outer, inner] = nest.Split(plan.vector_axis, block);
+  plan.tiles[plan.vector_axis = inner] = lanes;
+  // The partner moves in to just outside the block.
+  std::rotate(nest.axes.begin() + position, nest.axes.begin() + position + 1, FindAxis(nest, inner));
+}
+
+// Returns how many leading axes make up the parallel loop, or zero.
+size_t Parallelize(Nest& nest, const Plan& plan) {
+  if (plan.cycles < kMinParallelCycles || nest.axes.empty() ||
+      llvm::any_of(nest.axes, [](const Axis& axis) { return axis.ordered; })) {
+    return 0;
+  }
+  auto even = [&](const Axis& axis) { return axis.extent() % plan.TileOf(axis) == 0; };
+  size_t joined = 1;
+  int64_t tasks = plan.TripsOf(nest.axes[0]);
+  for (; joined < nest.axes.size() && tasks < kEnoughTasks && even(nest.axes[0]) && even(nest.axes[joined]); ++joined) {
+    if (plan.cycles / tasks / plan.TripsOf(nest.axes[joined]) < kMinJoinedCycles) break;
+    tasks *= plan.TripsOf(nest.axes[joined]);
+  }
+  const auto longest =
+      llvm::max_element(nest.axes, [&](const Axis& a, const Axis& b) { return plan.TripsOf(a) < plan.TripsOf(b); });
+  if (tasks < 8 && plan.TripsOf(*longest) > tasks) {
+    std::rotate(nest.axes.begin(), longest, longest + 1);
+    return 1;
+  }
+  return tasks > 1 ? joined : 0;
+}
+
+double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
+  if (IsMatmul(nest, target)) {
+    Block block;
+    const double cycles = MatmulCycles(nest, target);
+    threads &= cycles >= kMinParallelCycles;
+    const int64_t tasks = AppendMatmul(nest, target, threads ? target.threads : 1, kernel, block);
+    sink(std::move(block), threads && tasks > 1);
+    return cycles;
+  }
+  double cycles = 0;
+  for (Nest& piece : Partition(std::move(nest))) {
+    Plan plan = ChoosePlan(piece, target);
+    if (plan.transposed_axis) BlockTransposition(piece, plan);
+    const size_t joined = threads ? Parallelize(piece, plan) : 0;
+    Block block;
+    AppendLoops(piece, plan, joined, block);
+    sink(std::move(block), joined > 0);
+    cycles += plan.cycles;
+  }
+  return cycles;
+}
+
+// Into how many chunks to cut a reduction that has too few results to occupy the threads, or whose vectors would walk
+// down long columns. It depends on the shapes alone, so that the thread count never changes a result.
+int64_t ChunksFor(const Nest& nest, const Target& target) {
+  if (nest.reduced.empty() || nest.reduced[0].ordered) return 1;
+  const int64_t points = PointsOf(nest.axes), steps = PointsOf(nest.reduced);
+  if (IsMatmul(nest, target))
+    return points <= 32768 && steps >= 2048 ? std::min<int64_t>(steps / 512, kMaxChunks / 2) : 1;
+  if (points > 8192 || steps < 128) return 1;
+  const Plan plan = ChoosePlan(nest, target);
+  const bool along_rows =
+      llvm::any_of(nest.reduced, [&](const Axis& axis) { return axis.variable == plan.vector_axis; });
+  if (plan.cycles < kMinParallelCycles || (along_rows && points >= 16)) return 1;
+  return std::min(steps / (along_rows ? 2048 : 32), kMaxChunks);
+}
+
+}  // namespace
+
+void Schedule(Nest nest, const Target& target, kernel::Kernel& kernel) {
+  Normalize(nest);
+  std::vector<Nest> nests;
+  if (const int64_t chunks = ChunksFor(nest, target); chunks > 1) {
+    auto axis = llvm::find_if(nest.reduced, [&](const Axis& each) { return each.extent() >= chunks; });
+    if (axis == nest.reduced.end()) axis = nest.reduced.begin();
+    const Expr variable = axis->variable;
+    nests = SplitReduction(std::move(nest), variable, chunks, kernel);
+    llvm::for_each(nests, kernel::Normalize);
+  } else {
+    nests.push_back(std::move(nest));
+  }
+  for (Nest& each : nests) {
+    ScheduleWhole(std::move(each), target, kernel, /*threads=*/true, [&](Block block, bool parallel) {
+      AppendPhases(kernel.phases, std::move(block), parallel, kernel.builder);
+    });
+  }
+}
+
+double ScheduleSerial(Nest nest, const Target& target, kernel::Kernel& kernel, Block& block) {
+  Normalize(nest);
+  return ScheduleWhole(std::move(nest), target, kernel, /*threads=*/false,
+                       [&](Block statements, bool /*parallel*/) { llvm::move(statements, std::back_inserter(block)); });
+}
+
+}  // namespace ferry::cpu

@@ -1,0 +1,85 @@
+#include "compiler/cpu/target.h"
+
+#include <unistd.h>
+
+#include <mutex>
+
+#include <llvm/ADT/StringMap.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Support/Threading.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/SubtargetFeature.h>
+
+namespace ferry::cpu {
+namespace {
+
+constexpr int64_t kTypicalL2Bytes = 512 << 10;
+constexpr int kTypicalThreads = 8;
+
+void DescribeHost(Target& target) {
+  target.cpu = llvm::sys::getHostCPUName();
+  llvm::SubtargetFeatures features;
+  for (const auto& feature : llvm::sys::getHostCPUFeatures()) features.AddFeature(feature.first(), feature.second);
+  target.features = features.getString();
+  target.l2_bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), kTypicalL2Bytes / 2);
+  target.threads = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());
+}
+
+// Null if this build of Ferry has no code generator for the triple.
+std::unique_ptr<llvm::MCSubtargetInfo> Describe(const std::string& triple, const std::string& cpu,
+                                                const std::string& features) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+  });
+  std::string error;
+  const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
+  return std::unique_ptr<llvm::MCSubtargetInfo>(
+      backend ? backend->createMCSubtargetInfo(llvm::Triple(triple), cpu, features) : nullptr);
+}
+
+}  // namespace
+
+absl::StatusOr<Target> FindTarget(const std::string& cpu) {
+  Target target{.triple = llvm::sys::getProcessTriple(),
+                .cpu = cpu,
+                .vector_bytes = 16,
+                .vector_registers = 32,
+                .l2_bytes = kTypicalL2Bytes,
+                .threads = kTypicalThreads};
+  const absl::Status unknown =
+      absl::InvalidArgumentError("'" + cpu + "' is not one of LLVM's names for a CPU of " + target.triple);
+  if (cpu.empty()) {
+    DescribeHost(target);
+  } else if (!Describe(target.triple, "", "")->isCPUStringValid(cpu)) {
+    return unknown;
+  }
+  const auto machine = Describe(target.triple, target.cpu, target.features);
+  if (machine->getTargetTriple().isX86()) {
+    if (!machine->checkFeatures("+64bit")) return unknown;
+    const bool avx512 = machine->checkFeatures("+avx512vl,+avx512bw,+avx512dq");
+    target.vector_bytes = avx512 ? 64 : machine->checkFeatures("+avx") ? 32 : 16;
+    target.vector_registers = avx512 ? 32 : 16;
+  }
+  return target;
+}
+
+absl::Status CheckHostRuns(const std::string& triple, const std::string& cpu, const std::string& features) {
+  if (triple != llvm::sys::getProcessTriple()) {
+    return absl::FailedPreconditionError("the code is for " + triple + ", and this machine is " +
+                                         llvm::sys::getProcessTriple());
+  }
+  const auto wanted = Describe(triple, cpu, features);
+  const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  for (const llvm::SubtargetFeatureKV& feature : wanted->getEnabledProcessorFeatures()) {
+    if (auto known = host.find(feature.Key); known != host.end() && !known->second) {
+      return absl::FailedPreconditionError("code for " + cpu + " may use " + feature.Key + ", which this CPU lacks");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace ferry::cpu

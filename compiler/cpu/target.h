@@ -1,0 +1,33 @@
+// The CPU that code is made for.
+
+#ifndef FERRY_COMPILER_CPU_TARGET_H_
+#define FERRY_COMPILER_CPU_TARGET_H_
+
+#include <cstdint>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+namespace ferry::cpu {
+
+struct Target {
+  std::string triple;
+  std::string cpu;
+  std::string features;
+
+  int vector_bytes;
+  int vector_registers;
+  // These two steer blocking only. They never change a result.
+  int64_t l2_bytes;
+  int threads;
+};
+
+// `cpu` is one of LLVM's names, or empty for this machine's CPU.
+absl::StatusOr<Target> FindTarget(const std::string& cpu);
+
+// An error if code for that CPU may use an instruction that this machine lacks.
+absl::Status CheckHostRuns(const std::string& triple, const std::string& cpu, const std::string& features);
+
+}  // namespace ferry::cpu
+
+#endif  // FERRY_COMPILER_CPU_TARGET_H_

@@ -1,0 +1,26 @@
+// Puts MLIR's types and constants in the executable's terms.
+
+#ifndef FERRY_COMPILER_DESCRIBE_H_
+#define FERRY_COMPILER_DESCRIBE_H_
+
+#include <string>
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+#include "mlir/hlo/ops.h"
+#include "proto/executable.pb.h"
+
+namespace ferry {
+
+// As the user wrote it, from the attributes that lowering leaves on the function.
+void DescribeSignature(mlir::func::FuncOp function, proto::Executable& executable);
+
+proto::Transfer DescribeTransfer(hlo::SendOp send);
+proto::Transfer DescribeTransfer(hlo::RecvOp recv);
+
+// Appends the elements as they lie in memory at run time.
+void AppendElements(mlir::DenseElementsAttr elements, std::string& bytes);
+
+}  // namespace ferry
+
+#endif  // FERRY_COMPILER_DESCRIBE_H_

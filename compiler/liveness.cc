@@ -1,0 +1,58 @@
+#include "compiler/liveness.h"
+
+#include "mlir/hlo/ops.h"
+
+namespace ferry {
+namespace {
+
+bool IsAlias(mlir::Operation* op) { return mlir::isa_and_present<hlo::ReshapeOp, hlo::ViewOp>(op); }
+
+}  // namespace
+
+mlir::Value SourceOf(mlir::Value value) {
+  while (IsAlias(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+Liveness::Liveness(mlir::Block& body) { Visit(body); }
+
+int Liveness::Tick(mlir::Operation* op) {
+  ops_.push_back(op);
+  return static_cast<int>(ops_.size()) - 1;
+}
+
+void Liveness::Read(mlir::Value value, int time) {
+  value = SourceOf(value);
+  Interval& interval = intervals_[value];
+  interval.end = time;
+  // The next iteration reads it again, so it lasts as long as the outermost loop that it is outside of.
+  auto loop = llvm::find_if(loops_, [&](const OpenLoop& open) { return open.start > interval.start; });
+  if (loop != loops_.end()) loop->captured.push_back(value);
+}
+
+void Liveness::Visit(mlir::Block& block) {
+  const int entry = Tick(nullptr);
+  for (mlir::Value argument : block.getArguments()) intervals_[argument] = {entry, entry};
+  for (mlir::Operation& op : block) {
+    if (IsAlias(&op)) continue;
+    int time = Tick(&op);
+    for (mlir::Value operand : op.getOperands()) Read(operand, time);
+    if (auto loop = mlir::dyn_cast<hlo::WhileOp>(op)) {
+      loops_.push_back({time, {}});
+      Visit(loop.getCondition().front());
+      // The state outlasts the condition, whether it reads it or not.
+      for (mlir::Value state : loop.getCondition().getArguments()) Read(state, static_cast<int>(ops_.size()) - 1);
+      Visit(loop.getBody().front());
+      const int last = static_cast<int>(ops_.size()) - 1;
+      for (mlir::Value captured : loops_.back().captured) intervals_[captured].end = last;
+      loops_.pop_back();
+      time = Tick(nullptr);
+    } else if (auto choice = mlir::dyn_cast<hlo::CaseOp>(op)) {
+      for (mlir::Region& branch : choice.getBranches()) Visit(branch.front());
+      time = Tick(nullptr);
+    }
+    for (mlir::Value result : op.getResults()) intervals_[result] = {time, time};
+  }
+}
+
+}  // namespace ferry

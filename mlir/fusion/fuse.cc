@@ -1,0 +1,99 @@
+// Makes the kernels. Each stored value starts as a loop nest of its own, with its inlined producers. Nests of one size
+// then merge: a consumer with its producer, which gives epilogues and several results, and siblings with each other.
+
+#include "mlir/fusion/clusters.h"
+#include "mlir/fusion/passes.h"
+#include "mlir/fusion/storage.h"
+
+namespace ferry::hlo {
+namespace {
+
+using mlir::Operation;
+using StorageMap = llvm::DenseMap<Operation*, Storage>;
+
+// More arrays than this in one loop defeat the prefetcher and run out of registers.
+constexpr int64_t kMaxStreams = 24;
+constexpr int64_t kMaxUnrolledSize = 16;
+
+Unit UnitOf(Operation* root, const StorageMap& storage) {
+  llvm::SmallSetVector<Operation*, 16> members;
+  members.insert(root);
+  for (size_t i = 0; i < members.size(); ++i) {
+    // A scatter's target is a buffer, whatever made it.
+    for (mlir::Value input : members[i]->getOperands().drop_front(OverwrittenBy(members[i]).size())) {
+      const Storage kind = storage.lookup_or(input.getDefiningOp(), Storage::kAlone);
+      if (kind == Storage::kInlined || kind == Storage::kBoth) members.insert(input.getDefiningOp());
+    }
+  }
+  Unit unit{.ops = llvm::to_vector(members)};
+  llvm::sort(unit.ops, [](Operation* a, Operation* b) { return a->isBeforeInBlock(b); });
+  unit.reads = AccessesOf(unit.ops, root->getResults());
+  for (mlir::Value target : OverwrittenBy(root)) unit.reads.insert({target, {false, 1}});
+  return unit;
+}
+
+Dims WithoutOnes(llvm::ArrayRef<int64_t> shape) {
+  return llvm::filter_to_vector<6>(shape, [](int64_t size) { return size != 1; });
+}
+
+bool SameLoops(ReduceOp a, ReduceOp b) {
+  return b && ShapeOf(a.getInputs()[0]) == ShapeOf(b.getInputs()[0]) && a.getDims() == b.getDims() &&
+         a.getAnyOrder() == b.getAnyOrder();
+}
+
+bool Fits(const Unit& unit, const Cluster& cluster, const Clustering& clustering, const StorageMap& storage) {
+  Operation* root = unit.root();
+  Operation* leader = cluster.units[0].root();
+  if (storage.lookup(leader) != Storage::kKernel || mlir::isa<ScatterOp, ScanOp>(leader) ||
+      mlir::isa<ScatterOp, ScanOp, DotOp>(root)) {
+    return false;
+  }
+  const int64_t size = SizeOf(root->getResult(0));
+  if (size != SizeOf(leader->getResult(0)) || cluster.op_count + std::ssize(unit.ops) > kMaxKernelOps) return false;
+  if (size > kMaxUnrolledSize && cluster.read_count >= kMaxStreams) return false;
+
+  bool consumes = false, any_shape = true;
+  for (const auto& [value, access] : unit.reads) {
+    any_shape &= access.aligned || SizeOf(value) == 1;
+    if (clustering.ClusterOf(value) != &cluster) continue;
+    if (!access.aligned) return false;
+    consumes = true;
+  }
+  if (auto reduce = mlir::dyn_cast<ReduceOp>(root)) return SameLoops(reduce, mlir::dyn_cast<ReduceOp>(leader));
+  if (!consumes && mlir::isa<DotOp, ReduceOp>(leader)) return false;
+  // Pieces of a concatenation or pad get loops of their own, and would take a copy of the whole cluster with them.
+  if (mlir::isa<ConcatenateOp, PadOp>(root) != mlir::isa<ConcatenateOp, PadOp>(leader) && !consumes) return false;
+  return any_shape || WithoutOnes(ShapeOf(root->getResult(0))) == WithoutOnes(ShapeOf(leader->getResult(0)));
+}
+
+void FuseBlock(mlir::Block& block) {
+  const StorageMap storage = ChooseStorage(block);
+  Clustering clustering(block);
+  for (Operation& op : block.without_terminator()) {
+    const Storage kind = storage.lookup_or(&op, Storage::kInlined);
+    if (kind == Storage::kKernel) {
+      clustering.Add(UnitOf(&op, storage), [&](const Unit& unit, const Cluster& cluster) {
+        return Fits(unit, cluster, clustering, storage);
+      });
+    } else if (kind != Storage::kInlined) {
+      clustering.AddAlone(&op);
+    }
+  }
+  clustering.Rewrite([&](mlir::OpBuilder& builder, const Cluster& cluster, mlir::TypeRange results,
+                         mlir::ValueRange inputs) -> Operation* {
+    Operation* leader = cluster.units[0].root();
+    if (storage.lookup(leader) != Storage::kKernel) return nullptr;
+    return FusionOp::create(builder, leader->getLoc(), results, inputs);
+  });
+}
+
+mlir::LogicalResult Fuse(mlir::ModuleOp module) {
+  for (mlir::Block* block : ProgramBlocks(module)) FuseBlock(*block);
+  return mlir::success();
+}
+
+}  // namespace
+
+const PassInfo kFuse{"hlo-fuse", "Group ops into loop nests", Fuse};
+
+}  // namespace ferry::hlo

@@ -1,0 +1,91 @@
+// Joins fusions that work row by row, such as the steps of softmax, layer norm or attention, so that a row passes
+// through all of them while it is in cache.
+
+#include <numeric>
+
+#include "mlir/fusion/clusters.h"
+#include "mlir/fusion/passes.h"
+
+namespace ferry::hlo {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+
+constexpr int64_t kMinRows = 8;                 // fewer leave threads idle
+constexpr int64_t kMinBytes = 64 << 10;         // smaller arrays are in cache anyway
+constexpr int64_t kMaxRowBytes = 256 << 10;     // larger rows are not
+constexpr int64_t kMaxSharedFactor = 32 << 10;  // bytes of a matrix that every row multiplies with
+constexpr size_t kMaxFusions = 12;
+
+struct Rows {
+  int64_t count = 1;
+  int64_t bytes = 0;  // of the largest array that is cut into these rows
+
+  Rows operator&(Rows other) const { return {std::gcd(count, other.count), std::max(bytes, other.bytes)}; }
+  bool worthwhile() const { return count >= kMinRows && bytes >= kMinBytes && bytes / count <= kMaxRowBytes; }
+};
+
+// The finest rows in which the fusion runs as well as it does whole.
+Rows RowsOf(FusionOp fusion) {
+  Rows rows{SizeOf(fusion.getResult(0)), 0};
+  for (Operation& op : fusion.getBody().front().without_terminator()) {
+    if (mlir::isa<ScatterOp, ScanOp>(op)) return {};
+    if (!mlir::isa<DotOp, ReduceOp>(op)) continue;
+    for (mlir::OpOperand& operand : op.getOpOperands()) {
+      if (BytesOf(operand.get()) > kMaxSharedFactor) rows = rows & Rows{RowsKept(operand), 0};
+    }
+  }
+  for (Value result : fusion.getResults()) rows.bytes = std::max(rows.bytes, BytesOf(result));
+  return rows;
+}
+
+void FuseBlock(mlir::Block& block) {
+  Clustering clustering(block);
+  llvm::DenseMap<const Cluster*, Rows> rows_of;
+  for (Operation& op : block.without_terminator()) {
+    auto fusion = mlir::dyn_cast<FusionOp>(op);
+    Rows own = fusion ? RowsOf(fusion) : Rows();
+    if (own.count < kMinRows) {
+      clustering.AddAlone(&op);
+      continue;
+    }
+    Unit unit{.ops = {&op}};
+    for (const auto& [argument, access] : AccessesOf(fusion)) {
+      const Value input = fusion.getOperand(mlir::cast<mlir::BlockArgument>(argument).getArgNumber());
+      unit.reads.insert({input, access});
+      if (access.rows >= kMinRows) own.bytes = std::max(own.bytes, BytesOf(input));
+    }
+    auto joined = [&](const Unit& added, const Cluster& cluster) {
+      Rows rows = own & rows_of.lookup(&cluster);
+      bool consumes = false;
+      for (const auto& [value, access] : added.reads) {
+        if (clustering.ClusterOf(value) != &cluster) continue;
+        rows.count = std::gcd(rows.count, access.rows);
+        consumes = true;
+      }
+      return consumes ? rows : Rows();
+    };
+    const Cluster& home = clustering.Add(std::move(unit), [&](const Unit& added, const Cluster& cluster) {
+      return cluster.units.size() < kMaxFusions && joined(added, cluster).worthwhile();
+    });
+    const Rows rows = home.units.size() == 1 ? own : joined(home.units.back(), home);
+    rows_of[&home] = rows;
+  }
+  clustering.Rewrite([&](mlir::OpBuilder& builder, const Cluster& cluster, mlir::TypeRange results,
+                         mlir::ValueRange inputs) -> Operation* {
+    if (cluster.units.size() == 1) return nullptr;
+    return RowFusionOp::create(builder, cluster.units[0].root()->getLoc(), results, inputs, rows_of[&cluster].count);
+  });
+}
+
+mlir::LogicalResult FuseRows(mlir::ModuleOp module) {
+  for (mlir::Block* block : ProgramBlocks(module)) FuseBlock(*block);
+  return mlir::success();
+}
+
+}  // namespace
+
+const PassInfo kFuseRows{"hlo-fuse-rows", "Group fusions that work row by row", FuseRows};
+
+}  // namespace ferry::hlo

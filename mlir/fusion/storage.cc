@@ -1,0 +1,200 @@
+// A value is inlined if each of its elements is then computed once, or if it is so cheap that computing it a few times
+// beats a trip through memory. Everything else is stored, so fusion never multiplies work.
+
+#include "mlir/fusion/storage.h"
+
+#include <mlir/Interfaces/SideEffectInterfaces.h>
+
+#include "mlir/fusion/access.h"
+
+namespace ferry::hlo {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+
+constexpr size_t kMaxCopies = 4;      // of a cheap value
+constexpr int kMaxCheapCost = 3;      // in instructions, if it reads an array of its own size
+constexpr int kMaxIndexOnlyCost = 8;  // if it reads none
+constexpr int kMovementCost = 2;      // of a pad, concatenation or gather
+constexpr int64_t kMaxLiteralBytes = 256;
+constexpr int kMaxSearch = 64;  // ops visited to see whether an update reads its own target
+
+bool IsAnchor(Operation* op) { return mlir::isa<ReduceOp, DotOp, ScanOp, ScatterOp>(op); }
+bool IsFree(Operation* op) { return mlir::isa<ViewOp, ReshapeOp, IotaOp>(op) || IsSplat(op); }
+bool IsComputed(Operation* op) { return mlir::isa<MapOp, PadOp, ConcatenateOp, GatherOp>(op); }
+
+// Whether the op reads some element of the operand more than once.
+bool Repeats(mlir::OpOperand& operand) {
+  Operation* op = operand.getOwner();
+  const int64_t size = SizeOf(operand.get());
+  if (auto dot = mlir::dyn_cast<DotOp>(op)) return SizeOf(dot) * llvm::product_of(dot.getContractedShape()) > size;
+  if (mlir::isa<ViewOp, GatherOp>(op)) return SizeOf(op->getResult(0)) > size;
+  return size == 1 && llvm::any_of(op->getOperands(), [](Value other) { return SizeOf(other) > 1; });
+}
+
+// One place where a value would be computed: in a kernel, at the indices that a chain of ops gives.
+struct Site {
+  Operation* kernel;
+  int path;  // equal for equal indices; 0 is the kernel's own
+  bool repeated;
+
+  bool operator==(const Site&) const = default;
+};
+
+// What computing a value again takes, if everything that is not cheap is stored.
+struct Recipe {
+  int cost = 0;
+  int arrays = 1;  // that it reads and that are as large as itself
+  bool cheap = false;
+};
+
+struct Facts {
+  Recipe recipe;
+  bool needed_in_memory = false;
+  llvm::SmallVector<Site, 2> sites;  // at most kMaxCopies + 1 are kept
+  Operation* last_kernel = nullptr;
+  int64_t inlined_ops = 0;
+};
+
+class Chooser {
+ public:
+  explicit Chooser(mlir::Block& block) : block_(block) {
+    facts_.reserve(block.getOperations().size());
+    for (Operation& op : block) facts_[&op].recipe = RecipeFor(&op);
+    for (auto scatter : block.getOps<ScatterOp>()) {
+      for (Value target : scatter.getInputs()) overwriters_.try_emplace(target, scatter);
+    }
+  }
+
+  llvm::DenseMap<Operation*, Storage> Choose() {
+    llvm::DenseMap<Operation*, Storage> chosen;
+    for (Operation& op : llvm::reverse(block_)) {
+      Facts& facts = facts_[&op];
+      if (!facts.needed_in_memory && facts.sites.empty() && mlir::wouldOpBeTriviallyDead(&op)) continue;
+      const Storage storage = chosen[&op] = StorageFor(&op, facts);
+      if (storage == Storage::kKernel) {
+        facts.sites = {{&op, 0, false}};
+        facts.last_kernel = &op;
+      }
+      if (storage == Storage::kAlone || storage == Storage::kBoth) {
+        for (Value input : InputsOf(&op)) NeedInMemory(input);
+      } else {
+        PassSitesOn(&op, facts);
+      }
+    }
+    return chosen;
+  }
+
+ private:
+  Facts* FactsOf(Value value) {
+    auto found = facts_.find(value.getDefiningOp());
+    return found == facts_.end() ? nullptr : &found->second;
+  }
+
+  void NeedInMemory(Value value) {
+    if (Facts* facts = FactsOf(value)) facts->needed_in_memory = true;
+  }
+
+  Recipe RecipeFor(Operation* op) {
+    if (!IsFree(op) && !IsComputed(op)) return {};
+    auto map = mlir::dyn_cast<MapOp>(op);
+    Recipe recipe{.cost = map          ? InfoOf(map.getKind()).cost
+                          : IsFree(op) ? 0
+                                       : kMovementCost,
+                  .arrays = 0,
+                  .cheap = true};
+    for (mlir::OpOperand& operand : op->getOpOperands()) {
+      const Value input = operand.get();
+      if (Repeats(operand) ||
+          llvm::is_contained(op->getOperands().take_front(map ? operand.getOperandNumber() : 0), input)) {
+        continue;
+      }
+      const Facts* facts = FactsOf(input);
+      if (facts && facts->recipe.cheap) {
+        recipe.cost += facts->recipe.cost;
+        recipe.arrays += facts->recipe.arrays;
+      } else {
+        ++recipe.arrays;
+        // Copying this op would force its input into memory, which storing the op itself avoids.
+        recipe.cheap &= !facts || !input.hasOneUse();
+      }
+    }
+    recipe.cheap &= recipe.arrays <= 1 && recipe.cost <= (recipe.arrays == 0 ? kMaxIndexOnlyCost : kMaxCheapCost);
+    return recipe;
+  }
+
+  Storage StorageFor(Operation* op, const Facts& facts) {
+    if (IsAnchor(op)) return Storage::kKernel;
+    if (!IsFree(op) && !IsComputed(op)) return Storage::kAlone;
+    if (facts.needed_in_memory) {
+      const bool literal = IsSplat(op) && BytesOf(op->getResult(0)) <= kMaxLiteralBytes;
+      return literal || IsReshape(op) ? Storage::kBoth : Storage::kKernel;
+    }
+    if (op->getNumOperands() == 0) return Storage::kInlined;
+    if (OutlivesInput(op, facts)) return Storage::kKernel;
+    const int64_t limit = IsFree(op) ? 2 * kMaxKernelOps : kMaxKernelOps;  // better to cut at a computed value
+    if (llvm::any_of(facts.sites, [&](const Site& site) { return facts_[site.kernel].inlined_ops >= limit; })) {
+      return Storage::kKernel;
+    }
+    if (IsFree(op)) return Storage::kInlined;
+    if (llvm::any_of(facts.sites, [](const Site& site) { return site.repeated; })) {
+      // Widening on the way into a matrix product's packed panels is free.
+      auto map = mlir::dyn_cast<MapOp>(op);
+      const bool widens = map && map.getKind() == Kind::convert && BytesOf(map) > BytesOf(op->getOperand(0));
+      return widens && facts.sites.size() <= kMaxCopies ? Storage::kInlined : Storage::kKernel;
+    }
+    return facts.sites.size() <= (facts.recipe.cheap ? kMaxCopies : 1) ? Storage::kInlined : Storage::kKernel;
+  }
+
+  // Whether inlining would read a part of an array after a scatter has had the chance to overwrite it in place.
+  bool OutlivesInput(Operation* op, const Facts& facts) {
+    Operation* scatter = overwriters_.lookup(op->getOperand(0));
+    return scatter && op->isBeforeInBlock(scatter) && !facts.last_kernel->isBeforeInBlock(scatter) &&
+           SizeOf(op->getResult(0)) < SizeOf(op->getOperand(0));
+  }
+
+  bool Reaches(Value from, mlir::ValueRange targets) {
+    llvm::SmallSetVector<Value, 16> seen;
+    seen.insert(from);
+    for (size_t i = 0; i < seen.size() && i < kMaxSearch; ++i) {
+      if (llvm::is_contained(targets, seen[i])) return true;
+      Operation* op = seen[i].getDefiningOp();
+      if (FactsOf(seen[i]) && (IsFree(op) || IsComputed(op))) seen.insert_range(op->getOperands());
+    }
+    return false;
+  }
+
+  void PassSitesOn(Operation* op, const Facts& facts) {
+    for (const Site& site : facts.sites) ++facts_[site.kernel].inlined_ops;
+    for (Value captured : llvm::ArrayRef<Value>(InputsOf(op)).drop_front(op->getNumOperands())) NeedInMemory(captured);
+    const mlir::OperandRange overwritten = OverwrittenBy(op);
+    const bool same_indices = mlir::isa<MapOp>(op) || IsReshape(op);
+    for (mlir::OpOperand& operand : op->getOpOperands()) {
+      Facts* input = FactsOf(operand.get());
+      if (!input) continue;
+      if (!overwritten.empty() && Reaches(operand.get(), overwritten)) input->needed_in_memory = true;
+      if (!input->last_kernel || input->last_kernel->isBeforeInBlock(facts.last_kernel))
+        input->last_kernel = facts.last_kernel;
+      // The operands of a reduce or scatter are read at the same indices; those of these ops are not.
+      const unsigned role = mlir::isa<ConcatenateOp, GatherOp, DotOp>(op) ? operand.getOperandNumber() : 0;
+      const bool repeats = Repeats(operand);
+      for (Site site : facts.sites) {
+        if (!same_indices) site.path = paths_.try_emplace({site.path, op, role}, paths_.size() + 1).first->second;
+        site.repeated |= repeats;
+        if (input->sites.size() <= kMaxCopies && !llvm::is_contained(input->sites, site)) input->sites.push_back(site);
+      }
+    }
+  }
+
+  mlir::Block& block_;
+  llvm::DenseMap<Operation*, Facts> facts_;  // has every op of the block from the start, so references last
+  llvm::DenseMap<Value, Operation*> overwriters_;
+  llvm::DenseMap<std::tuple<int, Operation*, unsigned>, int> paths_;
+};
+
+}  // namespace
+
+llvm::DenseMap<Operation*, Storage> ChooseStorage(mlir::Block& block) { return Chooser(block).Choose(); }
+
+}  // namespace ferry::hlo

@@ -1,0 +1,26 @@
+// Decides which values of a block are stored, and which are computed again inside each kernel that reads them.
+
+#ifndef FERRY_MLIR_FUSION_STORAGE_H_
+#define FERRY_MLIR_FUSION_STORAGE_H_
+
+#include <llvm/ADT/DenseMap.h>
+#include <mlir/IR/Block.h>
+
+namespace ferry::hlo {
+
+enum class Storage : uint8_t {
+  kInlined,  // never stored
+  kKernel,   // the root of a loop nest
+  kAlone,    // not fusible: control flow, transfers, library routines and constants with data
+  kBoth,     // a reshape or small splat: inlined into kernels, and left standing for the ops that are not fusible
+};
+
+// Bounds the size of a kernel, and with it compile time and the depth of its expressions.
+inline constexpr int64_t kMaxKernelOps = 600;
+
+// Dead ops get no entry.
+llvm::DenseMap<mlir::Operation*, Storage> ChooseStorage(mlir::Block& block);
+
+}  // namespace ferry::hlo
+
+#endif  // FERRY_MLIR_FUSION_STORAGE_H_
