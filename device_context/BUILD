@@ -27,7 +27,7 @@ cc_test(
         "device_test.h",
         "rendezvous_test.cc",
     ],
-    copts = ["-O0"],
+    copts = ["-O1"],
     deps = [
         ":device_context",
         "//runtime/cpu",

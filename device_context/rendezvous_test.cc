@@ -61,9 +61,9 @@ class RendezvousContract : public DeviceTest {
  protected:
   // Streams (first + i, 1) through Relay from one thread to another, and checks all that arrives.
   absl::Status RelayThroughQueues(const LoadedExecutable& relay, const Tensor& count_on_device, int64_t count,
-                                  int64_t first = 0, int capacity = 2) {
+                                  int64_t first = 0) {
     Rendezvous rendezvous;
-    ChannelQueue &in = rendezvous.FromHostQueue("in", capacity), &out = rendezvous.ToHostQueue(2, capacity);
+    ChannelQueue &in = rendezvous.FromHostQueue("in", /*capacity=*/2), &out = rendezvous.ToHostQueue(2, /*capacity=*/2);
     const std::jthread producer([&, one = OnHost({1})] {
       for (int64_t i = 0; i < count && in.Push({OnHost({first + i}), one}).ok();) ++i;
     });
@@ -237,8 +237,28 @@ class Throughput : public RendezvousContract {};
 INSTANTIATE_TEST_SUITE_P(, Throughput, testing::Values(kCpu), testing::PrintToStringParamName());
 
 TEST_P(Throughput, AMillionTransfersArriveOnceAndInOrder) {
-  constexpr int64_t kRounds = 500'000;  // A recv and a send each
-  EXPECT_OK(RelayThroughQueues(*Load(Relay()), OnDevice({kRounds}), kRounds, 0, /*capacity=*/1024));
+  const abi::Entry echo = [](abi::Context* context) {
+    int64_t value;
+    void* buffers[] = {&value};
+    for (int index = 0;; index ^= 1) {
+      if (const int32_t code = context->transfer(context, index, buffers)) return code;
+    }
+  };
+  const std::vector<TensorSpec> one = {{Vector(1)}};
+  const auto program =
+      Load({.entry = echo, .transfers = {{Direction::kFromHost, 1, "", one}, {Direction::kToHost, 2, "", one}}});
+  Rendezvous rendezvous;
+  ChannelQueue &in = rendezvous.FromHostQueue(1, 1024), &out = rendezvous.ToHostQueue(2, 1024);
+  const PendingRun run = program->Enqueue(context_->compute_stream(), {}, {.channels = &rendezvous}).value();
+
+  Values sent = Iota(500'000), arrived;  // Each crosses twice.
+  const std::jthread producer([&] {
+    for (int64_t& value : sent) ASSERT_OK(in.Push({Tensor(one[0].shape, Buffer(&value, sizeof(value)))}));
+    in.Close();
+  });
+  for (absl::StatusOr<Message> message; (message = out.Pop()).ok();) arrived.push_back(Scalar((*message)[0]));
+  EXPECT_TRUE(FailsWith(run.done->Await(), "closed"));
+  EXPECT_EQ(arrived, sent);
 }
 
 class Faults : public RendezvousContract {};

@@ -27,7 +27,7 @@ cc_library(
     deps = [
         ":file",
         "//runtime",
-        "@system//:protobuf",
+        "@system//:json",
         "@system//:zip",
     ],
 )

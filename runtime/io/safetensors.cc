@@ -1,41 +1,31 @@
 #include "runtime/io/safetensors.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
-#include <google/protobuf/struct.pb.h>
-#include <google/protobuf/util/json_util.h>
+#include <nlohmann/json.hpp>
 
 namespace ferry {
 namespace {
 
-using google::protobuf::Value;
+using Json = nlohmann::json;
 
 constexpr size_t kLengthWidth = 8;
-constexpr double kMaxExactInteger = 0x1p53;
 
-const Value& Field(const Value& object, const std::string& key) {
-  const auto& fields = object.struct_value().fields();
-  const auto found = fields.find(key);
-  return found == fields.end() ? Value::default_instance() : found->second;
-}
-
-absl::StatusOr<std::vector<int64_t>> Sizes(const Value& entry, const std::string& key) {
-  const Value& list = Field(entry, key);
-  std::vector<int64_t> sizes;
-  for (const Value& value : list.list_value().values()) {
-    const double number = value.has_number_value() ? value.number_value() : -1;
-    if (number >= 0 && number <= kMaxExactInteger && number == std::floor(number)) sizes.push_back(number);
+absl::StatusOr<std::vector<int64_t>> Sizes(const Json& entry, const char* key) {
+  const auto is_size = [](const Json& value) { return value.is_number_unsigned() && value.get<int64_t>() >= 0; };
+  const auto list = entry.find(key);
+  if (list == entry.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_size)) {
+    return InvalidArgument("its '", key, "' is not a list of sizes");
   }
-  if (list.has_list_value() && std::ssize(sizes) == list.list_value().values_size()) return sizes;
-  return InvalidArgument("its '", key, "' is not a list of sizes");
+  return list->get<std::vector<int64_t>>();
 }
 
-absl::StatusOr<Tensor> ParseTensor(const Value& entry, std::string_view data) {
-  const std::string& dtype = Field(entry, "dtype").string_value();
+absl::StatusOr<Tensor> ParseTensor(const Json& entry, std::string_view data) {
+  if (!entry.contains("dtype") || !entry["dtype"].is_string()) return InvalidArgument("it has no 'dtype'");
+  const std::string dtype = entry["dtype"];
   const std::optional<ElementType> type = FindElementType(&ElementInfo::safetensors, dtype);
   if (!type) return InvalidArgument("its dtype '", absl::CHexEscape(dtype), "' is not one that Ferry reads");
   FERRY_ASSIGN_OR_RETURN(const std::vector<int64_t> dims, Sizes(entry, "shape"));
@@ -61,12 +51,10 @@ absl::StatusOr<std::vector<StoredArray>> ParseSafetensors(std::string_view bytes
   const uint64_t header_size = ReadLittleEndian(bytes.substr(0, kLengthWidth));
   bytes.remove_prefix(std::min(kLengthWidth, bytes.size()));
   if (header_size > bytes.size()) return InvalidArgument("it ends within its .safetensors header");
-  google::protobuf::Struct header;
-  if (!google::protobuf::util::JsonStringToMessage(std::string(bytes.substr(0, header_size)), &header).ok()) {
-    return InvalidArgument("its .safetensors header is not valid JSON");
-  }
+  const Json header = Json::parse(bytes.substr(0, header_size), nullptr, /*allow_exceptions=*/false);
+  if (!header.is_object()) return InvalidArgument("its .safetensors header is not valid JSON");
   std::vector<StoredArray> arrays;
-  for (const auto& [name, entry] : header.fields()) {
+  for (const auto& [name, entry] : header.items()) {
     if (name == "__metadata__") continue;
     absl::StatusOr<Tensor> tensor = ParseTensor(entry, bytes.substr(header_size));
     if (!tensor.ok()) return ErrorAt(name, tensor.status());

@@ -5,11 +5,13 @@ package(
 
 cc_library(
     name = "expect",
+    srcs = ["tsan_suppressions.cc"],
     hdrs = ["expect.h"],
     deps = [
         "@system//:absl",
         "@system//:gtest_main",
     ],
+    alwayslink = True,
 )
 
 cc_library(
@@ -22,7 +24,7 @@ cc_library(
         "separate_memory_device.h",
         "test_program.h",
     ],
-    copts = ["-O0"],
+    copts = ["-O1"],
     deps = [
         "//proto:executable",
         "//runtime",
