@@ -119,7 +119,8 @@ void Clustering::Rewrite(
       Operation* root = unit.root();
       const size_t overwritten = OverwrittenBy(root).size();
       for (Operation* op : unit.ops) {
-        for (Value input : llvm::ArrayRef<Value>(InputsOf(op)).drop_front(op == root ? overwritten : 0)) {
+        const llvm::SmallVector<Value> used = InputsOf(op);
+        for (Value input : llvm::drop_begin(used, op == root ? overwritten : 0)) {
           if (unit.reads.contains(input) && ClusterOf(input) != cluster) read.insert(input);
         }
       }

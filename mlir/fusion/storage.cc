@@ -4,6 +4,7 @@
 #include "mlir/fusion/storage.h"
 
 #include <mlir/Interfaces/SideEffectInterfaces.h>
+#include <mlir/Transforms/RegionUtils.h>
 
 #include "mlir/fusion/access.h"
 
@@ -167,7 +168,7 @@ class Chooser {
 
   void PassSitesOn(Operation* op, const Facts& facts) {
     for (const Site& site : facts.sites) ++facts_[site.kernel].inlined_ops;
-    for (Value captured : llvm::ArrayRef<Value>(InputsOf(op)).drop_front(op->getNumOperands())) NeedInMemory(captured);
+    mlir::visitUsedValuesDefinedAbove(op->getRegions(), [&](mlir::OpOperand* use) { NeedInMemory(use->get()); });
     const mlir::OperandRange overwritten = OverwrittenBy(op);
     const bool same_indices = mlir::isa<MapOp>(op) || IsReshape(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
