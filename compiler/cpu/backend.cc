@@ -56,7 +56,7 @@ void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, 
 
   Distribute(table, target.threads, shares);
   for (auto [number, share] : llvm::enumerate(shares)) {
-    for (const NamedKernel* named : share.kernels) DefineTasks(*named->kernel, named->name, share.module);
+    for (const NamedKernel* named : share.kernels) DefineTasks(*named->kernel, named->name, target, share.module);
     dump.Write("code" + std::to_string(number) + ".ll", [&](llvm::raw_ostream& out) { out << share.module; });
   }
   auto compile = [&](Share* share) { share->object = CompileModule(share->module, target); };

@@ -175,7 +175,7 @@ class Driver {
     NamedKernel& named = kernels_.KernelFor(op, arguments);
     if (named.kernel->phases.empty()) return;
     auto pointers = llvm::map_to_vector(argument_of_slot, [&](const auto& entry) { return PointerTo(entry.first); });
-    if (ShouldInline(named)) return EmitInline(*named.kernel, pointers, ir_);
+    if (ShouldInline(named)) return EmitInline(*named.kernel, pointers, kernels_.target(), ir_);
 
     named.is_called = true;
     for (auto [number, argument] : argument_of_slot) {

@@ -15,8 +15,8 @@ using llvm::Value;
 
 class StatementEmitter {
  public:
-  StatementEmitter(llvm::IRBuilder<>& ir, std::vector<BoundBuffer> buffers)
-      : ir_(ir), values_(ir, std::move(buffers)) {}
+  StatementEmitter(llvm::IRBuilder<>& ir, const Target& target, std::vector<BoundBuffer> buffers)
+      : ir_(ir), values_(ir, target, std::move(buffers)) {}
 
   void EmitBlock(const kernel::Block& block) {
     for (const kernel::Statement& statement : block) {
@@ -116,20 +116,21 @@ llvm::Function* DeclareTask(llvm::Module& module, const std::string& name, size_
   return task;
 }
 
-void DefineTasks(const kernel::Kernel& kernel, const std::string& name, llvm::Module& module) {
+void DefineTasks(const kernel::Kernel& kernel, const std::string& name, const Target& target, llvm::Module& module) {
   for (auto [number, phase] : llvm::enumerate(kernel.phases)) {
     llvm::Function* task = DeclareTask(module, name, number);
     llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", task));
-    StatementEmitter emitter(ir, BindBuffers(kernel, task, ir));
+    StatementEmitter emitter(ir, target, BindBuffers(kernel, task, ir));
     phase.count() > 1 ? emitter.EmitLoop(phase, task->getArg(1), task->getArg(2)) : emitter.EmitBlock(phase.body);
     ir.CreateRetVoid();
   }
 }
 
-void EmitInline(const kernel::Kernel& kernel, llvm::ArrayRef<Value*> arguments, llvm::IRBuilder<>& ir) {
+void EmitInline(const kernel::Kernel& kernel, llvm::ArrayRef<Value*> arguments, const Target& target,
+                llvm::IRBuilder<>& ir) {
   std::vector<BoundBuffer> bound;
   for (auto [pointer, buffer] : llvm::zip(arguments, kernel.buffers)) bound.push_back({pointer, buffer.bytes});
-  StatementEmitter(ir, std::move(bound)).EmitBlock(kernel.phases[0].body);
+  StatementEmitter(ir, target, std::move(bound)).EmitBlock(kernel.phases[0].body);
 }
 
 }  // namespace ferry::cpu

@@ -7,6 +7,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include "compiler/cpu/target.h"
 #include "compiler/kernel/kernel.h"
 
 namespace ferry::cpu {
@@ -24,10 +25,11 @@ struct KernelMemory {
 // The abi::Task for one phase of the kernel called `name`.
 llvm::Function* DeclareTask(llvm::Module& module, const std::string& name, size_t phase);
 
-void DefineTasks(const kernel::Kernel& kernel, const std::string& name, llvm::Module& module);
+void DefineTasks(const kernel::Kernel& kernel, const std::string& name, const Target& target, llvm::Module& module);
 
 // For a kernel that has one serial phase, and no buffers but its arguments.
-void EmitInline(const kernel::Kernel& kernel, llvm::ArrayRef<llvm::Value*> arguments, llvm::IRBuilder<>& ir);
+void EmitInline(const kernel::Kernel& kernel, llvm::ArrayRef<llvm::Value*> arguments, const Target& target,
+                llvm::IRBuilder<>& ir);
 
 }  // namespace ferry::cpu
 

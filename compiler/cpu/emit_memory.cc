@@ -44,10 +44,27 @@ Value* MemoryEmitter::Tag(llvm::Instruction* access, int64_t buffer) {
   return access;
 }
 
+// One step for each term, outermost first, so that loops hoist all but the last and unrolled copies share them.
 Value* MemoryEmitter::Address(const Run& run, int64_t extra) {
   Value* address = buffers_[run.buffer].pointer;
-  if (!run.base->is(0)) address = ir_.CreateGEP(TypeOf(run.type), address, Emit(run.base));
+  for (auto [term, coefficient] : kernel::Terms(run.base).terms) {
+    address = ir_.CreateGEP(TypeOf(run.type), address, Emit(Times(term, coefficient)));
+  }
   return run.offset + extra == 0 ? address : ir_.CreateGEP(TypeOf(run.type), address, ir_.getInt64(run.offset + extra));
+}
+
+void MemoryEmitter::EmitPrefetch(Expr prefetch) {
+  constexpr int kRead = 0, kToL2 = 2, kData = 1;
+  Value* address = Address(*RunOf(prefetch->immediate, prefetch->type, prefetch->operands[1]));
+  ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                      {address, ir_.getInt32(kRead), ir_.getInt32(kToL2), ir_.getInt32(kData)});
+}
+
+// A partial vector is otherwise moved in pieces. Those suit a small array, since stores forward to them and LLVM can
+// turn them into registers.
+bool MemoryEmitter::PrefersMask(const Run& run, int count) const {
+  constexpr int64_t kSmallBytes = 256;
+  return target_.has_avx512 && count != LanesOf(count) && buffers_[run.buffer].bytes > kSmallBytes;
 }
 
 Value* MemoryEmitter::Mask(Expr guard, int width) {
@@ -59,12 +76,24 @@ Value* MemoryEmitter::Mask(Expr guard, int width) {
 }
 
 Value* MemoryEmitter::Read(const Run& run, Value* address, int count) {
+  if (PrefersMask(run, count)) {
+    llvm::Type* padded = TypeOf(run.type, count);
+    return Tag(ir_.CreateMaskedLoad(padded, address, llvm::Align(BytesOf(run.type)),
+                                    Mask(run.base->builder->Bool(true), count), llvm::Constant::getNullValue(padded)),
+               run.buffer);
+  }
   llvm::Type* type = count == 1 ? TypeOf(run.type) : llvm::FixedVectorType::get(TypeOf(run.type), count);
   Value* value = Tag(ir_.CreateAlignedLoad(type, address, llvm::Align(BytesOf(run.type))), run.buffer);
   return count == 1 ? value : Slice(value, 0, LanesOf(count));
 }
 
 void MemoryEmitter::Write(const Run& run, Value* address, Value* value, int count) {
+  if (PrefersMask(run, count)) {
+    Tag(ir_.CreateMaskedStore(Slice(value, 0, LanesOf(count)), address, llvm::Align(BytesOf(run.type)),
+                              Mask(run.base->builder->Bool(true), count)),
+        run.buffer);
+    return;
+  }
   if (value->getType()->isVectorTy())
     value = count == 1 ? ir_.CreateExtractElement(value, uint64_t{0}) : Slice(value, 0, count);
   Tag(ir_.CreateAlignedStore(value, address, llvm::Align(BytesOf(run.type))), run.buffer);
@@ -260,7 +289,7 @@ void MemoryEmitter::EmitStores(const kernel::Stores& stores) {
     if (run && run->stride > 1 && store.guard->is(1)) strided.emplace_back(*run, values.size());
     values.push_back(Emit(store.value, store.index->width));
     // Addresses and guards may read memory too.
-    Emit(run ? run->base : store.index);
+    if (store.index->reads_memory) Emit(run ? run->base : store.index);
     Emit(store.guard);
   }
   for (const Neighbours<size_t>& list : Gather(strided)) {

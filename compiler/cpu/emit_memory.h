@@ -19,8 +19,8 @@ struct BoundBuffer {
 
 class MemoryEmitter final : public ValueEmitter {
  public:
-  MemoryEmitter(llvm::IRBuilder<>& ir, std::vector<BoundBuffer> buffers)
-      : ValueEmitter(ir), buffers_(std::move(buffers)) {}
+  MemoryEmitter(llvm::IRBuilder<>& ir, const Target& target, std::vector<BoundBuffer> buffers)
+      : ValueEmitter(ir, target), buffers_(std::move(buffers)) {}
 
   // Emits ahead those strided loads under `roots` that can share their memory traffic.
   void LoadNeighbours(llvm::ArrayRef<kernel::Expr> roots);
@@ -46,6 +46,7 @@ class MemoryEmitter final : public ValueEmitter {
   static std::vector<Neighbours<Access>> Gather(const Neighbours<Access>& all);
 
   llvm::Value* EmitLoad(kernel::Expr load) override;
+  void EmitPrefetch(kernel::Expr prefetch) override;
   llvm::SmallVector<llvm::Value*> LoadShuffled(const Run& first, llvm::ArrayRef<int64_t> offsets);
   llvm::SmallVector<llvm::Value*> LoadTransposed(const Run& first, int count);
   void EmitStore(const kernel::Store& store, llvm::Value* value);
@@ -53,6 +54,7 @@ class MemoryEmitter final : public ValueEmitter {
 
   llvm::Value* Address(const Run& run, int64_t extra = 0);
   llvm::Value* Mask(kernel::Expr guard, int width);
+  bool PrefersMask(const Run& run, int count) const;
   // Of exactly `count` consecutive elements.
   llvm::Value* Read(const Run& run, llvm::Value* address, int count);
   void Write(const Run& run, llvm::Value* address, llvm::Value* value, int count);

@@ -1,5 +1,7 @@
 #include "compiler/cpu/emit_values.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
@@ -116,6 +118,9 @@ Value* ValueEmitter::Compute(Expr expr) {
       llvm::report_fatal_error("a variable is used outside its loop");
     case Op::kLoad:
       return EmitLoad(expr);
+    case Op::kPrefetch:
+      EmitPrefetch(expr);
+      return Emit(expr->operands[0]);
     case Op::kLanes: {
       Value* vector = Emit(expr->operands[0]);
       const int first = static_cast<int>(expr->immediate);
@@ -215,6 +220,10 @@ Value* ValueEmitter::EmitArithmetic(Expr expr) {
   llvm::SmallVector<Value*, 3> operands;
   for (Expr operand : expr->operands) operands.push_back(Emit(operand, expr->width));
   if (expr->op == Op::kNeg) return ir_.CreateFNeg(operands[0]);
+  if ((expr->op == Op::kMin || expr->op == Op::kMax) && target_.has_avx512 && expr->width > 1 &&
+      llvm::none_of(expr->operands, [](Expr operand) { return operand->is_constant(); })) {
+    return EmitAvx512Extremum(expr, operands[0], operands[1]);
+  }
   if (expr->op == Op::kClz) operands.push_back(ir_.getFalse());  // zero is a valid input
   const Spelling spelling = SpellingOf(expr->op, IsFloat(expr->operands[0]->type));
   if (spelling.call) return ir_.CreateIntrinsic(spelling.call, {operands[0]->getType()}, operands);
@@ -225,6 +234,23 @@ Value* ValueEmitter::EmitArithmetic(Expr expr) {
       Instruction::isShift(spelling.binary) &&
       (!count->is_constant() || BitsOfConstant(count) >= static_cast<uint64_t>(BitsOf(expr->type)));
   return may_be_poison ? ir_.CreateFreeze(result) : result;
+}
+
+// VRANGE orders the zeros but drops NaNs. Mending that takes half the instructions of LLVM's own minimum and maximum.
+Value* ValueEmitter::EmitAvx512Extremum(Expr expr, Value* a, Value* b) {
+  const int lanes = LanesOf(expr->width), step = 512 / BitsOf(expr->type);
+  const intrinsic::ID range =
+      expr->type == Type::kF32 ? intrinsic::x86_avx512_mask_range_ps_512 : intrinsic::x86_avx512_mask_range_pd_512;
+  constexpr int kKeepSign = 4, kCurrentRounding = 4;
+  llvm::SmallVector<Value*> parts;
+  for (int first = 0; first < lanes; first += step) {
+    Value *x = Slice(a, first, step), *y = Slice(b, first, step);
+    Value* ordered = ir_.CreateBitCast(ir_.CreateFCmpORD(x, y), ir_.getIntNTy(step));
+    parts.push_back(
+        ir_.CreateIntrinsic(range, {x, y, ir_.getInt32(kKeepSign | (expr->op == Op::kMax)),
+                                    llvm::ConstantFP::getQNaN(x->getType()), ordered, ir_.getInt32(kCurrentRounding)}));
+  }
+  return parts.size() == 1 ? Slice(parts[0], 0, lanes) : llvm::concatenateVectors(ir_, parts);
 }
 
 Value* ValueEmitter::EmitCallWhere(Expr expr) {

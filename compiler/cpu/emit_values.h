@@ -6,6 +6,7 @@
 #include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/IR/IRBuilder.h>
 
+#include "compiler/cpu/target.h"
 #include "compiler/kernel/expr.h"
 
 namespace ferry::cpu {
@@ -16,7 +17,7 @@ namespace ferry::cpu {
 // A vector has a power of two of lanes. Those past its width hold some defined value, and never reach memory.
 class ValueEmitter {
  public:
-  explicit ValueEmitter(llvm::IRBuilder<>& ir) : ir_(ir) {}
+  ValueEmitter(llvm::IRBuilder<>& ir, const Target& target) : ir_(ir), target_(target) {}
   virtual ~ValueEmitter() = default;
 
   llvm::Value* Emit(kernel::Expr expr);
@@ -33,11 +34,13 @@ class ValueEmitter {
 
  protected:
   virtual llvm::Value* EmitLoad(kernel::Expr load) = 0;
+  virtual void EmitPrefetch(kernel::Expr prefetch) = 0;
 
   // `lanes` lanes of `vector` from `first` on; zeros past its end.
   llvm::Value* Slice(llvm::Value* vector, int first, int lanes);
 
   llvm::IRBuilder<>& ir_;
+  const Target& target_;
 
  private:
   llvm::Value* Compute(kernel::Expr expr);
@@ -48,6 +51,7 @@ class ValueEmitter {
   llvm::Value* EmitCast(kernel::Expr expr);
   llvm::Value* EmitCallWhere(kernel::Expr expr);
   llvm::Value* EmitArithmetic(kernel::Expr expr);
+  llvm::Value* EmitAvx512Extremum(kernel::Expr expr, llvm::Value* a, llvm::Value* b);
 
   llvm::DenseMap<kernel::Expr, llvm::Value*> pure_, from_memory_;
 };

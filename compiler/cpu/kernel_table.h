@@ -28,6 +28,7 @@ class KernelTable {
   // `arguments` is as for LowerFusion.
   NamedKernel& KernelFor(mlir::Operation* op, llvm::ArrayRef<int> arguments);
 
+  const Target& target() const { return target_; }
   const std::deque<NamedKernel>& kernels() const { return kernels_; }
 
  private:

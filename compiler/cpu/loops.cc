@@ -77,7 +77,8 @@ class LoopWriter {
     copies_ = Unroll(points_, {});
     std::vector<Values> values;
     for (Substitution copy : copies_) {
-      values.push_back(llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return copy(each.init); }));
+      values.insert(values.end(), plan_.chains,
+                    llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return copy(each.init); }));
     }
     partial_lanes_ = 1;
     for (const Axis& axis : nest_.reduced) {
@@ -85,6 +86,7 @@ class LoopWriter {
     }
     if (!nest_.accumulators.empty()) WriteReduced(values, block);
     if (nest_.is_scan) return;
+    FoldChains(values);
     for (Values& each : values) FoldLanes(each);
     WriteStores(copies_, values, block);
   }
@@ -137,10 +139,13 @@ class LoopWriter {
 
   void WriteSteps(std::vector<Values>& values, Block& block) {
     std::vector<Substitution> last_steps;
-    for (auto [copy, each] : llvm::zip(copies_, values)) {
+    for (auto [number, copy] : llvm::enumerate(copies_)) {
       std::vector<Substitution> steps = Unroll(steps_, copy);
       if (nest_.is_scan) last_steps.push_back(steps.back());
-      for (Substitution& step : steps) each = Step(each, step);
+      for (auto [turn, step] : llvm::enumerate(steps)) {
+        Values& chain = values[number * plan_.chains + turn % plan_.chains];
+        chain = Step(chain, step);
+      }
     }
     if (nest_.is_scan) WriteStores(std::move(last_steps), values, block);
   }
@@ -170,6 +175,13 @@ class LoopWriter {
       arguments.Bind(accumulator.incoming, next);
     }
     return llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return arguments(each.combined); });
+  }
+
+  // The number of chains is a power of two.
+  void FoldChains(std::vector<Values>& values) {
+    for (; values.size() > copies_.size(); values.resize(values.size() / 2)) {
+      for (size_t i = 0; i < values.size(); i += 2) values[i / 2] = Combine(values[i], values[i + 1]);
+    }
   }
 
   void FoldLanes(Values& values) {

@@ -39,8 +39,13 @@ int64_t RowsPerTile(hlo::RowFusionOp group) {
     }
   }
   const int64_t fit = std::clamp<int64_t>((multiplies ? kProductTileBytes : kTileBytes) / bytes, 1, rows / kMinTiles);
-  // Stages with one value for each row put rows in lanes.
-  return fit >= 32 ? 16 * kernel::TileFor(std::max<int64_t>(rows / 16, 1), fit / 16) : kernel::TileFor(rows, fit);
+  // A tile that divides the rows halves the code. Stages with one value for each row put rows in lanes.
+  for (const int64_t multiple : {16, 1}) {
+    for (int64_t tile = fit / multiple * multiple; 8 * tile > fit; tile -= multiple) {
+      if (rows % tile == 0) return tile;
+    }
+  }
+  return fit >= 16 ? fit / 16 * 16 : fit;
 }
 
 void LowerRowFusion(hlo::RowFusionOp group, const BufferMap& outside, const Target& target, Kernel& kernel) {

@@ -1,16 +1,23 @@
 #include "compiler/cpu/machine_code.h"
 
+#include <mutex>
+
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/Analysis/TypeBasedAliasAnalysis.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar.h>
 
 namespace ferry::cpu {
 
 std::string CompileModule(llvm::Module& module, const Target& target) {
+  // Strength reduction would take a third of the time, and addresses come in a form that does not need it.
+  static std::once_flag configured;
+  std::call_once(configured, [] { llvm::cl::getRegisteredOptions()["disable-lsr"]->addOccurrence(0, "", "true"); });
+
   const llvm::Triple triple(target.triple);
   std::string error;
   llvm::TargetOptions options;

@@ -45,11 +45,17 @@ struct Range {
   Expr repeated;  // how many at its start belong to the task before
 };
 
+struct Task {
+  Substitution batch;
+  Range rows, columns;
+};
+
 // The operands over a slab of k.
 struct Slab {
   Expr a, b;
   std::vector<Axis> depth;
   Expr is_first;
+  Expr next_b;  // B over the slab that this thread is likely to pack next, or null
 };
 
 class MatmulWriter {
@@ -76,11 +82,15 @@ class MatmulWriter {
                                          Ceil(columns, blocking_.block_columns)};
     if (!by_rows) std::swap(counts[1], counts[2]);
     AppendLoop(block, llvm::product_of(counts), builder_, [&](Expr task, Block& body) {
-      const llvm::SmallVector<Expr> digits = Delinearize(task, counts);
-      BindDigits(batch_, roles_.batch, digits[0]);
-      rows_ = RangeOf(digits[by_rows ? 1 : 2], blocking_.block_rows, rows);
-      columns_ = RangeOf(digits[by_rows ? 2 : 1], blocking_.block_columns, columns);
-      WriteSlabs(body);
+      auto locate = [&](Expr number) {
+        const llvm::SmallVector<Expr> digits = Delinearize(number, counts);
+        Task located{.rows = RangeOf(digits[by_rows ? 1 : 2], blocking_.block_rows, rows),
+                     .columns = RangeOf(digits[by_rows ? 2 : 1], blocking_.block_columns, columns)};
+        BindDigits(located.batch, roles_.batch, digits[0]);
+        return located;
+      };
+      task_ = locate(task);
+      WriteSlabs([&](Expr later) { return locate(task + later); }, body);
       if (!stores_by_tile_) WriteEpilogue(builder_.Index(0), blocking_.block_rows, body);
     });
     return llvm::product_of(counts);
@@ -98,15 +108,15 @@ class MatmulWriter {
   }
 
   // Rows past the block's end repeat its last.
-  Substitution At(Expr row, Expr column) {
-    Substitution point = batch_;
-    if (row) BindDigits(point, roles_.rows, rows_.first + AtMost(row, blocking_.block_rows - 1));
-    if (column) point.Bind(roles_.column.variable, columns_.first + column);
+  Substitution At(const Task& task, Expr row, Expr column) {
+    Substitution point = task.batch;
+    if (row) BindDigits(point, roles_.rows, task.rows.first + AtMost(row, blocking_.block_rows - 1));
+    if (column) point.Bind(roles_.column.variable, task.columns.first + column);
     return point;
   }
 
   // A slab takes the inner reduced axes whole, part of the next, and one step of each of the others.
-  void WriteSlabs(Block& block) {
+  void WriteSlabs(llvm::function_ref<Task(Expr)> task_after, Block& block) {
     llvm::ArrayRef<Axis> outer = nest_.reduced;
     int64_t inner_depth = 1;
     while (outer.size() > 1 && inner_depth * outer.back().extent() <= blocking_.max_depth)
@@ -120,10 +130,20 @@ class MatmulWriter {
     auto write = [&](int64_t first, int64_t count, int64_t steps) {
       AppendLoop(block, PointsOf(outer) * count, builder_, [&](Expr number, Block& body) {
         const Expr step = builder_.IndexVariable(0, steps - 1);
-        Substitution within;
-        BindDigits(within, outer, builder_.FloorDiv(number, count));
-        within.Bind(cut.variable, Plus(Times(builder_.FloorMod(number, count), steps) + step, first));
+        const int64_t slabs = PointsOf(outer) * count;
+        auto slab_at = [&](Expr which) {
+          Substitution point;
+          BindDigits(point, outer, builder_.FloorDiv(which, count));
+          point.Bind(cut.variable, Plus(Times(builder_.FloorMod(which, count), steps) + step, first));
+          return point;
+        };
+        Substitution within = slab_at(number);
         Slab slab{within(roles_.a), within(roles_.b), inner, first == 0 ? IsBelow(number, 1) : builder_.Bool(false)};
+        if (blocking_.prefetches_b && first == 0) {
+          const Task next = task_after(builder_.FloorDiv(Plus(number, 1), slabs));
+          slab.next_b =
+              At(next, {}, roles_.column.variable)(slab_at(builder_.FloorMod(Plus(number, 1), slabs))(roles_.b));
+        }
         if (steps > 1) slab.depth.insert(slab.depth.begin(), {step});
         WriteSlab(slab, body);
       });
@@ -150,7 +170,7 @@ class MatmulWriter {
       const Expr panel = Plus(pack.AddAxis(count), first), lane = pack.AddAxis(blocking_.tile_columns);
       if (!by_depth) llvm::append_range(pack.axes, slab.depth);
       const Expr column = Times(panel, blocking_.tile_columns) + lane;
-      pack.stores = {{packed_b_, PackedIndex(slab, panel, lane), At({}, column)(slab.b), builder_.Bool(true)}};
+      pack.stores = {{packed_b_, PackedIndex(slab, panel, lane), At(task_, {}, column)(slab.b), builder_.Bool(true)}};
       if (first == whole) {
         // Zeros fill the last panel; what happened to be there could be slow to multiply.
         const int64_t used = blocking_.block_columns % blocking_.tile_columns;
@@ -165,7 +185,7 @@ class MatmulWriter {
 
   // Returns the expression for row `row` of the tile that starts at `first_row`.
   Expr ReadA(const Slab& slab, Expr first_row, Expr row, Block& block) {
-    const Expr in_place = At(first_row + row, {})(slab.a);
+    const Expr in_place = At(task_, first_row + row, {})(slab.a);
     const bool along_depth = LoadStride(roles_.a, nest_.reduced.back().variable) == 1;
     if (in_place->op == Op::kLoad && (along_depth || panels_ < 3)) return in_place;
     const int buffer = AddBuffer(blocking_.tile_rows * PointsOf(slab.depth));
@@ -175,6 +195,20 @@ class MatmulWriter {
     pack.axes.insert(along_depth ? pack.axes.begin() : pack.axes.end(), {row});
     ScheduleSerial(std::move(pack), target_, kernel_, block);
     return Load(buffer, index);
+  }
+
+  // Each tile fetches its share of the next slab's rows, a cache line at a step, so that memory works all the while.
+  Expr WithPrefetch(Expr factor, const Slab& slab, Expr tile, Expr panel) {
+    constexpr int64_t kLineBytes = 64;
+    const int64_t shares = llvm::bit_floor<uint64_t>(tiles_), line = kLineBytes / BytesOf(type_);
+    const int64_t lines = llvm::PowerOf2Ceil(Ceil(blocking_.tile_columns, line));
+    const Expr step = DepthOf(slab);
+    Substitution point;
+    BindDigits(point, slab.depth,
+               Times(AtMost(tile, shares - 1), Ceil(PointsOf(slab.depth), shares)) + builder_.FloorDiv(step, shares));
+    point.Bind(roles_.column.variable,
+               Times(panel, blocking_.tile_columns) + Times(builder_.FloorMod(step, lines), line));
+    return builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), point(slab.next_b->operands[0]));
   }
 
   void WriteSlab(const Slab& slab, Block& block) {
@@ -189,7 +223,9 @@ class MatmulWriter {
       AppendLoop(tile_body, panels_, builder_, [&](Expr panel, Block& body) {
         const Expr column = Times(panel, blocking_.tile_columns) + lane;
         const Expr index = Times(stores_by_tile_ ? row : first_row + row, PaddedColumns()) + column;
-        sum.factor = blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At({}, column)(slab.b);
+        sum.factor =
+            blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At(task_, {}, column)(slab.b);
+        if (slab.next_b) sum.factor = WithPrefetch(sum.factor, slab, tile, panel);
         sum.init = Select(slab.is_first, sum.init, Load(sums_, index));
         product.stores = {{sums_, index, sum.value, builder_.Bool(true)}};
         AppendLoops(product, plan, 0, body);
@@ -201,11 +237,12 @@ class MatmulWriter {
   void WriteEpilogue(Expr first_row, int64_t rows, Block& block) {
     Nest epilogue{.builder = &builder_, .stores = nest_.stores};
     const Expr row = epilogue.AddAxis(rows), column = epilogue.AddAxis(blocking_.block_columns);
-    Substitution point = At(first_row + row, column);
+    Substitution point = At(task_, first_row + row, column);
     point.Bind(nest_.accumulators[0].value, Load(sums_, Times(row, PaddedColumns()) + column));
     epilogue.Apply(point);
-    const Expr is_own = IsBelow(first_row + row, blocking_.block_rows) & ~IsBelow(first_row + row - rows_.repeated, 0) &
-                        ~IsBelow(column - columns_.repeated, 0);
+    const Expr is_own = IsBelow(first_row + row, blocking_.block_rows) &
+                        ~IsBelow(first_row + row - task_.rows.repeated, 0) &
+                        ~IsBelow(column - task_.columns.repeated, 0);
     for (kernel::Store& store : epilogue.stores) store.guard = store.guard & is_own;
     ScheduleSerial(std::move(epilogue), target_, kernel_, block);
   }
@@ -222,9 +259,7 @@ class MatmulWriter {
   const int sums_;
   int packed_b_ = -1;
 
-  // Of the task that is being written.
-  Substitution batch_;
-  Range rows_, columns_;
+  Task task_;  // that is being written
 };
 
 }  // namespace

@@ -70,6 +70,8 @@ class Model {
   }
 
  private:
+  bool BIsUncached() const { return batch_ * depth_ * columns_ * bytes_ > target_.l2_bytes; }
+
   // Sets the depth, so that B's block and C's fit in L2 together.
   bool Complete(MatmulBlocking& blocking) const {
     const int64_t row_bytes = Ceil(blocking.block_columns, blocking.tile_columns) * blocking.tile_columns * bytes_;
@@ -78,6 +80,8 @@ class Model {
         b_row_stride_ == blocking.tile_columns || (b_row_stride_ == columns_ && depth_ * columns_ * bytes_ <= 24 << 10);
     blocking.packs_b = b_row_stride_ == 0 || blocking.block_columns % blocking.tile_columns != 0 ||
                        (!dense && blocking.block_rows > blocking.tile_rows);
+    blocking.prefetches_b =
+        blocking.packs_b && b_row_stride_ != 0 && BIsUncached() && blocking.block_rows >= 4 * blocking.tile_rows;
     return (depth_ <= blocking.max_depth && store_ == 2) || blocking.block_rows * row_bytes <= target_.l2_bytes / 4;
   }
 
@@ -91,7 +95,7 @@ class Model {
     double task = kTaskStart + tiles * panels * (depth_ * step + passes * (kTileStart + 2 * rows * vectors));
     task += blocking.block_rows * panels * vectors * store_;
     double copy = blocking.packs_b ? copy_ : 0;
-    if (batch_ * depth_ * columns_ * bytes_ > target_.l2_bytes) copy += kUncachedCopy + kRunStart / (panels * vectors);
+    if (BIsUncached()) copy += (kUncachedCopy + kRunStart / (panels * vectors)) * (blocking.prefetches_b ? 0.5 : 1);
     task += depth_ * panels * vectors * copy;
     if (batch_ * rows_ * depth_ * bytes_ > target_.l2_bytes / 2) task += tiles * rows * depth_ * kUncachedA;
     if (a_strided_) task += tiles * depth_ * 3;

@@ -24,6 +24,7 @@ struct MatmulBlocking {
   int64_t block_rows, block_columns;  // of one task
   int64_t max_depth;                  // of k, for which B is packed at a time
   bool packs_b;
+  bool prefetches_b;  // it comes from beyond L2, in runs too short for the hardware to follow
 };
 
 // Each way to give the axes their roles; none if the nest is not a large matrix product.

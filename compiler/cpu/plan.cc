@@ -20,6 +20,9 @@ constexpr int64_t kMaxShuffleCode = 1600;  // where unrolling replaces gathers
 constexpr int64_t kMaxStraightCode = 128;  // of a nest that then has no loop at all
 constexpr int64_t kMaxUnrolledSteps = 25;  // of a reduction
 
+constexpr double kBytesPerCycle = 20;  // from beyond L1
+constexpr int64_t kL1Bytes = 32 << 10;
+
 // A bit for each axis: first the nest's own, then the reduced ones.
 using AxisSet = uint64_t;
 
@@ -64,11 +67,13 @@ class Planner {
     UnrollTransposition();
     UnrollShortReduction();
     if (nest_.accumulators.empty()) {
-      WidenShortRows();
+      WidenElementwise();
     } else {
       TileRegisters();
+      AddChains();
     }
     UnrollTinyNest();
+    plan_.cycles += traffic_ / kBytesPerCycle;
     return std::move(plan_);
   }
 
@@ -98,7 +103,7 @@ class Planner {
       Work work{.varies = varies.lookup(node), .in_step = in_step.contains(node), .cycles = CyclesOf(node)};
       for (Expr operand : node->operands) work.varies |= varies.lookup(operand);
       varies[node] = work.varies;
-      if (node->op == Op::kLoad) work.index = node->operands[0];
+      if (node->op == Op::kLoad) CountTraffic(work.index = node->operands[0], node->type, work.varies);
       if (work.cycles == 0) continue;
       work_.push_back(work);
       if (work.varies && node->type != kernel::Type::kIndex) ++(BitsOf(node->type) == 64 ? wide : narrow);
@@ -106,9 +111,17 @@ class Planner {
     for (const kernel::Store& store : nest_.stores) {
       work_.push_back(
           {.varies = nest_.is_scan ? all : points, .in_step = nest_.is_scan, .index = store.index, .is_store = true});
+      CountTraffic(store.index, store.value->type, work_.back().varies);
       ++(BitsOf(store.value->type) == 64 ? wide : narrow);
     }
     lanes_ = target_.vector_bytes / (wide > narrow ? 8 : 4);
+  }
+
+  void CountTraffic(Expr index, kernel::Type type, AxisSet varies) {
+    int64_t elements = 1;
+    for (auto [number, axis] : llvm::enumerate(axes_)) elements *= varies >> number & 1 ? axis.extent() : 1;
+    const int64_t range = index->max - index->min + 1;
+    if (range * BytesOf(type) > kL1Bytes) traffic_ += static_cast<double>(std::min(elements, range)) * BytesOf(type);
   }
 
   // The axis along which `work` is contiguous, if unrolling it lets whole vectors be loaded and transposed.
@@ -222,8 +235,23 @@ class Planner {
     }
   }
 
-  void WidenShortRows() {
-    if (vector_ >= 0 && Extent(vector_) <= 4 * lanes_) Widen(4, kMaxStraightCode / 2);
+  // A short row then needs no loop, and a long chain of arithmetic has a second one to overlap with.
+  void WidenElementwise() {
+    if (vector_ < 0) return;
+    if (Extent(vector_) <= 4 * lanes_) return Widen(4, kMaxStraightCode / 2);
+    if (Code() >= 16 && Extent(vector_) % (2 * lanes_) == 0) Widen(2, kMaxTileCode);
+  }
+
+  // Where there are too few points to keep the arithmetic units busy, the steps are dealt out to several accumulators.
+  void AddChains() {
+    constexpr int64_t kWanted = 4;
+    const int last = static_cast<int>(axes_.size()) - 1;
+    if (!IsReduced(last) || axes_[last].ordered || IsReduced(vector_) || Extent(last) < 4 * kWanted) return;
+    int64_t busy = 1;
+    for (int axis = 0; axis < Points(); ++axis)
+      busy *= axis == vector_ ? llvm::divideCeil(Tile(axis), lanes_) : Tile(axis);
+    const int64_t chains = llvm::bit_floor<uint64_t>(kWanted / busy);
+    if (chains > 1 && (Tile(last) >= chains || TryTile(last, chains, kMaxTileCode))) plan_.chains = chains;
   }
 
   // Gives a reduction enough independent accumulators to hide latency, and shares loads among them.
@@ -269,6 +297,7 @@ class Planner {
   const Target& target_;
   std::vector<Axis> axes_;
   std::vector<Work> work_;
+  double traffic_ = 0;  // in bytes
   int64_t lanes_ = 1;
   int vector_ = -1;
   Plan plan_;

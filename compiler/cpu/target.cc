@@ -60,9 +60,9 @@ absl::StatusOr<Target> FindTarget(const std::string& cpu) {
   const auto machine = Describe(target.triple, target.cpu, target.features);
   if (machine->getTargetTriple().isX86()) {
     if (!machine->checkFeatures("+64bit")) return unknown;
-    const bool avx512 = machine->checkFeatures("+avx512vl,+avx512bw,+avx512dq");
-    target.vector_bytes = avx512 ? 64 : machine->checkFeatures("+avx") ? 32 : 16;
-    target.vector_registers = avx512 ? 32 : 16;
+    target.has_avx512 = machine->checkFeatures("+avx512vl,+avx512bw,+avx512dq");
+    target.vector_bytes = target.has_avx512 ? 64 : machine->checkFeatures("+avx") ? 32 : 16;
+    target.vector_registers = target.has_avx512 ? 32 : 16;
   }
   return target;
 }

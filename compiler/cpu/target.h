@@ -17,6 +17,7 @@ struct Target {
 
   int vector_bytes;
   int vector_registers;
+  bool has_avx512 = false;
   // These two steer blocking only. They never change a result.
   int64_t l2_bytes;
   int threads;

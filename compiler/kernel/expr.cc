@@ -65,9 +65,11 @@ Expr Builder::Intern(Node node) {
   for (Expr operand : node.operands) {
     if (node.op != Op::kLanes) node.width = std::max(node.width, operand->width);
     node.reads_memory |= operand->reads_memory;
+    node.newest_variable = std::max(node.newest_variable, operand->newest_variable);
   }
   if (auto known = nodes_.find(&node); known != nodes_.end()) return Expr(*known);
   node.id = static_cast<int32_t>(nodes_.size());
+  if (node.op == Op::kVariable) node.newest_variable = node.id;
   node.builder = this;
   if (!node.operands.empty()) node.operands = node.operands.copy(memory_);
   if (!node.coefficients.empty()) node.coefficients = node.coefficients.copy(memory_);
@@ -158,6 +160,10 @@ Expr Builder::Load(int buffer, Type type, Expr index, Expr guard) {
   return Intern({.op = Op::kLoad, .type = type, .reads_memory = true, .immediate = buffer, .operands = {index, guard}});
 }
 
+Expr Builder::Prefetching(Expr value, int buffer, Expr index) {
+  return Intern({.op = Op::kPrefetch, .type = value->type, .immediate = buffer, .operands = {value, index}});
+}
+
 Expr Builder::Lanes(Expr vector, int first, int width) {
   if (vector->width == 1 || (first == 0 && width == vector->width)) return vector;
   return Intern({.op = Op::kLanes, .type = vector->type, .width = width, .immediate = first, .operands = vector});
@@ -185,6 +191,8 @@ Expr Builder::Rebuild(Expr original, llvm::ArrayRef<Expr> operands) {
       return ToIndex(operands[0], original->min, original->max);
     case Op::kLoad:
       return Load(static_cast<int>(original->immediate), original->type, operands[0], operands[1]);
+    case Op::kPrefetch:
+      return Prefetching(operands[0], static_cast<int>(original->immediate), operands[1]);
     case Op::kLanes:
       return Lanes(operands[0], static_cast<int>(original->immediate), original->width);
     case Op::kCallWhere:

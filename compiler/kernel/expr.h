@@ -34,6 +34,7 @@ enum class Op : uint8_t {
   kIsNegative,  // of an index
   kToIndex,     // an integer that is known to be in the node's range
   kLoad,        // (index, guard) from buffer number `immediate`; unspecified where the guard is false
+  kPrefetch,    // (value, index): the value, and a hint that buffer `immediate` will be read there
   kLanes,       // `width` lanes from lane `immediate` on; those past the operand's end are unspecified
   kCallWhere,   // (condition, otherwise, arguments...): see Builder::CallWhere
   // Integers and floats.
@@ -108,8 +109,9 @@ struct Node {
   Op op;
   Type type;
   bool reads_memory = false;
-  int32_t width = 1;  // lanes; an operand of width 1 is the same in every lane
-  int32_t id = 0;     // in order of creation, so operands come first
+  int32_t width = 1;             // lanes; an operand of width 1 is the same in every lane
+  int32_t id = 0;                // in order of creation, so operands come first
+  int32_t newest_variable = -1;  // the greatest id of a variable under it; inner loops have newer ones
   int64_t immediate = 0;
   int64_t min = 0, max = 0;  // of an index
   llvm::ArrayRef<Expr> operands;
@@ -144,6 +146,8 @@ class Builder {
   // kConvertS, kConvertU or kBitcast.
   Expr Cast(Op op, Expr value, Type type);
   Expr Load(int buffer, Type type, Expr index, Expr guard);
+  // `index` need not be in bounds, and counts elements of `value`'s type.
+  Expr Prefetching(Expr value, int buffer, Expr index);
   Expr Lanes(Expr vector, int first, int width);
   // `symbol(arguments...)` in the lanes where `condition` holds, `otherwise` in the rest. The function is one of libm's
   // and is called lane by lane, behind a branch: it is the slow path. `symbol` is a string literal.

@@ -83,7 +83,10 @@ Expr Builder::Affine(llvm::ArrayRef<Expr> terms, llvm::ArrayRef<int64_t> coeffic
   if (sum.terms.empty()) return Index(sum.constant);
   if (sum.terms.size() == 1 && sum.terms[0].second == 1 && sum.constant == 0) return sum.terms[0].first;
 
-  llvm::sort(sum.terms, [](const auto& a, const auto& b) { return a.first->id < b.first->id; });
+  // Outer loops first, so that a prefix of the sum is invariant in the inner ones.
+  llvm::sort(sum.terms, [](const auto& a, const auto& b) {
+    return std::pair(a.first->newest_variable, a.first->id) < std::pair(b.first->newest_variable, b.first->id);
+  });
   const auto operands = llvm::to_vector<8>(llvm::make_first_range(sum.terms));
   const auto factors = llvm::to_vector<8>(llvm::make_second_range(sum.terms));
   int64_t min = sum.constant, max = sum.constant;

@@ -1,6 +1,7 @@
 // Joins fusions that work row by row, such as the steps of softmax, layer norm or attention, so that a row passes
 // through all of them while it is in cache.
 
+#include <array>
 #include <numeric>
 
 #include "mlir/fusion/clusters.h"
@@ -26,15 +27,32 @@ struct Rows {
   bool worthwhile() const { return count >= kMinRows && bytes >= kMinBytes && bytes / count <= kMaxRowBytes; }
 };
 
+// The leading rows of a product that can be made apart: a matrix that several of them need is packed for each.
+int64_t RowsOf(DotOp dot) {
+  int64_t rows = 1;
+  std::array<int64_t, 2> bytes = {BytesOf(dot.getLhs()), BytesOf(dot.getRhs())};
+  const std::array<llvm::ArrayRef<int64_t>, 2> labels = {dot.getLhsDims(), dot.getRhsDims()};
+  for (auto [label, size] : llvm::enumerate(ShapeOf(dot))) {
+    for (int side : {0, 1}) {
+      if (llvm::is_contained(labels[side], label)) {
+        bytes[side] /= size;
+      } else if (size > 1 && bytes[side] > kMaxSharedFactor) {
+        return rows;
+      }
+    }
+    rows *= size;
+  }
+  return rows;
+}
+
 // The finest rows in which the fusion runs as well as it does whole.
 Rows RowsOf(FusionOp fusion) {
   Rows rows{SizeOf(fusion.getResult(0)), 0};
+  if (rows.count == 0) return {};
   for (Operation& op : fusion.getBody().front().without_terminator()) {
     if (mlir::isa<ScatterOp, ScanOp>(op)) return {};
-    if (!mlir::isa<DotOp, ReduceOp>(op)) continue;
-    for (mlir::OpOperand& operand : op.getOpOperands()) {
-      if (BytesOf(operand.get()) > kMaxSharedFactor) rows = rows & Rows{RowsKept(operand), 0};
-    }
+    if (auto dot = mlir::dyn_cast<DotOp>(op)) rows.count = RowsOf(dot);
+    if (mlir::isa<ReduceOp>(op)) rows.count = std::gcd(rows.count, RowsKept(op.getOpOperand(0)));
   }
   for (Value result : fusion.getResults()) rows.bytes = std::max(rows.bytes, BytesOf(result));
   return rows;

@@ -10,7 +10,7 @@
 namespace ferry {
 namespace hlo {
 
-extern const PassInfo kSinkSources, kFuse, kFuseRows, kSchedule;
+extern const PassInfo kLayOutInvariants, kSinkSources, kFuse, kFuseRows, kSchedule;
 
 }  // namespace hlo
 

@@ -1,5 +1,6 @@
 // Orders each block's ops. They keep their order, except that an op which could overwrite a value in place waits for
-// the value's other readers, and an op with no inputs waits for its first user.
+// the value's other readers, and an op with no inputs waits for its first user. Sends go early and recvs late, so that
+// the host works while the program does.
 
 #include <set>
 #include <vector>
@@ -75,8 +76,13 @@ std::vector<Task> TasksOf(mlir::Block& block) {
 
 void ScheduleBlock(mlir::Block& block) {
   std::vector<Task> tasks = TasksOf(block);
-  std::set<std::pair<bool, int>> ready;  // (would rather wait, index)
-  auto entry = [&](int index) { return std::pair(tasks[index].readers_pending > 0, index); };
+  enum Urgency : uint8_t { kSend, kUsual, kRecv, kOverwritesTooSoon };
+  std::set<std::pair<Urgency, int>> ready;
+  auto entry = [&](int index) {
+    const Task& task = tasks[index];
+    if (task.readers_pending > 0) return std::pair(kOverwritesTooSoon, index);
+    return std::pair(mlir::isa<SendOp>(task.op) ? kSend : mlir::isa<RecvOp>(task.op) ? kRecv : kUsual, index);
+  };
   auto place = [&](Task& task) {
     if (!std::exchange(task.done, true)) task.op->moveBefore(block.getTerminator());
   };
