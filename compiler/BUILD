@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "compiler_library")
+load("//tools/build:rules.bzl", "compiler_library", "compiler_test")
 
 package(default_visibility = ["//mlir:users"])
 
@@ -64,4 +64,15 @@ compiler_library(
     srcs = ["dump.cc"],
     hdrs = ["dump.h"],
     deps = ["@system//:absl"],
+)
+
+compiler_test(
+    name = "buffer_assignment_test",
+    size = "small",
+    srcs = ["buffer_assignment_test.cc"],
+    deps = [
+        ":buffer_assignment",
+        "//mlir:phases",
+        "//mlir/io",
+    ],
 )

@@ -2,6 +2,8 @@
 
 #include <llvm/Support/MathExtras.h>
 
+#include "compiler/kernel/transforms.h"
+
 namespace ferry::cpu {
 namespace {
 
@@ -10,6 +12,8 @@ using kernel::Block;
 using kernel::Expr;
 using kernel::Op;
 using kernel::Substitution;
+
+constexpr int64_t kSumBlock = 256;  // steps
 
 // The part of an axis that one iteration does.
 struct Span {
@@ -80,6 +84,7 @@ class LoopWriter {
       values.insert(values.end(), plan_.chains,
                     llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return copy(each.init); }));
     }
+    inits_ = values;
     partial_lanes_ = 1;
     for (const Axis& axis : nest_.reduced) {
       if (axis.variable == plan_.vector_axis) partial_lanes_ = static_cast<int>(llvm::PowerOf2Ceil(plan_.TileOf(axis)));
@@ -103,38 +108,66 @@ class LoopWriter {
     block.emplace_back(std::move(stores));
   }
 
+  // A loop of `trips` that carries `values`.
+  void WriteCarrying(int64_t trips, std::vector<Values>& values, Block& block,
+                     llvm::function_ref<void(Expr, Block&)> body) {
+    if (trips <= 1) return AppendLoop(block, trips, builder_, body);
+    kernel::Loop loop{.variable = builder_.IndexVariable(0, trips - 1)};
+    const int width = LanesOf(points_) * partial_lanes_;
+    for (Values& each : values) {
+      for (Expr& value : each) {
+        loop.carried.push_back({.variable = builder_.Variable(value->type, width),
+                                .init = value,
+                                .result = builder_.Variable(value->type, width)});
+        value = loop.carried.back().variable;
+      }
+    }
+    body(loop.variable, loop.body);
+    auto carried = loop.carried.begin();
+    for (Values& each : values) {
+      for (Expr& value : each) {
+        carried->next = std::exchange(value, carried->result);
+        ++carried;
+      }
+    }
+    block.emplace_back(std::move(loop));
+  }
+
+  // Has `reduce` start from the inits, and folds what it gives into `values`.
+  void WriteApart(std::vector<Values>& values, llvm::function_ref<void()> reduce) {
+    const std::vector<Values> so_far = std::exchange(values, inits_);
+    reduce();
+    for (auto [part, before] : llvm::zip(values, so_far)) part = Combine(before, part);
+  }
+
+  // `trips` tiles of the next reduced axis, from `first` on.
+  void WriteTiles(Expr first, int64_t trips, int64_t tile, std::vector<Values>& values, Block& block) {
+    if (plan_.sums_in_blocks && trips > 2 * kSumBlock) {
+      const int64_t length = kernel::TileFor(trips, kSumBlock);
+      WriteCarrying(trips / length, values, block, [&](Expr trip, Block& body) {
+        WriteApart(values, [&] { WriteTiles(first + Times(trip, length * tile), length, tile, values, body); });
+      });
+      return WriteTiles(Plus(first, (trips - trips % length) * tile), trips % length, tile, values, block);
+    }
+    int64_t inner_trips = 1;
+    for (const Axis& inner : llvm::drop_begin(nest_.reduced, steps_.size() + 1)) inner_trips *= plan_.TripsOf(inner);
+    WriteCarrying(trips, values, block, [&](Expr trip, Block& body) {
+      steps_.push_back({nest_.reduced[steps_.size()].variable, first + Times(trip, tile), tile});
+      if (plan_.sums_in_blocks && inner_trips > 1 && trips * inner_trips > 2 * kSumBlock) {
+        WriteApart(values, [&] { WriteReduced(values, body); });
+      } else {
+        WriteReduced(values, body);
+      }
+      steps_.pop_back();
+    });
+  }
+
   void WriteReduced(std::vector<Values>& values, Block& block) {
     if (steps_.size() == nest_.reduced.size()) return WriteSteps(values, block);
     const Axis& axis = nest_.reduced[steps_.size()];
-    const int64_t tile = plan_.TileOf(axis), trips = plan_.TripsOf(axis), rest = axis.extent() % tile;
-    auto write = [&](Expr first, int64_t count, Block& body) {
-      steps_.push_back({axis.variable, first, count});
-      WriteReduced(values, body);
-      steps_.pop_back();
-    };
-    if (trips == 1) write(builder_.Index(0), tile, block);
-    if (trips > 1) {
-      kernel::Loop loop{.variable = builder_.IndexVariable(0, trips - 1)};
-      const int width = LanesOf(points_) * partial_lanes_;
-      for (Values& each : values) {
-        for (Expr& value : each) {
-          loop.carried.push_back({.variable = builder_.Variable(value->type, width),
-                                  .init = value,
-                                  .result = builder_.Variable(value->type, width)});
-          value = loop.carried.back().variable;
-        }
-      }
-      write(Times(loop.variable, tile), tile, loop.body);
-      auto carried = loop.carried.begin();
-      for (Values& each : values) {
-        for (Expr& value : each) {
-          carried->next = std::exchange(value, carried->result);
-          ++carried;
-        }
-      }
-      block.emplace_back(std::move(loop));
-    }
-    if (rest > 0) write(builder_.Index(axis.extent() - rest), rest, block);
+    const int64_t tile = plan_.TileOf(axis), rest = axis.extent() % tile;
+    WriteTiles(builder_.Index(0), plan_.TripsOf(axis), tile, values, block);
+    if (rest > 0) WriteTiles(builder_.Index(axis.extent() - rest), 1, rest, values, block);
   }
 
   void WriteSteps(std::vector<Values>& values, Block& block) {
@@ -198,7 +231,8 @@ class LoopWriter {
   kernel::Builder& builder_;
   std::vector<Span> points_, steps_;  // of the open loops
   std::vector<Substitution> copies_;  // of the points that are being reduced; bound, but never applied
-  int partial_lanes_ = 1;             // each accumulator's lanes, where the vector axis is a reduced one
+  std::vector<Values> inits_;
+  int partial_lanes_ = 1;  // each accumulator's lanes, where the vector axis is a reduced one
 };
 
 }  // namespace

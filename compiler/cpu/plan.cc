@@ -71,6 +71,10 @@ class Planner {
     } else {
       TileRegisters();
       AddChains();
+      plan_.sums_in_blocks = llvm::none_of(nest_.reduced, [](const Axis& axis) { return axis.ordered; }) &&
+                             llvm::any_of(nest_.accumulators, [](const auto& each) {
+                               return IsFloat(each.value->type) && each.combined->op == Op::kAdd;
+                             });
     }
     UnrollTinyNest();
     plan_.cycles += traffic_ / kBytesPerCycle;

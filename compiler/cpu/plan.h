@@ -16,6 +16,7 @@ struct Plan {
   // How many points of an axis one iteration does: in lanes along the vector axis, unrolled along the others.
   llvm::SmallDenseMap<kernel::Expr, int64_t, 8> tiles;
   kernel::Expr transposed_axis;  // along which a load is contiguous that is far from it along the vector axis
+  bool sums_in_blocks = false;   // a long float reduction restarts now and then, so that its rounding errors stay small
   int64_t chains = 1;            // sets of accumulators that take the unrolled steps of a reduction in turn
   double cycles = 0;             // a rough estimate, for the whole nest
 

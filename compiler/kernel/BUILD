@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "compiler_library")
+load("//tools/build:rules.bzl", "compiler_library", "compiler_test")
 
 package(default_visibility = ["//compiler:__subpackages__"])
 
@@ -32,4 +32,11 @@ compiler_library(
         "transforms.h",
     ],
     deps = [":expr"],
+)
+
+compiler_test(
+    name = "index_test",
+    size = "small",
+    srcs = ["index_test.cc"],
+    deps = [":kernel"],
 )

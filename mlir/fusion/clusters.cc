@@ -90,7 +90,7 @@ Cluster& Clustering::Add(Unit unit, llvm::function_ref<bool(const Unit&, const C
   }
   overwritten_.insert_range(OverwrittenBy(unit.root()));
   makers_[unit.root()] = home;
-  home->op_count += std::ssize(unit.ops);
+  home->weight += unit.weight;
   home->units.push_back(std::move(unit));
   return *home;
 }

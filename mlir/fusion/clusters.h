@@ -15,13 +15,14 @@ namespace ferry::hlo {
 struct Unit {
   llvm::SmallVector<mlir::Operation*> ops;
   Accesses reads;
+  int64_t weight = 0;
 
   mlir::Operation* root() const { return ops.back(); }
 };
 
 struct Cluster {
   llvm::SmallVector<Unit, 1> units;
-  int64_t op_count = 0;
+  int64_t weight = 0;
   int64_t read_count = 0;
 
  private:

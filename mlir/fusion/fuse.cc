@@ -29,6 +29,7 @@ Unit UnitOf(Operation* root, const StorageMap& storage) {
   llvm::sort(unit.ops, [](Operation* a, Operation* b) { return a->isBeforeInBlock(b); });
   unit.reads = AccessesOf(unit.ops, root->getResults());
   for (mlir::Value target : OverwrittenBy(root)) unit.reads.insert({target, {false, 1}});
+  for (Operation* op : unit.ops) unit.weight += WeightOf(op);
   return unit;
 }
 
@@ -49,7 +50,7 @@ bool Fits(const Unit& unit, const Cluster& cluster, const Clustering& clustering
     return false;
   }
   const int64_t size = SizeOf(root->getResult(0));
-  if (size != SizeOf(leader->getResult(0)) || cluster.op_count + std::ssize(unit.ops) > kMaxKernelOps) return false;
+  if (size != SizeOf(leader->getResult(0)) || cluster.weight + unit.weight > kMaxKernelWeight) return false;
   if (size > kMaxUnrolledSize && cluster.read_count >= kMaxStreams) return false;
 
   bool consumes = false, any_shape = true;

@@ -55,7 +55,7 @@ struct Facts {
   bool needed_in_memory = false;
   llvm::SmallVector<Site, 2> sites;  // at most kMaxCopies + 1 are kept
   Operation* last_kernel = nullptr;
-  int64_t inlined_ops = 0;
+  int64_t weight = 0;  // of a kernel, so far
 };
 
 class Chooser {
@@ -134,8 +134,8 @@ class Chooser {
     }
     if (op->getNumOperands() == 0) return Storage::kInlined;
     if (OutlivesInput(op, facts)) return Storage::kKernel;
-    const int64_t limit = IsFree(op) ? 2 * kMaxKernelOps : kMaxKernelOps;  // better to cut at a computed value
-    if (llvm::any_of(facts.sites, [&](const Site& site) { return facts_[site.kernel].inlined_ops >= limit; })) {
+    const int64_t limit = IsFree(op) ? 2 * kMaxKernelWeight : kMaxKernelWeight;  // better to cut at a computed value
+    if (llvm::any_of(facts.sites, [&](const Site& site) { return facts_[site.kernel].weight >= limit; })) {
       return Storage::kKernel;
     }
     if (IsFree(op)) return Storage::kInlined;
@@ -167,7 +167,7 @@ class Chooser {
   }
 
   void PassSitesOn(Operation* op, const Facts& facts) {
-    for (const Site& site : facts.sites) ++facts_[site.kernel].inlined_ops;
+    for (const Site& site : facts.sites) facts_[site.kernel].weight += WeightOf(op);
     mlir::visitUsedValuesDefinedAbove(op->getRegions(), [&](mlir::OpOperand* use) { NeedInMemory(use->get()); });
     const mlir::OperandRange overwritten = OverwrittenBy(op);
     const bool same_indices = mlir::isa<MapOp>(op) || IsReshape(op);
@@ -195,6 +195,11 @@ class Chooser {
 };
 
 }  // namespace
+
+int64_t WeightOf(Operation* op) {
+  auto map = mlir::dyn_cast<MapOp>(op);
+  return map ? std::max(1, InfoOf(map.getKind()).cost / 2) : 1;
+}
 
 llvm::DenseMap<Operation*, Storage> ChooseStorage(mlir::Block& block) { return Chooser(block).Choose(); }
 

@@ -15,8 +15,9 @@ enum class Storage : uint8_t {
   kBoth,     // a reshape or small splat: inlined into kernels, and left standing for the ops that are not fusible
 };
 
-// Bounds the size of a kernel, and with it compile time and the depth of its expressions.
-inline constexpr int64_t kMaxKernelOps = 600;
+// Bounds the sum of a kernel's weights, and with it compile time and the depth of its expressions.
+inline constexpr int64_t kMaxKernelWeight = 600;
+int64_t WeightOf(mlir::Operation* op);
 
 // Dead ops get no entry.
 llvm::DenseMap<mlir::Operation*, Storage> ChooseStorage(mlir::Block& block);

@@ -1,0 +1,127 @@
+#include "compiler/buffer_assignment.h"
+
+#include <random>
+
+#include <absl/strings/str_replace.h>
+#include <gtest/gtest.h>
+#include <mlir/Pass/PassManager.h>
+
+#include "compiler/arena.h"
+#include "mlir/hlo/ops.h"
+#include "mlir/io/read.h"
+#include "mlir/phases.h"
+
+namespace ferry {
+namespace {
+
+constexpr int64_t kArrayBytes = 4000;
+
+struct Outcome {
+  int copies_in_loops = 0;  // of arrays
+  int copies_outside = 0;
+  int64_t arena_bytes = 0;
+};
+
+// In `program`, $A is an array of kArrayBytes, $E a slice of one element, and $I an index.
+Outcome Assign(const std::string& program) {
+  mlir::MLIRContext context;
+  const auto module = ReadProgram(
+      absl::StrReplaceAll(program, {{"$A", "tensor<1000xf32>"}, {"$E", "tensor<1xf32>"}, {"$I", "tensor<i32>"}}),
+      "test", context);
+  EXPECT_TRUE(module.ok()) << module.status();
+  mlir::PassManager passes(&context);
+  for (const Phase& phase : kPhases) {
+    for (const PassInfo* pass : phase.passes()) passes.addPass(CreatePass(*pass));
+  }
+  EXPECT_TRUE(mlir::succeeded(passes.run(module->get())));
+  mlir::func::FuncOp function = *module->get().getOps<mlir::func::FuncOp>().begin();
+  const BufferAssignment buffers = AssignBuffers(function);
+  Outcome outcome{.arena_bytes = buffers.arena_bytes};
+  function.walk([&](hlo::CopyOp copy) {
+    if (hlo::BytesOf(copy) < kArrayBytes || buffers.SlotOf(copy) == buffers.SlotOf(copy.getInput())) return;
+    ++(copy->getParentOfType<hlo::WhileOp>() ? outcome.copies_in_loops : outcome.copies_outside);
+  });
+  return outcome;
+}
+
+// Two arrays of state, %a and %b; `body` makes %next_a and %next_b.
+Outcome AssignLoop(const std::string& body) {
+  return Assign(R"(
+    func.func @main(%x: $A, %y: $A, %n: $I, %j: $I) -> ($A, $A) {
+      %one = stablehlo.constant dense<1> : $I
+      %r:3 = stablehlo.while(%i = %one, %a = %x, %b = %y) : $I, $A, $A
+      cond {
+        %more = stablehlo.compare LT, %i, %n : ($I, $I) -> tensor<i1>
+        stablehlo.return %more : tensor<i1>
+      } do {)" + body +
+                R"(
+        %next_i = stablehlo.add %i, %one : $I
+        stablehlo.return %next_i, %next_a, %next_b : $I, $A, $A
+      }
+      return %r#1, %r#2 : $A, $A
+    })");
+}
+
+TEST(AssignBuffers, ElementwiseStateIsUpdatedInTheResultsBuffers) {
+  const Outcome outcome = AssignLoop(R"(
+    %next_a = stablehlo.add %a, %b : $A
+    %next_b = stablehlo.multiply %a, %b : $A)");
+  EXPECT_EQ(outcome.copies_in_loops, 0);
+  EXPECT_EQ(outcome.copies_outside, 2);  // parameters are never written
+  EXPECT_EQ(outcome.arena_bytes, 0);
+}
+
+TEST(AssignBuffers, SwappingTwoElementsCopiesNoArray) {
+  const Outcome outcome = AssignLoop(R"(
+    %at_i = stablehlo.dynamic_slice %a, %i, sizes = [1] : ($A, $I) -> $E
+    %at_j = stablehlo.dynamic_slice %a, %j, sizes = [1] : ($A, $I) -> $E
+    %half = stablehlo.dynamic_update_slice %a, %at_j, %i : ($A, $E, $I) -> $A
+    %next_a = stablehlo.dynamic_update_slice %half, %at_i, %j : ($A, $E, $I) -> $A
+    %next_b = stablehlo.add %b, %a : $A)");
+  EXPECT_EQ(outcome.copies_in_loops, 0);
+}
+
+TEST(AssignBuffers, StateThatIsReadOutOfOrderIsNotOverwritten) {
+  const Outcome outcome = AssignLoop(R"(
+    %next_a = stablehlo.reverse %a, dims = [0] : $A
+    %next_b = stablehlo.add %b, %b : $A)");
+  EXPECT_EQ(outcome.copies_in_loops, 1);
+}
+
+TEST(AssignBuffers, SwappedStateGoesThroughATemporary) {
+  const Outcome outcome = AssignLoop(R"(
+    %next_a = stablehlo.reshape %b : ($A) -> $A
+    %next_b = stablehlo.reshape %a : ($A) -> $A)");
+  EXPECT_EQ(outcome.copies_in_loops, 3);
+}
+
+TEST(AssignBuffers, AChainOfTemporariesTakesTurnsInTwoBuffers) {
+  std::string program = "func.func @main(%v0: $A, %m: tensor<1000x1000xf32>) -> $A {\n";
+  for (int i = 0; i < 10; ++i) {
+    program += "%v" + std::to_string(i + 1) + " = stablehlo.dot_general %m, %v" + std::to_string(i) +
+               ", contracting_dims = [1] x [0] : (tensor<1000x1000xf32>, $A) -> $A\n";
+  }
+  const Outcome outcome = Assign(program + "return %v10 : $A }");
+  EXPECT_EQ(outcome.copies_outside, 0);
+  EXPECT_EQ(outcome.arena_bytes / kArrayBytes, 2);
+}
+
+TEST(PackArena, BlocksThatAreLiveTogetherNeverOverlap) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  std::vector<ArenaBlock> blocks;
+  for (int i = 0; i < 500; ++i)
+    blocks.push_back({i, i + static_cast<int>(random() % 20), static_cast<int64_t>(random() % 9000)});
+  const int64_t size = PackArena(blocks);
+  EXPECT_LT(size, 20 * 9000);
+  for (const ArenaBlock& a : blocks) {
+    EXPECT_EQ(a.offset % 64, 0);
+    EXPECT_LE(a.offset + a.bytes, size);
+    for (const ArenaBlock& b : blocks) {
+      if (&a < &b && b.first_use <= a.last_use)
+        ASSERT_TRUE(a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ferry

@@ -1,0 +1,27 @@
+// RUN: ferry-opt --ferry-lower --ferry-optimize --hlo-sink-sources --hlo-fuse --hlo-fuse-rows --split-input-file %s | FileCheck %s
+
+// CHECK-LABEL: @main(
+// CHECK-NEXT: hlo.row_fusion(%arg0) {rows = 512 : i64}
+// CHECK: hlo.reduce
+// CHECK: hlo.map sub
+func.func @main(%x: tensor<512x256xf32>) -> tensor<512x256xf32> {
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  %0 = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [1] : (tensor<512x256xf32>, tensor<f32>) -> tensor<512xf32>
+  %1 = stablehlo.broadcast_in_dim %0, dims = [0] : (tensor<512xf32>) -> tensor<512x256xf32>
+  %2 = stablehlo.subtract %x, %1 : tensor<512x256xf32>
+  return %2 : tensor<512x256xf32>
+}
+
+// -----
+
+// Every row needs the sums of the columns, so these stay apart.
+// CHECK-LABEL: @main(
+// CHECK-NOT: hlo.row_fusion
+// CHECK: return
+func.func @main(%x: tensor<512x256xf32>) -> tensor<512x256xf32> {
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  %0 = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [0] : (tensor<512x256xf32>, tensor<f32>) -> tensor<256xf32>
+  %1 = stablehlo.broadcast_in_dim %0, dims = [1] : (tensor<256xf32>) -> tensor<512x256xf32>
+  %2 = stablehlo.subtract %x, %1 : tensor<512x256xf32>
+  return %2 : tensor<512x256xf32>
+}
