@@ -8,6 +8,7 @@
 #include <mlir/IR/SymbolTable.h>
 #include <mlir/IR/TypeUtilities.h>
 
+#include "mlir/io/limits.h"
 #include "mlir/lowering/entry.h"
 #include "mlir/lowering/passes.h"
 #include "mlir/stablehlo/ops.h"
@@ -20,8 +21,6 @@ using mlir::Operation;
 using mlir::func::FuncOp;
 
 constexpr int64_t kMaxOps = 2'000'000;
-// Later passes recurse over regions.
-constexpr int64_t kMaxNesting = 128;
 
 // Composites that legalization treats as the op of the same name, which is shorter or more exact.
 constexpr llvm::StringLiteral kNativeComposites[] = {"chlo.acos",  "chlo.acosh", "chlo.asin", "chlo.asinh",
@@ -54,8 +53,8 @@ class Inliner {
       if (total > kMaxOps) {
         return mlir::emitError(entry.getLoc()) << "with its calls inlined, the program has over " << kMaxOps << " ops";
       }
-      if (summary.nesting > kMaxNesting) {
-        return mlir::emitError(entry.getLoc()) << "the program nests regions over " << kMaxNesting << " deep";
+      if (summary.nesting > kMaxRegionDepth) {
+        return mlir::emitError(entry.getLoc()) << "the program nests regions over " << kMaxRegionDepth << " deep";
       }
     }
     for (FuncOp function : kept_) InlineInto(function);

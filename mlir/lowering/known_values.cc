@@ -9,13 +9,13 @@ namespace {
 
 using mlir::DenseElementsAttr;
 
-constexpr int64_t kMaxElements = 256;
+constexpr int64_t kLargestShape = 256;
 
 // Null unless `value` is worth evaluating.
 Operation* ProducerOf(Value value) {
   Operation* op = value.getDefiningOp();
   const bool simple = op && op->getNumResults() == 1 && op->getNumRegions() == 0 && mlir::isMemoryEffectFree(op);
-  return simple && SizeOf(value) <= kMaxElements && !IsComplex(ElementTypeOf(value)) ? op : nullptr;
+  return simple && SizeOf(value) <= kLargestShape && !IsComplex(ElementTypeOf(value)) ? op : nullptr;
 }
 
 DenseElementsAttr Fold(Operation* op, ArrayRef<DenseElementsAttr> operands) {

@@ -3,15 +3,14 @@
 #include <llvm/Support/CheckedArithmetic.h>
 #include <mlir/IR/TypeUtilities.h>
 
+#include "mlir/io/limits.h"
 #include "mlir/lowering/quantization.h"
 #include "mlir/stablehlo/ops.h"
 
 namespace ferry::lowering {
 namespace {
 
-// Far above any machine's memory, and far enough below 2^63 that sizes in bytes and their sums cannot overflow.
-constexpr int64_t kMaxElements = int64_t{1} << 48;
-constexpr llvm::StringLiteral kInvalidShape = "has a result with a negative size or over 2^48 elements";
+constexpr llvm::StringLiteral kInvalidShape = "has a result with a negative size or too many elements";
 
 bool IsDynamic(Type type) {
   auto tensor = mlir::dyn_cast<mlir::TensorType>(type);

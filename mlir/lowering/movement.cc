@@ -1,6 +1,6 @@
 // Rules for constants, and for the ops that move data in a pattern known at compile time.
 
-#include <mlir/IR/DialectResourceBlobManager.h>
+#include <algorithm>
 
 #include "mlir/lowering/rules.h"
 #include "mlir/stablehlo/ops.h"
@@ -8,20 +8,8 @@
 namespace ferry::lowering {
 namespace {
 
-using mlir::DenseElementsAttr;
-
 Lowered LowerConstant(Legalizer& b, stablehlo::ConstantOp op) {
-  const mlir::Attribute value = op.getValue();
-  DenseElementsAttr dense = mlir::dyn_cast<mlir::DenseIntOrFPElementsAttr>(value);
-  if (auto resource = mlir::dyn_cast<mlir::DenseResourceElementsAttr>(value)) {
-    const mlir::AsmResourceBlob* blob = resource.getRawHandle().getBlob();
-    if (!blob) return b.Error() << "has no data; export the program again without eliding large constants";
-    const ArrayRef<char> bytes = blob->getData();
-    if (std::ssize(bytes) != hlo::BytesOf(op->getResult(0))) return b.Error() << "has data of the wrong size";
-    dense = resource.getElementType().isInteger(1)
-                ? DenseElementsAttr::get(resource.getType(), ArrayRef(llvm::to_vector_of<bool>(bytes)))
-                : DenseElementsAttr::getFromRawBuffer(resource.getType(), bytes);
-  }
+  const auto dense = mlir::dyn_cast<mlir::DenseIntOrFPElementsAttr>(op.getValue());
   if (!dense) return b.Error() << "is supported only with dense values";
   return Values{b.Bitcast(b.Constant(dense), b.ResultElement())};
 }
