@@ -10,7 +10,7 @@ compiler_library(
         "//mlir:function_pass",
         "//mlir/chlo",
         "//mlir/hlo",
-"//mlir/io",
+        "//mlir/io",
         "//mlir/optimize",
         "//mlir/stablehlo",
     ],

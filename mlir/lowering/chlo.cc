@@ -70,6 +70,7 @@ void AddChloRules(RuleTable& rules) {
       return Values{ApplyUnary(b, function, b.GetTerm(op->getOperand(0)))};
     });
   }
+  rules.Add("chlo.conj", [](Legalizer& b, Operation* op) { return Values{Conjugate(b.GetTerm(op->getOperand(0)))}; });
   rules.Add(LowerPolygamma);
   rules.Add(LowerZeta);
   rules.Add(LowerNextAfter);

@@ -16,9 +16,19 @@ bool NamesOtherDevices(mlir::Attribute devices) {
   return list && llvm::any_of(list, [](const llvm::APInt& id) { return id.isStrictlyPositive(); });
 }
 
+// For groups that are given as all devices, or by the axes of a mesh.
+bool DeclaresOtherDevices(mlir::ModuleOp module) {
+  return llvm::any_of(ArrayRef<llvm::StringRef>{"mhlo.num_partitions", "mhlo.num_replicas"}, [&](llvm::StringRef name) {
+    auto count = module->getAttrOfType<mlir::IntegerAttr>(name);
+    return count && count.getValue().ugt(1);
+  });
+}
+
 // A reduction may have a wider type than its operand, and a root operand has no result.
 Lowered LowerWithinGroup(Legalizer& b, Operation* op) {
-  if (NamesOtherDevices(op->getAttr("replica_groups"))) return b.Error() << kOneDevice;
+  if (NamesOtherDevices(op->getAttr("replica_groups")) || DeclaresOtherDevices(op->getParentOfType<mlir::ModuleOp>())) {
+    return b.Error() << kOneDevice;
+  }
   Values results;
   for (auto [operand, result] : llvm::zip(op->getOperands(), op->getResults())) {
     results.push_back(b.GetAs(operand, mlir::getElementTypeOrSelf(result)));

@@ -105,7 +105,9 @@ Lowered LowerRecv(Legalizer& b, stablehlo::RecvOp op) {
 Values LowerOutfeed(Legalizer& b, stablehlo::OutfeedOp op) { return Send(b, op, kOutfeedChannel, "outfeed"); }
 Lowered LowerInfeed(Legalizer& b, stablehlo::InfeedOp op) { return Receive(b, op, kInfeedChannel, "infeed"); }
 
-Lowered LowerAsyncStart(Legalizer& b, Operation* op) { return b.Inline(op->getRegion(0), b.GetAll(op->getOperands())); }
+Lowered LowerAsyncStart(Legalizer& b, stablehlo::AsyncStartOp op) {
+  return b.Inline(op->getRegion(0), b.GetAll(op->getOperands()));
+}
 
 }  // namespace
 
@@ -114,7 +116,7 @@ void AddControlFlowRules(RuleTable& rules) {
                            "stablehlo.optimization_barrier", "stablehlo.async_done"}) {
     rules.Add(name, LowerToOperands);
   }
-  rules.Add("stablehlo.async_start", LowerAsyncStart);
+  rules.Add(LowerAsyncStart);
   rules.Add(LowerGetTupleElement);
   rules.Add(LowerWhile);
   rules.Add(LowerCase);

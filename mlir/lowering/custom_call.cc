@@ -188,6 +188,8 @@ constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> 
     {"stablehlo.dynamic_rng_bit_generator", LowerDynamicRngBitGenerator},
     {"stablehlo.dynamic_top_k", LowerTopK},
     {"xla.sdy.FuncResultSharding", LowerAnnotation},
+    {"xla.sdy.GlobalToLocalShape", LowerAnnotation},
+    {"xla.sdy.LocalToGlobalShape", LowerAnnotation},
     {"xla.sdy.ShardingGroup", LowerAnnotation},
 };
 

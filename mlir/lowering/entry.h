@@ -14,8 +14,8 @@ namespace ferry::lowering {
 inline constexpr llvm::StringLiteral kEntryAttribute = "ferry.entry";
 // A type for each parameter, numbered as in kParameterTypesAttribute. Dynamic parameters take their shapes from it.
 inline constexpr llvm::StringLiteral kInputTypesAttribute = "ferry.input_types";
-// Which platform of a multi-platform export to compile. The parameter that chooses it is then dropped.
-inline constexpr llvm::StringLiteral kPlatformIndexAttribute = "ferry.platform_index";
+// JAX's name for the device; "cpu" by default. It fills in the parameter by which a multi-platform export chooses.
+inline constexpr llvm::StringLiteral kPlatformAttribute = "ferry.platform";
 
 // On the lowered function: its signature as the user sees it. Tuples are flattened, complex types are kept, quantized
 // types are their integers, and a type that is no tensor is a token. There is a name, maybe empty, for each type.

@@ -7,11 +7,6 @@
 namespace ferry::lowering {
 namespace {
 
-Term Conjugate(const Term& x) {
-  if (!IsComplex(x.element())) return x;
-  return Apply(Kind::complex, {Apply(Kind::real, {x}), -Apply(Kind::imag, {x})});
-}
-
 // Repeats `x` along a new last dimension, to the shape of `model`.
 Term Spread(const Term& x, Value model) {
   return {x.emitter(), x.emitter().Broadcast(x, ShapeOf(model), Sequence(RankOf(x)))};

@@ -6,9 +6,9 @@
 #include <llvm/ADT/SetVector.h>
 #include <mlir/IR/IRMapping.h>
 #include <mlir/IR/SymbolTable.h>
-#include <mlir/IR/TypeUtilities.h>
 
 #include "mlir/io/limits.h"
+#include "mlir/lowering/composites.h"
 #include "mlir/lowering/entry.h"
 #include "mlir/lowering/passes.h"
 #include "mlir/stablehlo/ops.h"
@@ -21,16 +21,6 @@ using mlir::Operation;
 using mlir::func::FuncOp;
 
 constexpr int64_t kMaxOps = 2'000'000;
-
-// Composites that legalization treats as the op of the same name, which is shorter or more exact.
-constexpr llvm::StringLiteral kNativeComposites[] = {"chlo.acos",  "chlo.acosh", "chlo.asin", "chlo.asinh",
-                                                     "chlo.atanh", "chlo.cosh",  "chlo.erf",  "chlo.sinh"};
-
-bool IsNative(stablehlo::CompositeOp op) {
-  return llvm::is_contained(kNativeComposites, op.getName()) && op->getNumOperands() == 1 &&
-         op->getOperandTypes() == op->getResultTypes() && mlir::isa<mlir::TensorType>(op->getResultTypes()[0]) &&
-         mlir::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(op->getResult(0)));
-}
 
 // Null unless `op` is to be inlined.
 mlir::StringAttr CalleeName(Operation* op) {

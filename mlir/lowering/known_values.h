@@ -11,14 +11,14 @@ namespace ferry::lowering {
 
 class KnownValues {
  public:
+  // Null if `root` cannot be worked out.
+  mlir::DenseElementsAttr Evaluate(Value root);
   // The elements of an integer tensor in row-major order, if they can be worked out.
   std::optional<Dims> Integers(Value value);
   // To be called before the ops in `block` are erased.
   void Forget(mlir::Block& block);
 
  private:
-  mlir::DenseElementsAttr Evaluate(Value root);
-
   llvm::DenseMap<Value, mlir::DenseElementsAttr> values_;  // null where unknown
 };
 

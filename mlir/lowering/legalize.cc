@@ -66,13 +66,22 @@ FailureOr<Type> ParameterType(FuncOp entry, size_t index, Type declared, mlir::A
   return Type(mlir::RankedTensorType::get(tensor.getShape(), element));
 }
 
-// A multi-platform export takes the index of its platform first.
-Value PlatformIndex(Emitter& emitter, FuncOp entry, mlir::BlockArgument argument) {
+bool IsPlatformIndex(FuncOp entry, mlir::BlockArgument argument) {
   auto name = entry.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), "jax.global_constant");
-  auto index = entry->getParentOp()->getAttrOfType<mlir::IntegerAttr>(kPlatformIndexAttribute);
   auto type = mlir::dyn_cast<mlir::RankedTensorType>(argument.getType());
-  if (!name || name != "_platform_index" || !index || !type || !type.getElementType().isInteger()) return {};
-  return emitter.FullInt({}, type.getElementType(), index.getValue().getSExtValue());
+  return name && name == "_platform_index" && type && type.getRank() == 0 && type.getElementType().isInteger();
+}
+
+// Of the platforms that a program was exported for: Ferry's own, or else the device's, or else the first.
+int64_t ChoosePlatform(Operation* module) {
+  auto platforms = module->getAttrOfType<mlir::ArrayAttr>("jax.platforms");
+  auto device = module->getAttrOfType<mlir::StringAttr>(kPlatformAttribute);
+  if (!platforms) return 0;
+  for (llvm::StringRef name : {llvm::StringRef("ferry"), device ? device.getValue() : "cpu"}) {
+    const auto* found = llvm::find(platforms, mlir::StringAttr::get(module->getContext(), name));
+    if (found != platforms.end()) return found - platforms.begin();
+  }
+  return 0;
 }
 
 LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
@@ -85,8 +94,8 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
   Values arguments;
   auto given = entry->getParentOp()->getAttrOfType<mlir::ArrayAttr>(kInputTypesAttribute);
   for (mlir::BlockArgument argument : entry.getArguments()) {
-    if (const Value index = PlatformIndex(b, entry, argument)) {
-      arguments.push_back(index);
+    if (IsPlatformIndex(entry, argument)) {
+      arguments.push_back(b.FullInt({}, ElementTypeOf(argument), ChoosePlatform(entry->getParentOp())));
       continue;
     }
     auto name = mlir::dyn_cast<mlir::NameLoc>(argument.getLoc());

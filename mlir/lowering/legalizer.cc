@@ -4,6 +4,7 @@
 #include <mlir/IR/TypeUtilities.h>
 
 #include "mlir/io/limits.h"
+#include "mlir/lowering/composites.h"
 #include "mlir/lowering/quantization.h"
 #include "mlir/stablehlo/ops.h"
 
@@ -106,6 +107,7 @@ Lowered Legalizer::Inline(mlir::Region& region, ValueRange arguments) {
 FailureOr<ScalarFunction> Legalizer::LowerScalarFunction(mlir::Region& region) {
   auto body = std::make_unique<mlir::Block>();
   for (Type type : region.getArgumentTypes()) {
+    if (mlir::cast<mlir::TensorType>(type).getRank() != 0) return Error() << "is supported only with a body on scalars";
     body->addArgument(mlir::RankedTensorType::get({}, StorageType(mlir::getElementTypeOrSelf(type))), location());
   }
   const mlir::OpBuilder::InsertPoint outside = op_builder().saveInsertionPoint();
@@ -134,7 +136,8 @@ LogicalResult Legalizer::VerifyWithStaticOperands() {
 
 LogicalResult Legalizer::LowerOp() {
   auto composite = mlir::dyn_cast<stablehlo::CompositeOp>(op_);
-  const RuleTable::Rule* rule = state_.rules.Find(composite ? composite.getName() : op_->getName().getStringRef());
+  const bool native = composite && IsNative(composite);
+  const RuleTable::Rule* rule = state_.rules.Find(native ? composite.getName() : op_->getName().getStringRef());
   if (!rule) return Error() << "is not supported";
   if (mlir::failed(VerifyWithStaticOperands())) return mlir::failure();
   quantized_ = rule->quantized;

@@ -43,6 +43,9 @@ bool IsRepeatable(Kind kind, Value init) {
   return equals(number.real(), neutral) && equals(number.imag(), 0);
 }
 
+// Sums and products of narrow floats are rounded once, at the end. A bf16 sum of ones would otherwise stop at 256.
+Term Accumulated(Kind kind, const Term& x) { return kind == Kind::add || kind == Kind::mul ? Widen(x) : x; }
+
 // Recognises the combiner of JAX's argmax and argmin, and says whether it seeks the maximum:
 //   keep = a beats b || a != a;  yield keep ? a : b, keep || (a == b && i < j) ? i : j
 std::optional<bool> MatchArgExtremum(const ScalarFunction& combiner) {
@@ -94,10 +97,12 @@ Values Reduce(Emitter& b, ValueRange inputs, ValueRange inits, ArrayRef<int64_t>
   Values results;
   for (auto [kind, input, init] : llvm::zip(kinds, inputs, inits)) {
     const bool repeatable = IsRepeatable(kind, init);
-    const Value start = repeatable ? init : b.Full({}, ElementTypeOf(init), kind == Kind::mul ? 1 : -0.0);
-    const Value total =
-        b.Reduce(input, start, dims, /*any_order=*/true, [&](ValueRange pair) { return Values{b.Map(kind, pair)}; })[0];
-    results.push_back(repeatable ? total : b.Map(kind, {b.Expand(init, ShapeOf(total)), total}));
+    const Term first = Accumulated(kind, {b, init});
+    const Value start = repeatable ? first : first.Like(kind == Kind::mul ? 1 : -0.0);
+    Value total = b.Reduce(Value(Accumulated(kind, {b, input})), start, dims, /*any_order=*/true,
+                           [&](ValueRange pair) { return Values{b.Map(kind, pair)}; })[0];
+    if (!repeatable) total = b.Map(kind, {b.Expand(first, ShapeOf(total)), total});
+    results.push_back(b.Convert(total, ElementTypeOf(input)));
   }
   return results;
 }
@@ -114,6 +119,12 @@ std::optional<Values> TryScan(Emitter& b, ValueRange inputs, ValueRange inits, c
     // The padding is made of inits, and a scan would not count them.
     const std::optional<Kind> kind = SimpleKind(combiner, index);
     if (kind && ConstantOf(init) && !IsRepeatable(*kind, init)) return std::nullopt;
+  }
+  if (const std::optional<Kind> kind = SimpleKind(combiner, 0); kind && inputs.size() == 1) {
+    const Value input = Accumulated(*kind, {b, inputs[0]}), init = Accumulated(*kind, {b, inits[0]});
+    const Values totals =
+        b.Scan(input, init, dim, reverse, [&](ValueRange pair) { return Values{b.Map(*kind, pair)}; });
+    return Values{b.Convert(totals[0], ElementTypeOf(inputs[0]))};
   }
   return b.Scan(inputs, inits, dim, reverse, [&](ValueRange arguments) {
     Values in_array_order = arguments;

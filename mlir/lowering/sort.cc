@@ -74,7 +74,7 @@ class KeyFinder {
 
   Form FormOf(Value value) {
     if (const auto found = forms_.find(value); found != forms_.end()) return found->second;
-    const mlir::DenseElementsAttr constant = ConstantOf(value);
+    const mlir::DenseElementsAttr constant = b_.state().known.Evaluate(value);
     return {constant ? Intern({constant.getAsOpaquePointer()}, value) : value, 0};
   }
 
@@ -84,7 +84,6 @@ class KeyFinder {
         compare.getLhs().getType() != compare.getRhs().getType()) {
       return std::nullopt;
     }
-    // An operand that is no part of the lowered comparator may have been erased.
     const Form lhs = forms_.lookup(b_.Get(compare.getLhs())), rhs = forms_.lookup(b_.Get(compare.getRhs()));
     if (lhs.model != rhs.model || lhs.sides * rhs.sides != kLeft * kRight || IsComplex(ElementTypeOf(lhs.model))) {
       return std::nullopt;

@@ -40,6 +40,11 @@ Term TotalOrderKey(const Term& a) {
   return Select(bits < 0, bits ^ llvm::maxIntN(bits.width()), bits);
 }
 
+Term Conjugate(const Term& a) {
+  if (!IsComplex(a.element())) return a;
+  return Apply(Kind::complex, {Apply(Kind::real, {a}), -Apply(Kind::imag, {a})});
+}
+
 Term Widen(const Term& a) { return IsNarrowFloat(a.element()) ? a.To(a.emitter().F32()) : a; }
 
 }  // namespace ferry::lowering

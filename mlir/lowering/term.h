@@ -91,6 +91,8 @@ Term SignBit(const Term& a);
 Term CopySign(const Term& magnitude, const Term& sign);
 // A signed integer that orders like the float `a` does in IEEE total order.
 Term TotalOrderKey(const Term& a);
+// A real number stays as it is.
+Term Conjugate(const Term& a);
 // A float narrower than f32 as an f32; any other type as it is.
 Term Widen(const Term& a);
 

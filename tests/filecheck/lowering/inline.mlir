@@ -5,6 +5,7 @@
 // CHECK-NEXT: %1 = stablehlo.negate %0
 // CHECK-NEXT: return %1, %arg0
 // CHECK-NOT: func
+// CHECK: -----
 module attributes {ferry.entry = "nested"} {
   func.func @nested(%x: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
     %0:2 = call @twice(%x) : (tensor<f32>) -> (tensor<f32>, tensor<f32>)

@@ -37,7 +37,7 @@ module attributes {ferry.input_types = [tensor<3x4xf32>]} {
 
 // CHECK: func @main(%arg0: tensor<f32>)
 // CHECK-NEXT: return %arg0
-module attributes {ferry.platform_index = 1} {
+module attributes {jax.platforms = ["tpu", "cpu"]} {
   func.func @main(%platform: tensor<i32> {jax.global_constant = "_platform_index"}, %x: tensor<f32>) -> tensor<f32> {
     %0 = "stablehlo.case"(%platform) ({
       %1 = stablehlo.custom_call @tpu_only(%x) : (tensor<f32>) -> tensor<f32>
