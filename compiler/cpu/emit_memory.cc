@@ -55,6 +55,7 @@ Value* MemoryEmitter::Address(const Run& run, int64_t extra) {
 
 void MemoryEmitter::EmitPrefetch(Expr prefetch) {
   constexpr int kRead = 0, kToL2 = 2, kData = 1;
+  if (!prefetched_.insert(prefetch->operands[1]).second) return;
   Value* address = Address(*RunOf(prefetch->immediate, prefetch->type, prefetch->operands[1]));
   ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
                       {address, ir_.getInt32(kRead), ir_.getInt32(kToL2), ir_.getInt32(kData)});

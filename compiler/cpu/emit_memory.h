@@ -64,6 +64,7 @@ class MemoryEmitter final : public ValueEmitter {
   llvm::Value* Tag(llvm::Instruction* access, int64_t buffer);
 
   std::vector<BoundBuffer> buffers_;
+  llvm::DenseSet<kernel::Expr> prefetched_;
 };
 
 }  // namespace ferry::cpu

@@ -22,6 +22,12 @@ struct Span {
   int64_t count;
 };
 
+// One of the unrolled copies of an iteration.
+struct Copy {
+  Substitution at;
+  int lanes = 1;
+};
+
 using Values = llvm::SmallVector<Expr, 2>;  // one for each accumulator
 
 class LoopWriter {
@@ -55,16 +61,17 @@ class LoopWriter {
   }
 
  private:
-  // One substitution for each unrolled copy, extending `base`.
-  std::vector<Substitution> Unroll(llvm::ArrayRef<Span> spans, const Substitution& base) {
-    std::vector<Substitution> copies = {base};
+  // Extends `base`. Along the vector axis, a copy takes up to `lanes` points.
+  std::vector<Copy> Unroll(llvm::ArrayRef<Span> spans, const Substitution& base, int64_t lanes) {
+    std::vector<Copy> copies = {{base}};
     for (const Span& span : spans) {
-      const bool in_lanes = span.variable == plan_.vector_axis;
-      std::vector<Substitution> extended;
-      for (const Substitution& copy : copies) {
-        for (int64_t i = 0; i < (in_lanes ? 1 : span.count); ++i) {
-          extended.emplace_back(copy).Bind(span.variable,
-                                           span.first + (in_lanes ? builder_.Lane(span.count) : builder_.Index(i)));
+      const int64_t step = span.variable == plan_.vector_axis ? lanes : 1;
+      std::vector<Copy> extended;
+      for (const Copy& copy : copies) {
+        for (int64_t i = 0; i < span.count; i += step) {
+          const int count = static_cast<int>(std::min(step, span.count - i));
+          extended.push_back({copy.at, copy.lanes * count});
+          extended.back().at.Bind(span.variable, Plus(span.first, i) + builder_.Lane(count));
         }
       }
       copies = std::move(extended);
@@ -72,17 +79,12 @@ class LoopWriter {
     return copies;
   }
 
-  int LanesOf(llvm::ArrayRef<Span> spans) const {
-    const auto* span = llvm::find_if(spans, [&](const Span& each) { return each.variable == plan_.vector_axis; });
-    return span == spans.end() ? 1 : static_cast<int>(span->count);
-  }
-
   void WritePoints(Block& block) {
-    copies_ = Unroll(points_, {});
+    copies_ = Unroll(points_, {}, plan_.lanes);
     std::vector<Values> values;
-    for (Substitution copy : copies_) {
+    for (Copy copy : copies_) {
       values.insert(values.end(), plan_.chains,
-                    llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return copy(each.init); }));
+                    llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return copy.at(each.init); }));
     }
     inits_ = values;
     partial_lanes_ = 1;
@@ -96,13 +98,13 @@ class LoopWriter {
     WriteStores(copies_, values, block);
   }
 
-  void WriteStores(std::vector<Substitution> copies, llvm::ArrayRef<Values> values, Block& block) {
+  void WriteStores(std::vector<Copy> copies, llvm::ArrayRef<Values> values, Block& block) {
     kernel::Stores stores;
     for (auto [copy, results] : llvm::zip(copies, values)) {
-      for (auto [accumulator, result] : llvm::zip(nest_.accumulators, results)) copy.Bind(accumulator.value, result);
+      for (auto [accumulator, result] : llvm::zip(nest_.accumulators, results)) copy.at.Bind(accumulator.value, result);
       for (const kernel::Store& store : nest_.stores) {
-        const Expr guard = copy(store.guard);
-        if (!guard->is(0)) stores.push_back({store.buffer, copy(store.index), copy(store.value), guard});
+        const Expr guard = copy.at(store.guard);
+        if (!guard->is(0)) stores.push_back({store.buffer, copy.at(store.index), copy.at(store.value), guard});
       }
     }
     block.emplace_back(std::move(stores));
@@ -113,8 +115,8 @@ class LoopWriter {
                      llvm::function_ref<void(Expr, Block&)> body) {
     if (trips <= 1) return AppendLoop(block, trips, builder_, body);
     kernel::Loop loop{.variable = builder_.IndexVariable(0, trips - 1)};
-    const int width = LanesOf(points_) * partial_lanes_;
-    for (Values& each : values) {
+    for (auto [number, each] : llvm::enumerate(values)) {
+      const int width = copies_[number / plan_.chains].lanes * partial_lanes_;
       for (Expr& value : each) {
         loop.carried.push_back({.variable = builder_.Variable(value->type, width),
                                 .init = value,
@@ -171,9 +173,9 @@ class LoopWriter {
   }
 
   void WriteSteps(std::vector<Values>& values, Block& block) {
-    std::vector<Substitution> last_steps;
+    std::vector<Copy> last_steps;
     for (auto [number, copy] : llvm::enumerate(copies_)) {
-      std::vector<Substitution> steps = Unroll(steps_, copy);
+      std::vector<Copy> steps = Unroll(steps_, copy.at, partial_lanes_);
       if (nest_.is_scan) last_steps.push_back(steps.back());
       for (auto [turn, step] : llvm::enumerate(steps)) {
         Values& chain = values[number * plan_.chains + turn % plan_.chains];
@@ -183,10 +185,9 @@ class LoopWriter {
     if (nest_.is_scan) WriteStores(std::move(last_steps), values, block);
   }
 
-  Values Step(const Values& values, Substitution& step) {
-    const int active = LanesOf(steps_);
+  Values Step(const Values& values, Copy& step) {
     auto read = [&](Expr expr) {
-      return partial_lanes_ > 1 ? builder_.Lanes(step(expr), 0, partial_lanes_) : step(expr);
+      return partial_lanes_ > 1 ? builder_.Lanes(step.at(expr), 0, partial_lanes_) : step.at(expr);
     };
     Values next;
     if (const kernel::Accumulator& sum = nest_.accumulators[0]; sum.factor) {
@@ -197,7 +198,7 @@ class LoopWriter {
                      llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return read(each.input); }));
     }
     for (auto [after, before] : llvm::zip(next, values))
-      after = Select(IsBelow(builder_.Lane(partial_lanes_), active), after, before);
+      after = Select(IsBelow(builder_.Lane(partial_lanes_), step.lanes), after, before);
     return next;
   }
 
@@ -230,7 +231,7 @@ class LoopWriter {
   const Plan& plan_;
   kernel::Builder& builder_;
   std::vector<Span> points_, steps_;  // of the open loops
-  std::vector<Substitution> copies_;  // of the points that are being reduced; bound, but never applied
+  std::vector<Copy> copies_;          // of the points that are being reduced; bound, but never applied
   std::vector<Values> inits_;
   int partial_lanes_ = 1;  // each accumulator's lanes, where the vector axis is a reduced one
 };

@@ -1,5 +1,7 @@
 #include "compiler/cpu/lower_fusion.h"
 
+#include <numeric>
+
 #include "compiler/build_nest.h"
 #include "compiler/cpu/schedule.h"
 #include "compiler/kernel/transforms.h"
@@ -15,7 +17,7 @@ using mlir::Value;
 using BufferMap = llvm::DenseMap<Value, int>;
 
 // What one tile of rows may touch: L1's worth, or more where a matrix product needs rows to repay its packing.
-constexpr int64_t kTileBytes = 32 << 10, kProductTileBytes = 256 << 10;
+constexpr int64_t kTileBytes = 32 << 10, kProductTileBytes = 384 << 10;
 constexpr int64_t kMinTiles = 8;
 
 void LowerCopy(int64_t bytes, const Target& target, Kernel& kernel) {
@@ -30,19 +32,27 @@ void LowerCopy(int64_t bytes, const Target& target, Kernel& kernel) {
 int64_t RowsPerTile(hlo::RowFusionOp group) {
   const int64_t rows = group.getRows();
   int64_t bytes = 0;
-  bool multiplies = false;
+  llvm::SmallVector<int64_t> periods;  // how many rows each leading index of a product spans
   llvm::DenseSet<Value> counted;
   for (auto fusion : group.getBody().getOps<hlo::FusionOp>()) {
-    multiplies |= !fusion.getBody().getOps<hlo::DotOp>().empty();
+    for (auto dot : fusion.getBody().getOps<hlo::DotOp>()) {
+      int64_t period = rows;
+      for (int64_t size : hlo::ShapeOf(dot)) periods.push_back(period /= std::gcd(period, size));
+    }
     for (Value value : llvm::concat<Value>(fusion.getOperands(), fusion.getResults())) {
       if (hlo::SizeOf(value) % rows == 0 && counted.insert(value).second) bytes += hlo::BytesOf(value) / rows;
     }
   }
-  const int64_t fit = std::clamp<int64_t>((multiplies ? kProductTileBytes : kTileBytes) / bytes, 1, rows / kMinTiles);
-  // A tile that divides the rows halves the code. Stages with one value for each row put rows in lanes.
+  const int64_t fit =
+      std::clamp<int64_t>((periods.empty() ? kTileBytes : kProductTileBytes) / bytes, 1, rows / kMinTiles);
+  // A tile that divides the rows halves the code, and one that straddles no batch keeps each product a plain matrix
+  // product. Stages with one value for each row put rows in lanes.
+  auto is_aligned = [&](int64_t tile) {
+    return llvm::all_of(periods, [&](int64_t period) { return period % tile == 0 || tile % period == 0; });
+  };
   for (const int64_t multiple : {16, 1}) {
     for (int64_t tile = fit / multiple * multiple; 8 * tile > fit; tile -= multiple) {
-      if (rows % tile == 0) return tile;
+      if (rows % tile == 0 && is_aligned(tile)) return tile;
     }
   }
   return fit >= 16 ? fit / 16 * 16 : fit;

@@ -217,7 +217,9 @@ class MatmulWriter {
       Nest product{.builder = &builder_, .reduced = slab.depth, .accumulators = nest_.accumulators};
       const Expr first_row = Times(tile, blocking_.tile_rows);
       const Expr row = product.AddAxis(blocking_.tile_rows), lane = product.AddAxis(blocking_.tile_columns);
-      const Plan plan{.vector_axis = lane, .tiles = {{row, blocking_.tile_rows}, {lane, blocking_.tile_columns}}};
+      const Plan plan{.vector_axis = lane,
+                      .lanes = target_.vector_bytes / BytesOf(type_),
+                      .tiles = {{row, blocking_.tile_rows}, {lane, blocking_.tile_columns}}};
       kernel::Accumulator& sum = product.accumulators[0];
       sum.input = ReadA(slab, first_row, row, tile_body);
       AppendLoop(tile_body, panels_, builder_, [&](Expr panel, Block& body) {

@@ -61,6 +61,7 @@ class Planner {
     }
     if (vector_ >= 0) {
       plan_.vector_axis = axes_[vector_].variable;
+      plan_.lanes = lanes_;
       Tile(vector_) = std::min(lanes_, Extent(vector_));
     }
     UnrollTinyAxes();

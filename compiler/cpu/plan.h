@@ -13,6 +13,7 @@ namespace ferry::cpu {
 // Axes are named by their variables.
 struct Plan {
   kernel::Expr vector_axis;  // null for scalar code
+  int64_t lanes = 1;         // of one register
   // How many points of an axis one iteration does: in lanes along the vector axis, unrolled along the others.
   llvm::SmallDenseMap<kernel::Expr, int64_t, 8> tiles;
   kernel::Expr transposed_axis;  // along which a load is contiguous that is far from it along the vector axis

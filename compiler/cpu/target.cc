@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include <llvm/ADT/StringMap.h>
+#include <llvm/ADT/StringSet.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
@@ -18,15 +18,6 @@ namespace {
 constexpr int64_t kTypicalL2Bytes = 512 << 10;
 constexpr int kTypicalThreads = 8;
 
-void DescribeHost(Target& target) {
-  target.cpu = llvm::sys::getHostCPUName();
-  llvm::SubtargetFeatures features;
-  for (const auto& feature : llvm::sys::getHostCPUFeatures()) features.AddFeature(feature.first(), feature.second);
-  target.features = features.getString();
-  target.l2_bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), kTypicalL2Bytes / 2);
-  target.threads = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());
-}
-
 // Null if this build of Ferry has no code generator for the triple.
 std::unique_ptr<llvm::MCSubtargetInfo> Describe(const std::string& triple, const std::string& cpu,
                                                 const std::string& features) {
@@ -39,6 +30,27 @@ std::unique_ptr<llvm::MCSubtargetInfo> Describe(const std::string& triple, const
   const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
   return std::unique_ptr<llvm::MCSubtargetInfo>(
       backend ? backend->createMCSubtargetInfo(llvm::Triple(triple), cpu, features) : nullptr);
+}
+
+// Asking is slow in a virtual machine.
+const llvm::StringMap<bool>& HostFeatures() {
+  static const auto* const features = new llvm::StringMap<bool>(llvm::sys::getHostCPUFeatures());
+  return *features;
+}
+
+void DescribeHost(Target& target) {
+  target.cpu = llvm::sys::getHostCPUName();
+  // Only what differs from the model, since LLVM is slow to parse a long list and does so many times.
+  llvm::StringSet<> usual;
+  for (const llvm::SubtargetFeatureKV& feature : Describe(target.triple, target.cpu, "")->getEnabledProcessorFeatures())
+    usual.insert(feature.Key);
+  llvm::SubtargetFeatures features;
+  for (const auto& feature : HostFeatures()) {
+    if (feature.second != usual.contains(feature.first())) features.AddFeature(feature.first(), feature.second);
+  }
+  target.features = features.getString();
+  target.l2_bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), kTypicalL2Bytes / 2);
+  target.threads = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());
 }
 
 }  // namespace
@@ -73,7 +85,7 @@ absl::Status CheckHostRuns(const std::string& triple, const std::string& cpu, co
                                          llvm::sys::getProcessTriple());
   }
   const auto wanted = Describe(triple, cpu, features);
-  const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  const llvm::StringMap<bool>& host = HostFeatures();
   for (const llvm::SubtargetFeatureKV& feature : wanted->getEnabledProcessorFeatures()) {
     if (auto known = host.find(feature.Key); known != host.end() && !known->second) {
       return absl::FailedPreconditionError("code for " + cpu + " may use " + feature.Key + ", which this CPU lacks");

@@ -13,10 +13,10 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-constexpr int64_t kMinRows = 8;                 // fewer leave threads idle
-constexpr int64_t kMinBytes = 64 << 10;         // smaller arrays are in cache anyway
-constexpr int64_t kMaxRowBytes = 256 << 10;     // larger rows are not
-constexpr int64_t kMaxSharedFactor = 32 << 10;  // bytes of a matrix that every row multiplies with
+constexpr int64_t kMinRows = 8;                  // fewer leave threads idle
+constexpr int64_t kMinBytes = 64 << 10;          // smaller arrays are in cache anyway
+constexpr int64_t kMaxRowBytes = 256 << 10;      // larger rows are not
+constexpr int64_t kMaxSharedFactor = 128 << 10;  // bytes of a matrix that every row multiplies with
 constexpr size_t kMaxFusions = 12;
 
 struct Rows {
