@@ -1,6 +1,7 @@
 #include "compiler/cpu/backend.h"
 
 #include <llvm/Support/thread.h>
+#include <llvm/Transforms/Utils/Cloning.h>
 
 #include "compiler/cpu/driver.h"
 #include "compiler/cpu/emit_kernel.h"
@@ -58,8 +59,13 @@ void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, 
   for (auto [number, share] : llvm::enumerate(shares)) {
     for (const NamedKernel* named : share.kernels) DefineTasks(*named->kernel, named->name, target, share.module);
     dump.Write("code" + std::to_string(number) + ".ll", [&](llvm::raw_ostream& out) { out << share.module; });
+    dump.Write("code" + std::to_string(number) + ".s", [&](llvm::raw_ostream& out) {
+      out << CompileModule(*llvm::CloneModule(share.module), target, llvm::CodeGenFileType::AssemblyFile);
+    });
   }
-  auto compile = [&](Share* share) { share->object = CompileModule(share->module, target); };
+  auto compile = [&](Share* share) {
+    share->object = CompileModule(share->module, target, llvm::CodeGenFileType::ObjectFile);
+  };
   std::vector<llvm::thread> helpers;
   for (Share& share : llvm::drop_begin(shares)) helpers.emplace_back(compile, &share);
   compile(&shares[0]);
@@ -69,10 +75,7 @@ void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, 
   code.set_triple(target.triple);
   code.set_cpu(target.cpu);
   code.set_features(target.features);
-  for (auto [number, share] : llvm::enumerate(shares)) {
-    dump.Write("code" + std::to_string(number) + ".o", [&](llvm::raw_ostream& out) { out << share.object; });
-    code.add_objects(std::move(share.object));
-  }
+  for (Share& share : shares) code.add_objects(std::move(share.object));
 }
 
 }  // namespace ferry::cpu

@@ -123,6 +123,8 @@ Value* MemoryEmitter::Pick(llvm::ArrayRef<Value*> sources, llvm::ArrayRef<std::p
     }
     if (!used) continue;
     result = ir_.CreateShuffleVector(result, source, mask);
+    // LLVM would spend milliseconds trying to combine a chain of these. The fence costs no instruction.
+    if (result->getType()->isFPOrFPVectorTy()) result = ir_.CreateArithmeticFence(result, result->getType());
     std::iota(mask.begin(), mask.end(), 0);
     merged = true;
   }

@@ -13,7 +13,7 @@ void Describe(mlir::Operation* op, llvm::DenseMap<mlir::Value, uintptr_t>& numbe
     add(value.getType());
   };
   add(op->getName());
-  add(op->getAttrDictionary());
+  add(op->getPropertiesAsAttribute());
   for (mlir::Value operand : op->getOperands()) key.push_back(numbers.lookup(operand));
   for (mlir::Region& region : op->getRegions()) {
     llvm::for_each(region.getArguments(), define);

@@ -13,7 +13,7 @@
 
 namespace ferry::cpu {
 
-std::string CompileModule(llvm::Module& module, const Target& target) {
+std::string CompileModule(llvm::Module& module, const Target& target, llvm::CodeGenFileType kind) {
   // Strength reduction would take a third of the time, and addresses come in a form that does not need it.
   static std::once_flag configured;
   std::call_once(configured, [] { llvm::cl::getRegisteredOptions()["disable-lsr"]->addOccurrence(0, "", "true"); });
@@ -43,7 +43,7 @@ std::string CompileModule(llvm::Module& module, const Target& target) {
   passes.add(llvm::createLICMPass());
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream out(object);
-  if (machine->addPassesToEmitFile(passes, out, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+  if (machine->addPassesToEmitFile(passes, out, nullptr, kind)) {
     llvm::report_fatal_error("LLVM cannot write objects for this target");
   }
   passes.run(module);

@@ -6,13 +6,14 @@
 #include <string>
 
 #include <llvm/IR/Module.h>
+#include <llvm/Support/CodeGen.h>
 
 #include "compiler/cpu/target.h"
 
 namespace ferry::cpu {
 
-// Returns a relocatable object. Modules of different contexts may be compiled at the same time.
-std::string CompileModule(llvm::Module& module, const Target& target);
+// Returns a relocatable object or assembly text. Modules of different contexts may be compiled at the same time.
+std::string CompileModule(llvm::Module& module, const Target& target, llvm::CodeGenFileType kind);
 
 }  // namespace ferry::cpu
 

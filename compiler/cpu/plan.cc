@@ -20,6 +20,7 @@ constexpr int64_t kMaxShuffleCode = 1600;  // where unrolling replaces gathers
 constexpr int64_t kMaxStraightCode = 128;  // of a nest that then has no loop at all
 constexpr int64_t kMaxUnrolledSteps = 25;  // of a reduction
 
+constexpr double kMaxScalarCycles = 40;
 constexpr double kBytesPerCycle = 20;  // from beyond L1
 constexpr int64_t kL1Bytes = 32 << 10;
 
@@ -52,7 +53,9 @@ class Planner {
 
   Plan Choose() {
     plan_.cycles = CyclesWith(-1);
-    for (int axis = static_cast<int>(axes_.size()) - 1; axis >= 0; --axis) {
+    // Packing a few scalars into a vector ties together chains of work that could have overlapped.
+    const bool stays_scalar = PointsOf(axes_) <= kTinyExtent && plan_.cycles <= kMaxScalarCycles;
+    for (int axis = static_cast<int>(axes_.size()) - 1; axis >= 0 && !stays_scalar; --axis) {
       if (axes_[axis].ordered) continue;
       if (const double cycles = CyclesWith(axis); cycles < plan_.cycles) {
         plan_.cycles = cycles;

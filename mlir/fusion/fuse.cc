@@ -9,19 +9,18 @@ namespace ferry::hlo {
 namespace {
 
 using mlir::Operation;
-using StorageMap = llvm::DenseMap<Operation*, Storage>;
 
 // More arrays than this in one loop defeat the prefetcher and run out of registers.
 constexpr int64_t kMaxStreams = 24;
 constexpr int64_t kMaxUnrolledSize = 16;
 
-Unit UnitOf(Operation* root, const StorageMap& storage) {
+Unit UnitOf(Operation* root, const Decisions& decisions) {
   llvm::SmallSetVector<Operation*, 16> members;
   members.insert(root);
   for (size_t i = 0; i < members.size(); ++i) {
     // A scatter's target is a buffer, whatever made it.
     for (mlir::Value input : members[i]->getOperands().drop_front(OverwrittenBy(members[i]).size())) {
-      const Storage kind = storage.lookup_or(input.getDefiningOp(), Storage::kAlone);
+      const Storage kind = decisions.lookup_or(input.getDefiningOp(), Decision{Storage::kAlone}).storage;
       if (kind == Storage::kInlined || kind == Storage::kBoth) members.insert(input.getDefiningOp());
     }
   }
@@ -42,10 +41,10 @@ bool SameLoops(ReduceOp a, ReduceOp b) {
          a.getAnyOrder() == b.getAnyOrder();
 }
 
-bool Fits(const Unit& unit, const Cluster& cluster, const Clustering& clustering, const StorageMap& storage) {
+bool Fits(const Unit& unit, const Cluster& cluster, const Clustering& clustering, const Decisions& decisions) {
   Operation* root = unit.root();
   Operation* leader = cluster.units[0].root();
-  if (storage.lookup(leader) != Storage::kKernel || mlir::isa<ScatterOp, ScanOp>(leader) ||
+  if (decisions.at(leader).storage != Storage::kKernel || mlir::isa<ScatterOp, ScanOp>(leader) ||
       mlir::isa<ScatterOp, ScanOp, DotOp>(root)) {
     return false;
   }
@@ -68,13 +67,13 @@ bool Fits(const Unit& unit, const Cluster& cluster, const Clustering& clustering
 }
 
 void FuseBlock(mlir::Block& block) {
-  const StorageMap storage = ChooseStorage(block);
+  const Decisions decisions = ChooseStorage(block);
   Clustering clustering(block);
   for (Operation& op : block.without_terminator()) {
-    const Storage kind = storage.lookup_or(&op, Storage::kInlined);
+    const Storage kind = decisions.lookup_or(&op, Decision{Storage::kInlined}).storage;
     if (kind == Storage::kKernel) {
-      clustering.Add(UnitOf(&op, storage), [&](const Unit& unit, const Cluster& cluster) {
-        return Fits(unit, cluster, clustering, storage);
+      clustering.Add(UnitOf(&op, decisions), [&](const Unit& unit, const Cluster& cluster) {
+        return Fits(unit, cluster, clustering, decisions);
       });
     } else if (kind != Storage::kInlined) {
       clustering.AddAlone(&op);
@@ -83,8 +82,10 @@ void FuseBlock(mlir::Block& block) {
   clustering.Rewrite([&](mlir::OpBuilder& builder, const Cluster& cluster, mlir::TypeRange results,
                          mlir::ValueRange inputs) -> Operation* {
     Operation* leader = cluster.units[0].root();
-    if (storage.lookup(leader) != Storage::kKernel) return nullptr;
-    return FusionOp::create(builder, leader->getLoc(), results, inputs);
+    if (decisions.at(leader).storage != Storage::kKernel) return nullptr;
+    auto fusion = FusionOp::create(builder, leader->getLoc(), results, inputs);
+    fusion->setDiscardableAttr(kWhyStored, builder.getStringAttr(decisions.at(cluster.units.back().root()).reason));
+    return fusion;
   });
 }
 

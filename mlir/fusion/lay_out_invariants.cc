@@ -24,10 +24,10 @@ void LayOut(DotOp dot, bool is_lhs) {
   const mlir::Value matrix = operand.get();
   Dims labels(is_lhs ? dot.getLhsDims() : dot.getRhsDims());
   const int64_t column = RankOf(dot) - 1, position = llvm::find(labels, column) - labels.begin();
-  mlir::Operation* loop = LoopAround(dot, matrix);
-  if (!loop || position == std::ssize(labels) || labels.back() <= column || column < 0 ||
-      matrix.getDefiningOp<ViewOp>())
-    return;
+  auto view = matrix.getDefiningOp<ViewOp>();
+  const mlir::Value source = view ? view.getInput() : matrix;
+  mlir::Operation* loop = LoopAround(dot, source);
+  if (!loop || SizeOf(matrix) > SizeOf(source) || position == std::ssize(labels) || labels.back() <= column) return;
   const bool by_vector = SizeOf(dot) * llvm::product_of(dot.getContractedShape()) == SizeOf(matrix);
   if (ShapeOf(dot).back() < kMinColumns || BytesOf(matrix) > kMaxBytes ||
       (by_vector && ShapeOf(matrix).back() >= kLongRow))
@@ -37,7 +37,8 @@ void LayOut(DotOp dot, bool is_lhs) {
   std::rotate(order.begin() + position, order.begin() + position + 1, order.end());
   std::rotate(labels.begin() + position, labels.begin() + position + 1, labels.end());
   mlir::OpBuilder before_loop(loop);
-  operand.set(Builder(before_loop, dot.getLoc()).Transpose(matrix, order));
+  operand.set(
+      Builder(before_loop, dot.getLoc()).Transpose(view ? before_loop.clone(*view)->getResult(0) : matrix, order));
   is_lhs ? dot.setLhsDims(labels) : dot.setRhsDims(labels);
 }
 

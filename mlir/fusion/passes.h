@@ -10,6 +10,9 @@
 namespace ferry {
 namespace hlo {
 
+// An attribute of each hlo.fusion, for people: why its last value is not computed inside its consumers.
+inline constexpr char kWhyStored[] = "why_stored";
+
 extern const PassInfo kLayOutInvariants, kSinkSources, kFuse, kFuseRows, kSchedule;
 
 }  // namespace hlo

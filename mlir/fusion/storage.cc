@@ -68,12 +68,12 @@ class Chooser {
     }
   }
 
-  llvm::DenseMap<Operation*, Storage> Choose() {
-    llvm::DenseMap<Operation*, Storage> chosen;
+  Decisions Choose() {
+    Decisions chosen;
     for (Operation& op : llvm::reverse(block_)) {
       Facts& facts = facts_[&op];
       if (!facts.needed_in_memory && facts.sites.empty() && mlir::wouldOpBeTriviallyDead(&op)) continue;
-      const Storage storage = chosen[&op] = StorageFor(&op, facts);
+      const Storage storage = (chosen[&op] = Decide(&op, facts)).storage;
       if (storage == Storage::kKernel) {
         facts.sites = {{&op, 0, false}};
         facts.last_kernel = &op;
@@ -125,27 +125,30 @@ class Chooser {
     return recipe;
   }
 
-  Storage StorageFor(Operation* op, const Facts& facts) {
-    if (IsAnchor(op)) return Storage::kKernel;
-    if (!IsFree(op) && !IsComputed(op)) return Storage::kAlone;
+  Decision Decide(Operation* op, const Facts& facts) {
+    auto store = [](const char* reason) { return Decision{Storage::kKernel, reason}; };
+    constexpr Decision kInline = {Storage::kInlined};
+    if (IsAnchor(op)) return store("it has loops of its own, which only elementwise consumers can share");
+    if (!IsFree(op) && !IsComputed(op)) return {Storage::kAlone};
     if (facts.needed_in_memory) {
-      const bool literal = IsSplat(op) && BytesOf(op->getResult(0)) <= kMaxLiteralBytes;
-      return literal || IsReshape(op) ? Storage::kBoth : Storage::kKernel;
+      if (IsReshape(op) || (IsSplat(op) && BytesOf(op->getResult(0)) <= kMaxLiteralBytes)) return {Storage::kBoth};
+      return store("a result, loop, branch, update, transfer or library routine needs it in memory");
     }
-    if (op->getNumOperands() == 0) return Storage::kInlined;
-    if (OutlivesInput(op, facts)) return Storage::kKernel;
+    if (op->getNumOperands() == 0) return kInline;
+    if (OutlivesInput(op, facts)) return store("its input is overwritten before its consumer runs");
     const int64_t limit = IsFree(op) ? 2 * kMaxKernelWeight : kMaxKernelWeight;  // better to cut at a computed value
     if (llvm::any_of(facts.sites, [&](const Site& site) { return facts_[site.kernel].weight >= limit; })) {
-      return Storage::kKernel;
+      return store("its consumer's kernel is full");
     }
-    if (IsFree(op)) return Storage::kInlined;
+    if (IsFree(op)) return kInline;
     if (llvm::any_of(facts.sites, [](const Site& site) { return site.repeated; })) {
       // Widening on the way into a matrix product's packed panels is free.
       auto map = mlir::dyn_cast<MapOp>(op);
       const bool widens = map && map.getKind() == Kind::convert && BytesOf(map) > BytesOf(op->getOperand(0));
-      return widens && facts.sites.size() <= kMaxCopies ? Storage::kInlined : Storage::kKernel;
+      return widens && facts.sites.size() <= kMaxCopies ? kInline : store("a consumer reads each element many times");
     }
-    return facts.sites.size() <= (facts.recipe.cheap ? kMaxCopies : 1) ? Storage::kInlined : Storage::kKernel;
+    if (facts.sites.size() <= (facts.recipe.cheap ? kMaxCopies : 1)) return kInline;
+    return store("it is read in several places, and costs too much to compute in each");
   }
 
   // Whether inlining would read a part of an array after a scatter has had the chance to overwrite it in place.
@@ -201,6 +204,6 @@ int64_t WeightOf(Operation* op) {
   return map ? std::max(1, InfoOf(map.getKind()).cost / 2) : 1;
 }
 
-llvm::DenseMap<Operation*, Storage> ChooseStorage(mlir::Block& block) { return Chooser(block).Choose(); }
+Decisions ChooseStorage(mlir::Block& block) { return Chooser(block).Choose(); }
 
 }  // namespace ferry::hlo

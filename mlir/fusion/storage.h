@@ -19,8 +19,14 @@ enum class Storage : uint8_t {
 inline constexpr int64_t kMaxKernelWeight = 600;
 int64_t WeightOf(mlir::Operation* op);
 
+struct Decision {
+  Storage storage;
+  const char* reason = nullptr;  // why a kernel's root is not computed inside its consumers
+};
+
 // Dead ops get no entry.
-llvm::DenseMap<mlir::Operation*, Storage> ChooseStorage(mlir::Block& block);
+using Decisions = llvm::DenseMap<mlir::Operation*, Decision>;
+Decisions ChooseStorage(mlir::Block& block);
 
 }  // namespace ferry::hlo
 

@@ -17,6 +17,7 @@ func.func @several_results(%a: !v, %b: !v) -> (!v, !v) {
 }
 
 // CHECK-LABEL: @costly_value_read_at_two_places_is_stored(
+// CHECK-NEXT: why_stored = "it is read in several places
 // CHECK: hlo.map exp
 // CHECK-NEXT: hlo.yield
 // CHECK-NOT: hlo.map exp
