@@ -14,8 +14,9 @@ absl::Status ChannelQueue::Push(Message message) {
     const std::lock_guard lock(back_.mutex);
     if (closed_) return cause_;
     if (!has_room()) continue;
-    ring_[back_.count % ring_.size()] = std::move(message);
-    ++back_.count;
+    const uint64_t pushed = back_.count;
+    ring_[pushed % ring_.size()] = std::move(message);
+    back_.count.store(pushed + 1, std::memory_order_release);
     break;
   }
   back_.advanced.Notify();
@@ -31,8 +32,9 @@ absl::StatusOr<Message> ChannelQueue::Pop() {
     // In this order: nothing is pushed after the close, so a queue that is then empty stays empty.
     if (closed_ && !has_message()) return cause_;
     if (!has_message()) continue;
-    message.swap(ring_[front_.count % ring_.size()]);
-    ++front_.count;
+    const uint64_t popped = front_.count;
+    message.swap(ring_[popped % ring_.size()]);
+    front_.count.store(popped + 1, std::memory_order_release);
     break;
   }
   front_.advanced.Notify();

@@ -35,11 +35,12 @@ class ChannelQueue {
   void Close(const absl::Status& cause = absl::OkStatus());
 
  private:
-  // Each end has a lock and a cache line of its own, so one producer and one consumer never contend.
-  struct alignas(kFalseSharingBytes) End {
-    std::atomic<uint64_t> count = 0;  // Messages that have passed this end
+  // Each end has a lock of its own, so one producer and one consumer never contend.
+  struct End {
+    // Messages that have passed this end. The other end spins on it, so the lock lies in another cache line.
+    alignas(kFalseSharingBytes) std::atomic<uint64_t> count = 0;
+    alignas(kFalseSharingBytes) std::mutex mutex;
     Notifier advanced;
-    std::mutex mutex;
   };
 
   End back_, front_;

@@ -23,6 +23,7 @@ absl::StatusOr<std::vector<TensorSpec>> ToSpecs(const google::protobuf::Repeated
 }  // namespace
 
 std::string Transfer::ChannelLabel() const {
+  if (channel < 0 && !channel_name.empty()) return "channel " + channel_name;  // Infeed and outfeed have no number.
   return absl::StrCat("channel ", channel, channel_name.empty() ? "" : " (" + channel_name + ")");
 }
 

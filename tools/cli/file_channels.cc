@@ -112,7 +112,8 @@ absl::Status FileChannels::AddCollection(const ChannelFile& option) {
   Collection& collection = collections_.emplace_back();
   FERRY_RETURN_IF_ERROR(Resolve(option, Direction::kToHost, collection));
   const std::vector<Shape> shapes = ShapesOf(collection.transfers);
-  if (FormatForWriting(option.path) != TensorFormat::kNpy) return CheckFormatHolds(option.path, shapes);
+  collection.stacked = FormatForWriting(option.path) == TensorFormat::kNpy;
+  if (!collection.stacked) return CheckFormatHolds(option.path, shapes);
   if (AllAlike(shapes)) return absl::OkStatus();
   return InvalidArgument(".npy holds a stack of values of one shape, which this channel does not send; use .npz");
 }
@@ -166,10 +167,11 @@ absl::Status FileChannels::Receive(Feed& feed, std::span<const Tensor> values) {
 
 absl::Status FileChannels::Collect(Collection& collection, std::span<const Tensor> values) {
   // Saving needs room too. An endless loop then ends with an error, and not with the loss of all that it sent.
-  constexpr int64_t kBytesToSaveValue = 1024;
+  constexpr int64_t kArchiveEntryBytes = 2048;
+  const int64_t overhead = collection.stacked ? sizeof(Shape) : kArchiveEntryBytes;
   static const int64_t limit = HostMemoryBytes() / 4;
   const std::lock_guard lock(collected_mutex_);
-  if (std::ssize(collection.bytes) + std::ssize(collection.shapes) * kBytesToSaveValue > limit) {
+  if (std::ssize(collection.bytes) + std::ssize(collection.shapes) * overhead > limit) {
     return absl::ResourceExhaustedError(absl::StrCat("out of memory after ", collection.shapes.size(), " values"));
   }
   for (const Tensor& value : values) {
@@ -182,7 +184,7 @@ absl::Status FileChannels::Collect(Collection& collection, std::span<const Tenso
 absl::Status FileChannels::Write(Collection& collection) {
   const Buffer bytes(collection.bytes.data(), std::ssize(collection.bytes));
   std::vector<Tensor> tensors;
-  if (FormatForWriting(collection.path) == TensorFormat::kNpy) {
+  if (collection.stacked) {
     FERRY_ASSIGN_OR_RETURN(Shape stack, Stacked(std::ssize(collection.shapes), ShapesOf(collection.transfers)[0]));
     tensors.emplace_back(std::move(stack), bytes);
   } else {

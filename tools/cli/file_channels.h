@@ -54,6 +54,7 @@ class FileChannels {
     size_t next = 0;
   };
   struct Collection : Channel {
+    bool stacked = false;  // Saved as one array
     // Packed, because a loop may send millions of small values.
     std::vector<Shape> shapes;
     std::vector<char> bytes;

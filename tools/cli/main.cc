@@ -1,5 +1,7 @@
 // The `ferry` command.
 
+#include <cstdlib>
+
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
 
@@ -7,6 +9,8 @@ namespace ferry::cli {
 namespace {
 
 int Main(int argc, char** argv) {
+  // libzip converts a date for each array of an .npz. Without TZ, the C library looks at a file every time.
+  setenv("TZ", "UTC0", /*replace=*/0);
   HandleSignals();
   const Command commands[] = {RunCommand(), BenchCommand(), DevicesCommand()};
   int exit_status = 0;
