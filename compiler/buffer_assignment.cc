@@ -18,6 +18,7 @@ using mlir::Value;
 
 constexpr int64_t kMaxLocalBytes = 256;
 constexpr int64_t kMaxLocalTotal = 64 << 10;
+constexpr int64_t kMaxBufferBytes = int64_t{1} << 44;  // keeps sums of sizes from overflowing
 
 struct Copies {
   std::vector<hlo::CopyOp> all;
@@ -82,18 +83,25 @@ bool CanOverwrite(Operation* op, Value input, Value result) {
   });
 }
 
+// A stretch of time in which a buffer holds a value.
+struct Turn {
+  Value value;
+  Interval interval;
+};
+
 // Values that take turns in one buffer.
 struct Group {
-  std::multimap<int, Value> by_start;
+  std::multimap<int, Turn> by_start;
   Slot slot;
 };
 
 class Coalescer {
  public:
   explicit Coalescer(const Liveness& liveness) : liveness_(liveness) {
-    for (const auto& [value, interval] : liveness.intervals()) {
+    for (const auto& [value, lifetime] : liveness.lifetimes()) {
       group_of_[value] = static_cast<int>(groups_.size());
-      groups_.push_back({{{interval.start, value}}, {.kind = Slot::Kind::kArena, .bytes = hlo::BytesOf(value)}});
+      groups_.push_back({.slot = {.kind = Slot::Kind::kArena, .bytes = hlo::BytesOf(value)}});
+      for (const Interval interval : lifetime) groups_.back().by_start.emplace(interval.start, Turn{value, interval});
     }
   }
 
@@ -105,7 +113,7 @@ class Coalescer {
     if (small == large) return;
     if (small->by_start.size() > large->by_start.size()) std::swap(small, large);
     if (small->slot.kind != Slot::Kind::kArena) large->slot = small->slot;
-    for (const auto& [start, value] : small->by_start) group_of_[value] = static_cast<int>(large - groups_.data());
+    for (const auto& [start, turn] : small->by_start) group_of_[turn.value] = static_cast<int>(large - groups_.data());
     large->by_start.merge(small->by_start);
   }
 
@@ -127,10 +135,10 @@ class Coalescer {
     return b.kind == Slot::Kind::kArena || (b.kind == Slot::Kind::kResult && b.bytes > kMaxLocalBytes);
   }
 
-  bool Precedes(Value early, Value late) const {
-    const Interval first = liveness_.intervals().lookup(early), second = liveness_.intervals().lookup(late);
+  bool Precedes(const Turn& early, const Turn& late) const {
+    const Interval first = early.interval, second = late.interval;
     if (first.end != second.start) return first.end < second.start;
-    return first.start < second.start && CanOverwrite(liveness_.OpAt(second.start), early, late);
+    return first.start < second.start && CanOverwrite(liveness_.OpAt(second.start), early.value, late.value);
   }
 
   const Liveness& liveness_;
@@ -147,7 +155,7 @@ void PinSlots(mlir::func::FuncOp function, const Liveness& liveness, Coalescer& 
   };
   pin_in_order(function.getArguments(), Slot::Kind::kParameter);
   pin_in_order(function.front().getTerminator()->getOperands(), Slot::Kind::kResult);
-  for (const auto& [value, interval] : liveness.intervals()) {
+  for (const auto& [value, lifetime] : liveness.lifetimes()) {
     if (auto constant = value.getDefiningOp<hlo::ConstantOp>()) {
       coalescer.GroupOf(value).slot = {
           .kind = Slot::Kind::kConstant, .bytes = hlo::BytesOf(value), .data = constant.getValue()};
@@ -157,12 +165,17 @@ void PinSlots(mlir::func::FuncOp function, const Liveness& liveness, Coalescer& 
 
 }  // namespace
 
-BufferAssignment AssignBuffers(mlir::func::FuncOp function) {
+mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function) {
   Copies copies;
   InsertCopies(function.front(), copies);
   for (mlir::OpOperand& result : function.front().getTerminator()->getOpOperands()) CopyOperand(result, copies);
 
   const Liveness liveness(function.front());
+  for (const auto& [value, lifetime] : liveness.lifetimes()) {
+    if (hlo::BytesOf(value) > kMaxBufferBytes)
+      return mlir::emitError(value.getLoc())
+             << "a " << value.getType() << " would have to be in memory, and the limit for one array is 16 TiB";
+  }
   Coalescer coalescer(liveness);
   PinSlots(function, liveness, coalescer);
   for (auto [a, b] : copies.same_buffer) coalescer.Merge(a, b);
@@ -176,9 +189,9 @@ BufferAssignment AssignBuffers(mlir::func::FuncOp function) {
   for (Group& group : coalescer.groups()) {
     if (group.by_start.empty()) continue;
     int end = 0;
-    for (const auto& [start, value] : group.by_start) {
-      assignment.slot_of_source[value] = static_cast<int>(assignment.slots.size());
-      end = std::max(end, liveness.intervals().lookup(value).end);
+    for (const auto& [start, turn] : group.by_start) {
+      assignment.slot_of_source[turn.value] = static_cast<int>(assignment.slots.size());
+      end = std::max(end, turn.interval.end);
     }
     Slot& slot = assignment.slots.emplace_back(group.slot);
     if (slot.kind != Slot::Kind::kArena) continue;

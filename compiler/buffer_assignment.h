@@ -38,7 +38,8 @@ struct BufferAssignment {
 
 // Adds hlo.copy wherever a value must be in a particular buffer: loop state, branch results, scatter targets and the
 // function's results. Most of these get one slot on both sides, and then cost nothing.
-BufferAssignment AssignBuffers(mlir::func::FuncOp function);
+// On failure it has emitted a diagnostic.
+mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function);
 
 }  // namespace ferry
 

@@ -35,7 +35,7 @@ Outcome Assign(const std::string& program) {
   }
   EXPECT_TRUE(mlir::succeeded(passes.run(module->get())));
   mlir::func::FuncOp function = *module->get().getOps<mlir::func::FuncOp>().begin();
-  const BufferAssignment buffers = AssignBuffers(function);
+  const BufferAssignment buffers = *AssignBuffers(function);
   Outcome outcome{.arena_bytes = buffers.arena_bytes};
   function.walk([&](hlo::CopyOp copy) {
     if (hlo::BytesOf(copy) < kArrayBytes || buffers.SlotOf(copy) == buffers.SlotOf(copy.getInput())) return;
@@ -78,6 +78,21 @@ TEST(AssignBuffers, SwappingTwoElementsCopiesNoArray) {
     %half = stablehlo.dynamic_update_slice %a, %at_j, %i : ($A, $E, $I) -> $A
     %next_a = stablehlo.dynamic_update_slice %half, %at_i, %j : ($A, $E, $I) -> $A
     %next_b = stablehlo.add %b, %a : $A)");
+  EXPECT_EQ(outcome.copies_in_loops, 0);
+}
+
+TEST(AssignBuffers, AnUpdateInOneBranchIsInPlace) {
+  const Outcome outcome = AssignLoop(R"(
+    %item = stablehlo.dynamic_slice %b, %i, sizes = [1] : ($A, $I) -> $E
+    %next_a = "stablehlo.case"(%i) ({
+      stablehlo.return %a : $A
+    }, {
+      %updated = stablehlo.dynamic_update_slice %a, %item, %i : ($A, $E, $I) -> $A
+      stablehlo.return %updated : $A
+    }, {
+      stablehlo.return %a : $A
+    }) : ($I) -> $A
+    %next_b = stablehlo.add %b, %b : $A)");
   EXPECT_EQ(outcome.copies_in_loops, 0);
 }
 

@@ -16,16 +16,15 @@
 namespace ferry {
 namespace {
 
-absl::Status RunPhases(mlir::ModuleOp module, std::string_view name, Dump& dump) {
-  DiagnosticCollector diagnostics(*module.getContext(), name);
+mlir::LogicalResult RunPhases(mlir::ModuleOp module, Dump& dump) {
   for (const Phase& phase : kPhases) {
     mlir::PassManager passes(module.getContext());
     passes.enableVerifier(false);  // ferry-opt checks each pass; here it would take longer than they do
     for (const PassInfo* pass : phase.passes()) passes.addPass(CreatePass(*pass));
-    if (mlir::failed(passes.run(module))) return diagnostics.status();
+    if (mlir::failed(passes.run(module))) return mlir::failure();
     dump.Write(std::string(phase.name) + ".mlir", [&](llvm::raw_ostream& out) { out << module << "\n"; });
   }
-  return absl::OkStatus();
+  return mlir::success();
 }
 
 }  // namespace
@@ -43,13 +42,15 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   if (!options.entry().empty()) module->setAttr("ferry.entry", mlir::StringAttr::get(&context, options.entry()));
   dump.Write("input.mlir", [&](llvm::raw_ostream& out) { out << module << "\n"; });
 
-  if (absl::Status status = RunPhases(module, name, dump); !status.ok()) return status;
+  const DiagnosticCollector diagnostics(context, name);
+  if (mlir::failed(RunPhases(module, dump))) return diagnostics.status();
   mlir::func::FuncOp function = *module.getOps<mlir::func::FuncOp>().begin();
 
   proto::Executable executable;
   DescribeSignature(function, executable);
-  const BufferAssignment buffers = AssignBuffers(function);
-  cpu::GenerateCode(function, buffers, *target, dump, executable);
+  const mlir::FailureOr<BufferAssignment> buffers = AssignBuffers(function);
+  if (mlir::failed(buffers)) return diagnostics.status();
+  cpu::GenerateCode(function, *buffers, *target, dump, executable);
   if (!dump.status().ok()) return dump.status();
   return executable;
 }

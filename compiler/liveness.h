@@ -12,9 +12,12 @@
 namespace ferry {
 
 struct Interval {
-  int start;  // when it is written
+  int start;  // when it is written, or when a branch that reads it begins
   int end;    // when it is last read
 };
+
+// In order. A value has several if it is dead in some branches of a case, or in the rest of them.
+using Lifetime = llvm::SmallVector<Interval, 1>;
 
 // Looks through the reshapes that stand outside fusions: they share their input's buffer.
 mlir::Value SourceOf(mlir::Value value);
@@ -24,7 +27,7 @@ class Liveness {
   explicit Liveness(mlir::Block& body);
 
   // Of every value that is its own SourceOf, in order of definition.
-  const llvm::MapVector<mlir::Value, Interval>& intervals() const { return intervals_; }
+  const llvm::MapVector<mlir::Value, Lifetime>& lifetimes() const { return lifetimes_; }
   // Null at the edges of blocks.
   mlir::Operation* OpAt(int time) const { return ops_[time]; }
 
@@ -34,13 +37,19 @@ class Liveness {
     std::vector<mlir::Value> captured;
   };
 
+  struct OpenBranch {
+    int case_start;
+    int start;
+  };
+
   int Tick(mlir::Operation* op);
   void Visit(mlir::Block& block);
   void Read(mlir::Value value, int time);
 
-  llvm::MapVector<mlir::Value, Interval> intervals_;
+  llvm::MapVector<mlir::Value, Lifetime> lifetimes_;
   std::vector<mlir::Operation*> ops_;
   std::vector<OpenLoop> loops_;
+  std::vector<OpenBranch> branches_;
 };
 
 }  // namespace ferry

@@ -13,6 +13,15 @@ using kernel::Expr;
 using kernel::Op;
 using llvm::Value;
 
+namespace {
+
+// Lanes may share an index, where the guard lets at most one of them through.
+int WidthOf(const kernel::Store& store) {
+  return std::max({store.index->width, store.value->width, store.guard->width});
+}
+
+}  // namespace
+
 std::optional<MemoryEmitter::Run> MemoryEmitter::RunOf(int64_t buffer, kernel::Type type, Expr index) {
   kernel::Terms base(index);
   Run run{static_cast<int>(buffer), type, {}, std::exchange(base.constant, 0), 0, index->width};
@@ -257,12 +266,12 @@ void MemoryEmitter::StoreInterleaved(const Run& first, llvm::ArrayRef<Value*> va
 }
 
 void MemoryEmitter::EmitStore(const kernel::Store& store, Value* value) {
-  const int width = store.index->width;
+  const int width = WidthOf(store);
   const kernel::Type type = store.value->type;
   const llvm::Align alignment(BytesOf(type));
   const std::optional<Run> run = RunOf(store.buffer, type, store.index);
   if (!run || (width > 1 && run->stride != 1)) {
-    Value* addresses = ir_.CreateGEP(TypeOf(type), buffers_[store.buffer].pointer, Emit(store.index));
+    Value* addresses = ir_.CreateGEP(TypeOf(type), buffers_[store.buffer].pointer, Emit(store.index, width));
     Tag(ir_.CreateMaskedScatter(value, addresses, alignment, Mask(store.guard, width)), store.buffer);
     return;
   }
@@ -290,7 +299,7 @@ void MemoryEmitter::EmitStores(const kernel::Stores& stores) {
   for (const kernel::Store& store : stores) {
     const std::optional<Run> run = RunOf(store.buffer, store.value->type, store.index);
     if (run && run->stride > 1 && store.guard->is(1)) strided.emplace_back(*run, values.size());
-    values.push_back(Emit(store.value, store.index->width));
+    values.push_back(Emit(store.value, WidthOf(store)));
     // Addresses and guards may read memory too.
     if (store.index->reads_memory) Emit(run ? run->base : store.index);
     Emit(store.guard);

@@ -135,7 +135,8 @@ class Planner {
   // The axis along which `work` is contiguous, if unrolling it lets whole vectors be loaded and transposed.
   int PartnerOf(const Work& work, int vector) const {
     for (int axis = 0; axis < std::ssize(axes_) && !work.is_store; ++axis) {
-      const bool may_unroll = IsReduced(axis) ? !nest_.is_scan : !axes_[axis].ordered;
+      const bool may_unroll =
+          !axes_[axis].ordered || (IsReduced(axis) && axis + 1 == std::ssize(axes_) && !nest_.is_scan);
       if (axis != vector && may_unroll && Extent(axis) >= 4 && Stride(work, axis) == 1) return axis;
     }
     return -1;
