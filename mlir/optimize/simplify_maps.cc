@@ -172,11 +172,26 @@ Value ComputeBeforeBroadcast(MapOp op, Builder& builder) {
   return RestoreDims(builder, small, ShapeOf(op), varying);
 }
 
+// In tanh(table[ids]), the table may have far fewer elements than are looked up.
+Value ComputeBeforeGather(MapOp op, Builder& builder) {
+  auto varying = llvm::make_filter_range(op.getInputs(), [](Value input) { return !SplatOf(input); });
+  auto gather = llvm::hasSingleElement(varying) ? OwnedProducer<GatherOp>(*varying.begin(), op) : nullptr;
+  if (!gather || SizeOf(gather) < 2 * SizeOf(gather.getInput())) return {};
+  const llvm::ArrayRef<int64_t> shape = ShapeOf(gather.getInput());
+  const auto inputs = llvm::map_to_vector(op.getInputs(), [&](Value input) -> Value {
+    const auto splat = SplatOf(input);
+    return splat ? BuildConstant(builder, TypeOf(input).clone(shape), *splat) : gather.getInput();
+  });
+  const Value table = builder.Create<MapOp>(op.getType().clone(shape), op.getKind(), inputs);
+  return builder.Create<GatherOp>(op.getType(), table, gather.getStarts(), gather.getStartDims(), gather.getDims());
+}
+
 }  // namespace
 
 Value Simplify(MapOp op, Builder& builder) {
   if (Value result = SimplifyByKind(op, builder)) return result;
-  return ComputeBeforeBroadcast(op, builder);
+  if (Value result = ComputeBeforeBroadcast(op, builder)) return result;
+  return ComputeBeforeGather(op, builder);
 }
 
 }  // namespace ferry::hlo

@@ -104,3 +104,16 @@ func.func @computes_before_broadcasting(%x: tensor<5xf32>) -> tensor<5x100xf32> 
   %3 = hlo.map rsqrt %2 : (tensor<5x100xf32>) -> tensor<5x100xf32>
   return %3 : tensor<5x100xf32>
 }
+
+// CHECK-LABEL: @computes_on_the_smaller_side_of_a_gather(
+func.func @computes_on_the_smaller_side_of_a_gather(%table: tensor<5xf32>, %many: tensor<99xi32>, %few: tensor<3xi32>) -> (tensor<99xf32>, tensor<3xf32>) {
+  // CHECK-NEXT: %[[TABLE:.*]] = hlo.map tanh %arg0
+  // CHECK-NEXT: hlo.gather %[[TABLE]], %arg1
+  // CHECK-NEXT: %[[FEW:.*]] = hlo.gather %arg0, %arg2
+  // CHECK-NEXT: hlo.map tanh %[[FEW]]
+  %0 = hlo.gather %table, %many {start_dims = array<i64: 0>, dims = array<i64: -1>} : (tensor<5xf32>, tensor<99xi32>) -> tensor<99xf32>
+  %1 = hlo.map tanh %0 : (tensor<99xf32>) -> tensor<99xf32>
+  %2 = hlo.gather %table, %few {start_dims = array<i64: 0>, dims = array<i64: -1>} : (tensor<5xf32>, tensor<3xi32>) -> tensor<3xf32>
+  %3 = hlo.map tanh %2 : (tensor<3xf32>) -> tensor<3xf32>
+  return %1, %3 : tensor<99xf32>, tensor<3xf32>
+}
