@@ -128,6 +128,8 @@ Value* ValueEmitter::Compute(Expr expr) {
     }
     case Op::kCallWhere:
       return EmitCallWhere(expr);
+    case Op::kScale:
+      return EmitScale(expr);
     case Op::kIsNegative:
       return ir_.CreateIsNeg(Emit(expr->operands[0]));
     case Op::kConvertS:
@@ -249,6 +251,41 @@ Value* ValueEmitter::EmitAvx512Extremum(Expr expr, Value* a, Value* b) {
     parts.push_back(
         ir_.CreateIntrinsic(range, {x, y, ir_.getInt32(kKeepSign | (expr->op == Op::kMax)),
                                     llvm::ConstantFP::getQNaN(x->getType()), ordered, ir_.getInt32(kCurrentRounding)}));
+  }
+  return parts.size() == 1 ? Slice(parts[0], 0, lanes) : llvm::concatenateVectors(ir_, parts);
+}
+
+// LLVM's ldexp would convert the exponent to an integer and back, so vscalef is asked for by name.
+Value* ValueEmitter::EmitScale(Expr expr) {
+  // By type, for 16, 32 and 64 bytes.
+  constexpr intrinsic::ID kScalef[2][3] = {
+      {intrinsic::x86_avx512_mask_scalef_ps_128, intrinsic::x86_avx512_mask_scalef_ps_256,
+       intrinsic::x86_avx512_mask_scalef_ps_512},
+      {intrinsic::x86_avx512_mask_scalef_pd_128, intrinsic::x86_avx512_mask_scalef_pd_256,
+       intrinsic::x86_avx512_mask_scalef_pd_512}};
+  constexpr int kCurrentRounding = 4;
+  if (!target_.has_avx512) return Emit(ScaleInTwoSteps(expr->operands[0], expr->operands[1]));
+  const bool wide = expr->type == Type::kF64;
+  Value *x = Emit(expr->operands[0], expr->width), *n = Emit(expr->operands[1], expr->width);
+  const int lanes = LanesOf(expr->width), size = BytesOf(expr->type);
+  const int bytes = std::clamp(lanes * size, 16, 64), step = bytes / size;
+  if (lanes == 1) {
+    auto in_register = [&](Value* scalar) {
+      return ir_.CreateInsertElement(TypeOf(expr->type, step), scalar, uint64_t{0});
+    };
+    x = in_register(x);
+    Value* result =
+        ir_.CreateIntrinsic(wide ? intrinsic::x86_avx512_mask_scalef_sd : intrinsic::x86_avx512_mask_scalef_ss, {},
+                            {x, in_register(n), x, ir_.getInt8(0xFF), ir_.getInt32(kCurrentRounding)});
+    return ir_.CreateExtractElement(result, uint64_t{0});
+  }
+  llvm::SmallVector<Value*> parts;
+  for (int first = 0; first < lanes; first += step) {
+    Value* part = Slice(x, first, step);
+    llvm::SmallVector<Value*> arguments = {part, Slice(n, first, step), part,
+                                           llvm::Constant::getAllOnesValue(ir_.getIntNTy(std::max(step, 8)))};
+    if (bytes == 64) arguments.push_back(ir_.getInt32(kCurrentRounding));
+    parts.push_back(ir_.CreateIntrinsic(kScalef[wide][bytes / 32], {}, arguments));
   }
   return parts.size() == 1 ? Slice(parts[0], 0, lanes) : llvm::concatenateVectors(ir_, parts);
 }

@@ -50,6 +50,7 @@ class ValueEmitter {
   llvm::Value* EmitAffine(kernel::Expr expr);
   llvm::Value* EmitCast(kernel::Expr expr);
   llvm::Value* EmitCallWhere(kernel::Expr expr);
+  llvm::Value* EmitScale(kernel::Expr expr);
   llvm::Value* EmitArithmetic(kernel::Expr expr);
   llvm::Value* EmitAvx512Extremum(kernel::Expr expr, llvm::Value* a, llvm::Value* b);
 

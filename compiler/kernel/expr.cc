@@ -45,6 +45,19 @@ Expr ConstantLike(Expr like, double value) {
   return IsFloat(like->type) ? builder.Float(like->type, value) : builder.Int(like->type, static_cast<int64_t>(value));
 }
 
+Expr ScaleInTwoSteps(Expr x, Expr n) {
+  Builder& builder = *x->builder;
+  const bool single = x->type == Type::kF32;
+  // Adding this rounds to an integer, and leaves the exponent field of that power of two in the low bits.
+  const Expr shift = ConstantLike(x, single ? 0x1.8p23 + 127 : 0x1.8p52 + 1023);
+  const Expr first = Apply(Op::kMulAdd, {n, ConstantLike(x, 0.5), shift});
+  auto power = [&](Expr shifted) {
+    const Expr bits = builder.Cast(Op::kBitcast, shifted, IntegerOfBits(BitsOf(x->type)));
+    return builder.Cast(Op::kBitcast, Apply(Op::kShl, {bits, ConstantLike(bits, single ? 23 : 52)}), x->type);
+  };
+  return x * power(first) * power((n - first) + (shift + shift));
+}
+
 unsigned Builder::NodeInfo::getHashValue(const Node* node) {
   constexpr uint64_t kMultiplier = 0x9E3779B97F4A7C15;
   uint64_t hash = (static_cast<uint64_t>(node->op) << 8 | static_cast<uint64_t>(node->type)) + (node->width << 16);

@@ -60,6 +60,7 @@ enum class Op : uint8_t {
   kTrunc,
   kRoundEven,
   kCopySign,
+  kScale,  // x * 2^n, for an integral n of at most 252 (f32) or 2044 (f64) in size; see ScaleInTwoSteps
   // Integers; the first three also bools, and kMinS also indices.
   kAnd,
   kOr,
@@ -177,6 +178,9 @@ class Builder {
   llvm::DenseSet<const Node*, NodeInfo> nodes_;
   int64_t variables_ = 0;
 };
+
+// kScale for targets that have no such instruction. The bits are the same unless x * 2^(n / 2) is out of range.
+Expr ScaleInTwoSteps(Expr x, Expr n);
 
 // A constant of `like`'s type.
 Expr ConstantLike(Expr like, double value);

@@ -79,6 +79,8 @@ Expr FoldFloat(Op op, llvm::ArrayRef<Expr> operands) {
       return result(std::nearbyint(a));
     case Op::kCopySign:
       return result(std::copysign(a, b));
+    case Op::kScale:
+      return ScaleInTwoSteps(operands[0], operands[1]);
     case Op::kEq:
       return builder.Bool(a == b);
     case Op::kNe:

@@ -30,7 +30,6 @@ compiler_test(
     srcs = [
         "elementwise_test.cc",
         "functions_test.cc",
-        "substitute.h",
     ],
-    deps = [":scalar"],
+    deps = [":scalar", "//compiler/kernel"],
 )

@@ -11,12 +11,11 @@
 #include <gtest/gtest.h>
 #include <llvm/ADT/APFloat.h>
 #include <llvm/ADT/APSInt.h>
-#include <llvm/ADT/DenseMap.h>
 #include <mlir/IR/Builders.h>
 #include <mlir/Support/DebugStringHelper.h>
 
 #include "compiler/kernel/fold.h"
-#include "compiler/scalar/substitute.h"
+#include "compiler/kernel/rewrite.h"
 
 namespace ferry::scalar {
 namespace {
@@ -32,21 +31,21 @@ constexpr auto kNearest = APFloat::rmNearestTiesToEven;
 // From stored bits to stored bits. With `late`, the op is built on variables, and so takes its general path.
 APInt Evaluate(Kind kind, llvm::ArrayRef<APInt> operands, mlir::Type from, mlir::Type to, bool late = false) {
   kernel::Builder builder;
-  llvm::DenseMap<Expr, Expr> known;
+  kernel::Substitution substitute;
   llvm::SmallVector<Expr, 3> values;
   for (const APInt& bits : operands) {
     const Expr integer = builder.Int(kernel::IntegerOfBits(bits.getBitWidth()), bits.getZExtValue());
     const Expr constant = builder.Cast(kernel::Op::kBitcast, integer, StorageType(from));
     const Expr stored = late ? builder.Variable(constant->type) : constant;
-    known[stored] = constant;
+    substitute.Bind(stored, constant);
     values.push_back(FromStorage(stored, from));
   }
   const Expr value = Map(kind, values, from, to);
   EXPECT_EQ(value->type, RegisterType(to));
-  const Expr result = Substitute(ToStorage(value, to), known);
+  const Expr result = substitute(ToStorage(value, to));
   EXPECT_TRUE(result->is_constant() && result->type == StorageType(to));
   // The next op reads the register, so that must hold what memory would.
-  const Expr kept = Substitute(value, known), reloaded = FromStorage(result, to);
+  const Expr kept = substitute(value), reloaded = FromStorage(result, to);
   EXPECT_TRUE(kept == reloaded || (to.isFloat() && std::isnan(kept->real()) && std::isnan(reloaded->real())));
   const APInt bits(64, kernel::BitsOfConstant(result));
   EXPECT_LE(bits.getActiveBits(), to.getIntOrFloatBitWidth());

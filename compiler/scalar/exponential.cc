@@ -52,7 +52,7 @@ Expr PreciseExp(Pair x) {
 // 2^n (exp(r) - 2^-n), with the terms that cancel added first.
 Expr Expm1(Expr x) {
   const auto [n, r, r_high] = Reduce(Clamp(x, -40, ExpLimit(x)));
-  const Expr offset = 1 - Scale(kernel::ConstantLike(x, 1), -n);
+  const Expr offset = 1 - Scale(1, -n);
   const Pair linear = ExactSum(offset, r_high);
   const Expr rest = MulAdd(r * r, Evaluate(kExpm1, r), MulAdd(n, -Ln2Low(x), linear.low));
   return CopySign(Scale(linear.high + rest, n), x);
@@ -61,7 +61,7 @@ Expr Expm1(Expr x) {
 // 2^n / (2^n + exp(-r)), which unlike 1 / (1 + exp(-x)) reaches the subnormal results.
 Expr Logistic(Expr x) {
   const auto [n, r, r_high] = Reduce(Clamp(x, -ExpLimit(x), 40));
-  const Expr power = Scale(kernel::ConstantLike(x, 1), n);
+  const Expr power = Scale(1, n);
   const Expr slope = MulAdd(Evaluate(kExp, -r), r, -1);
   return power / (MulAdd(slope, r, power) + 1);
 }

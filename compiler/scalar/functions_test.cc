@@ -13,8 +13,8 @@
 #include <gtest/gtest.h>
 #include <mlir/IR/Builders.h>
 
+#include "compiler/kernel/rewrite.h"
 #include "compiler/scalar/elementwise.h"
-#include "compiler/scalar/substitute.h"
 
 namespace ferry::scalar {
 namespace {
@@ -178,8 +178,9 @@ TYPED_TEST(FunctionsTest, PowOfAVariableExponentIsExactWhereItCanBe) {
   for (int x = -12; x <= 12; ++x) {
     const Expr power = Map(Kind::pow, {builder.Float(type, x), exponent}, this->type_, this->type_);
     for (int y = 0; y <= 6; ++y) {
-      llvm::DenseMap<Expr, Expr> known = {{exponent, builder.Float(type, y)}};
-      EXPECT_EQ(Substitute(power, known), builder.Float(type, std::pow(x, y)));
+      kernel::Substitution substitute;
+      substitute.Bind(exponent, builder.Float(type, y));
+      EXPECT_EQ(substitute(power), builder.Float(type, std::pow(x, y)));
     }
   }
 }

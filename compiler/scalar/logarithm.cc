@@ -128,7 +128,7 @@ Expr Log1p(Expr x) {
   const Expr sum = x + 1;
   const Expr exponent = SplitNormal(sum, x->builder->Bool(false)).exponent;
   // f comes from x itself, because the sum has lost its low bits.
-  const Expr scale = Scale(ConstantLike(x, 1), -exponent);
+  const Expr scale = Scale(1, -exponent);
   return WithLogDomain(sum, CopySign(LogOf({exponent, MulAdd(x, scale, scale - 1)}), x));
 }
 

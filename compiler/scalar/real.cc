@@ -10,9 +10,6 @@ namespace {
 
 constexpr size_t kLongestHornerChain = 9;
 
-// Adding this to a small number leaves no fraction, and the integer in the low bits.
-double RoundingShift(Expr like) { return std::ldexp(1.5, FractionBits(like)); }
-
 }  // namespace
 
 Expr Compute(Op op, llvm::ArrayRef<Operand> operands) {
@@ -23,17 +20,10 @@ Expr Compute(Op op, llvm::ArrayRef<Operand> operands) {
 }
 
 Rounded RoundProduct(Expr x, double factor, int offset) {
-  const double shift = RoundingShift(x) + offset;
+  // Adding this to a small number leaves no fraction, and the integer in the low bits.
+  const double shift = std::ldexp(1.5, FractionBits(x)) + offset;
   const Expr shifted = MulAdd(x, factor, shift);
   return {shifted - shift, Bits(shifted)};
-}
-
-Expr Scale(Expr x, Expr n) {
-  const double shift = RoundingShift(x) + ExponentBias(x);
-  const Expr first = MulAdd(n, 0.5, shift);
-  const Expr second = (n - first) + 2 * shift;
-  const auto power = [&](Expr shifted) { return Bitcast(Shl(Bits(shifted), FractionBits(x)), x->type); };
-  return x * power(first) * power(second);
 }
 
 Pair ExactSum(Expr large, Expr small) {

@@ -89,7 +89,7 @@ struct Rounded {
 Rounded RoundProduct(Expr x, double factor, int offset = 0);
 
 // x * 2^n for an integral n of at most 252 (f32) or 2044 (f64) in size. An x near 1 is rounded once.
-Expr Scale(Expr x, Expr n);
+inline Expr Scale(Operand x, Expr n) { return Compute(Op::kScale, {x, n}); }
 
 // A number with twice the type's precision.
 struct Pair {
