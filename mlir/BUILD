@@ -35,6 +35,7 @@ compiler_library(
     deps = [
         "//mlir/chlo",
         "//mlir/hlo",
+        "//mlir/sdy",
         "//mlir/stablehlo",
     ],
 )

@@ -5,13 +5,14 @@
 
 #include "mlir/chlo/ops.h"
 #include "mlir/hlo/ops.h"
+#include "mlir/sdy/sdy.h"
 #include "mlir/stablehlo/attributes.h"
 
 namespace ferry {
 
 void RegisterDialects(mlir::DialectRegistry& registry) {
   registry.insert<mlir::func::FuncDialect, mlir::quant::QuantDialect, chlo::ChloDialect, hlo::HloDialect,
-                  stablehlo::StablehloDialect>();
+                  sdy::SdyDialect, stablehlo::StablehloDialect>();
 }
 
 }  // namespace ferry

@@ -16,6 +16,17 @@ cc_binary(
     deps = [":ferry_opt_main"],
 )
 
+compiler_library(
+    name = "ferry_lsp_main",
+    srcs = ["ferry_lsp.cc"],
+    deps = ["//mlir:dialects"],
+)
+
+cc_binary(
+    name = "ferry-lsp",
+    deps = [":ferry_lsp_main"],
+)
+
 cc_binary(
     name = "ferry",
     deps = ["//tools/cli"],

@@ -30,6 +30,7 @@ def AsinhOp : UnaryOp<"asinh", FloatsOrComplex>;
 def AtanOp : UnaryOp<"atan", FloatsOrComplex>;
 def AtanhOp : UnaryOp<"atanh", FloatsOrComplex>;
 def BesselI1eOp : UnaryOp<"bessel_i1e", Floats>;
+def ConjOp : UnaryOp<"conj", FloatsOrComplex>;
 def CoshOp : UnaryOp<"cosh", FloatsOrComplex>;
 def DigammaOp : UnaryOp<"digamma", Floats>;
 def ErfInvOp : UnaryOp<"erf_inv", Floats>;

@@ -1,4 +1,4 @@
-load("//tools/build:rules.bzl", "compiler_library")
+load("//tools/build:rules.bzl", "compiler_library", "compiler_test")
 
 package(default_visibility = ["//mlir:users"])
 
@@ -6,16 +6,38 @@ compiler_library(
     name = "io",
     srcs = [
         "diagnostics.cc",
+        "jax_export.cc",
         "limits.cc",
         "read.cc",
     ],
     hdrs = [
         "diagnostics.h",
+        "jax_export.h",
         "limits.h",
         "read.h",
     ],
     deps = [
         "//mlir:dialects",
+        "//mlir/sdy",
+        "//mlir/vhlo:read",
         "@system//:absl",
+        "@system//:flatbuffers",
     ],
+)
+
+compiler_library(
+    name = "convert",
+    srcs = ["convert.cc"],
+    hdrs = ["convert.h"],
+    deps = [
+        ":io",
+        "//mlir/vhlo:write",
+    ],
+)
+
+compiler_test(
+    name = "io_test",
+    size = "small",
+    srcs = ["io_test.cc"],
+    deps = [":convert"],
 )

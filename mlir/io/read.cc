@@ -5,13 +5,17 @@
 #include <llvm/Support/SourceMgr.h>
 #include <mlir/AsmParser/AsmParser.h>
 #include <mlir/AsmParser/AsmParserState.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/DialectResourceBlobManager.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 
 #include "mlir/dialects.h"
 #include "mlir/io/diagnostics.h"
+#include "mlir/io/jax_export.h"
 #include "mlir/io/limits.h"
+#include "mlir/sdy/sdy.h"
+#include "mlir/vhlo/read.h"
 
 namespace ferry {
 namespace {
@@ -80,6 +84,14 @@ Module ParseText(llvm::StringRef text, mlir::FileLineColLoc file) {
   return mlir::detail::constructContainerOpForParserIfNecessary<mlir::ModuleOp>(&block, context, file);
 }
 
+Module ParseArtifact(llvm::StringRef bytes, mlir::FileLineColLoc file) {
+  Module module = vhlo::Read(bytes, file, kMaxRegionDepth);
+  if (module)
+    module->walk(
+        [&](mlir::Operation* op) { op->setLoc(mlir::FusedLoc::get(file.getContext(), {file, op->getLoc()})); });
+  return module;
+}
+
 // PyTorch's exports keep weights in resources at the end of the file, or leave them out.
 mlir::LogicalResult InlineResource(mlir::Operation* op) {
   auto resource =
@@ -95,7 +107,8 @@ mlir::LogicalResult InlineResource(mlir::Operation* op) {
   const llvm::ArrayRef<char> data = blob->getData();
   bool is_splat = false;
   if (type.hasStaticShape() && type.getElementType().isInteger(1) && std::ssize(data) == type.getNumElements()) {
-    op->setAttr("value", mlir::DenseElementsAttr::get(type, llvm::ArrayRef(llvm::to_vector_of<bool>(data))));
+    op->setAttr("value",
+                mlir::DenseElementsAttr::get(type, llvm::ArrayRef(llvm::SmallVector<bool>(data.begin(), data.end()))));
   } else if (type.hasStaticShape() &&
              mlir::isa<mlir::IntegerType, mlir::FloatType, mlir::ComplexType>(type.getElementType()) &&
              mlir::DenseElementsAttr::isValidRawBuffer(type, data, is_splat)) {
@@ -106,10 +119,23 @@ mlir::LogicalResult InlineResource(mlir::Operation* op) {
   return mlir::success();
 }
 
-mlir::LogicalResult InlineResources(mlir::ModuleOp module) {
+// A function may end in either return; VHLO does not tell them apart.
+void UseFuncReturn(mlir::Operation* op) {
+  mlir::OpBuilder builder(op);
+  mlir::func::ReturnOp::create(builder, op->getLoc(), op->getOperands())
+      ->setDiscardableAttrs(op->getRawDictionaryAttrs());
+  op->erase();
+}
+
+// Leaves one form of each thing that a program can say in two ways.
+mlir::LogicalResult Normalize(mlir::ModuleOp module) {
   const mlir::OperationName constant("stablehlo.constant", module.getContext());
+  const mlir::OperationName region_return("stablehlo.return", module.getContext());
   const mlir::WalkResult result = module.walk([&](mlir::Operation* op) -> mlir::WalkResult {
-    return op->getName() == constant ? InlineResource(op) : mlir::success();
+    if (op->getName() == constant) return InlineResource(op);
+    const bool is_return = op->getName() == region_return && op->getNumResults() == 0 && op->getNumRegions() == 0;
+    if (is_return && mlir::isa<mlir::func::FuncOp>(op->getParentOp())) UseFuncReturn(op);
+    return mlir::success();
   });
   return mlir::failure(result.wasInterrupted());
 }
@@ -120,12 +146,17 @@ absl::StatusOr<Module> ReadProgram(std::string_view bytes, std::string_view name
   mlir::DialectRegistry registry;
   RegisterDialects(registry);
   context.appendDialectRegistry(registry);
-  context.loadAllAvailableDialects();
+  // The others are loaded when the program turns out to hold them.
+  for (const char* dialect : {"func", "hlo", "stablehlo"}) context.getOrLoadDialect(dialect);
 
   const DiagnosticCollector diagnostics(context, name);
-  Module module = ParseText(bytes, mlir::FileLineColLoc::get(&context, name, 0, 0));
-  if (module && succeeded(CheckLimits(*module)) && succeeded(InlineResources(*module)) &&
-      succeeded(mlir::verify(*module))) {
+  const std::optional<JaxExport> exported = JaxExport::Open(bytes);
+  const llvm::StringRef program = exported ? exported->artifact : llvm::StringRef(bytes);
+  const auto file = mlir::FileLineColLoc::get(&context, name, 0, 0);
+  Module module = program.starts_with(vhlo::kMagic) ? ParseArtifact(program, file) : ParseText(program, file);
+  if (module && succeeded(CheckLimits(*module)) && succeeded(sdy::StripShardings(*module)) &&
+      succeeded(Normalize(*module)) && succeeded(mlir::verify(*module)) &&
+      (!exported || succeeded(exported->Complete(*module)))) {
     return module;
   }
   const absl::Status status = diagnostics.status();

@@ -45,7 +45,7 @@ void BuildBodyApplying(llvm::StringRef name, mlir::Type scalar, mlir::Location l
   mlir::OpBuilder builder(location.getContext());
   mlir::Block* body = builder.createBlock(&region, {}, {scalar, scalar}, {location, location});
   mlir::Operation* inner = builder.create(location, builder.getStringAttr(name), body->getArguments(), scalar);
-  ReturnOp::create(builder, location, inner->getResults());
+  ReturnOp::create(builder, location, {}, inner->getResults());
 }
 
 // `reducer(%old0: T, %new0: T) (%old1: U, %new1: U) {...}`; the block takes all old values first.
@@ -63,6 +63,14 @@ ParseResult ParseReducer(OpAsmParser& parser, mlir::Region& region) {
 }
 
 }  // namespace
+
+void BuildOp(OperationState& state, mlir::TypeRange types, mlir::ValueRange operands,
+             llvm::ArrayRef<mlir::NamedAttribute> attributes, unsigned regions) {
+  state.addTypes(types);
+  state.addOperands(operands);
+  state.addAttributes(attributes);
+  for (unsigned i = 0; i < regions; ++i) state.addRegion();
+}
 
 void StablehloDialect::initialize() {
   registerStablehloDialectOperations(this);
@@ -160,6 +168,20 @@ ParseResult WhileOp::parse(OpAsmParser& parser, OperationState& state) {
   return failure(parser.parseOptionalAttrDictWithKeyword(state.attributes) || parser.parseKeyword("cond") ||
                  parser.parseRegion(*state.addRegion(), arguments) || parser.parseKeyword("do") ||
                  parser.parseRegion(*state.addRegion(), arguments));
+}
+
+// The custom form has one list of types, though those of results and arguments may differ in their dynamic sizes.
+mlir::OperationName::PrintAssemblyFn WhileOp::getPrintAssemblyFn() {
+  return [](mlir::Operation* op, OpAsmPrinter& printer, llvm::StringRef default_dialect) {
+    auto loop = mlir::cast<WhileOp>(op);
+    const auto types = op->getOperandTypes();
+    if (!llvm::equal(types, op->getResultTypes()) || !llvm::equal(types, loop.getCond().getArgumentTypes()) ||
+        !llvm::equal(types, loop.getBody().getArgumentTypes())) {
+      return printer.printGenericOp(op);
+    }
+    printOpName(op, printer, default_dialect);
+    loop.print(printer);
+  };
 }
 
 void WhileOp::print(OpAsmPrinter& printer) {

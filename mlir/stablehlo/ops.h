@@ -12,6 +12,14 @@
 #include "mlir/stablehlo/attributes.h"
 #include "mlir/stablehlo/type_kinds.h"
 
+namespace ferry::stablehlo {
+
+// What every op's builder does.
+void BuildOp(mlir::OperationState& state, mlir::TypeRange types, mlir::ValueRange operands,
+             llvm::ArrayRef<mlir::NamedAttribute> attributes, unsigned regions);
+
+}  // namespace ferry::stablehlo
+
 #define GET_OP_CLASSES
 #include "mlir/stablehlo/ops.h.inc"
 

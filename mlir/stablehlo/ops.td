@@ -8,6 +8,12 @@ class Stablehlo_Op<string mnemonic, list<Trait> traits = []> : Op<Stablehlo_Dial
   string signature = " attr-dict `:` functional-type(operands, results)";
   // The verifiers are in verify_*.cc, grouped as the ops are here.
   let hasVerifier = 1;
+  // Ferry reads these ops far more than it makes them, and ODS's many builders are slow to compile.
+  let skipDefaultBuilders = 1;
+  let builders = [OpBuilder<(ins "::mlir::TypeRange":$types, "::mlir::ValueRange":$operands,
+                                 CArg<"::llvm::ArrayRef<::mlir::NamedAttribute>", "{}">:$attributes,
+                                 CArg<"unsigned", "0">:$regions),
+                            "BuildOp($_state, types, operands, attributes, regions);">];
 }
 
 class PureOp<string mnemonic, list<Trait> traits = []> : Stablehlo_Op<mnemonic, traits # [NoMemoryEffect]> {
@@ -31,7 +37,6 @@ defvar Padding = OptionalAttr<I64ElementsAttr>;
 def ConstantOp : PureOp<"constant", [ConstantLike]> {
   let arguments = (ins ElementsAttr:$value);
   let results = (outs AnyElements:$output);
-  let builders = [OpBuilder<(ins "::mlir::ElementsAttr":$value), "build($_builder, $_state, value.getType(), value);">];
   let hasCustomAssemblyFormat = 1;
   let hasFolder = 1;
   let extraClassDefinition = "::mlir::OpFoldResult $cppClass::fold(FoldAdaptor) { return getValue(); }";
@@ -71,8 +76,6 @@ class UniformUnaryOp<string mnemonic, Type type> : UnaryOp<mnemonic, type> {
 
 class ApproximateOp<string mnemonic> : UniformUnaryOp<mnemonic, Inexact> {
   let arguments = (ins Inexact:$operand, OptionalAttr<ResultAccuracyAttr>:$result_accuracy);
-  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$operand),
-                            "build($_builder, $_state, type, operand, ResultAccuracyAttr());">];
 }
 
 class BinaryOp<string mnemonic, Type type> : PureOp<mnemonic> {
@@ -312,13 +315,8 @@ def CholeskyOp : PureOp<"cholesky"> {
   let assemblyFormat = "$a (`,` `lower` `=` $lower^)? attr-dict `:` custom<SharedType>(type($a), type($result))";
 }
 
-// DenseBoolArrayAttr's own conversion tests the attribute and makes a list of that one bool.
-def BoolArray : DenseArrayAttrBase<"DenseBoolArrayAttr", "bool", "i1"> {
-  let convertFromStorage = "$_self.asArrayRef()";
-}
-
 defvar convolution_attributes = (ins
-  OptionalDims:$lhs_dilation, OptionalDims:$rhs_dilation, OptionalAttr<BoolArray>:$window_reversal,
+  OptionalDims:$lhs_dilation, OptionalDims:$rhs_dilation, OptionalAttr<DenseBoolArrayAttr>:$window_reversal,
   ConvDimensionNumbersAttr:$dimension_numbers, I64Attr:$feature_group_count, I64Attr:$batch_group_count,
   Precisions:$precision_config);
 
@@ -443,6 +441,8 @@ def WhileOp : RegionOp<"while"> {
   let results = (outs Variadic<LoopValue>);
   let regions = (region SizedRegion<1>:$cond, SizedRegion<1>:$body);
   let hasCustomAssemblyFormat = 1;
+  // Hides the base class's, which always prints the custom form.
+  let extraClassDeclaration = "static ::mlir::OperationName::PrintAssemblyFn getPrintAssemblyFn();";
 }
 
 def ReturnOp : Stablehlo_Op<"return", [NoMemoryEffect, Terminator]> {

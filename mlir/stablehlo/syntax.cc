@@ -210,10 +210,13 @@ ParseResult parseLeadingOperands(mlir::OpAsmParser& parser, Operands& operands) 
   while (true) {
     mlir::OpAsmParser::UnresolvedOperand operand;
     const mlir::OptionalParseResult found = parser.parseOptionalOperand(operand);
-    if (!found.has_value()) return success();
+    if (!found.has_value()) break;
     if (*found || parser.parseComma()) return failure();
     operands.push_back(operand);
   }
+  // StableHLO's printer writes the comma even after no operand.
+  if (operands.empty()) (void)parser.parseOptionalComma();
+  return success();
 }
 
 void printLeadingOperands(mlir::OpAsmPrinter& printer, Operation*, mlir::ValueRange operands) {
@@ -354,7 +357,7 @@ ParseResult parseWindow(AsmParser& parser, mlir::DenseI64ArrayAttr& strides, mli
     IntegerList values;  // `true` and `false` parse as integers too
     if (ParseIntegerList(parser, values)) return failure();
     if (field == 4) {
-      reversal = parser.getBuilder().getDenseBoolArrayAttr(llvm::to_vector_of<bool>(values));
+      reversal = parser.getBuilder().getDenseBoolArrayAttr(llvm::SmallVector<bool>(values.begin(), values.end()));
     } else {
       *lists[field] = parser.getBuilder().getDenseI64ArrayAttr(values);
     }

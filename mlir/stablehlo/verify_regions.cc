@@ -128,7 +128,7 @@ LogicalResult ReduceWindowOp::verifyRegions() {
                          getPaddingAttr(),
                          "C12"};
   const Shape positions = check.WindowPositions(input, window);
-  check.Reducer("C13, C16", getBody(), getInputs(), getResults(), positions);
+  check.Reducer("C13, C16", getBody(), getInputs(), getResults(), window.sizes);
   check.ResultShape("C15", positions);
   return check.result();
 }

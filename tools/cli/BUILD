@@ -29,6 +29,7 @@ cc_library(
         "//compiler",
         "//compiler/cpu:jit",
         "//device_context",
+        "//mlir/io:convert",
         "//runtime",
         "//runtime/cpu",
         "//runtime/io",

@@ -24,6 +24,7 @@ struct Option {
   // Called for each occurrence. An error is bad usage.
   std::function<absl::Status(const std::string& value)> parse;
   bool repeatable = false;
+  bool required = false;
 };
 
 // A parser that keeps the value as it is.
@@ -48,6 +49,7 @@ const Command* ParseCommandLine(int argc, char** argv, std::span<const Command> 
 // One file each.
 Command RunCommand();
 Command BenchCommand();
+Command ConvertCommand();
 Command DevicesCommand();
 
 }  // namespace ferry::cli

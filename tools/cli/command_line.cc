@@ -18,7 +18,7 @@ void AddOption(CLI::App& app, const Option& option) {
     return true;
   };
   CLI::Option* added = app.add_option(option.name, CLI::callback_t(parse), option.help);
-  added->type_name(option.value_name)->required(!option.name.starts_with('-'));
+  added->type_name(option.value_name)->required(option.required || !option.name.starts_with('-'));
   if (option.value_name.empty()) added->expected(0);
   if (option.repeatable) added->take_all();
 }

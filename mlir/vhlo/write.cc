@@ -1,0 +1,169 @@
+#include "mlir/vhlo/write.h"
+
+#include <mlir/Bytecode/BytecodeWriter.h>
+#include <mlir/IR/IRMapping.h>
+#include <mlir/IR/TypeUtilities.h>
+
+#include "mlir/stablehlo/attributes.h"
+#include "mlir/vhlo/dialect.h"
+#include "mlir/vhlo/encoder.h"
+#include "mlir/vhlo/schema.h"
+
+namespace ferry::vhlo {
+namespace {
+
+using mlir::Operation;
+
+constexpr Version kProperties = {0, 15};
+constexpr Version kOtherDialects = {1, 11};
+
+int64_t BytecodeVersionOf(Version target) {
+  constexpr std::pair<Version, int64_t> kFormats[] = {{kProperties, 6}, {{0, 14}, 4}, {{0, 12}, 3}, {{0, 10}, 1}};
+  const auto* format = llvm::find_if(kFormats, [&](const auto& format) { return target >= format.first; });
+  return format == std::end(kFormats) ? 0 : format->second;
+}
+
+// What only the op's second revision can hold, or nothing.
+llvm::StringRef WhyRevised(const OpSchema& schema, const Fields& fields, Operation* op) {
+  for (const llvm::StringRef name : schema.added) {
+    if (!IsBlank(Lookup(fields, name))) return name;
+  }
+  if (schema.name == "composite") return op->getNumRegions() > 0 ? "regions" : "";
+  return llvm::is_contained(schema.FieldsIn(1), "replica_groups") && op->getNumOperands() > 1 ? "several operands" : "";
+}
+
+// What later releases allowed without revising the op.
+Requirement Relaxations(const OpSchema& schema, Operation* op) {
+  Requirement requirement;
+  if (schema.name == "custom_call") {
+    if (UsesTypedFfi(op)) requirement.Raise({{1, 3}, "api_version 4"});
+    if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<stablehlo::FutureType>))
+      requirement.Raise({{1, 17}, "a future"});
+  }
+  constexpr llvm::StringRef kReductions[] = {"all_reduce",    "reduce",  "reduce_scatter",
+                                             "reduce_window", "scatter", "select_and_scatter"};
+  if (llvm::is_contained(kReductions, schema.name)) {
+    for (auto [input, result] : llvm::zip(op->getOperands(), op->getResults())) {
+      if (getElementTypeOrSelf(input) != getElementTypeOrSelf(result))
+        requirement.Raise({{0, 17}, "a wider accumulator"});
+    }
+  }
+  return requirement;
+}
+
+// Copies a program into the vhlo dialect.
+class Converter {
+ public:
+  Converter(mlir::MLIRContext* context, Version target, bool strip_debug_info)
+      : builder_(context), encoder_(context), target_(target), strip_debug_info_(strip_debug_info) {}
+
+  mlir::Location Place(mlir::Location location) { return strip_debug_info_ ? builder_.getUnknownLoc() : location; }
+
+  void Convert(mlir::Block& from, mlir::Block& to) {
+    for (Operation& op : from) {
+      builder_.setInsertionPointToEnd(&to);
+      Requirement requirement;
+      const OpSchema* schema = FindSchema(op.getName().getStringRef());
+      schema ? Convert(*schema, op, requirement) : Keep(op, requirement);
+      const Requirement before = requirement_;
+      requirement_.Raise(requirement);
+      if (requirement_.version != before.version || requirement_.is_impossible != before.is_impossible) neediest_ = &op;
+    }
+  }
+
+  mlir::LogicalResult CheckTarget() const {
+    if (!requirement_.is_impossible && requirement_.version <= target_) return mlir::success();
+    mlir::InFlightDiagnostic error = neediest_->emitError() << neediest_->getName().getStringRef();
+    if (!requirement_.reason.empty()) error << " with " << requirement_.reason;
+    if (requirement_.is_impossible) return error << " has no form in VHLO";
+    return error << " needs version " << requirement_.version.ToString() << " or later, and cannot be written as "
+                 << target_.ToString();
+  }
+
+ private:
+  void Convert(const OpSchema& schema, Operation& op, Requirement& requirement) {
+    const Fields fields = ToFields(schema, &op);
+    const llvm::StringRef why_revised = schema.second ? WhyRevised(schema, fields, &op) : "";
+    const int revision = schema.second && (target_ >= *schema.second || !why_revised.empty()) ? 2 : 1;
+    requirement.Raise({schema.first});
+    if (!why_revised.empty()) requirement.Raise({*schema.second, why_revised.str()});
+    requirement.Raise(Relaxations(schema, &op));
+
+    mlir::OperationState state(Place(op.getLoc()), "vhlo." + schema.NameIn(revision));
+    for (const mlir::Value operand : op.getOperands()) state.operands.push_back(Mapped(operand, requirement));
+    for (const mlir::Type type : op.getResultTypes()) state.types.push_back(encoder_.Encode(type, requirement));
+    for (const mlir::NamedAttribute other : op.getDiscardableAttrs()) {
+      state.addAttribute(other.getName(), encoder_.Encode(other.getValue(), requirement));
+    }
+    llvm::SmallVector<mlir::Attribute> properties;
+    for (const llvm::StringRef name : schema.FieldsIn(revision)) {
+      const mlir::Attribute field = Lookup(fields, name);
+      const mlir::Attribute encoded =
+          name == "api_version" ? encoder_.EncodeApiVersion(field) : encoder_.Encode(field, requirement);
+      target_ >= kProperties ? properties.push_back(encoded) : state.addAttribute(name, encoded);
+    }
+    if (!properties.empty())
+      state.getOrAddProperties<FieldsOp::Properties>().fields = builder_.getArrayAttr(properties);
+    for (unsigned i = 0; i < op.getNumRegions(); ++i) state.addRegion();
+    Operation* converted = builder_.create(state);
+    values_.map(op.getResults(), converted->getResults());
+
+    for (auto [from, to] : llvm::zip(op.getRegions(), converted->getRegions())) {
+      for (mlir::Block& block : from) {
+        mlir::Block& copy = to.emplaceBlock();
+        for (const mlir::BlockArgument argument : block.getArguments()) {
+          values_.map(argument,
+                      copy.addArgument(encoder_.Encode(argument.getType(), requirement), Place(argument.getLoc())));
+        }
+        Convert(block, copy);
+      }
+    }
+  }
+
+  // An elementwise chlo op stays itself, between casts.
+  void Keep(Operation& op, Requirement& requirement) {
+    const bool is_elementwise = op.getName().getDialectNamespace() == "chlo" && op.getNumResults() == 1;
+    requirement.Raise({kOtherDialects, "", !is_elementwise});
+    if (!is_elementwise) return;
+    auto cast = [&](mlir::Value value, mlir::Type type) {
+      return mlir::UnrealizedConversionCastOp::create(builder_, Place(op.getLoc()), type, value).getResult(0);
+    };
+    mlir::IRMapping operands;
+    for (const mlir::Value operand : op.getOperands())
+      operands.map(operand, cast(Mapped(operand, requirement), operand.getType()));
+    mlir::Value result = builder_.clone(op, operands)->getResult(0);
+    result.setLoc(Place(op.getLoc()));
+    values_.map(op.getResult(0), cast(result, encoder_.Encode(result.getType(), requirement)));
+  }
+
+  // The operand is unknown if its op had no form, or, outside a function, stands later. Nothing is written then.
+  mlir::Value Mapped(mlir::Value operand, Requirement& requirement) {
+    if (!values_.contains(operand)) requirement.Raise({kNewestVersion, "an operand that is defined later", true});
+    return values_.lookupOrDefault(operand);
+  }
+
+  mlir::OpBuilder builder_;
+  Encoder encoder_;
+  Version target_;
+  bool strip_debug_info_;
+  mlir::IRMapping values_;
+  Requirement requirement_;
+  Operation* neediest_ = nullptr;
+};
+
+}  // namespace
+
+mlir::LogicalResult Write(mlir::ModuleOp module, Version target, bool strip_debug_info, llvm::raw_ostream& out) {
+  module.getContext()->loadDialect<VhloDialect>();
+  Converter converter(module.getContext(), target, strip_debug_info);
+  mlir::OwningOpRef<mlir::ModuleOp> artifact = mlir::ModuleOp::create(converter.Place(module.getLoc()));
+  (*artifact)->setAttrs(module->getAttrDictionary());
+  converter.Convert(*module.getBody(), *artifact->getBody());
+  if (failed(converter.CheckTarget())) return mlir::failure();
+  const std::string producer = std::string(kProducerPrefix) + target.ToString();
+  mlir::BytecodeWriterConfig config(producer);
+  config.setDesiredBytecodeVersion(BytecodeVersionOf(target));
+  return mlir::writeBytecodeToFile(*artifact, out, config);
+}
+
+}  // namespace ferry::vhlo
