@@ -123,9 +123,10 @@ TEST(AssignBuffers, AChainOfTemporariesTakesTurnsInTwoBuffers) {
 
 TEST(PackArena, BlocksThatAreLiveTogetherNeverOverlap) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
-  std::vector<ArenaBlock> blocks;
-  for (int i = 0; i < 500; ++i)
-    blocks.push_back({i, i + static_cast<int>(random() % 20), static_cast<int64_t>(random() % 9000)});
+  std::vector<ArenaBlock> blocks(500);
+  for (int i = 0; i < 500; ++i) {
+    blocks[i] = {i, i + static_cast<int>(random() % 20), static_cast<int64_t>(random() % 9000)};
+  }
   const int64_t size = PackArena(blocks);
   EXPECT_LT(size, 20 * 9000);
   for (const ArenaBlock& a : blocks) {

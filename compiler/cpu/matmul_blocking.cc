@@ -88,7 +88,7 @@ class Model {
   double Cost(const MatmulBlocking& blocking) const {
     const double tiles = Ceil(blocking.block_rows, blocking.tile_rows),
                  panels = Ceil(blocking.block_columns, blocking.tile_columns);
-    const double rows = blocking.tile_rows, vectors = blocking.tile_columns / lanes_,
+    const double rows = blocking.tile_rows, vectors = Ceil(blocking.tile_columns, lanes_),
                  passes = Ceil(depth_, blocking.max_depth);
     // Loads compete with the arithmetic, and fewer than eight sums do not hide its latency.
     const double step = std::max(rows * vectors, 8.0) + 0.15 * (rows + 2 * vectors);

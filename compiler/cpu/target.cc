@@ -62,7 +62,7 @@ absl::StatusOr<Target> FindTarget(const std::string& cpu) {
                 .vector_registers = 32,
                 .l2_bytes = kTypicalL2Bytes,
                 .threads = kTypicalThreads};
-  const absl::Status unknown =
+  absl::Status unknown =
       absl::InvalidArgumentError("'" + cpu + "' is not one of LLVM's names for a CPU of " + target.triple);
   if (cpu.empty()) {
     DescribeHost(target);

@@ -31,5 +31,8 @@ compiler_test(
         "elementwise_test.cc",
         "functions_test.cc",
     ],
-    deps = [":scalar", "//compiler/kernel"],
+    deps = [
+        ":scalar",
+        "//compiler/kernel",
+    ],
 )
