@@ -66,8 +66,8 @@ Expr Logistic(Expr x) {
   return power / (MulAdd(slope, r, power) + 1);
 }
 
-// With |x| = n ln(2) / 2 + r and t = tanh(r), the addition formula gives (d - 1 + t) / d, where
-// d = 1 + (1 + t) (2^n - 1) / 2. The rounding error of d mostly cancels, and small arguments give t itself.
+// With |x| = n ln(2) / 2 + r and t = tanh(r), the addition formula gives (u + t) / (u + 1), where
+// u = (1 + t) (2^n - 1) / 2. Small arguments give t itself.
 Expr Tanh(Expr x) {
   const Expr size = AtMost(Abs(x), 20);
   // n leans down, because a negative t cancels.
@@ -77,9 +77,12 @@ Expr Tanh(Expr x) {
       IsF32(x) ? Fma(n.value, -ln2 / 2, size) : MulAdd(n.value, -Ln2Low(x) / 2, MulAdd(n.value, -Ln2High(x) / 2, size));
   const Expr square = r * r;
   const Expr t = MulAdd(Evaluate(kTanh, square) * square, r, r);
-  const Expr half_power = Bitcast(Shl(n.bits, FractionBits(x)), x->type);
-  const Expr d = MulAdd(half_power - 0.5, t, half_power + 0.5);
-  return CopySign(((d - 1) + t) / d, x);
+  const Expr half_step = Bitcast(Shl(n.bits, FractionBits(x)), x->type) - 0.5;
+  const Expr u = MulAdd(half_step, t, half_step);
+  // Above 1/2, the distance from 1 is what gets divided, so its rounding errors fade as it shrinks.
+  const Expr large = Lt(1, n.value);
+  const Expr quotient = (t + Select(large, -1, u)) / (u + 1);
+  return CopySign(Select(large, quotient + 1, quotient), x);
 }
 
 Expr Erf(Expr x) {

@@ -134,6 +134,14 @@ TYPED_TEST(FunctionsTest, UnaryFunctionsMeetTheirBounds) {
   }
 }
 
+// Its derivative, 1 - tanh^2, lives on the last bits.
+TYPED_TEST(FunctionsTest, TanhIsAlmostCorrectlyRoundedAsItSaturates) {
+  for (int i = 0; i < kSamples; ++i) {
+    const TypeParam x = this->Uniform(3, 21);
+    ASSERT_TRUE(this->Within(0.52, Kind::tanh, x, 0, tanhl(x)));
+  }
+}
+
 TYPED_TEST(FunctionsTest, AnglesNearMultiplesOfHalfPiKeepTheirPrecision) {
   for (int i = 0; i < kSamples; ++i) {
     const TypeParam x = std::round(std::exp2(this->Uniform(0, 41))) * (std::numbers::pi_v<Wide> / 2);
