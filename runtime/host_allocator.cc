@@ -70,7 +70,7 @@ void FreeBlock(void* block, int64_t bytes) {
 std::string FormatBytes(double bytes) {
   constexpr const char* kUnits[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   int unit = 0;
-  for (; bytes >= 1024; bytes /= 1024) ++unit;
+  for (; bytes >= 1024; ++unit) bytes /= 1024;
   return absl::StrFormat("%.4g %s", bytes, kUnits[unit]);
 }
 

@@ -102,14 +102,14 @@ absl::StatusOr<Dtype> ParseDtype(const std::string& descr) {
 }
 
 // `from` is column-major.
-void CopyTransposed(const char* from, const Tensor& to) {
+void CopyTransposed(std::string_view from, const Tensor& to) {
   const std::span<const int64_t> dims = to.shape().dims();
   const int bytes = Info(to.shape().type()).bytes();
   std::vector<int64_t> strides(dims.size(), bytes), index(dims.size());
   for (size_t i = 1; i < dims.size(); ++i) strides[i] = strides[i - 1] * dims[i - 1];
   int64_t source = 0;
   for (int64_t target = 0; target < to.buffer().size(); target += bytes) {
-    std::memcpy(to.buffer().data() + target, from + source, bytes);
+    std::memcpy(to.buffer().data() + target, &from[source], bytes);
     for (int axis = to.shape().rank() - 1; axis >= 0; --axis) {
       source += strides[axis];
       if (++index[axis] < dims[axis]) break;
@@ -149,7 +149,7 @@ absl::StatusOr<StoredArray> ParseNpy(std::string_view bytes) {
 
   FERRY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(shape));
   if (*header.fortran_order) {
-    CopyTransposed(bytes.data(), tensor);
+    CopyTransposed(bytes, tensor);
   } else {
     std::ranges::copy(bytes, tensor.buffer().data());
   }

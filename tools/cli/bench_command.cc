@@ -40,7 +40,7 @@ absl::StatusOr<std::vector<double>> TimeCalls(Session& session) {
 std::string FormatSeconds(double seconds) {
   constexpr const char* kUnits[] = {"s", "ms", "µs", "ns"};
   size_t unit = 0;
-  for (; seconds < 1 && unit + 1 < std::size(kUnits); seconds *= 1000) ++unit;
+  for (; seconds < 1 && unit + 1 < std::size(kUnits); ++unit) seconds *= 1000;
   return absl::StrFormat("%.4g %s", seconds, kUnits[unit]);
 }
 

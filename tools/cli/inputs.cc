@@ -106,7 +106,7 @@ absl::StatusOr<Binding> Bind(const Signature& signature, std::span<const Input> 
   Binding binding(signature.parameters.size());
   const std::string takes = absl::StrCat("@", signature.entry, " takes ", Count(binding.size(), "input"),
                                          binding.empty() ? "" : " (" + ListUnbound(signature, binding) + ")");
-  const absl::Status wrong_count =
+  absl::Status wrong_count =
       InvalidArgument(takes, ", but got ", inputs.size(), inputs.empty() ? "; pass them with --input FILE" : "");
   if (has_names) {
     FERRY_ASSIGN_OR_RETURN(unused, BindByName(signature, named, binding));

@@ -41,7 +41,7 @@ auto AppendTo(std::vector<ChannelFile>& list) {
 std::vector<Option> SessionOptions::Describe() {
   constexpr bool kRepeatable = true;
   return {
-      {"PROGRAM", "FILE", "StableHLO text or VHLO bytecode", StoreIn(program)},
+      {"PROGRAM", "FILE", "StableHLO text, VHLO bytecode or a serialized jax.export", StoreIn(program)},
       {"-i,--input", "FILE", "Arguments, from .npy, .npz or .safetensors; may be repeated",
        [this](const std::string& path) { return StoreIn(inputs.emplace_back())(path); }, kRepeatable},
       {"-o,--output", "FILE", "Save the results as .npy, .npz or .safetensors", StoreIn(output)},
