@@ -1,0 +1,109 @@
+"""Matrix products and convolutions, in shapes and layouts that no tile size divides."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+from harness import DTYPES, assert_close, check, random, run_text
+from jax import lax
+
+
+@pytest.mark.parametrize(
+    "m, k, n",
+    [(1, 1, 1), (1, 37, 1), (5, 1, 7), (1, 300, 129), (131, 67, 1), (2, 2, 2), (3, 5, 7), (7, 16, 17), (33, 65, 31)]
+    + [(0, 4, 3), (3, 0, 4), (257, 523, 130), (6, 1500, 1030), (1030, 9, 515), (4, 20000, 4)],
+)
+def test_matmul_with_each_operand_transposed(m, k, n):
+    a, b = random((m, k)), random((k, n), seed=1)
+    check(lambda a, b, at, bt: (a @ b, at.T @ b, a @ bt.T, (at.T @ bt.T).T), a, b, a.T.copy(), b.T.copy())
+
+
+@pytest.mark.parametrize("dtype", ["bool", "i8", "u16", "i32", "i64", "f16", "bf16", "f64", "c64", "c128"])
+def test_matmul_types(dtype):
+    check(lambda a, b: (a @ b, a[:3, :5] @ b[:5, :2], a @ b[:, 0]), random((37, 70), dtype), random((70, 45), dtype))
+
+
+@pytest.mark.parametrize("operands, result", [("i8", "i32"), ("u8", "i32"), ("bf16", "f32"), ("f32", "f64")])
+def test_matmul_into_a_wider_type(operands, result):
+    a, b = random((19, 130), operands), random((130, 21), operands)
+    check(lambda a, b: jnp.matmul(a, b, preferred_element_type=DTYPES[result]), a, b)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    ["bik,bkj->bij", "ibk,jkb->bji", "bik,bkj->ijb", "abik,abjk->aibj", "ikl,lkj->ij", "aik,kjb->jaib", "bk,bk->b"]
+    + ["bik,bk->bi", "kib,kb->ib", "bi,bj->bij", "kl,lk->", "i,j->ji"],
+)
+@pytest.mark.parametrize("sizes", [(2, 3, 4, 1, 5, 2), (3, 11, 29, 35, 41, 7)], ids=["tiny", "odd"])
+def test_einsum(spec, sizes):
+    size_of = dict(zip("abijkl", sizes, strict=True))
+    shapes = [tuple(size_of[label] for label in labels) for labels in spec.split("->")[0].split(",")]
+    check(lambda a, b: jnp.einsum(spec, a, b), random(shapes[0]), random(shapes[1], seed=1))
+
+
+@pytest.mark.parametrize("rows", [1, 5, 203])
+def test_dense_layers_and_their_gradient(rows):
+    def loss(x, w, bias, v):
+        hidden = jax.nn.gelu(x[:, ::-1] @ w + bias)
+        return jnp.sum((hidden @ v + x) ** 2)
+
+    inputs = random((rows, 45)), random((45, 77)) / 7, random((77,)), random((77, 45)) / 9
+    check(jax.value_and_grad(loss, (0, 1, 2, 3)), *inputs)
+
+
+def test_causal_attention_and_its_gradient():
+    def loss(q, k, v):
+        return jnp.sum(jax.nn.dot_product_attention(q, k, v, is_causal=True) ** 2)
+
+    check(jax.value_and_grad(loss, (0, 1, 2)), *(random((2, 37, 3, 12), seed=i) for i in range(3)))
+
+
+NHWC, NCHW = ("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")
+CONVOLUTIONS = {
+    "same": ((2, 13, 11, 5), (3, 3, 5, 7), NHWC, {}),
+    "large": ((3, 33, 31, 24), (3, 3, 24, 40), NHWC, {}),
+    "channels_first": ((2, 5, 13, 19), (7, 5, 3, 2), NCHW, {}),
+    "mixed_layout": ((9, 3, 8, 2), (4, 2, 3, 3), ("HCWN", "OWIH", "WNCH"), {}),
+    "pointwise": ((2, 7, 9, 17), (1, 1, 17, 33), NHWC, {}),
+    "strided": ((1, 23, 20, 3), (7, 5, 3, 18), NHWC, dict(window_strides=(2, 3))),
+    "dilated": ((2, 15, 14, 4), (3, 2, 4, 6), NHWC, dict(rhs_dilation=(2, 3), padding="VALID")),
+    "transposed": ((2, 5, 6, 4), (3, 4, 4, 5), NHWC, dict(lhs_dilation=(2, 3), padding=((2, 1), (0, 3)))),
+    "cropped": ((1, 10, 10, 2), (3, 3, 2, 3), NHWC, dict(padding=((-1, 2), (1, -2)))),
+    "grouped": ((2, 9, 8, 6), (3, 3, 2, 12), NHWC, dict(feature_group_count=3)),
+    "depthwise": ((2, 14, 15, 19), (3, 3, 1, 19), NHWC, dict(feature_group_count=19, window_strides=(2, 1))),
+    "depthwise_multiplied": ((2, 5, 9, 21), (10, 1, 5, 3), NCHW, dict(feature_group_count=5)),
+    "batch_groups": ((4, 7, 6, 3), (2, 2, 3, 6), NHWC, dict(batch_group_count=2)),
+    "whole_image": ((3, 4, 5, 2), (4, 5, 2, 3), NHWC, dict(padding="VALID")),
+    "signal": ((1, 1, 1001), (1, 1, 31), ("NCW", "OIW", "NCW"), {}),
+    "sequence": ((3, 50, 9), (4, 9, 10), ("NWC", "WIO", "NWC"), dict(padding=((3, 0),))),
+    "volume": ((2, 5, 6, 7, 3), (2, 3, 3, 3, 4), ("NDHWC", "DHWIO", "NDHWC"), dict(window_strides=(1, 2, 1))),
+    "no_batch": ((0, 5, 5, 2), (3, 3, 2, 4), NHWC, {}),
+}
+
+
+def convolution(name, dtype):
+    image, kernel, layout, options = CONVOLUTIONS[name]
+    options = dict(window_strides=(1,) * (len(image) - 2), padding="SAME", dimension_numbers=layout) | options
+    return lambda x, w: lax.conv_general_dilated(x, w, **options), random(image, dtype), random(kernel, dtype, 1)
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_convolution_and_its_gradients(name):
+    convolve, x, w = convolution(name, "f32")
+
+    def both_ways(x, w):
+        y, pull_back = jax.vjp(convolve, x, w)
+        return y, pull_back(y)
+
+    check(both_ways, x, w)
+
+
+def test_convolution_in_the_text_of_lower():
+    # Unlike an export, this text spells out the attributes that have their default values.
+    convolve, x, w = convolution("same", "f32")
+    assert_close(run_text(jax.jit(convolve).lower(x, w).as_text(), [x, w]), [convolve(x, w)])
+
+
+@pytest.mark.parametrize("dtype", ["i32", "f16", "bf16", "f64", "c64"])
+@pytest.mark.parametrize("name", ["strided", "depthwise"])
+def test_convolution_types(name, dtype):
+    check(*convolution(name, dtype))

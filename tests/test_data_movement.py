@@ -1,0 +1,117 @@
+"""Views, gathers, scatters and sorts, which move values without changing them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from harness import DTYPES, check_exact, integers, random
+from jax import lax
+
+
+def rearrangements(x):
+    padded = lax.pad(x, x.ravel()[0], ((1, 2, 0), (0, 0, 1), (-1, 3, 2)))
+    joined = jnp.concatenate([x, x[:, ::-1], x[..., :1]], 2)
+    return (
+        [x.transpose(order) for order in ((0, 2, 1), (2, 1, 0), (1, 2, 0))],
+        x.transpose(1, 0, 2).reshape(-1, x.shape[1]).T,
+        x[::2, 1:, ::-3],
+        padded,
+        joined.reshape(x.shape[1], -1)[:, 1::2],
+        jnp.roll(x, (1, -2), (0, 2)),
+        jnp.tile(x[0], (2, 3)),
+        jnp.stack([x, x[::-1]], -1),
+    )
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 3, 5), (7, 1, 33), (3, 130, 2), (11, 67, 129)], ids=str)
+def test_rearranged_shapes(shape):
+    check_exact(rearrangements, random(shape))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "i8", "bf16", "u64", "c64"])
+def test_rearranged_types(dtype):
+    check_exact(rearrangements, random((3, 18, 37), dtype))
+
+
+def test_results_that_are_inputs_constants_or_empty():
+    def results(x, empty):
+        return x, x, jnp.ones((3, 2)), np.arange(5), empty.T, jnp.pad(empty, 1), jnp.concatenate([empty, x])
+
+    check_exact(results, random((2, 3)), random((0, 3)))
+
+
+def test_bitcasts_between_widths():
+    def casts(x):
+        return [lax.bitcast_convert_type(x, DTYPES[dtype]) for dtype in ("u8", "i16", "i32", "u64")]
+
+    check_exact(casts, random((35, 2), "u32"))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "i8", "f16", "f32", "c128"])
+@pytest.mark.parametrize("count", [0, 1, 1003])
+def test_gather(count, dtype):
+    def gathers(x, i, j):
+        windows = jax.vmap(lambda a, b: lax.dynamic_slice(x, (a, b), (2, 3)))(i, j)
+        return x[i], x[:, j], x[i, j], windows, jnp.take_along_axis(x[i], j[:, None], 1)
+
+    check_exact(gathers, random((29, 43), dtype), integers(count, -29, 29), integers(count, 0, 43, seed=1))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "i64", "bf16", "f32"])
+@pytest.mark.parametrize("count", [0, 1, 200])
+def test_scatter_with_repeated_indices(count, dtype):
+    def scatters(x, i, j, rows):
+        return x.at[i].add(rows), x.at[i, j].max(rows[:, 0]), x.T.at[:, i].min(rows.T), x.at[i, 1:4].add(1)
+
+    x, rows = integers((29, 43), -3, 4, dtype), integers((count, 43), -3, 4, dtype, seed=1)
+    check_exact(scatters, x, integers(count, -29, 29), integers(count, 0, 43, seed=1), rows)
+
+
+def test_large_and_batched_scatters():
+    def scatters(rows, i, order):
+        histograms = jax.vmap(lambda row: jnp.zeros(7).at[row.astype(int) + 3].add(1))(rows)
+        return jax.ops.segment_sum(rows, i, 301), rows.at[order].set(-rows, unique_indices=True), histograms
+
+    order = np.random.default_rng(0).permutation(9001)
+    check_exact(scatters, integers((9001, 35), -3, 4, "f32"), integers(9001, 0, 301), order)
+
+
+@pytest.mark.parametrize("start", [(0, 0), (3, 17), (-2, 99)])
+def test_dynamic_slice_and_update(start):
+    def moves(x, i, j):
+        window = lax.dynamic_slice(x, (i, j), (4, 19))
+        return window, lax.dynamic_update_slice(x, window[::-1] * 2, (j, i)), x
+
+    check_exact(moves, random((9, 45)), *np.int32(start))
+
+
+@pytest.mark.parametrize(
+    "shape, axis", [((1,), 0), ((4, 0), 1), ((13,), 0), ((50_001,), 0), ((67, 301), 1), ((9, 33, 2), 1)]
+)
+def test_sort_is_stable(shape, axis):
+    def sorts(x):
+        return jnp.sort(x, axis), jnp.argsort(x, axis), jnp.argsort(x, axis, descending=True)
+
+    check_exact(sorts, integers(shape, -40, 40, "f32"))
+
+
+@pytest.mark.parametrize("dtype", [name for name in DTYPES if name != "c128"])
+def test_sort_types(dtype):
+    check_exact(lambda x: (jnp.sort(x), jnp.argsort(x, 0)), random((6, 77), dtype))
+
+
+def test_sort_by_several_keys():
+    inputs = integers((3, 200), 0, 3, "u8"), integers((3, 200), -5, 5, "f64", seed=1), random((3, 200))
+    check_exact(lambda *xs: lax.sort(xs, num_keys=2), *inputs)
+
+
+@pytest.mark.parametrize(
+    "shape, k, dtype",
+    [((1,), 1, "f32"), ((5, 9), 9, "f32"), ((7, 5003), 17, "f32"), ((2, 3, 300), 100, "i32"), ((4, 99), 3, "bf16")],
+)
+def test_top_k(shape, k, dtype):
+    check_exact(lambda x: lax.top_k(x, k), integers(shape, -100, 100, dtype))
+
+
+def test_searchsorted_and_nonzero():
+    check_exact(lambda x, y: (jnp.searchsorted(jnp.sort(x), y), jnp.nonzero(y > 0, size=20)), random(101), random(33))
