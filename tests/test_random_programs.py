@@ -3,6 +3,8 @@
 For a longer run, which saves a smaller form of each program that fails:
 
     ./dev python tests/test_random_programs.py --first 1000 --count 5000 --save failures
+
+A mismatch may be XLA's: it gets an update wrong that overlaps its own source, as in seed 1014.
 """
 
 import argparse
@@ -26,8 +28,8 @@ def whole_numbers(key, shape, dtype):
 
 
 def expected(program):
-    # With fusion, XLA:CPU gets an update wrong that overlaps its own source.
-    return program.run_on_xla(xla_disable_hlo_passes="fusion", xla_backend_optimization_level=0)
+    # With YNNPACK, XLA:CPU gets `x - x.max()` of bytes wrong.
+    return program.run_on_xla(xla_cpu_experimental_ynn_fusion_type="", xla_backend_optimization_level=0)
 
 
 class Case:
