@@ -7,7 +7,6 @@ namespace ferry::stablehlo {
 namespace {
 
 using mlir::LogicalResult;
-using mlir::Value;
 
 // The ids in a table of processes. A splat of any size yields two, which is enough to show the repeat.
 Shape IdsIn(mlir::DenseIntElementsAttr table) {

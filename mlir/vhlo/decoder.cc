@@ -82,7 +82,7 @@ std::optional<llvm::StringRef> TextOf(llvm::StringRef bytes) {
 }  // namespace
 
 template <typename T, typename... Args>
-T Decoder::Make(Args... args) {
+T Decoder::Make(const Args&... args) {
   if (error_) return nullptr;
   const mlir::ScopedDiagnosticHandler handler(context_, [&](mlir::Diagnostic& problem) { error_.Set(problem.str()); });
   return T::getChecked([&] { return mlir::emitError(mlir::UnknownLoc::get(context_)); }, args...);

@@ -54,7 +54,7 @@ class Decoder {
   }
   // Verifies the parameters first.
   template <typename T, typename... Args>
-  T Make(Args... args);
+  T Make(const Args&... args);
   template <typename T>
   T Resolve(Entry<T>* entry, T (Decoder::*decode)(const Entry<T>&));
 
