@@ -87,7 +87,7 @@ Complex operator/(const Complex& a, const Complex& b) {
 // exp(x) may overflow where exp(x) cos(y) does not.
 Complex Exp(const Complex& z) {
   const Term large = z.re > 700, factor = Exp(Select(large, 0.5 * z.re, z.re)), again = Select(large, factor, 1);
-  return {KeepZero(factor, Cos(z.im)) * again, Select(z.im == 0, z.im, KeepZero(factor, Sin(z.im)) * again)};
+  return {factor * Cos(z.im) * again, Select(z.im == 0, z.im, factor * Sin(z.im) * again)};
 }
 
 Complex Expm1(const Complex& z) {
@@ -222,11 +222,11 @@ Complex Acosh(const Complex& z) {
 }
 
 Complex Atanh(const Complex& z) {
-  const Term x = Abs(z.re), y = Abs(z.im), size = Abs(z);
+  const Term x = Abs(z.re), y = Abs(z.im), half_size = Abs(Complex{0.5 * x, 0.5 * y});
   const Term general = 0.25 * Log1p(4 * x / ((1 - x) * (1 - x) + y * y));
-  const Term huge = size > kHuge;
-  const Term re =
-      Select(huge, Select(IsInf(z), 0, x / size / size), Select((x == 1) & (y < kTiny), 0.5 * (ln2 - Log(y)), general));
+  const Term huge = half_size > kHuge;
+  const Term re = Select(huge, Select(IsInf(z), 0, 0.25 * x / half_size / half_size),
+                         Select((x == 1) & (y < kTiny), 0.5 * (ln2 - Log(y)), general));
   const Term im = Select(huge & ~IsNan(y), pi / 2, 0.5 * Atan2(2 * y, 0 - AddSquares(-1, z)));
   return {CopySign(re, z.re), CopySign(im, z.im)};
 }

@@ -32,7 +32,7 @@ Term Cosh(const Term& x) {
 }
 
 Term Asinh(const Term& x) {
-  const Term a = Abs(x), large = a > kLarge, log = Log1p(Select(large, a, a + a * a / (1 + Sqrt(1 + a * a))));
+  const Term a = Abs(x), large = a > kLarge, log = Log1p(Select(large, a - 1, a + a * a / (1 + Sqrt(1 + a * a))));
   return CopySign(Select(large, log + std::numbers::ln2, log), x);
 }
 
