@@ -10,6 +10,7 @@ compiler_library(
         "//compiler/cpu:backend",
         "//mlir:phases",
         "//mlir/io",
+        "//mlir/lowering",
         "//proto:executable",
         "//proto:options",
     ],
@@ -74,5 +75,6 @@ compiler_test(
         ":buffer_assignment",
         "//mlir:phases",
         "//mlir/io",
+        "//mlir/lowering",
     ],
 )

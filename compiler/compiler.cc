@@ -11,10 +11,30 @@
 #include "compiler/dump.h"
 #include "mlir/io/diagnostics.h"
 #include "mlir/io/read.h"
+#include "mlir/lowering/entry.h"
 #include "mlir/phases.h"
 
 namespace ferry {
 namespace {
+
+absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source) {
+  llvm::SmallVector<mlir::Type> types;
+  std::vector<std::string> names;
+  bool dynamic = false;
+  for (const lowering::Parameter& parameter : lowering::ParametersOf(entry)) {
+    types.push_back(parameter.type);
+    auto tensor = mlir::dyn_cast<mlir::TensorType>(parameter.type);
+    if (tensor) names.push_back(parameter.name.str());
+    dynamic |= tensor && !tensor.hasStaticShape();
+  }
+  if (!dynamic || !source) return absl::OkStatus();
+  const absl::StatusOr<InputShapes> shapes = source(names);
+  if (!shapes.ok()) return shapes.status();
+  auto tensors = llvm::make_filter_range(types, llvm::IsaPred<mlir::TensorType>);
+  for (auto [type, shape] : llvm::zip(tensors, *shapes)) type = mlir::cast<mlir::TensorType>(type).clone(shape);
+  entry->getParentOp()->setAttr(lowering::kInputTypesAttribute, mlir::Builder(entry).getTypeArrayAttr(types));
+  return absl::OkStatus();
+}
 
 mlir::LogicalResult RunPhases(mlir::ModuleOp module, Dump& dump) {
   for (const Phase& phase : kPhases) {
@@ -30,7 +50,7 @@ mlir::LogicalResult RunPhases(mlir::ModuleOp module, Dump& dump) {
 }  // namespace
 
 absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_view name,
-                                          const proto::CompileOptions& options) {
+                                          const proto::CompileOptions& options, const ShapeSource& shapes) {
   const absl::StatusOr<cpu::Target> target = cpu::FindTarget(options.cpu());
   if (!target.ok()) return target.status();
   Dump dump(options.dump_to());
@@ -39,10 +59,15 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> read = ReadProgram(program, name, context);
   if (!read.ok()) return read.status();
   mlir::ModuleOp module = read->get();
-  if (!options.entry().empty()) module->setAttr("ferry.entry", mlir::StringAttr::get(&context, options.entry()));
+  if (!options.entry().empty()) {
+    module->setAttr(lowering::kEntryAttribute, mlir::StringAttr::get(&context, options.entry()));
+  }
   dump.Write("input.mlir", [&](llvm::raw_ostream& out) { out << module << "\n"; });
 
   const DiagnosticCollector diagnostics(context, name);
+  const mlir::func::FuncOp entry = lowering::FindEntry(module);
+  if (!entry) return diagnostics.status();
+  if (absl::Status status = SetInputShapes(entry, shapes); !status.ok()) return status;
   if (mlir::failed(RunPhases(module, dump))) return diagnostics.status();
   mlir::func::FuncOp function = *module.getOps<mlir::func::FuncOp>().begin();
 

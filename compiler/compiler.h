@@ -3,7 +3,10 @@
 #ifndef FERRY_COMPILER_COMPILER_H_
 #define FERRY_COMPILER_COMPILER_H_
 
+#include <functional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -12,9 +15,14 @@
 
 namespace ferry {
 
+// Asked only if the entry function has dynamic shapes. It gets the name of each parameter that is not a token, maybe
+// empty, and returns the sizes of each.
+using InputShapes = std::vector<std::vector<int64_t>>;
+using ShapeSource = std::function<absl::StatusOr<InputShapes>(const std::vector<std::string>& names)>;
+
 // `name` stands for the program in messages, which read "name:line:column: error: ...". Thread-safe.
 absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_view name,
-                                          const proto::CompileOptions& options);
+                                          const proto::CompileOptions& options, const ShapeSource& shapes = nullptr);
 
 }  // namespace ferry
 

@@ -1,5 +1,7 @@
 // Rules for convolution: a dot of the kernel with sliding windows over the padded input.
 
+#include <algorithm>
+
 #include "mlir/lowering/contraction.h"
 #include "mlir/lowering/rules.h"
 #include "mlir/lowering/window.h"
@@ -44,6 +46,85 @@ DotLabels LabelConvolution(Numbers numbers, const WindowView& view, int64_t rank
   return labels;
 }
 
+// Sums the products of a kernel with windows of one input.
+class Convolver {
+ public:
+  Convolver(Emitter& b, Numbers numbers, Groups groups, Value input)
+      : b_(b), numbers_(numbers), groups_(groups), input_(input) {}
+
+  // A dilated input is mostly zeros. Outputs whose positions are equal modulo the dilation meet the other elements at
+  // the same taps, so each such phase is an ordinary convolution with a part of the kernel.
+  Value ByPhases(Value kernel, Windows windows, size_t spatial = 0, int64_t phases = 1) {
+    if (spatial == numbers_.getInputSpatialDimensions().size()) return Directly(kernel, windows);
+    const int64_t dim = numbers_.getInputSpatialDimensions()[spatial], size = ShapeOf(input_)[dim];
+    const Window whole = *windows[dim];
+    const int64_t period = whole.input_dilation, outputs = CountWindows(whole, size);
+    if (period == 1 || period > kMaxPhases / phases || whole.stride != 1 || whole.dilation != 1 || outputs == 0 ||
+        whole.size == 0) {
+      return ByPhases(kernel, windows, spatial + 1, phases);
+    }
+
+    const int64_t kernel_dim = numbers_.getKernelSpatialDimensions()[spatial], rows = llvm::divideCeil(outputs, period);
+    Dims shape(ShapeOf(kernel)), starts(shape.size(), 0), strides(shape.size(), 1);
+    strides[kernel_dim] = period;
+    Values parts(period);
+    Value part;
+    for (int64_t first_tap = 0; first_tap < std::min(period, whole.size); ++first_tap) {
+      const int64_t taps = llvm::divideCeil(whole.size - first_tap, period);
+      const int64_t low = llvm::divideFloorSigned(whole.low - first_tap, period);
+      starts[kernel_dim] = first_tap;
+      shape[kernel_dim] = taps;
+      windows[dim] = Window{.size = taps, .low = low, .high = rows + taps - 1 - low - size};
+      part = ByPhases(b_.StridedSlice(kernel, shape, starts, strides), windows, spatial + 1, phases * period);
+      parts[whole.low - first_tap - low * period] = part;
+    }
+    std::replace(parts.begin(), parts.end(), Value(), b_.Zeros(ShapeOf(part), ElementTypeOf(part)));
+
+    const int64_t output_dim = numbers_.getOutputSpatialDimensions()[spatial];
+    Dims merged(ShapeOf(part));
+    merged[output_dim] *= period;
+    return b_.Slice(b_.Reshape(b_.Stack(parts, output_dim + 1), merged), output_dim, 0, outputs);
+  }
+
+ private:
+  // Each phase is a kernel to compile.
+  static constexpr int64_t kMaxPhases = 16;
+
+  Value Directly(Value kernel, Windows windows) {
+    const int64_t rank = RankOf(input_);
+    // A group is a window that does not overlap the next.
+    if (groups_.count > 1) {
+      const int64_t dim = groups_.of_batch ? numbers_.getInputBatchDimension() : numbers_.getInputFeatureDimension();
+      const int64_t size = ShapeOf(input_)[dim] / groups_.count;
+      windows[dim] =
+          Window{.size = size, .stride = std::max<int64_t>(size, 1), .high = size == 0 ? groups_.count - 1 : 0};
+    }
+    const int64_t kernel_feature = numbers_.getKernelOutputFeatureDimension(),
+                  features = ShapeOf(kernel)[kernel_feature];
+    const bool split = groups_.count > 1 && features != groups_.count;
+    if (split) {
+      Dims shape(ShapeOf(kernel));
+      shape[kernel_feature] /= groups_.count;
+      shape.insert(shape.begin() + kernel_feature, groups_.count);
+      kernel = b_.Reshape(kernel, shape);
+    }
+
+    const WindowView view = SlideWindows(b_, input_, b_.Zeros({}, ElementTypeOf(input_)), windows);
+    const DotLabels labels = LabelConvolution(numbers_, view, rank, groups_, split);
+    const Value sums = b_.Dot(view.value, kernel, labels.lhs, labels.rhs, labels.rank);
+    const int64_t feature = numbers_.getOutputFeatureDimension();
+    Dims shape(ShapeOf(sums));
+    if (split) shape.erase(shape.begin() + feature);
+    shape[feature] = features;
+    return b_.Reshape(sums, shape);
+  }
+
+  Emitter& b_;
+  Numbers numbers_;
+  Groups groups_;
+  Value input_;
+};
+
 template <typename Op>
 Value Convolve(Legalizer& b, Op op, const Dims& padding) {
   const Numbers numbers = op.getDimensionNumbers();
@@ -64,31 +145,10 @@ Value Convolve(Legalizer& b, Op op, const Dims& padding) {
   }
   kernel = b.Reverse(kernel, reversed);
 
-  // A group is a window that does not overlap the next.
   const Groups groups{static_cast<int64_t>(op.getFeatureGroupCount() * op.getBatchGroupCount()),
                       op.getBatchGroupCount() > 1};
-  if (groups.count > 1) {
-    const int64_t dim = groups.of_batch ? numbers.getInputBatchDimension() : numbers.getInputFeatureDimension();
-    const int64_t size = ShapeOf(input)[dim] / groups.count;
-    windows[dim] = Window{.size = size, .stride = std::max<int64_t>(size, 1), .high = size == 0 ? groups.count - 1 : 0};
-  }
-  const int64_t kernel_feature = numbers.getKernelOutputFeatureDimension(), features = ShapeOf(kernel)[kernel_feature];
-  const bool split = groups.count > 1 && features != groups.count;
-  if (split) {
-    Dims shape(ShapeOf(kernel));
-    shape[kernel_feature] /= groups.count;
-    shape.insert(shape.begin() + kernel_feature, groups.count);
-    kernel = b.Reshape(kernel, shape);
-  }
-
-  const WindowView view = SlideWindows(b, input, b.Zeros({}, ElementTypeOf(input)), windows);
-  const DotLabels labels = LabelConvolution(numbers, view, rank, groups, split);
-  const Value sums = b.Dot(view.value, kernel, labels.lhs, labels.rhs, labels.rank);
-  const int64_t feature = numbers.getOutputFeatureDimension();
-  Dims shape(ShapeOf(sums));
-  if (split) shape.erase(shape.begin() + feature);
-  shape[feature] = features;
-  return contraction.Finish(b.Reshape(sums, shape), Dims(rank, feature));
+  const Value sums = Convolver(b, numbers, groups, input).ByPhases(kernel, windows);
+  return contraction.Finish(sums, Dims(rank, numbers.getOutputFeatureDimension()));
 }
 
 Value LowerConvolution(Legalizer& b, stablehlo::ConvolutionOp op) { return Convolve(b, op, OrEmpty(op.getPadding())); }

@@ -94,7 +94,9 @@ Lowered LowerApproxTopK(Legalizer& b, CustomCallOp op) {
   for (Value array : arrays) elements.append(2, ElementTypeOf(array));
   mlir::Region* comparator = CalledRegion(op, elements, b.Int(1));
   if (!comparator || !count || *count < 0 || *count > ShapeOf(arrays[0])[*dim]) return Malformed(b, op);
-  return Sort(b, arrays, *dim, *count, *comparator);
+  Lowered sorted = Sort(b, arrays, *dim, *comparator);
+  if (mlir::failed(sorted)) return mlir::failure();
+  return llvm::map_to_vector<2>(*sorted, [&](Value array) { return b.Slice(array, *dim, 0, *count); });
 }
 
 Lowered LowerTopK(Legalizer& b, CustomCallOp op) {

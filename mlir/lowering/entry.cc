@@ -1,5 +1,7 @@
 #include "mlir/lowering/entry.h"
 
+#include "mlir/lowering/legalizer.h"
+
 namespace ferry::lowering {
 
 mlir::func::FuncOp FindEntry(mlir::ModuleOp module) {
@@ -14,6 +16,25 @@ mlir::func::FuncOp FindEntry(mlir::ModuleOp module) {
     if (function.isPublic()) error << std::exchange(separator, ", ") << "@" << function.getName();
   }
   return nullptr;
+}
+
+bool TakesPlatformIndex(mlir::func::FuncOp entry) {
+  if (entry.getNumArguments() == 0) return false;
+  auto name = entry.getArgAttrOfType<mlir::StringAttr>(0, "jax.global_constant");
+  auto type = mlir::dyn_cast<mlir::RankedTensorType>(entry.getArgumentTypes()[0]);
+  return name && name == "_platform_index" && type && type.getRank() == 0 && type.getElementType().isInteger();
+}
+
+llvm::SmallVector<Parameter> ParametersOf(mlir::func::FuncOp entry) {
+  llvm::SmallVector<Parameter> parameters;
+  for (mlir::BlockArgument argument : entry.getArguments().drop_front(TakesPlatformIndex(entry))) {
+    auto name = mlir::dyn_cast<mlir::NameLoc>(argument.getLoc());
+    const llvm::SmallVector<Type> leaves = FlattenTypes(argument.getType());
+    for (Type leaf : leaves) {
+      parameters.push_back({leaf, name && leaves.size() == 1 ? name.getName().getValue() : "", argument.getLoc()});
+    }
+  }
+  return parameters;
 }
 
 }  // namespace ferry::lowering

@@ -27,6 +27,17 @@ inline constexpr llvm::StringLiteral kResultNamesAttribute = "ferry.result_names
 // Null, after a diagnostic, if the module does not define it.
 mlir::func::FuncOp FindEntry(mlir::ModuleOp module);
 
+// Whether the first argument is the one by which a multi-platform export chooses its platform.
+bool TakesPlatformIndex(mlir::func::FuncOp entry);
+
+struct Parameter {
+  mlir::Type type;
+  llvm::StringRef name;
+  mlir::Location location;
+};
+// The other arguments, with tuples flattened and tokens kept.
+llvm::SmallVector<Parameter> ParametersOf(mlir::func::FuncOp entry);
+
 }  // namespace ferry::lowering
 
 #endif  // FERRY_MLIR_LOWERING_ENTRY_H_

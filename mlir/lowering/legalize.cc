@@ -32,9 +32,9 @@ struct Signature {
   llvm::SmallVector<Type> types;
   llvm::SmallVector<llvm::StringRef> names;
 
-  void Add(Type type, mlir::StringAttr name) {
+  void Add(Type type, llvm::StringRef name) {
     types.push_back(type);
-    names.push_back(name ? name.getValue() : "");
+    names.push_back(name);
   }
 };
 
@@ -66,12 +66,6 @@ FailureOr<Type> ParameterType(FuncOp entry, size_t index, Type declared, mlir::A
   return Type(mlir::RankedTensorType::get(tensor.getShape(), element));
 }
 
-bool IsPlatformIndex(FuncOp entry, mlir::BlockArgument argument) {
-  auto name = entry.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), "jax.global_constant");
-  auto type = mlir::dyn_cast<mlir::RankedTensorType>(argument.getType());
-  return name && name == "_platform_index" && type && type.getRank() == 0 && type.getElementType().isInteger();
-}
-
 // Of the platforms that a program was exported for: Ferry's own, or else the device's, or else the first.
 int64_t ChoosePlatform(Operation* module) {
   auto platforms = module->getAttrOfType<mlir::ArrayAttr>("jax.platforms");
@@ -93,19 +87,14 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
   Signature parameters;
   Values arguments;
   auto given = entry->getParentOp()->getAttrOfType<mlir::ArrayAttr>(kInputTypesAttribute);
-  for (mlir::BlockArgument argument : entry.getArguments()) {
-    if (IsPlatformIndex(entry, argument)) {
-      arguments.push_back(b.FullInt({}, ElementTypeOf(argument), ChoosePlatform(entry->getParentOp())));
-      continue;
-    }
-    auto name = mlir::dyn_cast<mlir::NameLoc>(argument.getLoc());
-    const llvm::SmallVector<Type> leaves = FlattenTypes(argument.getType());
-    for (Type leaf : leaves) {
-      const FailureOr<Type> type = ParameterType(entry, parameters.types.size(), leaf, given);
-      if (mlir::failed(type)) return mlir::failure();
-      parameters.Add(*type, name && leaves.size() == 1 ? name.getName() : nullptr);
-      if (mlir::isa<mlir::TensorType>(*type)) arguments.push_back(body->addArgument(*type, argument.getLoc()));
-    }
+  if (TakesPlatformIndex(entry)) {
+    arguments.push_back(b.FullInt({}, ElementTypeOf(entry.getArgument(0)), ChoosePlatform(entry->getParentOp())));
+  }
+  for (const auto& [index, parameter] : llvm::enumerate(ParametersOf(entry))) {
+    const FailureOr<Type> type = ParameterType(entry, index, parameter.type, given);
+    if (mlir::failed(type)) return mlir::failure();
+    parameters.Add(*type, parameter.name);
+    if (mlir::isa<mlir::TensorType>(*type)) arguments.push_back(body->addArgument(*type, parameter.location));
   }
 
   const Lowered returned = b.Inline(entry.getBody(), arguments);
@@ -119,7 +108,8 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
     auto name = entry.getResultAttrOfType<mlir::StringAttr>(index, "jax.result_info");
     const llvm::SmallVector<Type> leaves = FlattenTypes(type);
     for (Type leaf : leaves) {
-      results.Add(mlir::isa<mlir::TensorType>(leaf) ? (next++)->getType() : leaf, leaves.size() == 1 ? name : nullptr);
+      results.Add(mlir::isa<mlir::TensorType>(leaf) ? (next++)->getType() : leaf,
+                  name && leaves.size() == 1 ? name.getValue() : "");
     }
   }
 

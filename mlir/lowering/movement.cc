@@ -71,23 +71,12 @@ Value LowerConcatenate(Legalizer& b, stablehlo::ConcatenateOp op) {
   return b.Concatenate(b.GetAll(op.getInputs()), op.getDimension());
 }
 
-// Looks through padding that lies wholly beyond `limits`. This is how the slices of a sort become a top-k.
-Value Unpadded(Value input, ArrayRef<int64_t> limits) {
-  auto pad = input.getDefiningOp<hlo::PadOp>();
-  if (!pad) return input;
-  for (auto [low, gap, size, limit] : llvm::zip(pad.getLow(), pad.getInterior(), ShapeOf(pad.getInput()), limits)) {
-    if (low != 0 || gap != 0 || limit > size) return input;
-  }
-  return pad.getInput();
-}
-
 Value LowerSlice(Legalizer& b, stablehlo::SliceOp op) {
   Dims shape;
   for (auto [start, limit, stride] : llvm::zip(op.getStartIndices(), op.getLimitIndices(), op.getStrides())) {
     shape.push_back(llvm::divideCeilSigned(limit - start, stride));
   }
-  return b.StridedSlice(Unpadded(b.Get(op.getOperand()), op.getLimitIndices()), shape, op.getStartIndices(),
-                        op.getStrides());
+  return b.StridedSlice(b.Get(op.getOperand()), shape, op.getStartIndices(), op.getStrides());
 }
 
 Lowered Pad(Legalizer& b, Value input, Value fill, ArrayRef<int64_t> lows, ArrayRef<int64_t> highs,

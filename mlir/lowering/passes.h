@@ -16,6 +16,8 @@ namespace lowering {
 
 extern const PassInfo kInlinePass;
 extern const PassInfo kLegalizePass;
+extern const PassInfo kRecognizeScansPass;
+extern const PassInfo kRecognizeTopKPass;
 extern const PassInfo kExpandComplexPass;
 
 }  // namespace lowering

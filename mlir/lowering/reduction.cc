@@ -82,55 +82,40 @@ Values CombineArgExtremum(Emitter& emitter, bool maximum, ValueRange arguments) 
   return {Select(keep, a, b), Select(keep, i, j)};
 }
 
-Values Reduce(Emitter& b, ValueRange inputs, ValueRange inits, ArrayRef<int64_t> dims, const ScalarFunction& combiner) {
+// Reduces the `dims` of each input, or of its `windows` if there are any. Those are padded with the initial value.
+Values Reduce(Emitter& b, ValueRange inputs, ValueRange inits, Dims dims, const Windows& windows,
+              const ScalarFunction& combiner) {
+  const auto reduce = [&](Values arrays, ValueRange fills, ValueRange starts, bool any_order, Body body) {
+    for (auto [array, fill] : llvm::zip(arrays, fills)) {
+      if (windows.empty()) break;
+      const WindowView view = SlideWindows(b, array, fill, windows);
+      array = view.value;
+      dims = view.inner_dims;
+    }
+    return b.Reduce(arrays, starts, dims, any_order, body);
+  };
   if (const std::optional<bool> maximum = MatchArgExtremum(combiner)) {
-    return b.Reduce(inputs, inits, dims, /*any_order=*/true,
-                    [&](ValueRange arguments) { return CombineArgExtremum(b, *maximum, arguments); });
+    return reduce(inputs, inits, inits, /*any_order=*/true,
+                  [&](ValueRange arguments) { return CombineArgExtremum(b, *maximum, arguments); });
   }
   llvm::SmallVector<Kind> kinds;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::optional<Kind> kind = SimpleKind(combiner, i);
-    if (!kind) return b.Reduce(inputs, inits, dims, /*any_order=*/false, combiner);
+    if (!kind) return reduce(inputs, inits, inits, /*any_order=*/false, combiner);
     kinds.push_back(*kind);
   }
 
   Values results;
   for (auto [kind, input, init] : llvm::zip(kinds, inputs, inits)) {
     const bool repeatable = IsRepeatable(kind, init);
-    const Term first = Accumulated(kind, {b, init});
-    const Value start = repeatable ? first : first.Like(kind == Kind::mul ? 1 : -0.0);
-    Value total = b.Reduce(Value(Accumulated(kind, {b, input})), start, dims, /*any_order=*/true,
-                           [&](ValueRange pair) { return Values{b.Map(kind, pair)}; })[0];
+    const Value first = Accumulated(kind, {b, init});
+    const Value start = repeatable ? first : b.Full({}, ElementTypeOf(first), kind == Kind::mul ? 1 : -0.0);
+    Value total = reduce({Accumulated(kind, {b, input})}, first, start, /*any_order=*/true,
+                         [&](ValueRange pair) { return Values{b.Map(kind, pair)}; })[0];
     if (!repeatable) total = b.Map(kind, {b.Expand(first, ShapeOf(total)), total});
     results.push_back(b.Convert(total, ElementTypeOf(input)));
   }
   return results;
-}
-
-// A window that covers the whole of one dimension, and starts or ends at each of its elements in turn.
-std::optional<Values> TryScan(Emitter& b, ValueRange inputs, ValueRange inits, const Windows& windows,
-                              const ScalarFunction& combiner) {
-  const auto is_window = [](const std::optional<Window>& window) { return window.has_value(); };
-  if (llvm::count_if(windows, is_window) != 1) return std::nullopt;
-  const int64_t dim = llvm::find_if(windows, is_window) - windows.begin(), size = ShapeOf(inputs[0])[dim];
-  const bool reverse = windows[dim] == Window{.size = size, .high = size - 1};
-  if (!reverse && windows[dim] != Window{.size = size, .low = size - 1}) return std::nullopt;
-  for (auto [index, init] : llvm::enumerate(inits)) {
-    // The padding is made of inits, and a scan would not count them.
-    const std::optional<Kind> kind = SimpleKind(combiner, index);
-    if (kind && ConstantOf(init) && !IsRepeatable(*kind, init)) return std::nullopt;
-  }
-  if (const std::optional<Kind> kind = SimpleKind(combiner, 0); kind && inputs.size() == 1) {
-    const Value input = Accumulated(*kind, {b, inputs[0]}), init = Accumulated(*kind, {b, inits[0]});
-    const Values totals =
-        b.Scan(input, init, dim, reverse, [&](ValueRange pair) { return Values{b.Map(*kind, pair)}; });
-    return Values{b.Convert(totals[0], ElementTypeOf(inputs[0]))};
-  }
-  return b.Scan(inputs, inits, dim, reverse, [&](ValueRange arguments) {
-    Values in_array_order = arguments;
-    if (reverse) std::rotate(in_array_order.begin(), in_array_order.begin() + inputs.size(), in_array_order.end());
-    return combiner(in_array_order);
-  });
 }
 
 // Leaves out the dimensions in which a window changes nothing.
@@ -155,8 +140,8 @@ Values GetPromoted(Legalizer& b, ValueRange old, Operation* op) {
 Lowered LowerReduce(Legalizer& b, stablehlo::ReduceOp op) {
   const FailureOr<ScalarFunction> combiner = b.LowerScalarFunction(op.getBody());
   if (mlir::failed(combiner)) return mlir::failure();
-  return Reduce(b, GetPromoted(b, op.getInputs(), op), GetPromoted(b, op.getInitValues(), op), op.getDimensions(),
-                *combiner);
+  return Reduce(b, GetPromoted(b, op.getInputs(), op), GetPromoted(b, op.getInitValues(), op), Dims(op.getDimensions()),
+                {}, *combiner);
 }
 
 Lowered LowerReduceWindow(Legalizer& b, stablehlo::ReduceWindowOp op) {
@@ -259,15 +244,7 @@ Lowered LowerSelectAndScatter(Legalizer& b, stablehlo::SelectAndScatterOp op) {
 
 Values ReduceWindow(Emitter& b, ValueRange inputs, ValueRange inits, ArrayRef<int64_t> sizes,
                     const WindowAttributes& attributes, const ScalarFunction& combiner) {
-  const Windows windows = MakeWindows(sizes, attributes);
-  if (std::optional<Values> scan = TryScan(b, inputs, inits, windows, combiner)) return *scan;
-  Values views;
-  WindowView view;
-  for (auto [input, init] : llvm::zip(inputs, inits)) {
-    view = SlideWindows(b, input, init, windows);
-    views.push_back(view.value);
-  }
-  return Reduce(b, views, inits, view.inner_dims, combiner);
+  return Reduce(b, inputs, inits, {}, MakeWindows(sizes, attributes), combiner);
 }
 
 void AddReductionRules(RuleTable& rules) {

@@ -8,7 +8,6 @@
 
 namespace ferry::lowering {
 
-// Cumulative reductions are recognised, and become scans.
 Values ReduceWindow(Emitter& b, ValueRange inputs, ValueRange inits, ArrayRef<int64_t> sizes,
                     const WindowAttributes& attributes, const ScalarFunction& combiner);
 

@@ -112,8 +112,7 @@ Value Argsort(Emitter& b, Term keys, int64_t dim, int64_t count, bool descending
 }
 
 // Stable sorts, from the least significant key to the most.
-Value SortByKeys(Emitter& b, ValueRange inputs, int64_t dim, int64_t count, const ScalarFunction& comparator,
-                 ArrayRef<SortKey> keys) {
+Value SortByKeys(Emitter& b, ValueRange inputs, int64_t dim, const ScalarFunction& comparator, ArrayRef<SortKey> keys) {
   Values doubled;
   for (Value input : inputs) doubled.append(2, input);
   const Values arrays = comparator.Evaluate(doubled, llvm::map_to_vector(keys, [](auto key) { return key.value; }));
@@ -121,7 +120,7 @@ Value SortByKeys(Emitter& b, ValueRange inputs, int64_t dim, int64_t count, cons
   for (int64_t i = std::ssize(keys) - 1; i >= 0; --i) {
     Term key(b, order ? b.TakeAlong(arrays[i], order, dim) : arrays[i]);
     if (IsFloat(key.element()) && !keys[i].total_order) key = Select(Widen(key) == 0, 0, Widen(key));
-    const Value step = Argsort(b, key, dim, i == 0 ? count : ShapeOf(key)[dim], keys[i].descending);
+    const Value step = Argsort(b, key, dim, ShapeOf(key)[dim], keys[i].descending);
     order = order ? b.TakeAlong(order, step, dim) : step;
   }
   return order;
@@ -158,37 +157,20 @@ Value Permute(Emitter& b, Value input, Value order, int64_t dim) {
   return b.TakeAlong(input, order, dim);
 }
 
-// How many leading elements along `dim` the sort's users read.
-int64_t CountUsed(stablehlo::SortOp op, int64_t dim, int64_t size) {
-  int64_t count = 0;
-  for (Operation* user : op->getUsers()) {
-    auto slice = mlir::dyn_cast<stablehlo::SliceOp>(user);
-    count = std::max(count, slice ? std::min(slice.getLimitIndices()[dim], size) : size);
-  }
-  return count;
-}
-
 Lowered LowerSort(Legalizer& b, stablehlo::SortOp op) {
   const Values inputs = b.GetAll(op.getInputs());
-  const ArrayRef<int64_t> shape = ShapeOf(inputs[0]);
-  const int64_t rank = std::ssize(shape), dim = (static_cast<int64_t>(op.getDimension()) + rank) % rank;
-  Lowered results = Sort(b, inputs, dim, CountUsed(op, dim, shape[dim]), op.getComparator());
-  if (mlir::failed(results)) return mlir::failure();
-  // Nothing reads the padding, and the slices are taken from what lies under it.
-  const Dims none(rank, 0);
-  for (Value& result : *results) result = b.Pad(result, b.Zeros({}, ElementTypeOf(result)), shape, none, none);
-  return results;
+  const int64_t rank = RankOf(inputs[0]);
+  return Sort(b, inputs, (static_cast<int64_t>(op.getDimension()) + rank) % rank, op.getComparator());
 }
 
 }  // namespace
 
-Lowered Sort(Legalizer& b, ValueRange inputs, int64_t dim, int64_t count, mlir::Region& comparator) {
+Lowered Sort(Legalizer& b, ValueRange inputs, int64_t dim, mlir::Region& comparator) {
   if (!llvm::isInt<32>(ShapeOf(inputs[0])[dim])) return b.Error() << "is supported up to 2^31 - 1 elements in a row";
   const FailureOr<ScalarFunction> less = b.LowerScalarFunction(comparator);
   if (mlir::failed(less)) return mlir::failure();
   const auto keys = KeyFinder(b, *less).Find(comparator.front().back().getOperand(0));
-  const Value order = keys ? SortByKeys(b, inputs, dim, count, *less, *keys)
-                           : b.Slice(SortByNetwork(b, inputs, dim, *less), dim, 0, count);
+  const Value order = keys ? SortByKeys(b, inputs, dim, *less, *keys) : SortByNetwork(b, inputs, dim, *less);
   return llvm::map_to_vector<2>(inputs, [&](Value input) { return Permute(b, input, order, dim); });
 }
 

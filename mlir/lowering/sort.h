@@ -7,8 +7,8 @@
 
 namespace ferry::lowering {
 
-// The first `count` elements along `dim` of the inputs, sorted stably by a region of the old function.
-Lowered Sort(Legalizer& b, ValueRange inputs, int64_t dim, int64_t count, mlir::Region& comparator);
+// Sorts stably along `dim`, by a region of the old function.
+Lowered Sort(Legalizer& b, ValueRange inputs, int64_t dim, mlir::Region& comparator);
 
 // The `count` largest elements along the last dimension, and their positions in the type of the second result.
 Lowered TopK(Legalizer& b, Value input, int64_t count);

@@ -153,7 +153,7 @@ Term Zeta(const Term& exponent, const Term& offset) {
     return sum;
   };
   const Term negative = q < 0, raised = Select(negative, q - Floor(q), q), sum = of_positive(raised);
-  const Term below = of_positive(1 - raised) - of_positive(1 - q);
+  const Term below = of_positive(Floor(q) + 1 - q) - of_positive(1 - q);
   const Term general = Select(negative, Select(IsEven(s), sum + below, sum - below), sum);
   const Term pole = (q <= 0) & IsWhole(q), undefined = (s < 1) | ((q <= 0) & ~IsWhole(s)) | (pole & ~IsEven(s));
   return Select(s == 1, kInfinity, Select(undefined, kNan, Select(pole, kInfinity, general)));

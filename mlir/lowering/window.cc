@@ -7,7 +7,16 @@ namespace {
 
 int64_t Dilated(int64_t size, int64_t dilation) { return size == 0 ? 0 : (size - 1) * dilation + 1; }
 
+int64_t Padded(const Window& window, int64_t size) {
+  return std::max<int64_t>(window.low + Dilated(size, window.input_dilation) + window.high, 0);
+}
+
 }  // namespace
+
+int64_t CountWindows(const Window& window, int64_t size) {
+  const int64_t padded = Padded(window, size), room = padded - Dilated(window.size, window.dilation);
+  return room < 0 || padded == 0 ? 0 : room / window.stride + 1;
+}
 
 Window WindowAttributes::At(int64_t index, int64_t size) const {
   const auto or_one = [&](ArrayRef<int64_t> list) { return list.empty() ? 1 : list[index]; };
@@ -34,12 +43,10 @@ WindowView SlideWindows(Emitter& emitter, Value input, Value fill, const Windows
   };
   for (auto [dim, size] : llvm::enumerate(ShapeOf(input))) {
     const Window window = windows[dim].value_or(Window());
-    padded.push_back(std::max<int64_t>(window.low + Dilated(size, window.input_dilation) + window.high, 0));
+    padded.push_back(Padded(window, size));
     low.push_back(window.low);
     interior.push_back(window.input_dilation - 1);
-    const int64_t room = padded.back() - Dilated(window.size, window.dilation);
-    const int64_t count = room < 0 || padded.back() == 0 ? 0 : room / window.stride + 1;
-    view.outer_dims.push_back(add_dim(count, dim, window.stride));
+    view.outer_dims.push_back(add_dim(CountWindows(window, size), dim, window.stride));
     if (windows[dim]) view.inner_dims.push_back(add_dim(window.size, dim, window.dilation));
   }
   view.value = emitter.View(emitter.Pad(input, fill, padded, low, interior), shape, dims, steps, Dims(low.size(), 0));

@@ -20,6 +20,9 @@ struct Window {
 
   bool operator==(const Window&) const = default;
 };
+// How many windows fit along a dimension of `size`.
+int64_t CountWindows(const Window& window, int64_t size);
+
 // A dimension without a window stays as it is.
 using Windows = llvm::SmallVector<std::optional<Window>>;
 

@@ -93,7 +93,7 @@ absl::Status BindByShape(const Signature& signature, const Input& input, Binding
   return absl::OkStatus();
 }
 
-absl::StatusOr<Binding> Bind(const Signature& signature, std::span<const Input> inputs) {
+absl::StatusOr<Binding> Bind(const Signature& signature, std::span<const Input> inputs, bool shapes_known = true) {
   const bool has_names = std::ranges::any_of(signature.parameters, [](const TensorSpec& p) { return !p.name.empty(); });
   std::map<std::string, int> arrays_in_file;
   for (const Input& input : inputs) ++arrays_in_file[input.path];
@@ -111,7 +111,7 @@ absl::StatusOr<Binding> Bind(const Signature& signature, std::span<const Input> 
   if (has_names) {
     FERRY_ASSIGN_OR_RETURN(unused, BindByName(signature, named, binding));
   } else {
-    if (inputs.size() != binding.size()) return wrong_count;
+    if (inputs.size() != binding.size() || (!shapes_known && !named.empty())) return wrong_count;
     for (const Input* input : named) FERRY_RETURN_IF_ERROR(BindByShape(signature, *input, binding));
   }
 
@@ -127,7 +127,9 @@ absl::StatusOr<Binding> Bind(const Signature& signature, std::span<const Input> 
     if (input == nullptr) input = *next++;
   }
   // Checkpoints often hold more than one function needs.
-  if (!unused.empty()) std::fprintf(stderr, "warning: no parameter has the name of %s\n", ListOrigins(unused).c_str());
+  if (shapes_known && !unused.empty()) {
+    std::fprintf(stderr, "warning: no parameter has the name of %s\n", ListOrigins(unused).c_str());
+  }
   return binding;
 }
 
@@ -168,6 +170,23 @@ absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::
     tensors.push_back(*std::move(tensor));
   }
   return tensors;
+}
+
+absl::StatusOr<std::vector<std::vector<int64_t>>> ShapesOfInputs(const std::vector<std::string>& names,
+                                                                 std::span<const Input> inputs) {
+  const absl::Status unmatched =
+      InvalidArgument("the program has dynamic shapes, and needs its ", Count(names.size(), "input"),
+                      " in order or under their names to fix them; pass them with --input FILE");
+  Signature signature;
+  for (const std::string& name : names) signature.parameters.push_back({.name = name});
+  const absl::StatusOr<Binding> binding = Bind(signature, inputs, /*shapes_known=*/false);
+  if (!binding.ok()) return unmatched;
+  std::vector<std::vector<int64_t>> shapes;
+  for (const Input* input : *binding) {
+    const auto dims = input->array.tensor.shape().dims();
+    shapes.emplace_back(dims.begin(), dims.end());
+  }
+  return shapes;
 }
 
 }  // namespace ferry::cli

@@ -32,6 +32,10 @@ absl::StatusOr<std::vector<Input>> ReadInputs(std::span<const std::string> paths
 // rest in order. docs/cli.md has the rules.
 absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::span<const Input> inputs);
 
+// The sizes of the inputs that would be bound to parameters of these names, whose shapes are not known yet.
+absl::StatusOr<std::vector<std::vector<int64_t>>> ShapesOfInputs(const std::vector<std::string>& names,
+                                                                 std::span<const Input> inputs);
+
 }  // namespace ferry::cli
 
 #endif  // FERRY_TOOLS_CLI_INPUTS_H_

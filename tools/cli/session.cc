@@ -69,7 +69,7 @@ absl::Status Session::Prepare() {
   FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(options_.program));
   FERRY_RETURN_IF_ERROR(CheckOutputPaths());
   FERRY_ASSIGN_OR_RETURN(const std::vector<Input> inputs, ReadInputs(options_.inputs));
-  FERRY_RETURN_IF_ERROR(CompileAndLoad(program));
+  FERRY_RETURN_IF_ERROR(CompileAndLoad(program, inputs));
 
   FERRY_ASSIGN_OR_RETURN(arguments_, BindInputs(signature(), inputs));
   FERRY_ASSIGN_OR_RETURN(channels_, FileChannels::Create(signature(), options_.feeds, options_.collects));
@@ -104,13 +104,14 @@ absl::Status Session::CheckOutputPaths() const {
   return absl::OkStatus();
 }
 
-absl::Status Session::CompileAndLoad(const std::string& program) {
+absl::Status Session::CompileAndLoad(const std::string& program, std::span<const Input> inputs) {
   proto::CompileOptions compile_options;
   compile_options.set_entry(options_.entry.substr(options_.entry.starts_with('@')));
   compile_options.set_cpu(options_.cpu);
   compile_options.set_dump_to(options_.dump_to);
+  const auto shapes = [&](const std::vector<std::string>& names) { return ShapesOfInputs(names, inputs); };
   const Clock::time_point start = Clock::now();
-  FERRY_ASSIGN_OR_RETURN(const proto::Executable compiled, Compile(program, options_.program, compile_options));
+  FERRY_ASSIGN_OR_RETURN(const proto::Executable compiled, Compile(program, options_.program, compile_options, shapes));
   FERRY_ASSIGN_OR_RETURN(executable_, device_->Load(compiled));
   compile_seconds_ = std::chrono::duration<double>(Clock::now() - start).count();
   return absl::OkStatus();

@@ -50,7 +50,7 @@ class Session {
 
   absl::Status Prepare();
   absl::Status CheckOutputPaths() const;
-  absl::Status CompileAndLoad(const std::string& program);
+  absl::Status CompileAndLoad(const std::string& program, std::span<const Input> inputs);
 
   const SessionOptions& options_;
   std::unique_ptr<Device> device_;

@@ -41,3 +41,15 @@ func.func @main(%a: !lhs, %b: !rhs) -> !result {
   %0 = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0] : (!lhs, !rhs) -> !result
   return %0 : !result
 }
+
+// -----
+
+// A dilated input is never built: even and odd outputs each have their own taps.
+// CHECK: hlo.dot {{.*}} tensor<2x4x6xf32>) -> tensor<1x5x6xf32>
+// CHECK: hlo.dot {{.*}} tensor<1x4x6xf32>) -> tensor<1x5x6xf32>
+// CHECK: hlo.concatenate
+func.func @main(%x: tensor<1x5x4xf32>, %k: tensor<3x4x6xf32>) -> tensor<1x10x6xf32> {
+  %0 = stablehlo.convolution(%x, %k) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {pad = [[2, 1]], lhs_dilate = [2]}
+      {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (tensor<1x5x4xf32>, tensor<3x4x6xf32>) -> tensor<1x10x6xf32>
+  return %0 : tensor<1x10x6xf32>
+}

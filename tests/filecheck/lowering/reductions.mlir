@@ -44,7 +44,7 @@ func.func @main(%x: tensor<9xf32>, %places: tensor<9xi32>, %low: !s, %zero: !i) 
 
 // -----
 
-// CHECK: hlo.scan(%arg0) from(%arg1) {dim = 1 : i64, reverse}
+// CHECK: hlo.pad %arg0, %arg1 {{.*}} -> tensor<2x11xf32>
 // CHECK: hlo.view {{.*}} -> tensor<2x3x2xf32>
 // CHECK-NEXT: hlo.reduce{{.*}} {any_order, dims = array<i64: 2>}
 !s = tensor<f32>

@@ -1,9 +1,9 @@
 // RUN: ferry-opt --stablehlo-legalize --split-input-file %s | FileCheck %s
 
-// The start of a sort by a key is a top-k, and a sorted iota is the permutation itself.
+// A sorted iota is the permutation itself.
 // CHECK: %0 = hlo.map abs %arg0
-// CHECK-NEXT: %1 = hlo.argsort %0 {descending} {{.*}} -> tensor<3xi32>
-// CHECK-NEXT: return %1
+// CHECK-NEXT: %1 = hlo.argsort %0 {descending} {{.*}} -> tensor<9xi32>
+// CHECK-NEXT: hlo.view %1
 !s = tensor<f32>
 func.func @main(%x: tensor<9xf32>) -> tensor<3xi32> {
   %iota = stablehlo.iota dim = 0 : tensor<9xi32>
