@@ -7,6 +7,7 @@ compiler_library(
     srcs = ["compiler.cc"],
     hdrs = ["compiler.h"],
     deps = [
+        ":report",
         "//compiler/cpu:backend",
         "//mlir:phases",
         "//mlir/io",
@@ -76,5 +77,21 @@ compiler_test(
         "//mlir:phases",
         "//mlir/io",
         "//mlir/lowering",
+    ],
+)
+
+compiler_library(
+    name = "report",
+    srcs = [
+        "graph.cc",
+        "report.cc",
+    ],
+    hdrs = [
+        "graph.h",
+        "report.h",
+    ],
+    deps = [
+        ":buffer_assignment",
+        "@system//:absl",
     ],
 )

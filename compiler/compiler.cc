@@ -50,7 +50,8 @@ mlir::LogicalResult RunPhases(mlir::ModuleOp module, Dump& dump) {
 }  // namespace
 
 absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_view name,
-                                          const proto::CompileOptions& options, const ShapeSource& shapes) {
+                                          const proto::CompileOptions& options, const ShapeSource& shapes,
+                                          Report* report) {
   const absl::StatusOr<cpu::Target> target = cpu::FindTarget(options.cpu());
   if (!target.ok()) return target.status();
   Dump dump(options.dump_to());
@@ -64,12 +65,16 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   }
   dump.Write("input.mlir", [&](llvm::raw_ostream& out) { out << module << "\n"; });
 
+  if (report) CountOps(module, *report);
+
   const DiagnosticCollector diagnostics(context, name);
   const mlir::func::FuncOp entry = lowering::FindEntry(module);
   if (!entry) return diagnostics.status();
   if (absl::Status status = SetInputShapes(entry, shapes); !status.ok()) return status;
   if (mlir::failed(RunPhases(module, dump))) return diagnostics.status();
   mlir::func::FuncOp function = *module.getOps<mlir::func::FuncOp>().begin();
+
+  if (report) ListSteps(function, *report);
 
   proto::Executable executable;
   DescribeSignature(function, executable);

@@ -10,6 +10,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "compiler/report.h"
 #include "proto/executable.pb.h"
 #include "proto/options.pb.h"
 
@@ -20,9 +21,11 @@ namespace ferry {
 using InputShapes = std::vector<std::vector<int64_t>>;
 using ShapeSource = std::function<absl::StatusOr<InputShapes>(const std::vector<std::string>& names)>;
 
-// `name` stands for the program in messages, which read "name:line:column: error: ...". Thread-safe.
+// `name` stands for the program in messages, which read "name:line:column: error: ...". Fills in `report`, if given.
+// Thread-safe.
 absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_view name,
-                                          const proto::CompileOptions& options, const ShapeSource& shapes = nullptr);
+                                          const proto::CompileOptions& options, const ShapeSource& shapes = nullptr,
+                                          Report* report = nullptr);
 
 }  // namespace ferry
 

@@ -60,7 +60,7 @@ def integers(shape, low, high, dtype="i32", seed=0):
     return np.asarray(np.random.default_rng(seed).integers(low, high, shape)).astype(DTYPES[dtype])
 
 
-def run_text(text, inputs, threads=None):
+def run_text(text, inputs, threads=None, cpu=None):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "program.mlir").write_text(text)
@@ -70,6 +70,8 @@ def run_text(text, inputs, threads=None):
             command += ["--input", folder / "in.npz"]
         if threads:
             command += ["--threads", str(threads)]
+        if cpu:
+            command += ["--cpu", cpu]
         done = subprocess.run(command, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, f"ferry exited with {done.returncode}: {done.stderr[:2000]}"
         with np.load(folder / "out.npz") as saved:

@@ -27,6 +27,7 @@ cc_library(
     deps = [
         ":command_line",
         "//compiler",
+        "//compiler:report",
         "//compiler/cpu:jit",
         "//device_context",
         "//mlir/io:convert",

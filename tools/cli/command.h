@@ -50,6 +50,7 @@ const Command* ParseCommandLine(int argc, char** argv, std::span<const Command> 
 Command RunCommand();
 Command BenchCommand();
 Command ConvertCommand();
+Command InspectCommand();
 Command DevicesCommand();
 
 }  // namespace ferry::cli

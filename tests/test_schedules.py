@@ -1,0 +1,70 @@
+"""Programs that reach each schedule of the CPU back end, on every x86 vector width up to the host's."""
+
+import platform
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from harness import Program, integers, run_text
+from jax import lax
+
+FLAGS = Path("/proc/cpuinfo").read_text().split() if platform.machine() == "x86_64" else []
+CPUS = [None] + [cpu for cpu, flag in [("x86-64-v2", "sse4_2"), ("x86-64-v3", "avx2")] if flag in FLAGS]
+
+
+def accumulate_products(a, b):
+    return lax.fori_loop(0, 3, lambda i, total: total + (a + i) @ b, jnp.zeros((len(a), b.shape[1]), a.dtype))
+
+
+def update_on_odd_steps(x):
+    def step(i, x):
+        return lax.cond(i % 2 == 1, lambda x: x.at[i].set(x[i - 1] + 1), lambda x: x, x)
+
+    return lax.fori_loop(0, 9, step, x)
+
+
+def convolve(x, w):
+    return lax.conv_general_dilated(x, w, (2, 1), "SAME")
+
+
+def centred_rows(x):
+    return x - x.max(-1, keepdims=True) + x.sum(-1, keepdims=True)
+
+
+PROGRAMS = {
+    "product with ragged blocks": (jnp.matmul, (203, 1543), (1543, 277)),
+    "product of transposes": (lambda a, b: a.T @ b.T, (131, 99), (307, 131)),
+    "product added in place": (accumulate_products, (101, 70), (70, 333)),
+    "product split along its depth": (jnp.matmul, (27, 9001), (9001, 33)),
+    "products of tiny matrices": (lambda a, b: a @ b @ a.mT, (4099, 3, 3), (4099, 3, 3)),
+    "products fused by rows": (lambda q, k: centred_rows(q @ k.mT), (12, 72, 16), (12, 130, 16)),
+    "channels-first convolution": (convolve, (3, 13, 19, 17), (21, 13, 3, 3)),
+    "rows of a prime count": (centred_rows, (1009, 67)),
+    "columns split into chunks": (lambda x: (x.sum(0), x.argmax(0)), (4099, 37)),
+    "transposition": (lambda x: x.transpose(2, 0, 1), (33, 67, 45)),
+    "interleaving": (lambda x: jnp.stack([x[1::3], x[::3], x[:1:-3]], -1), (3003,)),
+    "rolls and pads": (lambda x: jnp.pad(jnp.roll(x, (3, -5), (0, 1)), 2) * 2, (41, 53)),
+    "update in a branch": (update_on_odd_steps, (10, 100)),
+}
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_whole_numbers_come_out_exactly(name, dtype):
+    function, *shapes = PROGRAMS[name]
+    program = Program(function, *(integers(shape, -3, 4, dtype, seed) for seed, shape in enumerate(shapes)))
+    expected = program.run_on_xla()
+    for cpu in CPUS:
+        jax.tree.map(np.testing.assert_array_equal, run_text(program.text, program.inputs, cpu=cpu), expected)
+
+
+def test_unique_updates_that_mostly_miss_a_single_element():
+    def update(x, at, values):
+        return x.at[at].set(values, mode="drop", unique_indices=True)
+
+    program = Program(
+        update, np.zeros(1, np.float32), np.arange(40, dtype=np.int32)[::-1], np.arange(40, dtype=np.float32)
+    )
+    np.testing.assert_array_equal(program.run()[0], [39])

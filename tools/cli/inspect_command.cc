@@ -1,0 +1,114 @@
+// `ferry inspect`: what a program takes and holds, and what it compiles to.
+
+#include <array>
+#include <filesystem>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
+
+#include "compiler/compiler.h"
+#include "compiler/graph.h"
+#include "runtime/io/file.h"
+#include "runtime/signature.h"
+#include "runtime/status.h"
+#include "tools/cli/command.h"
+#include "tools/cli/process.h"
+
+namespace ferry::cli {
+namespace {
+
+struct InspectFlags {
+  std::string program, graph, entry;
+  std::map<size_t, std::vector<int64_t>> shapes;
+};
+
+absl::Status ParseShape(const std::string& text, InspectFlags& flags) {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('=', 1));
+  size_t number = 0;
+  bool valid = text.find('=') != std::string::npos && absl::SimpleAtoi(parts.first, &number);
+  std::vector<int64_t> sizes;
+  for (const absl::string_view size : absl::StrSplit(parts.second, 'x', absl::SkipEmpty())) {
+    valid = valid && absl::SimpleAtoi(size, &sizes.emplace_back()) && sizes.back() >= 0;
+  }
+  flags.shapes[number] = sizes;
+  return valid ? absl::OkStatus() : InvalidArgument("expected an input's number and sizes, as in 0=2x128, not ", text);
+}
+
+absl::StatusOr<InputShapes> ShapesFor(const InspectFlags& flags, size_t count) {
+  InputShapes shapes;
+  for (size_t number = 0; number < count; ++number) {
+    if (!flags.shapes.contains(number)) {
+      return InvalidArgument("the program has dynamic shapes, so every input needs one; add --shape ", number,
+                             "=SIZES");
+    }
+    shapes.push_back(flags.shapes.at(number));
+  }
+  return shapes;
+}
+
+void AppendTensors(std::string& text, const char* heading, const std::vector<TensorSpec>& tensors) {
+  absl::StrAppend(&text, heading, "\n");
+  for (size_t number = 0; const TensorSpec& tensor : tensors) {
+    absl::StrAppend(&text, "  ", number++, ": ", tensor.shape.ToString(), tensor.name.empty() ? "" : " ", tensor.name,
+                    "\n");
+  }
+}
+
+std::string Format(const Signature& signature, const proto::Executable& executable, const Report& report) {
+  std::string text = absl::StrCat("@", signature.entry, "\n");
+  AppendTensors(text, "inputs", signature.parameters);
+  AppendTensors(text, "results", signature.results);
+  for (const Transfer& transfer : signature.transfers) {
+    const char* verb = transfer.direction == Direction::kToHost ? "sends on " : "receives on ";
+    AppendTensors(text, absl::StrCat(verb, transfer.ChannelLabel()).c_str(), transfer.values);
+  }
+  text += "ops\n";
+  for (const auto& [name, count] : report.op_counts) absl::StrAppendFormat(&text, "  %6d %s\n", count, name);
+  absl::StrAppendFormat(&text, "FLOPs\n  %.0f in kernels, with each loop body and branch counted once\n", report.flops);
+  absl::StrAppendFormat(
+      &text, "memory\n  %d bytes of temporaries\n  %d bytes of scratch for each thread\n  %d bytes of constants\n",
+      executable.arena_bytes(), executable.worker_scratch_bytes(), executable.constants().size());
+  text += "steps\n";
+  for (const Report::Step& step : report.steps) {
+    const std::string indent(2 * step.depth + 2, ' ');
+    absl::StrAppend(&text, indent, step.what, "  ", step.place, "\n");
+    if (!step.why_stored.empty()) absl::StrAppend(&text, indent, "    not fused further: ", step.why_stored, "\n");
+  }
+  return text;
+}
+
+absl::Status Inspect(const InspectFlags& flags) {
+  FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(flags.program));
+  proto::CompileOptions options;
+  options.set_entry(flags.entry.substr(flags.entry.starts_with('@')));
+  const auto shapes = [&](const std::vector<std::string>& names) { return ShapesFor(flags, names.size()); };
+  Report report;
+  FERRY_ASSIGN_OR_RETURN(const proto::Executable executable, Compile(program, flags.program, options, shapes, &report));
+  FERRY_ASSIGN_OR_RETURN(const Signature signature, Signature::FromProto(executable));
+  if (!flags.graph.empty()) {
+    const std::string extension = std::filesystem::path(flags.graph).extension();
+    FERRY_ASSIGN_OR_RETURN(const std::string picture,
+                           DrawGraph(report, extension.empty() ? "dot" : extension.substr(1)));
+    const auto lock = DelayInterrupts();
+    FERRY_RETURN_IF_ERROR(WriteFile(flags.graph, std::array<std::string_view, 1>{picture}));
+  }
+  return Print(Format(signature, executable, report));
+}
+
+}  // namespace
+
+Command InspectCommand() {
+  auto flags = std::make_shared<InspectFlags>();
+  return {"inspect",
+          "Show a program's signature, ops, cost and kernels",
+          {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, or a serialized jax.export", StoreIn(flags->program)},
+           {"--graph", "FILE", "Draw the kernels: FILE.dot, or through Graphviz FILE.svg, .png or .pdf",
+            StoreIn(flags->graph)},
+           {"--entry", "NAME", "The function to show (default: main)", StoreIn(flags->entry)},
+           {"--shape", "N=2x128", "The shape of input N, for a program with dynamic shapes",
+            [flags](const std::string& text) { return ParseShape(text, *flags); }, /*repeatable=*/true}},
+          [flags] { return Inspect(*flags); }};
+}
+
+}  // namespace ferry::cli
