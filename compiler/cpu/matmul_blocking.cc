@@ -21,6 +21,7 @@ constexpr double kTransposingCopy = 8;  // instead, if the lanes are far apart
 constexpr double kGatheringCopy = 40;
 constexpr double kTileStart = 30;
 constexpr double kUncachedA = 0.15;  // to read an element of A from beyond L2
+constexpr double kStridedA = 4;      // for each step of a tile whose rows of A do not run along k
 constexpr double kTaskStart = 300;
 
 int64_t Ceil(int64_t value, int64_t divisor) { return llvm::divideCeilSigned(value, divisor); }
@@ -78,8 +79,9 @@ class Model {
     blocking.max_depth = std::min<int64_t>(target_.l2_bytes * 3 / 8 / row_bytes, 1536);
     const bool dense =
         b_row_stride_ == blocking.tile_columns || (b_row_stride_ == columns_ && depth_ * columns_ * bytes_ <= 24 << 10);
+    // With one tile of rows, each element of B is used once anyway.
     blocking.packs_b = b_row_stride_ == 0 || blocking.block_columns % blocking.tile_columns != 0 ||
-                       (!dense && blocking.block_rows > blocking.tile_rows);
+                       (!dense && rows_ > blocking.tile_rows);
     blocking.prefetches_b =
         blocking.packs_b && b_row_stride_ != 0 && BIsUncached() && blocking.block_rows >= 4 * blocking.tile_rows;
     return (depth_ <= blocking.max_depth && store_ == 2) || blocking.block_rows * row_bytes <= target_.l2_bytes / 4;
@@ -98,7 +100,7 @@ class Model {
     if (BIsUncached()) copy += (kUncachedCopy + kRunStart / (panels * vectors)) * (blocking.prefetches_b ? 0.5 : 1);
     task += depth_ * panels * vectors * copy;
     if (batch_ * rows_ * depth_ * bytes_ > target_.l2_bytes / 2) task += tiles * rows * depth_ * kUncachedA;
-    if (a_strided_) task += tiles * depth_ * 3;
+    if (a_strided_) task += tiles * depth_ * kStridedA * std::min(panels, 2.0);
     const int64_t tasks = batch_ * Ceil(rows_, blocking.block_rows) * Ceil(columns_, blocking.block_columns);
     // Threads never finish together, so smaller tasks waste less at the end.
     return task * (Ceil(tasks, threads_) + (threads_ > 1 ? 0.1 : 0));
