@@ -61,11 +61,45 @@ library::Call Plan(hlo::TriangularSolveOp op) {
       {.lower = op.getLower(), .transpose = op.getTranspose(), .unit_diagonal = op.getUnitDiagonal()});
 }
 
+library::Call Plan(hlo::LinalgOp op) {
+  using hlo::Routine;
+  using library::Vectors;
+  const mlir::Value last = op.getParts().back();
+  const mlir::Value matrix = op.getRoutine() == Routine::tridiagonal_solve ? last : op.getParts().front();
+  const library::Matrices a = {ElementBytesOf(matrix), op.getComplex(), BatchOf(matrix, 2),
+                               ShapeOf(matrix).drop_back().back()};
+  const int64_t columns = ShapeOf(matrix).back();
+  switch (op.getRoutine()) {
+    case Routine::lu:
+      return library::PlanLu(a, columns);
+    case Routine::qr:
+      return library::PlanQr(a, columns);
+    case Routine::householder_product:
+      return library::PlanHouseholderProduct(a, columns, ShapeOf(last).back());
+    case Routine::tridiagonal_solve:
+      return library::PlanTridiagonalSolve(a, columns);
+    case Routine::eigh:
+      return library::PlanEigh(a);
+    case Routine::eig_values:
+      return library::PlanEig(a, Vectors::kNone);
+    case Routine::eig_right:
+      return library::PlanEig(a, Vectors::kSome);
+    case Routine::eig_both:
+      return library::PlanEig(a, Vectors::kAll);
+    case Routine::svd_values:
+      return library::PlanSvd(a, columns, Vectors::kNone);
+    case Routine::svd_thin:
+      return library::PlanSvd(a, columns, Vectors::kSome);
+    case Routine::svd_full:
+      return library::PlanSvd(a, columns, Vectors::kAll);
+  }
+}
+
 }  // namespace
 
 std::optional<LibraryCall> AsLibraryCall(mlir::Operation* op) {
   return llvm::TypeSwitch<mlir::Operation*, std::optional<LibraryCall>>(op)
-      .Case<hlo::ArgsortOp, hlo::FftOp, hlo::CholeskyOp, hlo::TriangularSolveOp>([](auto routine) {
+      .Case<hlo::ArgsortOp, hlo::FftOp, hlo::CholeskyOp, hlo::TriangularSolveOp, hlo::LinalgOp>([](auto routine) {
         library::Call call = Plan(routine);
         return LibraryCall{std::move(call.symbol), std::move(call.parameters), call.workspace_bytes,
                            call.worker_scratch_bytes};

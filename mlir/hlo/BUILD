@@ -19,6 +19,7 @@ compiler_library(
     name = "hlo",
     srcs = [
         "builder.cc",
+        "linalg.cc",
         "ops.cc",
         "verify.cc",
     ],

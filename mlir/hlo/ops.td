@@ -29,6 +29,10 @@ def Hlo_Kind : Hlo_Enum<"Kind", [
 
 def Hlo_FftKind : Hlo_Enum<"FftKind", ["forward", "inverse", "real_forward", "real_inverse"]>;
 
+def Hlo_Routine : Hlo_Enum<"Routine", [
+  "lu", "qr", "householder_product", "tridiagonal_solve", "eigh", "eig_values", "eig_right", "eig_both", "svd_values",
+  "svd_thin", "svd_full"]>;
+
 def Hlo_Tensor : StaticShapeTensorOf<[AnyType]>;
 def Hlo_Tensors : Variadic<Hlo_Tensor>;
 
@@ -179,6 +183,23 @@ def Hlo_TriangularSolveOp : Hlo_Op<"triangular_solve", [Pure, SameVariadicOperan
   let summary = "Solves `a x = b`, or with `transpose` the same for a's transpose, reading one triangle. f32 or f64";
   let arguments = (ins Hlo_Tensors:$a, Hlo_Tensors:$b, UnitAttr:$lower, UnitAttr:$transpose, UnitAttr:$unit_diagonal);
   let results = (outs Hlo_Tensors:$results);
+}
+
+def Hlo_LinalgOp : Hlo_Op<"linalg", [Pure]> {
+  let summary = "The other dense factorizations, with LAPACK's results";
+  let description = [{
+    They are getrf, geqrf, orgqr, gtsv, syevd on the lower triangle, geev and gesdd; linalg.cc lists their operands and
+    results. Pivots count from 1, and a last i32 result is LAPACK's `info`.
+  }];
+  let arguments = (ins Hlo_Routine:$routine, Hlo_Tensors:$parts, UnitAttr:$complex);
+  let results = (outs Hlo_Tensors:$results);
+  let assemblyFormat = "$routine $parts attr-dict `:` functional-type(operands, results)";
+  let extraClassDeclaration = [{
+    // For each result array, the types of its parts. Nothing if the operands do not fit.
+    using ResultArrays = ::llvm::SmallVector<::llvm::SmallVector<::mlir::Type, 2>>;
+    static ::std::optional<ResultArrays> inferResults(Routine routine, ::mlir::ValueRange parts, bool complex);
+    static bool needsF64(Routine routine);
+  }];
 }
 
 //===--- Control flow and the host ---===//

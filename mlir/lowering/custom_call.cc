@@ -5,7 +5,8 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/SymbolTable.h>
 
-#include "mlir/lowering/householder.h"
+#include "mlir/lowering/lapack.h"
+#include "mlir/lowering/linear_algebra.h"
 #include "mlir/lowering/random.h"
 #include "mlir/lowering/reduction.h"
 #include "mlir/lowering/rules.h"
@@ -146,23 +147,10 @@ Lowered LowerDynamicRngBitGenerator(Legalizer& b, CustomCallOp op) {
   return GenerateBits(b, algorithm.getValue(), b.Get(op->getOperand(0)), *shape);
 }
 
-bool IsMatrixOfFloats(Value array) { return RankOf(array) >= 2 && IsFloat(PartType(ElementTypeOf(array))); }
-
-Lowered LowerQr(Legalizer& b, CustomCallOp op) {
-  const Values operands = b.GetAll(InputsOf(op));
-  if (operands.size() != 1 || !IsMatrixOfFloats(operands[0])) return Malformed(b, op);
-  return FactorQr(b, operands[0]);
-}
-
-Lowered LowerHouseholderProduct(Legalizer& b, CustomCallOp op) {
-  const Values operands = b.GetAll(InputsOf(op));
-  if (operands.size() != 2 || !IsMatrixOfFloats(operands[0])) return Malformed(b, op);
-  const ArrayRef<int64_t> matrix = ShapeOf(operands[0]), factors = ShapeOf(operands[1]);
-  if (factors.empty() || factors.drop_back() != matrix.drop_back(2) || factors.back() > matrix.back() ||
-      matrix.back() > matrix.drop_back().back() || ElementTypeOf(operands[0]) != ElementTypeOf(operands[1])) {
-    return Malformed(b, op);
-  }
-  return Values{MultiplyReflectors(b, operands[0], operands[1])};
+template <hlo::Routine routine>
+Lowered LowerRoutine(Legalizer& b, CustomCallOp op) {
+  const std::optional<Values> results = RunRoutine(b, routine, b.GetAll(InputsOf(op)));
+  return results ? Lowered(*results) : Lowered(Malformed(b, op));
 }
 
 template <Kind kind>
@@ -175,8 +163,8 @@ Lowered LowerUnary(Legalizer& b, CustomCallOp op) {
 constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> kTargets[] = {
     {"ApproxTopK", LowerApproxTopK},
     {"LayoutConstraint", LowerAnnotation},
-    {"ProductOfElementaryHouseholderReflectors", LowerHouseholderProduct},
-    {"Qr", LowerQr},
+    {"ProductOfElementaryHouseholderReflectors", LowerRoutine<hlo::Routine::householder_product>},
+    {"Qr", LowerRoutine<hlo::Routine::qr>},
     {"SPMDFullToShardShape", LowerAnnotation},
     {"SPMDShardToFullShape", LowerAnnotation},
     {"Sharding", LowerAnnotation},
@@ -202,6 +190,11 @@ Lowered LowerCustomCall(Legalizer& b, CustomCallOp op) {
     if (target != op.getCallTargetName()) continue;
     if (!AreTensors(op->getOperandTypes()) || !AreTensors(op->getResultTypes())) return Malformed(b, op);
     return lower(b, op);
+  }
+  if (const LapackRule lower = FindLapackRule(op.getCallTargetName())) {
+    const auto option = [&](llvm::StringRef name) { return static_cast<char>(IntegerOption(op, name).value_or(0)); };
+    const std::optional<Values> results = lower(b, {b.GetAll(InputsOf(op)), option});
+    return results ? Lowered(*results) : Lowered(Malformed(b, op));
   }
   return b.Error() << "has the unknown target @" << op.getCallTargetName();
 }

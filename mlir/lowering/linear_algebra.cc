@@ -1,5 +1,7 @@
 // Rules for dots, einsums, factorizations and Fourier transforms.
 
+#include "mlir/lowering/linear_algebra.h"
+
 #include <string>
 
 #include <llvm/ADT/StringExtras.h>
@@ -111,30 +113,18 @@ Values PartsOf(Emitter& b, Value array) {
   return {Widen({b, array})};
 }
 
-Value FromParts(Legalizer& b, ValueRange parts) {
-  return b.Convert(parts.size() == 2 ? b.Map(Kind::complex, parts) : parts[0], b.ResultElement());
+// `like` gives the precision.
+Value FromParts(Emitter& b, ValueRange parts, Value like) {
+  const Type real = PartType(ElementTypeOf(like));
+  return parts.size() == 2 ? b.Map(Kind::complex, {b.Convert(parts[0], real), b.Convert(parts[1], real)})
+                           : b.Convert(parts[0], real);
 }
 
-Value TransposeMatrices(Emitter& b, Value array) { return b.MoveDim(array, RankOf(array) - 1, RankOf(array) - 2); }
+Value LowerCholesky(Legalizer& b, stablehlo::CholeskyOp op) { return Cholesky(b, b.Get(op.getA()), op.getLower()); }
 
-// Transposing a Hermitian matrix conjugates it, and so its factor too: no explicit conjugation is needed.
-Value LowerCholesky(Legalizer& b, stablehlo::CholeskyOp op) {
-  const auto orient = [&](Value array) { return op.getLower() ? array : TransposeMatrices(b, array); };
-  const Values parts = PartsOf(b, orient(b.Get(op.getA())));
-  return orient(FromParts(b, b.Create<hlo::CholeskyOp>(ValueRange(parts).getTypes(), parts).getResults()));
-}
-
-// `x a = b` is `transpose(a) transpose(x) = transpose(b)`.
 Value LowerTriangularSolve(Legalizer& b, stablehlo::TriangularSolveOp op) {
-  const auto orient = [&](Value array) { return op.getLeftSide() ? array : TransposeMatrices(b, array); };
-  Values matrix = PartsOf(b, b.Get(op.getA()));
-  if (op.getTransposeA() == stablehlo::Transpose::ADJOINT && matrix.size() == 2)
-    matrix[1] = b.Map(Kind::neg, matrix[1]);
-  const bool transpose = (op.getTransposeA() != stablehlo::Transpose::NO_TRANSPOSE) == op.getLeftSide();
-  const Values sides = PartsOf(b, orient(b.Get(op.getB())));
-  auto solve = b.Create<hlo::TriangularSolveOp>(ValueRange(sides).getTypes(), matrix, sides, op.getLower(), transpose,
-                                                op.getUnitDiagonal());
-  return orient(FromParts(b, solve.getResults()));
+  return TriangularSolve(b, b.Get(op.getA()), b.Get(op.getB()), op.getLeftSide(), op.getLower(), op.getTransposeA(),
+                         op.getUnitDiagonal());
 }
 
 Lowered LowerFft(Legalizer& b, stablehlo::FftOp op) {
@@ -152,10 +142,57 @@ Lowered LowerFft(Legalizer& b, stablehlo::FftOp op) {
     return b.Error() << "has lengths that differ from the last dimensions of its operand";
   }
   const llvm::SmallVector<Type> types(kind == hlo::FftKind::real_inverse ? 1 : 2, TypeOf(parts[0]).clone(shape));
-  return Values{FromParts(b, b.Create<hlo::FftOp>(types, kind, parts, lengths).getResults())};
+  return Values{FromParts(b, b.Create<hlo::FftOp>(types, kind, parts, lengths).getResults(), b.Get(op.getOperand()))};
 }
 
 }  // namespace
+
+Value TransposeMatrices(Emitter& b, Value array) { return b.MoveDim(array, RankOf(array) - 1, RankOf(array) - 2); }
+
+// Transposing a Hermitian matrix conjugates it, and so its factor too: no explicit conjugation is needed.
+Value Cholesky(Emitter& b, Value a, bool lower) {
+  const auto orient = [&](Value array) { return lower ? array : TransposeMatrices(b, array); };
+  const Values parts = PartsOf(b, orient(a));
+  return orient(FromParts(b, b.Create<hlo::CholeskyOp>(ValueRange(parts).getTypes(), parts).getResults(), a));
+}
+
+// `x a = b` is `transpose(a) transpose(x) = transpose(b)`.
+Value TriangularSolve(Emitter& b, Value a, Value sides, bool left_side, bool lower, stablehlo::Transpose transpose,
+                      bool unit_diagonal) {
+  const auto orient = [&](Value array) { return left_side ? array : TransposeMatrices(b, array); };
+  Values matrix = PartsOf(b, a);
+  if (transpose == stablehlo::Transpose::ADJOINT && matrix.size() == 2) matrix[1] = b.Map(Kind::neg, matrix[1]);
+  const bool transposed = (transpose != stablehlo::Transpose::NO_TRANSPOSE) == left_side;
+  const Values parts = PartsOf(b, orient(sides));
+  auto solve =
+      b.Create<hlo::TriangularSolveOp>(ValueRange(parts).getTypes(), matrix, parts, lower, transposed, unit_diagonal);
+  return orient(FromParts(b, solve.getResults(), sides));
+}
+
+std::optional<Values> RunRoutine(Emitter& b, hlo::Routine routine, ValueRange arrays) {
+  if (arrays.empty() || !llvm::all_equal(llvm::map_range(arrays, ElementTypeOf)) ||
+      !IsFloat(PartType(ElementTypeOf(arrays[0])))) {
+    return std::nullopt;
+  }
+  Values parts;
+  for (Value array : arrays) {
+    for (Value part : PartsOf(b, array))
+      parts.push_back(hlo::LinalgOp::needsF64(routine) ? b.Convert(part, b.F64()) : part);
+  }
+  const bool complex = IsComplex(ElementTypeOf(arrays[0]));
+  const std::optional<hlo::LinalgOp::ResultArrays> inferred = hlo::LinalgOp::inferResults(routine, parts, complex);
+  if (!inferred) return std::nullopt;
+  llvm::SmallVector<Type> types;
+  for (const auto& array : *inferred) types.append(array);
+  ValueRange rest = b.Create<hlo::LinalgOp>(types, routine, parts, complex).getResults();
+  Values results;
+  for (const auto& array : *inferred) {
+    results.push_back(IsFloat(ElementTypeOf(rest[0])) ? FromParts(b, rest.take_front(array.size()), arrays[0])
+                                                      : rest[0]);
+    rest = rest.drop_front(array.size());
+  }
+  return results;
+}
 
 void AddLinearAlgebraRules(RuleTable& rules) {
   rules.Add(LowerDotGeneral);

@@ -18,16 +18,49 @@ isa_variants(
         "cholesky.cc",
         "fft.cc",
         "lines.h",
+        "lu.cc",
         "numbers.h",
+        "qr.cc",
         "quicksort.cc",
         "quicksort.h",
         "simd.h",
         "strip.h",
         "team.h",
         "triangular_solve.cc",
+        "tridiagonal_solve.cc",
     ],
     deps = [":routines"],
 )
+
+# Eigen is slow to compile, so each number type has objects of its own, and the costly optimizations are off.
+[
+    cc_library(
+        name = "spectral_" + name,
+        srcs = glob(["spectral*"]) + [
+            "numbers.h",
+            "simd.h",
+            "team.h",
+        ],
+        copts = [
+            "-DFERRY_ISA=baseline",
+            "-DFERRY_NUMBER=" + number,
+            "-isystem/usr/include/eigen3",
+            "-fcx-limited-range",
+            "-fno-exceptions",
+            "-fno-slp-vectorize",
+            "-fno-unroll-loops",
+            "-fno-vectorize",
+        ],
+        deps = [
+            ":routines",
+            "@system//:eigen",
+        ],
+    )
+    for name, number in {
+        "complex": "Complex<double>",
+        "real": "double",
+    }.items()
+]
 
 cc_library(
     name = "library",
@@ -44,15 +77,18 @@ cc_library(
     deps = [
         ":kernels",
         ":routines",
+        ":spectral_complex",
+        ":spectral_real",
         "//runtime:abi",
     ],
 )
 
 cc_test(
     name = "library_test",
-    size = "small",
+    size = "medium",
     srcs = [
         "argsort_test.cc",
+        "factorization_test.cc",
         "fft_test.cc",
         "testing.cc",
         "testing.h",

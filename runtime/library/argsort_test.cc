@@ -41,7 +41,7 @@ std::vector<int32_t> Argsorted(const std::vector<T>& keys, int64_t rows, int64_t
                                                    : KeyKind::kUnsigned;
   const char* bytes = reinterpret_cast<const char*>(keys.data());
   const Bytes result = RunCall(PlanArgsort({kind, sizeof(T), rows, length, k, descending}),
-                               {Bytes(bytes, bytes + keys.size() * sizeof(T))}, 1, rows * k * sizeof(int32_t))[0];
+                               {Bytes(bytes, bytes + keys.size() * sizeof(T))}, {rows * k * 4})[0];
   std::vector<int32_t> positions(rows * k);
   std::ranges::copy(result, reinterpret_cast<char*>(positions.data()));
   return positions;

@@ -12,11 +12,6 @@
 namespace ferry::library {
 namespace {
 
-template <typename S>
-FERRY_INLINE S FromReal(RealOf<S> value) {
-  return FromParts<S>([&](int part) { return part == 0 ? value : RealOf<S>(0); });
-}
-
 // NaN unless `pivot` is positive. That NaN reaches every later pivot, so the last one tells of any failure.
 template <typename R>
 FERRY_INLINE R RootOfPivot(R pivot) {
@@ -182,10 +177,10 @@ template <typename S>
 
 template <Isa, typename S>
 void Cholesky(abi::Context* context, void* const* buffers, const int64_t* parameters) {
-  constexpr int kParts = Array<S>::kParts;
   const auto& plan = *reinterpret_cast<const CholeskyPlan*>(parameters);
-  const auto a = Array<S>::Of(buffers), l = Array<S>::Of(buffers + kParts);
-  if (plan.method != CholeskyMethod::kScalar) return FactorBatch(context, plan, a, l, buffers[2 * kParts]);
+  Buffers next(buffers);
+  const Array<S> a = next.Take<S>(), l = next.Take<S>();
+  if (plan.method != CholeskyMethod::kScalar) return FactorBatch(context, plan, a, l, next.workspace());
   const int64_t size = plan.n * plan.n;
   for (int64_t offset = 0; offset < plan.batch * size; offset += size) {
     FactorUnblocked(a + offset, l + offset, plan.n);
@@ -193,9 +188,6 @@ void Cholesky(abi::Context* context, void* const* buffers, const int64_t* parame
   }
 }
 
-template void Cholesky<kIsa, float>(abi::Context*, void* const*, const int64_t*);
-template void Cholesky<kIsa, double>(abi::Context*, void* const*, const int64_t*);
-template void Cholesky<kIsa, Complex<float>>(abi::Context*, void* const*, const int64_t*);
-template void Cholesky<kIsa, Complex<double>>(abi::Context*, void* const*, const int64_t*);
+FERRY_INSTANTIATE_FOR_NUMBERS(Cholesky)
 
 }  // namespace ferry::library

@@ -7,6 +7,15 @@
 
 #include "runtime/library/simd.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FERRY_INSTANTIATE_FOR_NUMBERS(Routine)                                              \
+  template void Routine<kIsa, float>(abi::Context*, void* const*, const int64_t*);          \
+  template void Routine<kIsa, double>(abi::Context*, void* const*, const int64_t*);         \
+  template void Routine<kIsa, Complex<float>>(abi::Context*, void* const*, const int64_t*); \
+  template void Routine<kIsa, Complex<double>>(abi::Context*, void* const*, const int64_t*);
+
+// NOLINTEND(bugprone-macro-parentheses)
+
 namespace ferry::library {
 inline namespace FERRY_ISA {
 
@@ -89,6 +98,21 @@ FERRY_INLINE S FromParts(Part part) {
 }
 
 template <typename S>
+FERRY_INLINE S FromReal(RealOf<S> value) {
+  return FromParts<S>([&](int part) { return part == 0 ? value : RealOf<S>(0); });
+}
+
+// |re| + |im|, by which LAPACK picks pivots.
+template <typename S>
+FERRY_INLINE RealOf<S> Magnitude(S value) {
+  if constexpr (kIsComplex<S>) {
+    return __builtin_elementwise_abs(value.re) + __builtin_elementwise_abs(value.im);
+  } else {
+    return __builtin_elementwise_abs(value);
+  }
+}
+
+template <typename S>
 FERRY_INLINE RealOf<S> PartOf(S value, int part) {
   if constexpr (kIsComplex<S>) {
     return part == 0 ? value.re : value.im;
@@ -136,6 +160,11 @@ struct Array {
 template <typename S>
 using VectorOf = std::conditional_t<kIsComplex<S>, Complex<Vec<RealOf<S>>>, Vec<RealOf<S>>>;
 
+template <typename S, typename V>
+FERRY_INLINE S SumOfLanes(V vector) {
+  return FromParts<S>([&](int p) { return Sum(PartOf(vector, p)); });
+}
+
 // `count` is as in simd.h, and may be left out.
 template <typename S, typename... Count>
 FERRY_INLINE VectorOf<S> Load(Array<S> from, Count... count) {
@@ -146,6 +175,21 @@ template <typename S, typename... Count>
 FERRY_INLINE void Store(Array<S> to, VectorOf<S> value, Count... count) {
   for (int p = 0; p < to.kParts; ++p) Store(to.planes[p], PartOf(value, p), count...);
 }
+
+// Walks through a routine's buffers.
+class Buffers {
+ public:
+  explicit Buffers(void* const* buffers) : next_(buffers) {}
+
+  template <typename S>
+  Array<S> Take() {
+    return Array<S>::Of(std::exchange(next_, next_ + Array<S>::kParts));
+  }
+  void* workspace() const { return *next_; }
+
+ private:
+  void* const* next_;
+};
 
 }  // namespace FERRY_ISA
 }  // namespace ferry::library

@@ -25,6 +25,23 @@ std::string SuffixOf(const Matrices& a) {
 // Of one multiply-add in a full vector.
 double MultiplyAddNanoseconds(const Matrices& a) { return 0.006 * a.part_bytes * PartsOf(a) * PartsOf(a); }
 
+// For a dense factorization that makes `steps` passes over its matrix.
+Sharing ShareFactorization(const Matrices& a, int64_t columns, int64_t steps) {
+  return ChooseSharing(a.batch, 40 + a.n * (10 + columns * (0.5 + steps * MultiplyAddNanoseconds(a))), true);
+}
+
+Call PlanReflections(const std::string& name, const Matrices& a, int64_t columns, int64_t reflectors) {
+  const FactorPlan plan = {
+      a.batch, a.n, columns, reflectors, Vectors::kNone, ShareFactorization(a, columns, reflectors)};
+  const int64_t column_bytes = RoundUp(a.n * a.part_bytes, kMaxVectorBytes) * PartsOf(a);
+  return MakeCall(name + SuffixOf(a), plan, (columns + reflectors) * column_bytes);
+}
+
+Call PlanSpectral(const std::string& name, const Matrices& a, int64_t columns, Vectors vectors) {
+  const Sharing sharing = ChooseSharing(a.batch, 500 + 3.0 * a.n * columns * std::min(a.n, columns), false);
+  return MakeCall(name + SuffixOf(a), FactorPlan{a.batch, a.n, columns, 0, vectors, sharing}, 0);
+}
+
 }  // namespace
 
 Sharing ChooseSharing(int64_t items, double nanoseconds, bool divisible) {
@@ -101,6 +118,34 @@ Call PlanTriangularSolve(const Matrices& a, int64_t columns, SolveOptions option
     plane_bytes = n * kStripBytes;
   }
   return MakeCall("ferry_triangular_solve_" + SuffixOf(a), plan, plane_bytes * PartsOf(a));
+}
+
+Call PlanLu(const Matrices& a, int64_t columns) {
+  const FactorPlan plan = {
+      a.batch, a.n, columns, 0, Vectors::kNone, ShareFactorization(a, columns, std::min(a.n, columns) / 3)};
+  return MakeCall("ferry_lu_" + SuffixOf(a), plan, a.n * RoundUp(columns * a.part_bytes, kStripBytes) * PartsOf(a));
+}
+
+Call PlanQr(const Matrices& a, int64_t columns) {
+  return PlanReflections("ferry_qr_", a, columns, std::min(a.n, columns));
+}
+
+Call PlanHouseholderProduct(const Matrices& a, int64_t columns, int64_t reflectors) {
+  return PlanReflections("ferry_householder_product_", a, columns, reflectors);
+}
+
+Call PlanTridiagonalSolve(const Matrices& a, int64_t columns) {
+  const Sharing sharing = ChooseSharing(a.batch, a.n * (10.0 + 2 * columns), false);
+  return MakeCall("ferry_tridiagonal_solve_" + SuffixOf(a),
+                  FactorPlan{a.batch, a.n, columns, 0, Vectors::kNone, sharing}, 0);
+}
+
+Call PlanEigh(const Matrices& a) { return PlanSpectral("ferry_eigh_", a, a.n, Vectors::kSome); }
+
+Call PlanEig(const Matrices& a, Vectors vectors) { return PlanSpectral("ferry_eig_", a, a.n, vectors); }
+
+Call PlanSvd(const Matrices& a, int64_t columns, Vectors vectors) {
+  return PlanSpectral("ferry_svd_", a, columns, vectors);
 }
 
 }  // namespace ferry::library

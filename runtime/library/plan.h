@@ -47,6 +47,17 @@ struct SolveOptions {
 };
 Call PlanTriangularSolve(const Matrices& a, int64_t columns, SolveOptions options);
 
+// Here `a.n` is the number of rows.
+Call PlanLu(const Matrices& a, int64_t columns);
+Call PlanQr(const Matrices& a, int64_t columns);
+Call PlanHouseholderProduct(const Matrices& a, int64_t columns, int64_t reflectors);
+Call PlanTridiagonalSolve(const Matrices& a, int64_t columns);
+
+// These have f64 parts.
+Call PlanEigh(const Matrices& a);
+Call PlanEig(const Matrices& a, Vectors vectors);
+Call PlanSvd(const Matrices& a, int64_t columns, Vectors vectors);
+
 // For work of about `nanoseconds` on each of `items`, which all threads can share only if it is `divisible`.
 Sharing ChooseSharing(int64_t items, double nanoseconds, bool divisible);
 

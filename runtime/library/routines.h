@@ -160,6 +160,44 @@ struct TriangularSolvePlan {
 template <Isa, typename S>
 void TriangularSolve(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
+//===--- Other factorizations ---===//
+
+// Which vectors a spectral routine gives besides its values.
+enum class Vectors : int64_t {
+  kNone,
+  kSome,  // right eigenvectors, or min(rows, columns) singular vectors on each side
+  kAll,
+};
+
+struct FactorPlan {
+  int64_t batch, rows, columns;
+  int64_t reflectors;  // of a Householder product
+  Vectors vectors;
+  Sharing sharing;
+};
+
+template <Isa, typename S>
+void Lu(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+template <Isa, typename S>
+void Qr(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+template <Isa, typename S>
+void HouseholderProduct(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+template <Isa, typename S>
+void TridiagonalSolve(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+// The spectral routines have one variant, for double and Complex<double>. They run on Eigen, and so they allocate.
+template <typename S>
+void Eigh(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+template <typename S>
+void Eig(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+template <typename S>
+void Svd(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
 }  // namespace ferry::library
 
 #endif  // FERRY_RUNTIME_LIBRARY_ROUTINES_H_

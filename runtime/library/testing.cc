@@ -75,8 +75,8 @@ std::vector<Isa> HostIsas() {
   return isas;
 }
 
-std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands, int result_count,
-                           int64_t result_bytes) {
+std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
+                           const std::vector<int64_t>& result_bytes) {
   const auto symbol = std::ranges::find(Symbols(), call.symbol, &Symbol::name);
   const auto run = [&](auto parallel_for) {
     std::deque<GuardedBuffer> memory;
@@ -87,7 +87,7 @@ std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
       std::ranges::copy(operand, memory.back().data());
       memory.back().Allow(PROT_READ);
     }
-    for (int i = 0; i < result_count; ++i) buffers.push_back(allocate(result_bytes));
+    for (const int64_t bytes : result_bytes) buffers.push_back(allocate(bytes));
     buffers.push_back(allocate(RoundUp(call.workspace_bytes, abi::kAlignment)));
     TestContext context = {};
     context.scratch = allocate(RoundUp(call.worker_scratch_bytes, abi::kAlignment));
@@ -96,9 +96,9 @@ std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
     symbol->function(&context, buffers.data(), call.parameters.data());
 
     std::vector<Bytes> results;
-    for (int i = 0; i < result_count; ++i) {
+    for (size_t i = 0; i < result_bytes.size(); ++i) {
       const char* result = static_cast<char*>(buffers[operands.size() + i]);
-      results.emplace_back(result, result + result_bytes);
+      results.emplace_back(result, result + result_bytes[i]);
     }
     return results;
   };
@@ -131,5 +131,15 @@ Numbers FromPlanes(const std::vector<Bytes>& planes, int part_bytes) {
 }
 
 double Epsilon(int part_bytes) { return part_bytes == 4 ? FLT_EPSILON : DBL_EPSILON; }
+
+void ForEachType(int64_t batch, int64_t n, const std::function<void(const Matrices&)>& check) {
+  for (const int part_bytes : {4, 8}) {
+    for (const bool complex : {false, true}) {
+      SCOPED_TRACE(testing::Message() << batch << " of size " << n << ", " << part_bytes << " bytes, complex "
+                                      << complex);
+      check({part_bytes, complex, batch, n});
+    }
+  }
+}
 
 }  // namespace ferry::library

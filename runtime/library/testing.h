@@ -6,6 +6,7 @@
 #include <complex>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <vector>
 
 #include <gtest/gtest.h>
@@ -24,10 +25,11 @@ std::vector<Isa> HostIsas();
 
 using Bytes = std::vector<char>;
 
-// Returns the results. Operands are read-only, every buffer ends at an inaccessible page, and the others start as junk.
-// Expects the same bits whether parallel loops run whole or backwards, an iteration at a time.
-std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands, int result_count,
-                           int64_t result_bytes);
+// Returns the results, which have `result_bytes`. Operands are read-only, every buffer ends at an inaccessible page,
+// and the others start as junk. Expects the same bits whether parallel loops run whole or backwards, an iteration at a
+// time.
+std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
+                           const std::vector<int64_t>& result_bytes);
 
 using Numbers = std::vector<std::complex<double>>;
 
@@ -39,6 +41,9 @@ void AppendPlanes(const Numbers& numbers, int part_bytes, bool complex, std::vec
 Numbers FromPlanes(const std::vector<Bytes>& planes, int part_bytes);
 
 double Epsilon(int part_bytes);
+
+// Calls `check` for f32, f64, complex64 and complex128.
+void ForEachType(int64_t batch, int64_t n, const std::function<void(const Matrices&)>& check);
 
 }  // namespace ferry::library
 

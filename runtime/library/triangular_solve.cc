@@ -144,8 +144,7 @@ class ColumnSolver {
       if (k < known.end) step(k, known.end - k);
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        if (i + r < unknown.end)
-          x.Set(i + r, x.Get(i + r) + FromParts<S>([&](int p) { return Sum(PartOf(sums[r], p)); }));
+        if (i + r < unknown.end) x.Set(i + r, x.Get(i + r) + SumOfLanes<S>(sums[r]));
       }
     }
   }
@@ -208,19 +207,15 @@ template <typename S>
 
 template <Isa, typename S>
 void TriangularSolve(abi::Context* context, void* const* buffers, const int64_t* parameters) {
-  constexpr int kParts = Array<S>::kParts;
   const auto& plan = *reinterpret_cast<const TriangularSolvePlan*>(parameters);
-  const System<S> batch = {plan, Array<S>::Of(buffers), Array<S>::Of(buffers + kParts),
-                           Array<S>::Of(buffers + 2 * kParts)};
+  Buffers next(buffers);
+  const System<S> batch = {plan, next.Take<S>(), next.Take<S>(), next.Take<S>()};
   if (plan.method != SolveMethod::kTiny || plan.sharing != Sharing::kNone) {
-    return SolveBatch(context, batch, buffers[3 * kParts]);
+    return SolveBatch(context, batch, next.workspace());
   }
   for (int64_t item = 0; item < plan.batch; ++item) SolveTiny(batch.Item(item));
 }
 
-template void TriangularSolve<kIsa, float>(abi::Context*, void* const*, const int64_t*);
-template void TriangularSolve<kIsa, double>(abi::Context*, void* const*, const int64_t*);
-template void TriangularSolve<kIsa, Complex<float>>(abi::Context*, void* const*, const int64_t*);
-template void TriangularSolve<kIsa, Complex<double>>(abi::Context*, void* const*, const int64_t*);
+FERRY_INSTANTIATE_FOR_NUMBERS(TriangularSolve)
 
 }  // namespace ferry::library

@@ -10,17 +10,6 @@ namespace {
 using Number = std::complex<double>;
 constexpr Number kJunk = {NAN, NAN};
 
-template <typename Check>
-void ForEachType(int64_t batch, int64_t n, Check check) {
-  for (const int part_bytes : {4, 8}) {
-    for (const bool complex : {false, true}) {
-      SCOPED_TRACE(testing::Message() << batch << " of size " << n << ", " << part_bytes << " bytes, complex "
-                                      << complex);
-      check(Matrices{part_bytes, complex, batch, n});
-    }
-  }
-}
-
 // Well conditioned, with junk in the other triangle.
 Numbers RandomTriangles(const Matrices& shape, bool lower) {
   const int64_t n = shape.n;
@@ -39,7 +28,7 @@ Numbers RandomTriangles(const Matrices& shape, bool lower) {
 Numbers ResultOf(const Call& call, const Matrices& shape, const std::vector<Numbers>& inputs) {
   std::vector<Bytes> operands;
   for (const Numbers& input : inputs) AppendPlanes(input, shape.part_bytes, shape.complex, operands);
-  return FromPlanes(RunCall(call, operands, shape.complex ? 2 : 1, inputs.back().size() * shape.part_bytes),
+  return FromPlanes(RunCall(call, operands, std::vector<int64_t>(shape.complex ? 2 : 1, operands.back().size())),
                     shape.part_bytes);
 }
 

@@ -22,8 +22,7 @@ def isa_variants(name, srcs, deps):
         native.cc_library(
             name = name + "_" + isa,
             srcs = srcs,
-            copts = _COPTS + flags,
-            local_defines = ["FERRY_ISA=" + isa],
+            copts = _COPTS + flags + ["-DFERRY_ISA=" + isa],
             target_compatible_with = ["@platforms//cpu:x86_64"] if flags else [],
             deps = deps,
         )

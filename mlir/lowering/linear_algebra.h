@@ -1,0 +1,25 @@
+// Factorizations and solves of real or complex matrices. Leading dimensions are batch dimensions.
+
+#ifndef FERRY_MLIR_LOWERING_LINEAR_ALGEBRA_H_
+#define FERRY_MLIR_LOWERING_LINEAR_ALGEBRA_H_
+
+#include <optional>
+
+#include "mlir/lowering/emitter.h"
+#include "mlir/stablehlo/ops.h"
+
+namespace ferry::lowering {
+
+Value TransposeMatrices(Emitter& b, Value array);
+
+// These two are as in StableHLO.
+Value Cholesky(Emitter& b, Value a, bool lower);
+Value TriangularSolve(Emitter& b, Value a, Value sides, bool left_side, bool lower, stablehlo::Transpose transpose,
+                      bool unit_diagonal);
+
+// The results of hlo.linalg, in the operands' precision. Nothing if the operands do not fit the routine.
+std::optional<Values> RunRoutine(Emitter& b, hlo::Routine routine, ValueRange arrays);
+
+}  // namespace ferry::lowering
+
+#endif  // FERRY_MLIR_LOWERING_LINEAR_ALGEBRA_H_

@@ -1,0 +1,208 @@
+// The Householder QR factorization and the product of its reflectors, with the results of LAPACK's geqrf and orgqr.
+
+#include <algorithm>
+
+#include "runtime/library/lines.h"
+#include "runtime/library/numbers.h"
+#include "runtime/library/routines.h"
+#include "runtime/library/team.h"
+
+namespace ferry::library {
+namespace {
+
+// Works on a copy of the matrix by columns, padded to whole vectors. Reflector j is I - tau[j] v v^H, where v is zero
+// above row j and one there; the v are written out in columns of their own.
+template <typename S>
+class Reflections {
+ public:
+  Reflections(const FactorPlan& plan, Array<S> taus, char* memory)
+      : plan_(plan),
+        height_(RoundUp(plan.rows, kWidth)),
+        taus_(taus),
+        columns_(Array<S>::Carve(memory, (plan.columns + plan.reflectors) * height_)) {}
+
+  void Factor(Team team, Array<S> a, Array<S> result) const {
+    constexpr int64_t kPanel = 4 * kGroup;
+    Read(team, a, Column(0), plan_.columns);
+    const auto factor_panel = [&](int64_t first) {
+      for (int64_t j = first; j < std::min(first + kPanel, plan_.reflectors); ++j) {
+        MakeReflector(j);
+        Reflect(j, Conj(taus_.Get(j)), j + 1, std::min(first + kPanel, plan_.columns));
+      }
+    };
+    factor_panel(0);
+    for (int64_t first = 0; first < plan_.reflectors && first + kPanel < plan_.columns; first += kPanel) {
+      const int64_t next = first + kPanel;
+      team.ForPieces(plan_.columns - next, kPanel, [&](int64_t begin, int64_t end) {
+        for (int64_t c = next + begin; c < next + end; c += kGroup) {
+          for (int64_t j = first; j < std::min(next, plan_.reflectors); ++j) {
+            Reflect(j, Conj(taus_.Get(j)), c, std::min(c + kGroup, next + end));
+          }
+        }
+        // The next panel is ready now, and need not hold up the other threads then.
+        if (begin == 0) factor_panel(next);
+      });
+    }
+    Write(team, result);
+  }
+
+  void Multiply(Team team, Array<S> a, Array<S> result) const {
+    Read(team, a, Reflector(0), plan_.reflectors);
+    for (int64_t j = 0; j < plan_.reflectors; ++j) {
+      const int64_t top = TopOf(j);
+      Store(Reflector(j) + top, WithHead(Load(Reflector(j) + top), j - top, VectorOf<S>{}, FromReal<S>(1)));
+    }
+    // Later columns take longer, so neighbours in the loop come from both ends.
+    const int64_t groups = CeilDiv(plan_.columns, kGroup);
+    team.ForEach(groups, [&](int64_t i, char*) {
+      const int64_t begin = (i % 2 ? i / 2 : groups - 1 - i / 2) * kGroup,
+                    end = std::min(begin + kGroup, plan_.columns);
+      for (int64_t row = 0; row < (end - begin) * height_; row += kWidth) Store(Column(begin) + row, VectorOf<S>{});
+      for (int64_t c = begin; c < end; ++c) Column(c).Set(c, FromReal<S>(1));
+      for (int64_t j = std::min(end, plan_.reflectors) - 1; j >= 0; --j) Reflect(j, taus_.Get(j), begin, end);
+    });
+    Write(team, result);
+  }
+
+ private:
+  using T = RealOf<S>;
+  static constexpr int64_t kWidth = kLanes<T>;
+  static constexpr int kGroup = 4;  // columns that share each load of a reflector
+
+  static int64_t TopOf(int64_t j) { return j / kWidth * kWidth; }
+  Array<S> Column(int64_t j) const { return columns_ + j * height_; }
+  Array<S> Reflector(int64_t j) const { return Column(plan_.columns + j); }
+
+  // `tail` after `lane`, `at` there, and `head` before.
+  FERRY_INLINE static VectorOf<S> WithHead(VectorOf<S> tail, int64_t lane, VectorOf<S> head, S at) {
+    return FromParts<VectorOf<S>>([&](int p) {
+      return Iota<T>() > T(lane) ? PartOf(tail, p) : Iota<T>() == T(lane) ? Vec<T>(PartOf(at, p)) : PartOf(head, p);
+    });
+  }
+
+  Lines RowsAt(int64_t row, int64_t length) const {
+    return {std::min(kWidth, plan_.rows - row), length, plan_.columns, 1};
+  }
+
+  void Read(Team team, Array<S> a, Array<S> to, int64_t count) const {
+    team.ForEach(height_ / kWidth, [&](int64_t i, char*) {
+      const Lines lines = RowsAt(i * kWidth, count);
+      const auto valid = Iota<T>() < T(lines.count);
+      for (int p = 0; p < a.kParts; ++p) {
+        ReadLines(a.planes[p] + i * kWidth * plan_.columns, lines,
+                  [=, plane = to.planes[p] + i * kWidth, height = height_](int64_t j, Vec<T> value) {
+                    Store(plane + j * height, valid ? value : Vec<T>(0));
+                  });
+      }
+    });
+  }
+
+  void Write(Team team, Array<S> result) const {
+    team.ForEach(height_ / kWidth, [&](int64_t i, char*) {
+      for (int p = 0; p < result.kParts; ++p) {
+        WriteLines(result.planes[p] + i * kWidth * plan_.columns, RowsAt(i * kWidth, plan_.columns),
+                   reinterpret_cast<const Vec<T>*>(columns_.planes[p]) + i, height_ / kWidth);
+      }
+    });
+  }
+
+  // Turns column j into its part of R and, below that, of the reflector.
+  void MakeReflector(int64_t j) const {
+    const Array<S> column = Column(j), reflector = Reflector(j);
+    const int64_t top = TopOf(j);
+    const VectorOf<S> head = Load(column + top), first = WithHead(head, j - top, VectorOf<S>{}, S{});
+    const auto for_tail = [&](auto visit) {
+      visit(top, first);
+      for (int64_t i = top + kWidth; i < height_; i += kWidth) visit(i, Load(column + i));
+    };
+    const S alpha = column.Get(j);
+    Vec<T> largest = 0;
+    for_tail([&](int64_t, VectorOf<S> x) { largest = __builtin_elementwise_maximum(largest, Magnitude(x)); });
+    const T tail_size = __builtin_reduce_maximum(largest);
+
+    S beta = alpha, tau = {}, divisor = FromReal<S>(1);
+    if (tail_size != 0 || Magnitude(alpha - Conj(alpha)) > 0) {
+      // Scaled so that no square overflows or vanishes.
+      const T size = __builtin_elementwise_maximum(tail_size, Magnitude(alpha));
+      const auto square = [&](auto x) {
+        const auto scaled = FromParts<decltype(x)>([&](int p) { return PartOf(x, p) / size; });
+        return RealPart(scaled * Conj(scaled));
+      };
+      Vec<T> squares = 0;
+      for_tail([&](int64_t, VectorOf<S> x) { squares += square(x); });
+      const T norm = size * __builtin_elementwise_sqrt(Sum(squares) + square(alpha));
+      beta = FromReal<S>(-__builtin_elementwise_copysign(norm, RealPart(alpha)));
+      tau = (beta - alpha) / beta;
+      divisor = alpha - beta;
+    }
+    taus_.Set(j, tau);
+    for_tail([&](int64_t i, VectorOf<S> x) {
+      const VectorOf<S> v = x / divisor;
+      Store(reflector + i, i == top ? WithHead(v, j - top, VectorOf<S>{}, FromReal<S>(1)) : v);
+      Store(column + i, i == top ? WithHead(v, j - top, head, beta) : v);
+    });
+  }
+
+  // Applies reflector j, with this `tau`, to columns [begin, end).
+  void Reflect(int64_t j, S tau, int64_t begin, int64_t end) const {
+    if (Magnitude(tau) == 0) return;
+    for (; begin + kGroup <= end; begin += kGroup) Reflect<kGroup>(j, tau, Column(begin));
+    for (; begin < end; ++begin) Reflect<1>(j, tau, Column(begin));
+  }
+
+  template <int kCount>
+  FERRY_INLINE void Reflect(int64_t j, S tau, Array<S> columns) const {
+    const Array<S> reflector = Reflector(j);
+    const int64_t height = height_;
+    VectorOf<S> minus_dots[kCount] = {};
+    for (int64_t i = TopOf(j); i < height; i += kWidth) {
+      const VectorOf<S> v = Conj(Load(reflector + i));
+#pragma unroll
+      for (int c = 0; c < kCount; ++c) minus_dots[c] = MulSub(minus_dots[c], Load(columns + (c * height + i)), v);
+    }
+    S factors[kCount];
+#pragma unroll
+    for (int c = 0; c < kCount; ++c) factors[c] = MulSub(S{}, SumOfLanes<S>(minus_dots[c]), tau);
+    for (int64_t i = TopOf(j); i < height; i += kWidth) {
+      const VectorOf<S> v = Load(reflector + i);
+#pragma unroll
+      for (int c = 0; c < kCount; ++c) {
+        const Array<S> at = columns + (c * height + i);
+        Store(at, MulSub(Load(at), v, factors[c]));
+      }
+    }
+  }
+
+  const FactorPlan& plan_;
+  int64_t height_;
+  Array<S> taus_, columns_;
+};
+
+}  // namespace
+
+template <Isa, typename S>
+void Qr(abi::Context* context, void* const* buffers, const int64_t* parameters) {
+  const auto& plan = *reinterpret_cast<const FactorPlan*>(parameters);
+  Buffers next(buffers);
+  const Array<S> a = next.Take<S>(), result = next.Take<S>(), taus = next.Take<S>();
+  ForEachItem(context, plan.sharing, plan.batch, next.workspace(), [&](int64_t item, Team team, char* memory) {
+    const int64_t offset = item * plan.rows * plan.columns;
+    Reflections<S>(plan, taus + item * plan.reflectors, memory).Factor(team, a + offset, result + offset);
+  });
+}
+
+template <Isa, typename S>
+void HouseholderProduct(abi::Context* context, void* const* buffers, const int64_t* parameters) {
+  const auto& plan = *reinterpret_cast<const FactorPlan*>(parameters);
+  Buffers next(buffers);
+  const Array<S> a = next.Take<S>(), taus = next.Take<S>(), result = next.Take<S>();
+  ForEachItem(context, plan.sharing, plan.batch, next.workspace(), [&](int64_t item, Team team, char* memory) {
+    const int64_t offset = item * plan.rows * plan.columns;
+    Reflections<S>(plan, taus + item * plan.reflectors, memory).Multiply(team, a + offset, result + offset);
+  });
+}
+
+FERRY_INSTANTIATE_FOR_NUMBERS(Qr)
+FERRY_INSTANTIATE_FOR_NUMBERS(HouseholderProduct)
+
+}  // namespace ferry::library

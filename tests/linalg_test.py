@@ -1,0 +1,152 @@
+"""The LAPACK custom calls of programs that JAX exports for the CPU."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from harness import assert_close, assert_identical, random, run_text
+from jax.lax import linalg
+
+TYPES = ["f32", "f64", "c64", "c128"]
+SHAPES = [(1, 1), (2, 3, 4, 4), (2, 9, 5), (5, 9), (53, 53)]
+
+
+def run(function, *inputs, threads=None):
+    flat = jax.jit(lambda *arrays: jax.tree.leaves(function(*arrays)))
+    text = jax.export.export(flat, platforms=["cpu"])(*inputs).mlir_module()
+    assert "@lapack_" in text
+    return run_text(text, inputs, threads)
+
+
+def check(function, *inputs):
+    assert_close(run(function, *inputs), jax.tree.leaves(jax.jit(function)(*inputs)))
+
+
+def adjoint(a):
+    return a.conj().swapaxes(-1, -2)
+
+
+def well_conditioned(shape, dtype):
+    a = random(shape, dtype)
+    return a + 3 * shape[-1] ** 0.5 * np.eye(*shape[-2:], dtype=a.dtype)
+
+
+def identity_like(a):
+    return np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_cholesky(dtype):
+    a = well_conditioned((3, 20, 20), dtype)
+    a = a @ adjoint(a)
+    a[1, 7, 7] = -1
+    check(lambda a: (jnp.linalg.cholesky(a), jnp.linalg.cholesky(a, upper=True)), a)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("left", [False, True])
+def test_triangular_solve(dtype, left):
+    def solves(a, b):
+        return [
+            linalg.triangular_solve(a, b, left_side=left, lower=lower, transpose_a=t, conjugate_a=c, unit_diagonal=unit)
+            for lower in (False, True)
+            for t, c, unit in [(False, False, False), (True, False, True), (True, True, False), (False, True, True)]
+        ]
+
+    check(solves, well_conditioned((2, 14, 14), dtype) / 8, random((2, 14, 3) if left else (2, 3, 14), dtype))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_lu_has_lapacks_pivots(dtype):
+    check(lambda *arrays: [linalg.lu(a) for a in arrays], *(random(shape, dtype) for shape in SHAPES))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_solve_inverse_and_determinant(dtype):
+    def uses_of_lu(a, b):
+        return (
+            jnp.linalg.solve(a, b),
+            jnp.linalg.inv(a),
+            jnp.linalg.slogdet(a),
+            jnp.linalg.det(jnp.ones_like(a) * a[:, :1, :1].real),
+        )
+
+    check(uses_of_lu, well_conditioned((2, 30, 30), dtype)[:, ::-1], random((2, 30, 4), dtype))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("mode", ["reduced", "complete", "raw"])
+def test_qr_has_lapacks_signs(dtype, mode):
+    arrays = [well_conditioned(shape, dtype)[..., ::-1, :] for shape in SHAPES]
+    check(lambda *arrays: [jnp.linalg.qr(a, mode) for a in arrays], *arrays, np.eye(3, dtype=arrays[0].dtype))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_tridiagonal_solve(dtype):
+    lower, upper = random((2, 12), dtype, seed=1), random((2, 12), dtype, seed=2)
+    lower[:, 0] = upper[:, -1] = 0
+    lower[:, 5] = 9
+    check(linalg.tridiagonal_solve, lower, random((2, 12), dtype) + 4, upper, random((2, 12, 3), dtype))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("lower", [False, True])
+def test_eigh_reads_one_triangle(dtype, lower):
+    def eigh(a):
+        return linalg.eigh(a, lower=lower, symmetrize_input=False)
+
+    a = random((2, 19, 19), dtype)
+    vectors, values = run(eigh, a)
+    xla_vectors, xla_values = (np.asarray(x) for x in eigh(a))
+    assert_close(
+        [values, vectors * values[:, None] @ adjoint(vectors), adjoint(vectors) @ vectors],
+        [xla_values, xla_vectors * xla_values[:, None] @ adjoint(xla_vectors), identity_like(a)],
+    )
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("shape", [(2, 7, 4), (18, 25)])
+def test_svd(dtype, shape):
+    a, k = random(shape, dtype), min(shape[-2:])
+    check(lambda a: (jnp.linalg.svd(a, compute_uv=False), jnp.linalg.pinv(a)), a)
+    u, s, vh = run(jnp.linalg.svd, a)
+    products = [adjoint(u) @ u, vh @ adjoint(vh)]
+    assert_close([u[..., :k] * s[..., None, :] @ vh[..., :k, :], *products], [a, *map(identity_like, products)])
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_eig(dtype):
+    a = random((2, 11, 11), dtype)
+    values, left, right, _, right_alone, values_alone = run(
+        lambda a: (linalg.eig(a), jnp.linalg.eig(a), jnp.linalg.eigvals(a)), a
+    )
+    assert_close([values_alone, right_alone], [values, right])
+    assert_close([a @ right, adjoint(left) @ a], [right * values[:, None], values[..., None] * adjoint(left)])
+    expected = np.asarray(jnp.linalg.eigvals(a))
+    nearest = np.abs(expected[..., None] - values[:, None]).argmin(-1)
+    assert_close([np.take_along_axis(values, nearest, -1)], [expected])
+
+
+def test_nan_stays_in_its_matrix():
+    a = random((3, 5, 5))
+    a[1, 2, 1] = np.nan
+    for result in run(lambda a: (jnp.linalg.eigvalsh(a), jnp.linalg.eigvals(a), jnp.linalg.svdvals(a)), a):
+        assert np.isnan(result).all(-1).tolist() == np.isnan(result).any(-1).tolist() == [False, True, False]
+
+
+def test_same_bits_at_any_thread_count():
+    def factor(a):
+        return linalg.lu(a), jnp.linalg.qr(a), jnp.linalg.cholesky(a @ a.T), jnp.linalg.eigh(a.reshape(-1, 10, 10))
+
+    a = well_conditioned((300, 300), "f32")
+    assert_identical(run(factor, a, threads=1), run(factor, a, threads=3))
+
+
+def test_symbolic_shapes():
+    def factor(a):
+        return jnp.linalg.qr(a), linalg.lu(a)[0], jnp.linalg.svdvals(a)
+
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 6, 4"), np.float32)
+    text = jax.export.export(jax.jit(factor), platforms=["cpu"])(spec).mlir_module()
+    a = random((3, 6, 4))
+    assert_close(run_text(text, [a]), jax.tree.leaves(factor(a)))
