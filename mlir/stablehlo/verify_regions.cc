@@ -83,7 +83,8 @@ void CheckAlias(Checker& check, CustomCallOp op, OutputOperandAliasAttr alias) {
   const Type output =
       MemberAt(op.getNumResults() == 1 ? op.getType(0) : as_tuple(op.getResultTypes()), alias.getOutputTupleIndices());
   check.That(operand && output, "", "aliases an operand or a result that it does not have");
-  check.That(operand == output, "", "aliases an operand of {} with a result of {}", {operand, output});
+  check.That(!operand || !output || Compatible(operand, output), "", "aliases an operand of {} with a result of {}",
+             {operand, output});
 }
 
 }  // namespace
