@@ -81,6 +81,23 @@ TEST(AssignBuffers, SwappingTwoElementsCopiesNoArray) {
   EXPECT_EQ(outcome.copies_in_loops, 0);
 }
 
+TEST(AssignBuffers, APartThatIsReadAroundAnUpdateCopiesNoArray) {
+  const Outcome outcome = AssignLoop(R"(
+    %early = stablehlo.dynamic_slice %a, %i, sizes = [1] : ($A, $I) -> $E
+    %half = "stablehlo.case"(%i) ({
+      %item = stablehlo.slice %b [0:1] : ($A) -> $E
+      %updated = stablehlo.dynamic_update_slice %a, %item, %i : ($A, $E, $I) -> $A
+      stablehlo.return %updated : $A
+    }, {
+      stablehlo.return %a : $A
+    }) : ($I) -> $A
+    %more = stablehlo.dynamic_update_slice %half, %early, %j : ($A, $E, $I) -> $A
+    %late = stablehlo.dynamic_slice %half, %n, sizes = [1] : ($A, $I) -> $E
+    %next_a = stablehlo.dynamic_update_slice %more, %late, %i : ($A, $E, $I) -> $A
+    %next_b = stablehlo.add %b, %b : $A)");
+  EXPECT_EQ(outcome.copies_in_loops, 0);
+}
+
 TEST(AssignBuffers, AnUpdateInOneBranchIsInPlace) {
   const Outcome outcome = AssignLoop(R"(
     %item = stablehlo.dynamic_slice %b, %i, sizes = [1] : ($A, $I) -> $E

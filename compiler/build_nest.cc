@@ -14,6 +14,8 @@ using kernel::Expr;
 using mlir::Value;
 using Index = llvm::SmallVector<Expr>;
 
+constexpr int64_t kMaxNarrowSum = 256;
+
 class NestBuilder {
  public:
   NestBuilder(hlo::FusionOp fusion, llvm::function_ref<Placement(Value)> placement, kernel::Builder& builder)
@@ -134,6 +136,20 @@ class NestBuilder {
     DefineResults(dot, value);
   }
 
+  // A long running sum in f32 would drift by percents.
+  void WidenSum(hlo::ScanOp scan) {
+    kernel::Accumulator& sum = nest_.accumulators[0];
+    if (sum.combined != sum.value + sum.incoming && sum.combined != sum.incoming + sum.value) return;
+    auto convert = [&](Expr value, kernel::Type type) { return builder_.Cast(kernel::Op::kConvertS, value, type); };
+    const Expr value = builder_.Variable(kernel::Type::kF64), incoming = builder_.Variable(value->type);
+    sum = {.value = value,
+           .incoming = incoming,
+           .combined = value + incoming,
+           .init = convert(sum.init, value->type),
+           .input = convert(sum.input, value->type)};
+    DefineResults(scan, convert(value, kernel::Type::kF32));
+  }
+
   void BuildScan(hlo::ScanOp scan) {
     nest_.is_scan = true;
     const llvm::ArrayRef<int64_t> shape = ShapeOf(scan.getResult(0));
@@ -143,6 +159,8 @@ class NestBuilder {
       if (dim == scan.getDim() && scan.getReverse()) index.back() = builder_.Index(size - 1) - index.back();
     }
     AddAccumulators(scan, index);
+    if (scan.getNumResults() == 1 && ElementTypeOf(scan.getResult(0)).isF32() && shape[scan.getDim()] > kMaxNarrowSum)
+      WidenSum(scan);
     StoreResults(Linearize(builder_, index, shape), builder_.Bool(true));
   }
 

@@ -4,7 +4,6 @@ import io
 import json
 import math
 import os
-import resource
 import signal
 import struct
 import subprocess
@@ -61,10 +60,10 @@ def files(tmp_path, monkeypatch):
     np.save("three.npy", np.int32(3))
 
 
-def ferry(command, status=0, **options):
+def ferry(command, status=0, under=(), **options):
     """Returns what it printed: on standard output if it is to succeed, else on standard error."""
     arguments = command.split() if isinstance(command, str) else command
-    done = subprocess.run([FERRY, *arguments], capture_output=True, text=True, timeout=60, **options)
+    done = subprocess.run([*under, FERRY, *arguments], capture_output=True, text=True, timeout=60, **options)
     assert done.returncode == status, done.stderr
     return done.stderr if status else done.stdout
 
@@ -182,6 +181,7 @@ def test_bench_and_devices():
         ("endless.mlir --collect 1=no/c.npz", "cannot write no/c.npz: No such file"),
         ("endless.mlir --collect 1=./out.npz", "also the program or another output"),
         ("endless.mlir --timeout 0.05", "deadline"),
+        ("endless.mlir -i x.npy --collect 1=x.npy", "also an input or a feed"),
         ("huge.mlir", "out of memory"),
     ],
 )
@@ -215,11 +215,9 @@ def test_bad_usage(command):
 def test_a_full_disk_keeps_the_earlier_output():
     Path("out.npz").write_text("earlier")
     before = sorted(os.listdir())
-
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))
-
-    assert "cannot write out.npz" in ferry("run plain.mlir -i xy.npz -o out.npz", status=1, preexec_fn=limit_file_size)
+    assert "cannot write out.npz" in ferry(
+        "run plain.mlir -i xy.npz -o out.npz", status=1, under=["prlimit", "--fsize=64"]
+    )
     assert Path("out.npz").read_text() == "earlier" and sorted(os.listdir()) == before
 
 
@@ -271,3 +269,70 @@ def test_the_demo_reads_its_digits_and_streams_pi():
     assert "= [3 1 4 1 5 9 2]" in printed
     estimates = [float(line.split("=")[1]) for line in printed.splitlines() if line.startswith("estimate:")]
     np.testing.assert_allclose(math.pi - np.array(estimates), 10.0 ** -np.arange(1, 8), rtol=0.01)
+
+
+RELAY = """func.func private @put(%a: tensor<i32>, %b: tensor<2xf32>, %t: !stablehlo.token) -> !stablehlo.token {
+  %0 = "stablehlo.outfeed"(%a, %b, %t)
+      : (tensor<i32>, tensor<2xf32>, !stablehlo.token) -> !stablehlo.token
+  return %0 : !stablehlo.token
+}
+func.func @main() {
+  %zero = stablehlo.constant dense<0> : tensor<i32>
+  %t0 = stablehlo.create_token : !stablehlo.token
+  %r:2 = stablehlo.while(%go = %zero, %t = %t0) : tensor<i32>, !stablehlo.token
+  cond {
+    %c = stablehlo.compare GE, %go, %zero : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %c : tensor<i1>
+  } do {
+    %k, %v, %t1 = "stablehlo.infeed"(%t)
+        : (!stablehlo.token) -> (tensor<i32>, tensor<2xf32>, !stablehlo.token)
+    %p = stablehlo.compare GT, %k, %zero : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    %t2 = "stablehlo.if"(%p) ({
+      %s = func.call @put(%k, %v, %t1) : (tensor<i32>, tensor<2xf32>, !stablehlo.token) -> !stablehlo.token
+      stablehlo.return %s : !stablehlo.token
+    }, {
+      stablehlo.return %t1 : !stablehlo.token
+    }) : (tensor<i1>) -> !stablehlo.token
+    stablehlo.return %k, %t2 : tensor<i32>, !stablehlo.token
+  }
+  return
+}
+"""
+
+
+def test_transfers_of_several_values_in_a_loop_a_branch_and_a_call():
+    Path("relay.mlir").write_text(RELAY)
+    np.savez("feed.npz", *(value for k in (3, 0, 5, -1) for value in (np.int32(k), np.float32([k, 1]))))
+    ferry("run relay.mlir --feed infeed=feed.npz --collect outfeed=c.npz")
+    assert [x.tolist() for x in arrays("c.npz")] == [3, [3, 1], 5, [5, 1]]
+
+
+def test_a_timeout_ends_one_long_kernel():
+    array = "tensor<1000000000000xf32>"
+    Path("long.mlir").write_text(f"""func.func @main() -> tensor<f32> {{
+      %zero = stablehlo.constant dense<0.0> : tensor<f32>
+      %0 = stablehlo.iota dim = 0 : {array}
+      %1 = stablehlo.reduce(%0 init: %zero) applies stablehlo.add across dimensions = [0]
+          : ({array}, tensor<f32>) -> tensor<f32>
+      return %1 : tensor<f32>
+    }}""")
+    assert "deadline" in ferry("run long.mlir --timeout 0.05", status=1)
+
+
+def test_an_interrupt_does_not_wait_for_a_pipe_that_nobody_reads():
+    os.mkfifo("pipe")
+    command = [FERRY, "run", ROOT / "examples/streaming/pi.mlir", "--output", "pipe"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        for _ in range(7):
+            assert process.stdout.readline().startswith(b"estimate")
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.2)
+        process.terminate()
+        assert process.wait(60) == 1
+
+
+def test_output_to_a_redirected_stdout_keeps_what_is_there():
+    Path("log").write_text("earlier")
+    with open("log", "a") as log:
+        subprocess.run([FERRY, "run", "plain.mlir", "-i", "xy.npz", "-o", "/dev/stdout"], stdout=log, check=True)
+    assert Path("log").read_bytes().startswith(b"earlierPK")

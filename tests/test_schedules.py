@@ -68,3 +68,8 @@ def test_unique_updates_that_mostly_miss_a_single_element():
         update, np.zeros(1, np.float32), np.arange(40, dtype=np.int32)[::-1], np.arange(40, dtype=np.float32)
     )
     np.testing.assert_array_equal(program.run()[0], [39])
+
+
+def test_a_long_running_sum_does_not_drift():
+    (sums,) = Program(jnp.cumsum, np.full(2_000_000, 5e-7, np.float32)).run()
+    np.testing.assert_allclose(sums[[999_999, -1]], [0.5, 1], rtol=1e-6)

@@ -194,6 +194,7 @@ class Driver {
       llvm::Function* task = DeclareTask(module_, named.name, number);
       if (phase.count() == 1) {
         ir_.CreateCall(task, {list, ir_.getInt64(0), ir_.getInt64(1), Field(offsetof(Context, scratch))});
+        if (loop_depth_ == 0) PollStop();
       } else {
         Call(ir_.getVoidTy(), Field(offsetof(Context, parallel_for)),
              {entry_->getArg(0), task, list, ir_.getInt64(phase.count())});

@@ -21,6 +21,7 @@ constexpr int64_t kMaxStraightCode = 128;  // of a nest that then has no loop at
 constexpr int64_t kMaxUnrolledSteps = 25;  // of a reduction
 
 constexpr double kMaxScalarCycles = 40;
+constexpr double kLongCycles = 100'000;
 constexpr double kBytesPerCycle = 20;  // from beyond L1
 constexpr int64_t kL1Bytes = 32 << 10;
 
@@ -175,6 +176,8 @@ class Planner {
       for (const kernel::Accumulator& each : nest_.accumulators) step_cycles += 1 + Collect(each.combined).size() / 2.0;
       total += PointsOf(nest_.axes) * std::log2(std::min(lanes_, Extent(vector))) * step_cycles;
     }
+    // Points that go in lanes are lost to the threads.
+    if (vector >= 0 && !IsReduced(vector) && PointsOf(nest_.axes) < 4 * lanes_ && total > kLongCycles) total *= 2;
     return total;
   }
 
@@ -200,8 +203,12 @@ class Planner {
 
   // Iterations of these next to each other in memory then become one vector access, and choices among them fold.
   void UnrollTinyAxes() {
+    int64_t copies = 1;
     for (int axis = Points() - 1; axis >= 0 && axis != vector_; --axis) {
-      if (axes_[axis].ordered || Extent(axis) > kTinyExtent || !TryTile(axis, Extent(axis), kMaxShuffleCode)) break;
+      copies *= Extent(axis);
+      if (axes_[axis].ordered || Extent(axis) > kTinyExtent || copies > kMaxShuffledStride ||
+          !TryTile(axis, Extent(axis), kMaxShuffleCode))
+        break;
     }
   }
 

@@ -116,4 +116,16 @@ mlir::OperandRange OverwrittenBy(Operation* op) {
   return op->getOperands().take_front(overwrites ? op->getNumResults() : 0);
 }
 
+llvm::SmallVector<Value> MayOverwrite(Operation* op) {
+  llvm::SmallVector<Value> values(OverwrittenBy(op));
+  if (!mlir::isa<CaseOp>(op)) return values;
+  for (mlir::Region& branch : op->getRegions()) {
+    for (Operation& inner : branch.front()) {
+      llvm::copy_if(MayOverwrite(&inner), std::back_inserter(values),
+                    [&](Value value) { return value.getParentRegion() != &branch; });
+    }
+  }
+  return values;
+}
+
 }  // namespace ferry::hlo

@@ -88,7 +88,7 @@ Cluster& Clustering::Add(Unit unit, llvm::function_ref<bool(const Unit&, const C
     readers.push_back(home);
     ++home->read_count;
   }
-  overwritten_.insert_range(OverwrittenBy(unit.root()));
+  overwritten_.insert_range(MayOverwrite(unit.root()));
   makers_[unit.root()] = home;
   home->weight += unit.weight;
   home->units.push_back(std::move(unit));

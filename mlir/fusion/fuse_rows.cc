@@ -64,12 +64,18 @@ void FuseBlock(mlir::Block& block) {
   for (Operation& op : block.without_terminator()) {
     auto fusion = mlir::dyn_cast<FusionOp>(op);
     Rows own = fusion ? RowsOf(fusion) : Rows();
-    if (own.count < kMinRows) {
+    const Accesses accesses = own.count < kMinRows ? Accesses() : AccessesOf(fusion);
+    // A few rows of a transpose would take one element from each cache line. Products pack their operands themselves.
+    auto reads_across = [&](const auto& read) {
+      return read.second.rows < kMinRows && BytesOf(read.first) >= kMinBytes &&
+             SizeOf(read.first) >= SizeOf(op.getResult(0));
+    };
+    if (own.count < kMinRows || (fusion.getBody().getOps<DotOp>().empty() && llvm::any_of(accesses, reads_across))) {
       clustering.AddAlone(&op);
       continue;
     }
     Unit unit{.ops = {&op}};
-    for (const auto& [argument, access] : AccessesOf(fusion)) {
+    for (const auto& [argument, access] : accesses) {
       const Value input = fusion.getOperand(mlir::cast<mlir::BlockArgument>(argument).getArgNumber());
       unit.reads.insert({input, access});
       if (access.rows >= kMinRows) own.bytes = std::max(own.bytes, BytesOf(input));

@@ -22,12 +22,13 @@ struct Task {
   int inputs_pending = 0;
   int readers_pending = 0;  // of the values that it overwrites
   bool is_source = false;
+  bool leads_to_send = false;  // or is one
   bool done = false;
 };
 
 // A loop's next state is best written over the present one.
 llvm::SmallVector<Value> WouldOverwrite(Operation* op) {
-  llvm::SmallVector<Value> values(OverwrittenBy(op));
+  llvm::SmallVector<Value> values = MayOverwrite(op);
   mlir::Block* block = op->getBlock();
   auto loop = mlir::dyn_cast<WhileOp>(block->getParentOp());
   if (!loop || block != &loop.getBody().front()) return values;
@@ -71,6 +72,11 @@ std::vector<Task> TasksOf(mlir::Block& block) {
       }
     }
   }
+  for (Task& task : llvm::reverse(tasks)) {
+    task.leads_to_send = mlir::isa<SendOp>(task.op) ||
+                         (!mlir::isa<RecvOp>(task.op) &&
+                          llvm::any_of(task.successors, [&](int next) { return tasks[next].leads_to_send; }));
+  }
   return tasks;
 }
 
@@ -81,7 +87,7 @@ void ScheduleBlock(mlir::Block& block) {
   auto entry = [&](int index) {
     const Task& task = tasks[index];
     if (task.readers_pending > 0) return std::pair(kOverwritesTooSoon, index);
-    return std::pair(mlir::isa<SendOp>(task.op) ? kSend : mlir::isa<RecvOp>(task.op) ? kRecv : kUsual, index);
+    return std::pair(task.leads_to_send ? kSend : mlir::isa<RecvOp>(task.op) ? kRecv : kUsual, index);
   };
   auto place = [&](Task& task) {
     if (!std::exchange(task.done, true)) task.op->moveBefore(block.getTerminator());

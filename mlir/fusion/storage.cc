@@ -15,6 +15,7 @@ using mlir::Operation;
 using mlir::Value;
 
 constexpr size_t kMaxCopies = 4;      // of a cheap value
+constexpr size_t kMaxChoices = 3;     // pieces of a concatenation that are all read for each element
 constexpr int kMaxCheapCost = 3;      // in instructions, if it reads an array of its own size
 constexpr int kMaxIndexOnlyCost = 8;  // if it reads none
 constexpr int kMovementCost = 2;      // of a pad, concatenation or gather
@@ -39,6 +40,7 @@ struct Site {
   Operation* kernel;
   int path;  // equal for equal indices; 0 is the kernel's own
   bool repeated;
+  bool uncut;  // the loops cannot be cut at the edges of a concatenation
 
   bool operator==(const Site&) const = default;
 };
@@ -63,8 +65,8 @@ class Chooser {
   explicit Chooser(mlir::Block& block) : block_(block) {
     facts_.reserve(block.getOperations().size());
     for (Operation& op : block) facts_[&op].recipe = RecipeFor(&op);
-    for (auto scatter : block.getOps<ScatterOp>()) {
-      for (Value target : scatter.getInputs()) overwriters_.try_emplace(target, scatter);
+    for (Operation& op : block) {
+      for (Value target : MayOverwrite(&op)) overwriters_.try_emplace(target, &op);
     }
   }
 
@@ -75,7 +77,7 @@ class Chooser {
       if (!facts.needed_in_memory && facts.sites.empty() && mlir::wouldOpBeTriviallyDead(&op)) continue;
       const Storage storage = (chosen[&op] = Decide(&op, facts)).storage;
       if (storage == Storage::kKernel) {
-        facts.sites = {{&op, 0, false}};
+        facts.sites = {{&op, 0, false, false}};
         facts.last_kernel = &op;
       }
       if (storage == Storage::kAlone || storage == Storage::kBoth) {
@@ -141,6 +143,10 @@ class Chooser {
       return store("its consumer's kernel is full");
     }
     if (IsFree(op)) return kInline;
+    if (mlir::isa<ConcatenateOp>(op) && op->getNumOperands() > kMaxChoices &&
+        llvm::any_of(facts.sites, [](const Site& site) { return site.uncut; })) {
+      return store("a consumer would choose among its many pieces for each element");
+    }
     if (llvm::any_of(facts.sites, [](const Site& site) { return site.repeated; })) {
       // Widening on the way into a matrix product's packed panels is free.
       auto map = mlir::dyn_cast<MapOp>(op);
@@ -151,11 +157,11 @@ class Chooser {
     return store("it is read in several places, and costs too much to compute in each");
   }
 
-  // Whether inlining would read a part of an array after a scatter has had the chance to overwrite it in place.
+  // Whether inlining would read a small part of an array after another op has had the chance to overwrite it in place.
   bool OutlivesInput(Operation* op, const Facts& facts) {
-    Operation* scatter = overwriters_.lookup(op->getOperand(0));
-    return scatter && op->isBeforeInBlock(scatter) && !facts.last_kernel->isBeforeInBlock(scatter) &&
-           SizeOf(op->getResult(0)) < SizeOf(op->getOperand(0));
+    Operation* overwriter = overwriters_.lookup(op->getOperand(0));
+    return overwriter && !facts.last_kernel->isBeforeInBlock(overwriter) &&
+           2 * SizeOf(op->getResult(0)) <= SizeOf(op->getOperand(0));
   }
 
   bool Reaches(Value from, mlir::ValueRange targets) {
@@ -183,9 +189,12 @@ class Chooser {
       // The operands of a reduce or scatter are read at the same indices; those of these ops are not.
       const unsigned role = mlir::isa<ConcatenateOp, GatherOp, DotOp>(op) ? operand.getOperandNumber() : 0;
       const bool repeats = Repeats(operand);
+      auto scatter = mlir::dyn_cast<ScatterOp>(op);
+      const bool uncut = scatter ? !scatter.getUnique() : IsAnchor(op) || (mlir::isa<GatherOp>(op) && role == 0);
       for (Site site : facts.sites) {
         if (!same_indices) site.path = paths_.try_emplace({site.path, op, role}, paths_.size() + 1).first->second;
         site.repeated |= repeats;
+        site.uncut |= uncut;
         if (input->sites.size() <= kMaxCopies && !llvm::is_contained(input->sites, site)) input->sites.push_back(site);
       }
     }

@@ -51,9 +51,13 @@ int Write(const std::string& path, std::span<const std::string_view> pieces, boo
   if (path.empty()) return ENOENT;
   if (exists ? access(path.c_str(), W_OK) != 0 : errno != ENOENT) return errno;
   if (exists && S_ISDIR(old.st_mode)) return EISDIR;
-  if (exists && !S_ISREG(old.st_mode)) {
+  // Replacing the file behind /dev/stdout would lose what the shell has put there.
+  struct stat output;
+  const bool is_stdout =
+      exists && fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == old.st_dev && output.st_ino == old.st_ino;
+  if (is_stdout || (exists && !S_ISREG(old.st_mode))) {
     if (!commit) return 0;
-    const int fd = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    const int fd = is_stdout ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_CLOEXEC);
     return fd < 0 ? errno : WriteAndClose(fd, pieces);
   }
 

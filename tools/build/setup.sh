@@ -1,16 +1,16 @@
 # Finds or installs the toolchain. Sourced by ./dev.
 
-CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/ferry
+CACHE=$HOME/.cache/ferry
 VENV=$CACHE/venv
 BAZEL_VERSION=$(cat .bazelversion)
-BUILDIFIER_VERSION=8.2.1
+BUILDIFIER_VERSION=8.5.1
 # Ferry uses Bazel's native rules on purpose: it builds with no download.
 BUILDIFIER_WARNINGS=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-common,-native-cc-info
 BUILDIFIER_WARNINGS+=,-native-sh-test,-native-cc-toolchain,-native-cc-toolchain-suite
 BUILD_PACKAGES=(
   clang-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools libzstd-dev zlib1g-dev
   libabsl-dev libprotobuf-dev protobuf-compiler libgtest-dev libgmock-dev libcli11-dev libzip-dev
-  nlohmann-json3-dev libbenchmark-dev libflatbuffers-dev libeigen3-dev pkg-config
+  nlohmann-json3-dev libbenchmark-dev libflatbuffers-dev libeigen3-dev pkg-config clang-tidy-22
 )
 
 die() { echo "error: $*" >&2 && exit 1; }
@@ -27,7 +27,7 @@ need_packages() {
   echo "Installing ${missing[*]}" >&2
   { "${as_root[@]}" apt-get update -qq &&
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"; } >&2 ||
-    die "packages are missing; as root, run: apt-get install ${missing[*]}"
+    die "packages are missing; with Debian's security updates among the sources, run as root: apt-get update && apt-get install ${missing[*]}"
 }
 
 # from_conda PREFIX SPEC: fails when there is no conda client or it cannot install SPEC.
@@ -72,7 +72,7 @@ need_buildifier() {
   for BUILDIFIER in "$(type -P buildifier)" "$CACHE/buildifier/bin/buildifier"; do
     [[ -x $BUILDIFIER ]] && return
   done
-  from_conda "$CACHE/buildifier" buildifier || from_release "$BUILDIFIER" \
+  from_conda "$CACHE/buildifier" "buildifier=$BUILDIFIER_VERSION" || from_release "$BUILDIFIER" \
     "https://github.com/bazelbuild/buildtools/releases/download/v$BUILDIFIER_VERSION/buildifier-linux-$(dpkg --print-architecture)" ||
     die "buildifier could not be fetched; put it on the PATH (https://github.com/bazelbuild/buildtools/releases)"
 }

@@ -35,7 +35,7 @@ absl::Status Convert(ConvertFlags& flags) {
   if (flags.output.ends_with(".vhlo") && !version) version = vhlo::kNewestVersion;
   FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(flags.program));
   FERRY_ASSIGN_OR_RETURN(const std::string converted, ConvertProgram(program, flags.program, flags.options));
-  const auto lock = DelayInterrupts();
+  const auto lock = DelayInterrupts(flags.output);
   return WriteFile(flags.output, std::array<std::string_view, 1>{converted});
 }
 

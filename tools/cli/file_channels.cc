@@ -36,21 +36,6 @@ absl::StatusOr<Shape> Stacked(int64_t count, const Shape& shape) {
   return Shape::Create(shape.type(), dims);
 }
 
-// The rows of a .npy array that has one more axis than `shape`. Any other feed stays as it is.
-std::vector<Input> Unstack(std::vector<Input> values, const Shape& shape) {
-  if (values.size() != 1 || !values[0].array.name.empty()) return values;
-  const Tensor& stack = values[0].array.tensor;
-  if (stack.shape().rank() != shape.rank() + 1 || shape.byte_size() == 0) return values;
-  const Shape row = *Shape::Create(stack.shape().type(), stack.shape().dims().subspan(1));
-  std::vector<Input> rows;
-  for (int64_t offset = 0; offset < stack.buffer().size(); offset += row.byte_size()) {
-    rows.push_back({values[0].path,
-                    {absl::StrCat("row ", rows.size()), Tensor(row, stack.buffer().Slice(offset, row.byte_size())),
-                     values[0].array.untyped}});
-  }
-  return rows;
-}
-
 }  // namespace
 
 absl::StatusOr<ChannelFile> ChannelFile::Parse(const std::string& text) {
@@ -93,6 +78,18 @@ absl::Status FileChannels::Resolve(const ChannelFile& option, Direction directio
                          labels.empty() ? " on no channel" : " only on " + absl::StrJoin(labels, ", "));
 }
 
+// A .npy array that has one more axis than `shape` feeds its rows. Any other feed stays as it is.
+void FileChannels::Unstack(Feed& feed, const Shape& shape) {
+  if (feed.values.size() != 1 || !feed.values[0].array.name.empty()) return;
+  Tensor& stack = feed.values[0].array.tensor;
+  if (stack.shape().rank() != shape.rank() + 1 || shape.byte_size() == 0) return;
+  const Shape row = *Shape::Create(stack.shape().type(), stack.shape().dims().subspan(1));
+  feed.count = stack.shape().dims()[0];
+  feed.stack = stack.buffer();
+  if (feed.count > 0) stack = Tensor(row, feed.stack.Slice(0, row.byte_size()));
+  feed.values[0].array.name = "each row";
+}
+
 absl::Status FileChannels::AddFeed(const ChannelFile& option) {
   Feed& feed = feeds_.emplace_back();
   FERRY_RETURN_IF_ERROR(Resolve(option, Direction::kFromHost, feed));
@@ -102,9 +99,8 @@ absl::Status FileChannels::AddFeed(const ChannelFile& option) {
       return InvalidArgument(value.Origin(), " has no place in the order; a feed's arrays are arr_0, arr_1 and so on");
     }
   }
-  if (const std::vector<Shape> shapes = ShapesOf(feed.transfers); AllAlike(shapes)) {
-    feed.values = Unstack(std::move(feed.values), shapes[0]);
-  }
+  feed.count = feed.values.size();
+  if (const std::vector<Shape> shapes = ShapesOf(feed.transfers); AllAlike(shapes)) Unstack(feed, shapes[0]);
   return absl::OkStatus();
 }
 
@@ -150,16 +146,19 @@ void FileChannels::Connect(Rendezvous& rendezvous, Sends sends) {
 
 absl::Status FileChannels::Receive(Feed& feed, std::span<const Tensor> values) {
   for (const Tensor& value : values) {
-    if (feed.next == feed.values.size()) {
+    if (feed.next == feed.count) {
       return absl::OutOfRangeError(absl::StrCat("the feed ran dry: ", feed.path, " has only ", feed.next,
                                                 feed.next == 1 ? " value" : " values"));
     }
-    const Input& input = feed.values[feed.next];
+    const bool stacked = feed.count > feed.values.size();
+    const Input& input = feed.values[stacked ? 0 : feed.next];
     if (!input.Fits(value.shape())) {
       return InvalidArgument("value ", feed.next, " ",
                              input.As(value.shape(), "the program receives").status().message());
     }
-    std::ranges::copy(BytesOf(input.array.tensor), value.buffer().data());
+    const int64_t size = value.shape().byte_size();
+    std::copy_n(stacked ? feed.stack.data() + feed.next * size : input.array.tensor.buffer().data(), size,
+                value.buffer().data());
     ++feed.next;
   }
   return absl::OkStatus();

@@ -50,7 +50,9 @@ class FileChannels {
     std::string path;
   };
   struct Feed : Channel {
-    std::vector<Input> values;
+    std::vector<Input> values;  // Of a stack, only the first row
+    Buffer stack;
+    size_t count = 0;
     size_t next = 0;
   };
   struct Collection : Channel {
@@ -64,6 +66,7 @@ class FileChannels {
 
   absl::Status Resolve(const ChannelFile& option, Direction direction, Channel& channel);
   absl::Status AddFeed(const ChannelFile& option);
+  static void Unstack(Feed& feed, const Shape& shape);
   absl::Status AddCollection(const ChannelFile& option);
   static absl::Status Receive(Feed& feed, std::span<const Tensor> values);
   absl::Status Collect(Collection& collection, std::span<const Tensor> values);

@@ -174,7 +174,7 @@ absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::
 
 absl::StatusOr<std::vector<std::vector<int64_t>>> ShapesOfInputs(const std::vector<std::string>& names,
                                                                  std::span<const Input> inputs) {
-  const absl::Status unmatched =
+  absl::Status unmatched =
       InvalidArgument("the program has dynamic shapes, and needs its ", Count(names.size(), "input"),
                       " in order or under their names to fix them; pass them with --input FILE");
   Signature signature;

@@ -90,7 +90,7 @@ absl::Status Inspect(const InspectFlags& flags) {
     const std::string extension = std::filesystem::path(flags.graph).extension();
     FERRY_ASSIGN_OR_RETURN(const std::string picture,
                            DrawGraph(report, extension.empty() ? "dot" : extension.substr(1)));
-    const auto lock = DelayInterrupts();
+    const auto lock = DelayInterrupts(flags.graph);
     FERRY_RETURN_IF_ERROR(WriteFile(flags.graph, std::array<std::string_view, 1>{picture}));
   }
   return Print(Format(signature, executable, report));

@@ -1,11 +1,14 @@
 #include "tools/cli/process.h"
 
+#include <poll.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <new>
 #include <string>
 #include <thread>
@@ -31,13 +34,30 @@ Interrupts& interrupts() {
 }
 
 // Exiting from here needs nothing of the main thread, which may be deep in the compiler or in one long kernel.
+void Finish(int signal) {
+  const auto lock = DelayInterrupts();
+  const absl::Status saved = interrupts().last_words ? interrupts().last_words() : absl::OkStatus();
+  if (pollfd errors{.fd = STDERR_FILENO, .events = POLLOUT}; poll(&errors, 1, 0) > 0) {
+    PrintError(absl::CancelledError(signal == SIGALRM ? "the run passed its deadline" : "interrupted"));
+    PrintError(saved);
+  }
+  _exit(kExitFailure);
+}
+
 void AwaitInterrupt(sigset_t signals) {
   int signal = 0;
   sigwait(&signals, &signal);
-  const auto lock = DelayInterrupts();
-  PrintError(absl::CancelledError("interrupted"));
-  if (interrupts().last_words) PrintError(interrupts().last_words());
+  std::thread(Finish, signal).detach();
+  sigdelset(&signals, SIGALRM);
+  sigwait(&signals, &signal);
   _exit(kExitFailure);
+}
+
+// Zero turns it off.
+void SetAlarm(double seconds) {
+  const auto whole = static_cast<time_t>(seconds);
+  const itimerval timer{.it_value = {whole, static_cast<suseconds_t>((seconds - static_cast<double>(whole)) * 1e6)}};
+  setitimer(ITIMER_REAL, &timer, nullptr);
 }
 
 }  // namespace
@@ -54,6 +74,7 @@ void HandleSignals() {
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGALRM);
   // A blocked signal is delivered even if it is ignored, which would defeat nohup.
   if (struct sigaction hangup; sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN) {
     sigaddset(&signals, SIGHUP);
@@ -72,7 +93,14 @@ OnInterrupt::~OnInterrupt() {
   interrupts().last_words = nullptr;
 }
 
-std::unique_lock<std::recursive_mutex> DelayInterrupts() { return std::unique_lock(interrupts().mutex); }
+Watchdog::Watchdog(double seconds) { SetAlarm(seconds); }
+Watchdog::~Watchdog() { SetAlarm(0); }
+
+std::unique_lock<std::recursive_mutex> DelayInterrupts(const std::string& path) {
+  std::unique_lock lock(interrupts().mutex, std::defer_lock);
+  if (std::error_code ignored; !std::filesystem::is_other(path, ignored)) lock.lock();
+  return lock;
+}
 
 absl::Status Print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)

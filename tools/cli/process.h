@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <mutex>
+#include <string>
 #include <string_view>
 
 #include <absl/status/status.h>
@@ -12,7 +13,8 @@
 namespace ferry::cli {
 
 // Call it before any thread starts. From then on a closed pipe or a file size limit is an error of the write that meets
-// it, and Ctrl-C, SIGTERM, SIGHUP or a failed `new` ends the process at once with kExitFailure.
+// it, and Ctrl-C, SIGTERM, SIGHUP or a failed `new` ends the process with kExitFailure: at once, or
+// after the files below are written. A second signal waits for nothing.
 void HandleSignals();
 
 // While it lives, an interrupt calls `last_words` on another thread before the process ends.
@@ -22,8 +24,16 @@ class OnInterrupt {
   ~OnInterrupt();
 };
 
-// An interrupt waits for the returned lock, so that a file that is being written is finished.
-[[nodiscard]] std::unique_lock<std::recursive_mutex> DelayInterrupts();
+// While it lives, the process is interrupted once `seconds` have passed.
+class Watchdog {
+ public:
+  explicit Watchdog(double seconds);
+  ~Watchdog();
+};
+
+// An interrupt waits for the returned lock, so that the file at `path` is finished. It does not wait for a pipe or a
+// device, whose reader may never come.
+[[nodiscard]] std::unique_lock<std::recursive_mutex> DelayInterrupts(const std::string& path = "");
 
 // Writes to standard output, and flushes it.
 absl::Status Print(std::string_view text);

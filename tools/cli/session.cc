@@ -94,6 +94,14 @@ absl::Status Session::CheckOutputPaths() const {
   const auto identity = [&](const std::string& path) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
   };
+  // A collection is saved even after a failure, so it must not replace what the run reads.
+  for (const ChannelFile& collect : options_.collects) {
+    const auto is_target = [&](const std::string& read) { return identity(read) == identity(collect.path); };
+    if (std::ranges::any_of(options_.inputs, is_target) ||
+        std::ranges::any_of(options_.feeds, is_target, &ChannelFile::path)) {
+      return InvalidArgument("cannot write ", collect.path, ": it is also an input or a feed");
+    }
+  }
   std::set<std::filesystem::path> taken = {identity(options_.program)};
   for (const std::string& path : paths) {
     FERRY_RETURN_IF_ERROR(CheckWritable(path));
@@ -133,7 +141,12 @@ absl::StatusOr<std::vector<Tensor>> Session::Run(Sends sends) {
 
 absl::StatusOr<std::vector<Tensor>> Session::RunAndSave(Sends sends) {
   const OnInterrupt save_collected([this] { return channels_->Save(); });
+  // The deadline alone cannot end a run that is inside one long kernel, or printing to a full pipe.
+  constexpr double kGraceSeconds = 0.1;
+  std::optional<Watchdog> watchdog;
+  if (options_.timeout_seconds) watchdog.emplace(*options_.timeout_seconds + kGraceSeconds);
   absl::StatusOr<std::vector<Tensor>> results = Run(sends);
+  watchdog.reset();
   absl::Status saved = channels_->Save();
   if (!results.ok()) {
     PrintError(saved);
@@ -144,7 +157,7 @@ absl::StatusOr<std::vector<Tensor>> Session::RunAndSave(Sends sends) {
     FERRY_ASSIGN_OR_RETURN(result, context_->CopyDeviceTensorToCPUSync(result));
   }
   if (!options_.output.empty()) {
-    const auto no_interrupts = DelayInterrupts();
+    const auto no_interrupts = DelayInterrupts(options_.output);
     saved.Update(WriteTensorFile(options_.output, *results));
   }
   FERRY_RETURN_IF_ERROR(saved);

@@ -83,3 +83,16 @@ func.func @update_from_its_own_target_is_stored_first(%a: !v, %at: tensor<i32>) 
   }
   return %1 : !v
 }
+
+// CHECK-LABEL: @many_pieces_are_stored_before_a_reduction(
+// CHECK: hlo.concatenate
+// CHECK-NEXT: hlo.yield
+func.func @many_pieces_are_stored_before_a_reduction(%a: !v, %b: !v, %init: !s) -> !s {
+  %0 = hlo.concatenate %a, %b, %b, %a {dim = 0} : (!v, !v, !v, !v) -> tensor<256xf32>
+  %1 = hlo.reduce(%0) from (%init) {dims = array<i64: 0>} : (tensor<256xf32>, !s) -> !s {
+  ^bb0(%x: !s, %y: !s):
+    %sum = hlo.map add %x, %y : (!s, !s) -> !s
+    hlo.yield %sum : !s
+  }
+  return %1 : !s
+}

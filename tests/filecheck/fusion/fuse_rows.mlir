@@ -25,3 +25,18 @@ func.func @main(%x: tensor<512x256xf32>) -> tensor<512x256xf32> {
   %2 = stablehlo.subtract %x, %1 : tensor<512x256xf32>
   return %2 : tensor<512x256xf32>
 }
+
+// -----
+
+// A few rows of a transpose would be read an element at a time.
+// CHECK-LABEL: @main(
+// CHECK-NOT: hlo.row_fusion
+// CHECK: return
+func.func @main(%x: tensor<256x512xf32>) -> tensor<512x256xf32> {
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  %t = stablehlo.transpose %x, dims = [1, 0] : (tensor<256x512xf32>) -> tensor<512x256xf32>
+  %0 = stablehlo.reduce(%t init: %zero) applies stablehlo.add across dimensions = [1] : (tensor<512x256xf32>, tensor<f32>) -> tensor<512xf32>
+  %1 = stablehlo.broadcast_in_dim %0, dims = [0] : (tensor<512xf32>) -> tensor<512x256xf32>
+  %2 = stablehlo.subtract %t, %1 : tensor<512x256xf32>
+  return %2 : tensor<512x256xf32>
+}

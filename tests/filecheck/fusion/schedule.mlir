@@ -18,13 +18,15 @@ func.func @readers_go_before_the_update_and_sources_go_late(%a: !v, %at: tensor<
 }
 
 // CHECK-LABEL: @work_goes_between_send_and_recv(
+// CHECK-NEXT: hlo.map neg
 // CHECK-NEXT: hlo.send
 // CHECK-NEXT: hlo.map exp
 // CHECK-NEXT: hlo.map log
 // CHECK-NEXT: hlo.recv
 func.func @work_goes_between_send_and_recv(%a: !v) -> (!v, !v, !v) {
   %0 = hlo.map exp %a : (!v) -> !v
-  hlo.send %a {channel = 1, channel_name = "", types = [!v]} : (!v) -> ()
+  %question = hlo.map neg %a : (!v) -> !v
+  hlo.send %question {channel = 1, channel_name = "", types = [!v]} : (!v) -> ()
   %1 = hlo.recv {channel = 2, channel_name = "", types = [!v]} : () -> !v
   %2 = hlo.map log %a : (!v) -> !v
   return %0, %1, %2 : !v, !v, !v
