@@ -3,8 +3,14 @@ load("//tools/build:rules.bzl", "cc_proto")
 package(default_visibility = ["//visibility:public"])
 
 cc_proto(
+    name = "cuda",
+    src = "cuda.proto",
+)
+
+cc_proto(
     name = "executable",
     src = "executable.proto",
+    imports = ["cuda"],
 )
 
 cc_proto(
