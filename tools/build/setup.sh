@@ -12,6 +12,12 @@ BUILD_PACKAGES=(
   libabsl-dev libprotobuf-dev protobuf-compiler libgtest-dev libgmock-dev libcli11-dev libzip-dev
   nlohmann-json3-dev libbenchmark-dev libflatbuffers-dev libeigen3-dev pkg-config clang-tidy-22
 )
+# Headers, libdevice and ptxas, without the gigabytes of libraries that these packages depend on.
+CUDA_PACKAGES=(
+  cuda-{cccl_linux-64,cudart-dev_linux-64,crt-dev_linux-64,nvvm-tools,nvcc-tools}=13.0
+  libcublas-dev=13.1.0 libcufft-dev=12.0 libcusolver-dev=12.0.4 libcudnn-dev=9.20
+)
+MICROMAMBA_VERSION=2.3.3-0
 
 die() { echo "error: $*" >&2 && exit 1; }
 has() { command -v "$1" >/dev/null; }
@@ -30,12 +36,12 @@ need_packages() {
     die "packages are missing; with Debian's security updates among the sources, run as root: apt-get update && apt-get install ${missing[*]}"
 }
 
-# from_conda PREFIX SPEC: fails when there is no conda client or it cannot install SPEC.
+# from_conda PREFIX SPEC...: fails when there is no conda client or it cannot install them.
 from_conda() {
   local client
   client=$(command -v micromamba || command -v conda) || return 1
-  echo "Installing $2 from conda-forge" >&2
-  "$client" create -y -q -p "$1" --override-channels -c conda-forge "$2" >&2
+  echo "Installing ${*:2} from conda-forge" >&2
+  "$client" create -y -q -p "$1" --override-channels -c conda-forge "${@:2}" >&2
 }
 
 # from_release FILE URL
@@ -62,8 +68,20 @@ need_bazel() {
   fi
 }
 
+need_cuda() {
+  local prefix=$CACHE/cuda
+  [[ $(cat "$prefix/packages" 2>/dev/null) == "${CUDA_PACKAGES[*]}" ]] && return
+  has micromamba || has conda || from_release "$CACHE/bin/micromamba" \
+    "https://github.com/mamba-org/micromamba-releases/releases/download/$MICROMAMBA_VERSION/micromamba-linux-$(uname -m | sed s/x86_64/64/)" || true
+  rm -rf "$prefix"
+  PATH=$PATH:$CACHE/bin from_conda "$prefix" --no-deps "${CUDA_PACKAGES[@]}" ||
+    die "CUDA's headers could not be fetched from conda-forge; put micromamba or conda on the PATH"
+  echo "${CUDA_PACKAGES[*]}" >"$prefix/packages"
+}
+
 bazel() {
   need_packages "${BUILD_PACKAGES[@]}"
+  need_cuda
   need_bazel
   "${BAZEL[@]}" "$@"
 }
