@@ -1,0 +1,44 @@
+#include "integrations/pjrt/named_channels.h"
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+
+namespace {
+
+thread_local FerryChannelExchange current_exchange = nullptr;
+
+}  // namespace
+
+FerryChannelExchange FerrySetChannelExchange(FerryChannelExchange exchange) {
+  return std::exchange(current_exchange, exchange);
+}
+
+namespace ferry::pjrt {
+
+bool IsNamedChannel(const Transfer& transfer) {
+  return transfer.channel_name.find_first_not_of("0123456789") != std::string::npos;
+}
+
+absl::Status ExchangeByName(const Transfer& transfer, std::span<const Tensor> values) {
+  if (current_exchange == nullptr) {
+    return absl::FailedPreconditionError("nothing is connected; call the function inside `with ferry.channels(...)`");
+  }
+  std::string text = absl::StrCat(transfer.direction == Direction::kToHost ? "send " : "recv ", transfer.channel);
+  for (const Tensor& value : values) {
+    absl::StrAppend(&text, " ", std::string(Info(value.shape().type()).numpy_name), ":");
+    for (const int64_t size : value.shape().dims()) absl::StrAppend(&text, size, ",");
+    absl::StrAppend(&text, ":", reinterpret_cast<uintptr_t>(value.buffer().data()));
+  }
+  absl::StrAppend(&text, "\n", transfer.channel_name);
+
+  // A program that the handler runs does not inherit these channels.
+  const FerryChannelExchange exchange = std::exchange(current_exchange, nullptr);
+  const char* error = exchange(text.c_str());
+  current_exchange = exchange;
+  return error == nullptr ? absl::OkStatus() : absl::UnknownError(error);
+}
+
+}  // namespace ferry::pjrt

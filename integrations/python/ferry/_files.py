@@ -1,0 +1,23 @@
+"""Finds Ferry's native files, in an installation or in a built checkout."""
+
+import os
+from pathlib import Path
+
+
+def _find(variable: str, installed: str, built: str) -> Path:
+    if chosen := os.environ.get(variable):
+        return Path(chosen).absolute()
+    # Wherever an installer puts the package, the wheel's bin/ and lib/ are in a folder above it.
+    for folder in Path(__file__).absolute().parents:
+        if (folder / "lib/ferry/libferry.so").exists():
+            return folder / installed
+        if (folder / "tools/build/setup.sh").exists():
+            if (folder / built).exists():
+                return folder / built
+            raise FileNotFoundError(f"{folder / built} is missing; run ./dev build")
+    raise FileNotFoundError(f"no folder above {__file__} has {installed}; install ferry-compiler again")
+
+
+def plugin_path() -> Path:
+    """The PJRT plugin, for any framework that loads one."""
+    return _find("FERRY_PJRT_PLUGIN", "lib/ferry/libferry.so", "bazel-bin/integrations/pjrt/libferry_pjrt.so")
