@@ -56,7 +56,9 @@ compiler_library(
     srcs = ["describe.cc"],
     hdrs = ["describe.h"],
     deps = [
+        ":buffer_assignment",
         "//mlir/hlo",
+        "//mlir/lowering",
         "//proto:executable",
     ],
 )
@@ -83,12 +85,15 @@ compiler_test(
 compiler_library(
     name = "report",
     srcs = [
+        "cost.cc",
         "graph.cc",
-        "report.cc",
+        "steps.cc",
     ],
     hdrs = [
+        "cost.h",
         "graph.h",
         "report.h",
+        "steps.h",
     ],
     deps = [
         ":buffer_assignment",

@@ -3,12 +3,14 @@
 
 #include "compiler/buffer_assignment.h"
 
+#include <deque>
 #include <map>
 
 #include <mlir/IR/Builders.h>
 
 #include "compiler/arena.h"
 #include "mlir/fusion/access.h"
+#include "mlir/fusion/storage.h"
 
 namespace ferry {
 namespace {
@@ -16,7 +18,6 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-constexpr int64_t kMaxLocalBytes = 256;
 constexpr int64_t kMaxLocalTotal = 64 << 10;
 constexpr int64_t kMaxBufferBytes = int64_t{1} << 44;  // keeps sums of sizes from overflowing
 
@@ -118,8 +119,11 @@ class Coalescer {
   }
 
   bool CanMerge(Value a, Value b) {
+    return &GroupOf(a) != &GroupOf(b) && Compatible(GroupOf(a).slot, GroupOf(b).slot) && TakeTurns(a, b);
+  }
+
+  bool TakeTurns(Value a, Value b) {
     const Group *small = &GroupOf(a), *large = &GroupOf(b);
-    if (small == large || !Compatible(small->slot, large->slot)) return false;
     if (small->by_start.size() > large->by_start.size()) std::swap(small, large);
     return llvm::all_of(small->by_start, [&](const auto& member) {
       const auto next = large->by_start.upper_bound(member.first);
@@ -132,7 +136,7 @@ class Coalescer {
   // Parameters and constants are read-only, and a small value is better off in registers than in a result.
   static bool Compatible(const Slot& a, const Slot& b) {
     if (a.kind != Slot::Kind::kArena) return b.kind == Slot::Kind::kArena && Compatible(b, a);
-    return b.kind == Slot::Kind::kArena || (b.kind == Slot::Kind::kResult && b.bytes > kMaxLocalBytes);
+    return b.kind == Slot::Kind::kArena || (b.kind == Slot::Kind::kResult && b.bytes > hlo::kMaxSmallBytes);
   }
 
   bool Precedes(const Turn& early, const Turn& late) const {
@@ -163,9 +167,64 @@ void PinSlots(mlir::func::FuncOp function, const Liveness& liveness, Coalescer& 
   }
 }
 
+// Puts a copy in the place of each donated argument. Unlike the argument, it may be overwritten.
+std::vector<hlo::CopyOp> CopyDonated(mlir::func::FuncOp function, llvm::ArrayRef<int64_t> donated) {
+  auto builder = mlir::OpBuilder::atBlockBegin(&function.front());
+  std::vector<hlo::CopyOp> copies;
+  for (const int64_t number : donated) {
+    Value argument = function.getArgument(number);
+    if (argument.use_empty()) continue;
+    copies.push_back(hlo::CopyOp::create(builder, argument.getLoc(), argument.getType(), argument));
+    argument.replaceAllUsesExcept(copies.back(), copies.back());
+  }
+  return copies;
+}
+
+// Finds each of `donated` a result to live in. One that finds none goes back to being its argument.
+std::vector<Alias> AliasDonated(llvm::ArrayRef<hlo::CopyOp> donated, mlir::ValueRange results, const Liveness& liveness,
+                                Coalescer& coalescer) {
+  constexpr int kMaxTries = 8;  // keeps the search linear
+  llvm::DenseMap<mlir::Type, std::deque<Value>> free_results;
+  for (Value result : donated.empty() ? mlir::ValueRange() : results) free_results[result.getType()].push_back(result);
+  auto is_result = [&](Value value) { return coalescer.GroupOf(value).slot.kind == Slot::Kind::kResult; };
+  auto is_alone = [&](Value value) {
+    return llvm::all_of(coalescer.GroupOf(value).by_start,
+                        [&](const auto& turn) { return turn.second.value == value; });
+  };
+  auto move_to = [&](Value value, Value result) {
+    if (hlo::BytesOf(value) <= hlo::kMaxSmallBytes && !is_alone(value))
+      return false;  // state that belongs in registers
+    if (is_result(value) || !is_result(result) || !coalescer.TakeTurns(value, result)) return false;
+    coalescer.Merge(value, result);
+    return true;
+  };
+  // Best is a result of the op that reads it last, which then writes what it has in cache.
+  for (hlo::CopyOp copy : donated) {
+    Operation* reader = liveness.OpAt(liveness.lifetimes().lookup(copy).back().end);
+    for (Value made : reader ? reader->getResults() : mlir::ValueRange()) {
+      if (made.getType() == copy.getType()) move_to(copy, made);
+    }
+  }
+  std::vector<Alias> aliases;
+  for (hlo::CopyOp copy : donated) {
+    std::deque<Value>& candidates = free_results[copy.getType()];
+    for (int tries = 0; tries < kMaxTries && !is_result(copy) && !candidates.empty(); ++tries) {
+      if (!move_to(copy, candidates.front())) candidates.push_back(candidates.front());
+      candidates.pop_front();
+    }
+    if (is_result(copy)) {
+      aliases.push_back({coalescer.GroupOf(copy.getInput()).slot.position, coalescer.GroupOf(copy).slot.position});
+    } else if (is_alone(copy)) {
+      coalescer.Merge(copy, copy.getInput());
+    }
+  }
+  return aliases;
+}
+
 }  // namespace
 
-mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function) {
+mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, llvm::ArrayRef<int64_t> donated) {
+  const std::vector<hlo::CopyOp> donated_copies = CopyDonated(function, donated);
   Copies copies;
   InsertCopies(function.front(), copies);
   for (mlir::OpOperand& result : function.front().getTerminator()->getOpOperands()) CopyOperand(result, copies);
@@ -184,6 +243,7 @@ mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function) {
   }
 
   BufferAssignment assignment;
+  assignment.aliases = AliasDonated(donated_copies, function.front().back().getOperands(), liveness, coalescer);
   std::vector<ArenaBlock> blocks;
   int64_t local_bytes = 0;
   for (Group& group : coalescer.groups()) {
@@ -195,7 +255,7 @@ mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function) {
     }
     Slot& slot = assignment.slots.emplace_back(group.slot);
     if (slot.kind != Slot::Kind::kArena) continue;
-    if (slot.bytes <= kMaxLocalBytes && local_bytes < kMaxLocalTotal) {
+    if (slot.bytes <= hlo::kMaxSmallBytes && local_bytes < kMaxLocalTotal) {
       slot.kind = Slot::Kind::kLocal;
       local_bytes += slot.bytes;
     } else {

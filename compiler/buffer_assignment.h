@@ -27,19 +27,32 @@ struct Slot {
   mlir::DenseElementsAttr data;  // of a constant
 };
 
+// A result that begins as a copy of a donated parameter, which nothing else then reads. A run may give both the same
+// memory, and that copy must then do nothing.
+struct Alias {
+  int64_t parameter;
+  int64_t result;
+};
+
 struct BufferAssignment {
   // Two values that share a slot are meant to; arena slots may also overlap, at different times.
   std::vector<Slot> slots;
   llvm::DenseMap<mlir::Value, int> slot_of_source;
   int64_t arena_bytes = 0;
+  std::vector<Alias> aliases;
 
   int SlotOf(mlir::Value value) const { return slot_of_source.at(SourceOf(value)); }
+  // Whether an hlo.copy has anything to do.
+  bool Moves(mlir::Operation* copy) const {
+    const int slot = SlotOf(copy->getResult(0));
+    return slot != SlotOf(copy->getOperand(0)) && slots[slot].bytes > 0;
+  }
 };
 
 // Adds hlo.copy wherever a value must be in a particular buffer: loop state, branch results, scatter targets and the
 // function's results. Most of these get one slot on both sides, and then cost nothing.
-// On failure it has emitted a diagnostic.
-mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function);
+// `donated` lists the arguments whose memory a result may take over. On failure it has emitted a diagnostic.
+mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, llvm::ArrayRef<int64_t> donated = {});
 
 }  // namespace ferry
 

@@ -20,10 +20,11 @@ struct Outcome {
   int copies_in_loops = 0;  // of arrays
   int copies_outside = 0;
   int64_t arena_bytes = 0;
+  std::map<int64_t, int64_t> result_of_parameter;
 };
 
 // In `program`, $A is an array of kArrayBytes, $E a slice of one element, and $I an index.
-Outcome Assign(const std::string& program) {
+Outcome Assign(const std::string& program, llvm::ArrayRef<int64_t> donated = {}) {
   mlir::MLIRContext context;
   const auto module = ReadProgram(
       absl::StrReplaceAll(program, {{"$A", "tensor<1000xf32>"}, {"$E", "tensor<1xf32>"}, {"$I", "tensor<i32>"}}),
@@ -35,8 +36,9 @@ Outcome Assign(const std::string& program) {
   }
   EXPECT_TRUE(mlir::succeeded(passes.run(module->get())));
   mlir::func::FuncOp function = *module->get().getOps<mlir::func::FuncOp>().begin();
-  const BufferAssignment buffers = *AssignBuffers(function);
+  const BufferAssignment buffers = *AssignBuffers(function, donated);
   Outcome outcome{.arena_bytes = buffers.arena_bytes};
+  for (const Alias& alias : buffers.aliases) outcome.result_of_parameter[alias.parameter] = alias.result;
   function.walk([&](hlo::CopyOp copy) {
     if (hlo::BytesOf(copy) < kArrayBytes || buffers.SlotOf(copy) == buffers.SlotOf(copy.getInput())) return;
     ++(copy->getParentOfType<hlo::WhileOp>() ? outcome.copies_in_loops : outcome.copies_outside);
@@ -136,6 +138,32 @@ TEST(AssignBuffers, AChainOfTemporariesTakesTurnsInTwoBuffers) {
   const Outcome outcome = Assign(program + "return %v10 : $A }");
   EXPECT_EQ(outcome.copies_outside, 0);
   EXPECT_EQ(outcome.arena_bytes / kArrayBytes, 2);
+}
+
+using Aliases = std::map<int64_t, int64_t>;
+
+TEST(AssignBuffers, ADonatedParameterIsUpdatedInPlace) {
+  const Outcome outcome = Assign(R"(
+    func.func @main(%x: $A, %y: $A, %item: $E, %i: $I) -> ($A, $A) {
+      %sum = stablehlo.add %x, %x : $A
+      %updated = stablehlo.dynamic_update_slice %y, %item, %i : ($A, $E, $I) -> $A
+      return %updated, %sum : $A, $A
+    })",
+                                 {0, 1});
+  EXPECT_EQ(outcome.result_of_parameter, (Aliases{{0, 1}, {1, 0}}));
+  EXPECT_EQ(outcome.copies_outside, 2);  // into the results, for a caller that keeps its arguments
+  EXPECT_EQ(outcome.arena_bytes, 0);
+}
+
+TEST(AssignBuffers, ADonationThatWouldCostACopyIsNotUsed) {
+  const Outcome outcome = Assign(R"(
+    func.func @main(%x: $A, %unused: $A) -> $A {
+      %reversed = stablehlo.reverse %x, dims = [0] : $A
+      return %reversed : $A
+    })",
+                                 {0, 1});
+  EXPECT_EQ(outcome.result_of_parameter, Aliases());
+  EXPECT_EQ(outcome.copies_outside, 0);
 }
 
 TEST(PackArena, BlocksThatAreLiveTogetherNeverOverlap) {

@@ -6,9 +6,11 @@
 #include <mlir/Pass/PassManager.h>
 
 #include "compiler/buffer_assignment.h"
+#include "compiler/cost.h"
 #include "compiler/cpu/backend.h"
 #include "compiler/describe.h"
 #include "compiler/dump.h"
+#include "compiler/steps.h"
 #include "mlir/io/diagnostics.h"
 #include "mlir/io/read.h"
 #include "mlir/lowering/entry.h"
@@ -74,13 +76,16 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   if (mlir::failed(RunPhases(module, dump))) return diagnostics.status();
   mlir::func::FuncOp function = *module.getOps<mlir::func::FuncOp>().begin();
 
-  if (report) ListSteps(function, *report);
-
   proto::Executable executable;
   DescribeSignature(function, executable);
-  const mlir::FailureOr<BufferAssignment> buffers = AssignBuffers(function);
+  const mlir::FailureOr<BufferAssignment> buffers = AssignBuffers(function, DonatedArguments(function));
   if (mlir::failed(buffers)) return diagnostics.status();
-  cpu::GenerateCode(function, *buffers, *target, dump, executable);
+  DescribeAliases(*buffers, executable);
+  const Cost cost = CostOf(function);
+  executable.mutable_cost()->set_flops(cost.flops);
+  executable.mutable_cost()->set_bytes(cost.bytes);
+  const StepNumbers steps = report ? ListSteps(function, *buffers, *report) : StepNumbers();
+  cpu::GenerateCode(function, *buffers, report && options.mark_steps() ? &steps : nullptr, *target, dump, executable);
   if (!dump.status().ok()) return dump.status();
   return executable;
 }

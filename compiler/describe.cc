@@ -1,5 +1,7 @@
 #include "compiler/describe.h"
 
+#include "mlir/lowering/entry.h"
+
 namespace ferry {
 namespace {
 
@@ -33,8 +35,28 @@ proto::Transfer Describe(TransferOp op, proto::Transfer::Direction direction) {
 void DescribeSignature(mlir::func::FuncOp function, proto::Executable& executable) {
   auto list = [&](llvm::StringRef name) { return function->getAttrOfType<mlir::ArrayAttr>(name); };
   executable.set_entry(function.getName().str());
-  DescribeTypes(list("ferry.parameter_types"), list("ferry.parameter_names"), *executable.mutable_parameters());
-  DescribeTypes(list("ferry.result_types"), list("ferry.result_names"), *executable.mutable_results());
+  DescribeTypes(list(lowering::kParameterTypesAttribute), list(lowering::kParameterNamesAttribute),
+                *executable.mutable_parameters());
+  DescribeTypes(list(lowering::kResultTypesAttribute), list(lowering::kResultNamesAttribute),
+                *executable.mutable_results());
+  llvm::SmallVector<proto::TensorType*> arguments;
+  for (proto::TensorType& parameter : *executable.mutable_parameters()) {
+    if (parameter.element_type() != "token") arguments.push_back(&parameter);
+  }
+  for (const int64_t number : DonatedArguments(function)) arguments[number]->set_donated(true);
+}
+
+llvm::ArrayRef<int64_t> DonatedArguments(mlir::func::FuncOp function) {
+  auto donated = function->getAttrOfType<mlir::DenseI64ArrayAttr>(lowering::kDonatedAttribute);
+  return donated ? donated.asArrayRef() : llvm::ArrayRef<int64_t>();
+}
+
+void DescribeAliases(const BufferAssignment& buffers, proto::Executable& executable) {
+  for (const Alias& alias : buffers.aliases) {
+    proto::Alias& described = *executable.add_aliases();
+    described.set_parameter(static_cast<int32_t>(alias.parameter));
+    described.set_result(static_cast<int32_t>(alias.result));
+  }
 }
 
 proto::Transfer DescribeTransfer(hlo::SendOp send) { return Describe(send, proto::Transfer::TO_HOST); }

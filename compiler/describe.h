@@ -7,6 +7,7 @@
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
+#include "compiler/buffer_assignment.h"
 #include "mlir/hlo/ops.h"
 #include "proto/executable.pb.h"
 
@@ -14,6 +15,11 @@ namespace ferry {
 
 // As the user wrote it, from the attributes that lowering leaves on the function.
 void DescribeSignature(mlir::func::FuncOp function, proto::Executable& executable);
+
+// The arguments that callers have no further use for.
+llvm::ArrayRef<int64_t> DonatedArguments(mlir::func::FuncOp function);
+
+void DescribeAliases(const BufferAssignment& buffers, proto::Executable& executable);
 
 proto::Transfer DescribeTransfer(hlo::SendOp send);
 proto::Transfer DescribeTransfer(hlo::RecvOp recv);

@@ -8,30 +8,25 @@
 #include <string>
 #include <vector>
 
-namespace mlir {
-class Operation;
-}  // namespace mlir
+#include "compiler/cost.h"
 
 namespace ferry {
 
 struct Report {
-  // A kernel, library routine, transfer, loop or case.
+  // A kernel, library routine, copy, transfer, loop or case.
   struct Step {
     int depth;                // how many loops, cases and row fusions it is in
     std::string what;         // as in "dot, add, tanh -> f32[8,4]"
     std::string place;        // in the user's file, if known
     std::string why_stored;   // why a kernel was not fused into its consumers
     std::vector<int> inputs;  // the steps whose results it reads
+    Cost cost;                // of doing it once, without the steps inside a loop or case
   };
 
   std::map<std::string, int64_t> op_counts;  // as the program is written
-  double flops = 0;                          // of its kernels, with each loop body and branch counted once
-  std::vector<Step> steps;                   // in the order in which they run
-};
 
-void CountOps(mlir::Operation* module, Report& report);
-// `function` is fused and scheduled.
-void ListSteps(mlir::Operation* function, Report& report);
+  std::vector<Step> steps;  // in the order in which they run
+};
 
 }  // namespace ferry
 

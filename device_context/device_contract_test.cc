@@ -124,6 +124,20 @@ TEST_P(DeviceContract, AFailedDefinitionReachesEveryReader) {
   EXPECT_TRUE(FailsWith(context_->CopyDeviceTensorToCPUSync(run.results[0]), "never made"));
 }
 
+TEST_P(DeviceContract, AResultTakesOverDonatedMemoryThatNothingElseShares) {
+  TestProgram program = Scale(2);
+  program.results[0].aliased_parameter = 0;
+  const auto scale = Load(program);
+  const Tensor argument = device_->Allocate(Vector(kSize)).value();
+  auto takes_over = [&](bool donate) {
+    return scale->Run({&argument, 1}, {.donate = donate})->at(0).buffer().data() == argument.buffer().data();
+  };
+  EXPECT_TRUE(takes_over(true));
+  EXPECT_FALSE(takes_over(false));
+  const std::vector<Tensor> kept = {argument};
+  EXPECT_FALSE(takes_over(true));
+}
+
 TEST_P(DeviceContract, ACallbackMayDestroyItsContext) {
   auto context = std::make_unique<GeneralDeviceContext>(*device_);
   Gate gate(context->host_to_device_stream());

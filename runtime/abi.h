@@ -15,8 +15,8 @@ using Task = void (*)(void* const* arguments, int64_t begin, int64_t end, char* 
 
 // One run of one executable. Its functions are called on the thread that called the entry.
 struct Context {
-  // One buffer for each tensor of the signature; tokens have none. Parameters are never written, and results overlap
-  // nothing.
+  // One buffer for each tensor of the signature; tokens have none. Results overlap nothing, but that the two sides of
+  // one of Executable.aliases may be the same pointer. Parameters are otherwise never written.
   void* const* parameters;
   void* const* results;
   char* arena;            // Executable.arena_bytes of temporaries
@@ -33,6 +33,9 @@ struct Context {
 
   // Never null. Loops poll it with relaxed atomic loads, and the entry returns kStopped once it is not zero.
   const int32_t* stop;
+
+  // Called only by code that was compiled with CompileOptions.mark_steps, when it turns to another step.
+  void (*mark_step)(Context* context, int64_t step);
 };
 
 inline constexpr int32_t kStopped = -1;

@@ -39,6 +39,13 @@ class Buffer {
   char* data() const { return data_; }
   int64_t size() const { return size_; }
 
+  // Whether no other buffer shares the memory, and it is not merely borrowed.
+  bool IsSoleOwner() const {
+    // Taking a reference orders this after all that earlier owners did, which merely counting would not.
+    const std::shared_ptr<void> held = std::weak_ptr<void>(owner_).lock();
+    return held.use_count() == 2;
+  }
+
   // A part that keeps the whole alive.
   Buffer Slice(int64_t offset, int64_t bytes) const { return Buffer(data_ + offset, bytes, owner_); }
 

@@ -25,7 +25,7 @@ absl::StatusOr<std::vector<Tensor>> LoadedExecutable::Run(std::span<const Tensor
   Execution execution(*this, options);
   std::vector<Tensor> results;
   absl::Status status = execution.Begin(options.channels, arguments);
-  if (status.ok()) status = execution.AllocateResults(nullptr, results);
+  if (status.ok()) status = execution.AllocateResults(arguments, nullptr, results);
   if (status.ok()) status = execution.Execute(arguments, results);
   execution.End(status);
   if (!status.ok()) return status;
@@ -42,7 +42,7 @@ absl::StatusOr<PendingRun> LoadedExecutable::Enqueue(Stream& stream, std::vector
   std::shared_ptr<State> state(new State{shared_from_this(), std::move(arguments), {}, Execution(*this, options)});
   const auto done = std::make_shared<Event>();
   absl::Status status = state->execution.Begin(options.channels, state->arguments);
-  if (status.ok()) status = state->execution.AllocateResults(done, state->results);
+  if (status.ok()) status = state->execution.AllocateResults(state->arguments, done, state->results);
   if (!status.ok()) {
     state->execution.End(status);
     return status;
@@ -77,10 +77,16 @@ absl::Status LoadedExecutable::Execution::Begin(HostChannels* channels, std::spa
   return absl::OkStatus();
 }
 
-absl::Status LoadedExecutable::Execution::AllocateResults(const EventRef& definition_event,
+absl::Status LoadedExecutable::Execution::AllocateResults(std::span<const Tensor> arguments,
+                                                          const EventRef& definition_event,
                                                           std::vector<Tensor>& results) const {
   results.reserve(executable_.signature().results.size());
   for (const TensorSpec& spec : executable_.signature().results) {
+    if (donate_ && spec.aliased_parameter >= 0 && arguments[spec.aliased_parameter].buffer().IsSoleOwner()) {
+      results.emplace_back(spec.shape, arguments[spec.aliased_parameter].buffer(), &executable_.device(),
+                           definition_event);
+      continue;
+    }
     absl::StatusOr<Tensor> result = executable_.device().Allocate(spec.shape, definition_event);
     if (!result.ok())
       return ErrorAt(absl::StrCat("result ", results.size(), ", ", spec.shape.ToString()), result.status());

@@ -20,11 +20,27 @@
 
 namespace ferry {
 
+// Watches a run of code that was compiled with CompileOptions.mark_steps.
+class RunObserver {
+ public:
+  virtual ~RunObserver() = default;
+
+  // On the run's own thread. A step lasts until the next begins; -1 is the time between steps.
+  virtual void StepBegins(int64_t step) = 0;
+  // Around each share of a step's parallel work, on the thread that does it. The run's own is thread 0.
+  virtual void TaskBegins(int thread) = 0;
+  virtual void TaskEnds(int thread) = 0;
+};
+
 // What it points to lives until the run has ended.
 struct RunOptions {
   HostChannels* channels = nullptr;
   CancellationManager* cancellation = nullptr;
   std::optional<Deadline> deadline;
+  // Lets results take over the memory of donated parameters, which then no longer holds the arguments. Memory that
+  // another tensor shares is left alone, so a caller keeps an argument by keeping a copy of its tensor.
+  bool donate = false;
+  RunObserver* observer = nullptr;
 };
 
 struct PendingRun {
@@ -53,9 +69,13 @@ class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
   class Execution {
    public:
     Execution(const LoadedExecutable& executable, const RunOptions& options)
-        : executable_(executable), cancellation_(options.cancellation, options.deadline) {}
+        : executable_(executable),
+          cancellation_(options.cancellation, options.deadline),
+          donate_(options.donate),
+          observer_(options.observer) {}
 
     CancellationManager& cancellation() { return cancellation_; }
+    RunObserver* observer() const { return observer_; }
 
     // Does signature().transfers[index] on device memory that is ready. An error names the channel.
     absl::Status Exchange(int64_t index, Stream& stream, void* const* buffers);
@@ -64,12 +84,15 @@ class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
     friend LoadedExecutable;
 
     absl::Status Begin(HostChannels* channels, std::span<const Tensor> arguments);
-    absl::Status AllocateResults(const EventRef& definition_event, std::vector<Tensor>& results) const;
+    absl::Status AllocateResults(std::span<const Tensor> arguments, const EventRef& definition_event,
+                                 std::vector<Tensor>& results) const;
     absl::Status Execute(std::span<const Tensor> arguments, std::span<const Tensor> results);
     void End(const absl::Status& outcome);
 
     const LoadedExecutable& executable_;
     CancellationManager cancellation_;
+    const bool donate_;
+    RunObserver* const observer_;
     HostChannels* channels_ = nullptr;  // Set once they have begun
   };
 

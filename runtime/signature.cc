@@ -15,7 +15,7 @@ absl::StatusOr<std::vector<TensorSpec>> ToSpecs(const google::protobuf::Repeated
     const std::optional<ElementType> element = FindElementType(&ElementInfo::name, type.element_type());
     if (!element) return InvalidArgument("tensors of ", type.element_type(), " cannot enter or leave a program");
     FERRY_ASSIGN_OR_RETURN(Shape shape, Shape::Create(*element, std::span(type.dims().data(), type.dims().size())));
-    specs.push_back({std::move(shape), type.name()});
+    specs.push_back({std::move(shape), type.name(), type.donated()});
   }
   return specs;
 }
@@ -32,6 +32,14 @@ absl::StatusOr<Signature> Signature::FromProto(const proto::Executable& executab
   signature.entry = executable.entry().empty() ? "main" : executable.entry();
   FERRY_ASSIGN_OR_RETURN(signature.parameters, ToSpecs(executable.parameters()));
   FERRY_ASSIGN_OR_RETURN(signature.results, ToSpecs(executable.results()));
+  for (const proto::Alias& alias : executable.aliases()) {
+    const size_t parameter = alias.parameter(), result = alias.result();
+    if (parameter >= signature.parameters.size() || result >= signature.results.size() ||
+        signature.parameters[parameter].shape.byte_size() != signature.results[result].shape.byte_size()) {
+      return InvalidArgument("result ", result, " cannot take the memory of parameter ", parameter);
+    }
+    signature.results[result].aliased_parameter = alias.parameter();
+  }
   for (const proto::Transfer& transfer : executable.transfers()) {
     FERRY_ASSIGN_OR_RETURN(std::vector<TensorSpec> values, ToSpecs(transfer.values()));
     const Direction direction =

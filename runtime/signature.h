@@ -19,7 +19,9 @@ class Executable;
 
 struct TensorSpec {
   Shape shape;
-  std::string name;  // May be empty
+  std::string name;            // May be empty
+  bool donated = false;        // Of a parameter: the program declares that callers have no further use for it
+  int aliased_parameter = -1;  // Of a result: the parameter in whose memory it can be computed
 };
 
 enum class Direction { kToHost, kFromHost };

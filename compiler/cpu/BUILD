@@ -89,6 +89,7 @@ compiler_library(
         "//compiler:buffer_assignment",
         "//compiler:describe",
         "//compiler:dump",
+        "//compiler:report",
     ],
 )
 

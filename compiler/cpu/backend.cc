@@ -44,11 +44,11 @@ void Distribute(const KernelTable& table, int threads, std::deque<Share>& shares
 
 }  // namespace
 
-void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const Target& target, Dump& dump,
-                  proto::Executable& executable) {
+void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
+                  const Target& target, Dump& dump, proto::Executable& executable) {
   KernelTable table(target);
   std::deque<Share> shares(1);
-  EmitDriver(function, buffers, table, shares[0].module, executable);
+  EmitDriver(function, buffers, steps, table, shares[0].module, executable);
   shares[0].cost = shares[0].module.getInstructionCount() / 2;
   dump.Write("kernels.txt", [&](llvm::raw_ostream& out) {
     for (const NamedKernel& named : table.kernels())

@@ -6,13 +6,14 @@
 #include "compiler/buffer_assignment.h"
 #include "compiler/cpu/target.h"
 #include "compiler/dump.h"
+#include "compiler/steps.h"
 #include "proto/executable.pb.h"
 
 namespace ferry::cpu {
 
-// Fills in all of `executable` but its signature.
-void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const Target& target, Dump& dump,
-                  proto::Executable& executable);
+// Fills in all of `executable` but its signature. With `steps`, the code marks them as it runs.
+void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
+                  const Target& target, Dump& dump, proto::Executable& executable);
 
 }  // namespace ferry::cpu
 

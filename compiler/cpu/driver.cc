@@ -11,6 +11,7 @@
 #include "compiler/cpu/emit_kernel.h"
 #include "compiler/cpu/library_calls.h"
 #include "compiler/describe.h"
+#include "mlir/fusion/storage.h"
 #include "mlir/hlo/ops.h"
 #include "runtime/abi.h"
 
@@ -23,14 +24,16 @@ using mlir::Operation;
 
 // The largest loop-free kernels that are inlined. Outside a loop a call costs nothing, and shares the code.
 constexpr int64_t kMaxInlineInLoop = 2000, kMaxInline = 24;
-constexpr int64_t kMaxLiteralBytes = 256;  // constants that LLVM sees, and can fold
+
 constexpr int64_t kMaxScalarBytes = 8;  // inputs that a call gets a copy of, so that the original stays in a register
 constexpr int64_t kMinKernelCopy = 256 << 10;  // copies that are spread over threads
 
 class Driver {
  public:
-  Driver(const BufferAssignment& buffers, KernelTable& kernels, llvm::Module& module, proto::Executable& executable)
+  Driver(const BufferAssignment& buffers, const StepNumbers* steps, KernelTable& kernels, llvm::Module& module,
+         proto::Executable& executable)
       : buffers_(buffers),
+        steps_(steps),
         kernels_(kernels),
         module_(module),
         executable_(executable),
@@ -79,7 +82,7 @@ class Driver {
   }
 
   llvm::Value* NewConstant(const Slot& slot) {
-    if (slot.bytes <= kMaxLiteralBytes) {
+    if (slot.bytes <= hlo::kMaxSmallBytes) {
       std::string bytes;
       AppendElements(slot.data, bytes);
       return NewLiteral(bytes);
@@ -145,6 +148,20 @@ class Driver {
     ReturnIfNotZero(stop, ir_.getInt32(abi::kStopped));
   }
 
+  // Charges the time from here on to `op`.
+  void Mark(Operation* op) {
+    if (!steps_) return;
+    Workspace(0, 1);
+    Call(ir_.getVoidTy(), Field(offsetof(Context, mark_step)), {entry_->getArg(0), ir_.getInt64(steps_->at(op))});
+    in_step_ = true;
+  }
+
+  // Inlined code is too quick to time, so it is charged to no step.
+  void EndStep() {
+    if (!std::exchange(in_step_, false)) return;
+    Call(ir_.getVoidTy(), Field(offsetof(Context, mark_step)), {entry_->getArg(0), ir_.getInt64(-1)});
+  }
+
   void EmitBlock(mlir::Block& block) {
     for (Operation& op : block.without_terminator()) {
       llvm::TypeSwitch<Operation*>(&op)
@@ -155,6 +172,7 @@ class Driver {
           .Case([&](hlo::CaseOp choice) { EmitCase(choice); })
           .Case<hlo::SendOp, hlo::RecvOp>([&](auto transfer) { EmitTransfer(&op, DescribeTransfer(transfer)); })
           .Default([&](Operation*) { EmitLibraryCall(&op); });
+      EndStep();
     }
   }
 
@@ -178,6 +196,7 @@ class Driver {
     if (ShouldInline(named)) return EmitInline(*named.kernel, pointers, kernels_.target(), ir_);
 
     named.is_called = true;
+    Mark(op);
     for (auto [number, argument] : argument_of_slot) {
       const Slot& slot = buffers_.slots[number];
       const bool is_written = llvm::is_contained(llvm::ArrayRef(arguments).take_back(op->getNumResults()), argument);
@@ -203,10 +222,28 @@ class Driver {
     }
   }
 
+  bool MayBeOneBuffer(hlo::CopyOp copy) const {
+    return !buffers_.aliases.empty() && buffers_.slots[buffers_.SlotOf(copy)].kind == Slot::Kind::kResult &&
+           buffers_.slots[buffers_.SlotOf(copy.getInput())].kind == Slot::Kind::kParameter;
+  }
+
   void EmitCopy(hlo::CopyOp copy) {
-    if (buffers_.SlotOf(copy) == buffers_.SlotOf(copy.getInput()) || hlo::BytesOf(copy) == 0) return;
-    if (hlo::BytesOf(copy) >= kMinKernelCopy) return EmitKernel(copy);
-    ir_.CreateMemCpy(PointerTo(copy), {}, PointerTo(copy.getInput()), {}, hlo::BytesOf(copy));
+    if (!buffers_.Moves(copy)) return;
+    BasicBlock* after = nullptr;
+    if (MayBeOneBuffer(copy)) {
+      BasicBlock* apart = NewBlock();
+      ir_.CreateCondBr(ir_.CreateICmpEQ(PointerTo(copy), PointerTo(copy.getInput())), after = NewBlock(), apart);
+      ir_.SetInsertPoint(apart);
+    }
+    if (hlo::BytesOf(copy) >= kMinKernelCopy) {
+      EmitKernel(copy);
+    } else {
+      if (hlo::BytesOf(copy) > hlo::kMaxSmallBytes) Mark(copy);
+      ir_.CreateMemCpy(PointerTo(copy), {}, PointerTo(copy.getInput()), {}, hlo::BytesOf(copy));
+    }
+    if (!after) return;
+    ir_.CreateBr(after);
+    ir_.SetInsertPoint(after);
   }
 
   void EmitWhile(hlo::WhileOp loop) {
@@ -245,6 +282,7 @@ class Driver {
   }
 
   void EmitTransfer(Operation* op, proto::Transfer transfer) {
+    Mark(op);
     llvm::Value* index = ir_.getInt64(executable_.transfers_size());
     *executable_.add_transfers() = std::move(transfer);
     llvm::Value* code = Call(ir_.getInt32Ty(), Field(offsetof(Context, transfer)),
@@ -255,6 +293,7 @@ class Driver {
   void EmitLibraryCall(Operation* op) {
     const std::optional<LibraryCall> call = AsLibraryCall(op);
     if (!call) llvm::report_fatal_error(op->getName().getStringRef() + " stands outside a fusion");
+    Mark(op);
     llvm::SmallVector<llvm::Value*> pointers = PointersOf(op);
     pointers.push_back(Workspace(call->workspace_bytes, call->worker_scratch_bytes));
     llvm::Value*& parameters = parameter_tables_[call->parameters];
@@ -265,10 +304,12 @@ class Driver {
     ir_.CreateCall(
         module_.getOrInsertFunction(call->symbol, ir_.getVoidTy(), ir_.getPtrTy(), ir_.getPtrTy(), ir_.getPtrTy()),
         {entry_->getArg(0), PassArguments(pointers), parameters});
-    if (hlo::BytesOf(op->getResult(0)) > kMaxLiteralBytes) PollStop();
+    if (hlo::BytesOf(op->getResult(0)) > hlo::kMaxSmallBytes) PollStop();
   }
 
   const BufferAssignment& buffers_;
+  const StepNumbers* steps_;
+  bool in_step_ = false;  // whether the last mark may be that of a step that is over
   KernelTable& kernels_;
   llvm::Module& module_;
   proto::Executable& executable_;
@@ -285,9 +326,9 @@ class Driver {
 
 }  // namespace
 
-void EmitDriver(mlir::func::FuncOp function, const BufferAssignment& buffers, KernelTable& kernels,
-                llvm::Module& module, proto::Executable& executable) {
-  Driver(buffers, kernels, module, executable).Emit(function);
+void EmitDriver(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
+                KernelTable& kernels, llvm::Module& module, proto::Executable& executable) {
+  Driver(buffers, steps, kernels, module, executable).Emit(function);
 }
 
 }  // namespace ferry::cpu

@@ -7,13 +7,14 @@
 
 #include "compiler/buffer_assignment.h"
 #include "compiler/cpu/kernel_table.h"
+#include "compiler/steps.h"
 #include "proto/executable.pb.h"
 
 namespace ferry::cpu {
 
-// Also fills in the executable's transfers, constants and memory sizes.
-void EmitDriver(mlir::func::FuncOp function, const BufferAssignment& buffers, KernelTable& kernels,
-                llvm::Module& module, proto::Executable& executable);
+// Also fills in the executable's transfers, constants and memory sizes. With `steps`, the code marks them as it runs.
+void EmitDriver(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
+                KernelTable& kernels, llvm::Module& module, proto::Executable& executable);
 
 }  // namespace ferry::cpu
 

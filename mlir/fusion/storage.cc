@@ -19,7 +19,7 @@ constexpr size_t kMaxChoices = 3;     // pieces of a concatenation that are all 
 constexpr int kMaxCheapCost = 3;      // in instructions, if it reads an array of its own size
 constexpr int kMaxIndexOnlyCost = 8;  // if it reads none
 constexpr int kMovementCost = 2;      // of a pad, concatenation or gather
-constexpr int64_t kMaxLiteralBytes = 256;
+
 constexpr int kMaxSearch = 64;  // ops visited to see whether an update reads its own target
 
 bool IsAnchor(Operation* op) { return mlir::isa<ReduceOp, DotOp, ScanOp, ScatterOp>(op); }
@@ -133,7 +133,7 @@ class Chooser {
     if (IsAnchor(op)) return store("it has loops of its own, which only elementwise consumers can share");
     if (!IsFree(op) && !IsComputed(op)) return {Storage::kAlone};
     if (facts.needed_in_memory) {
-      if (IsReshape(op) || (IsSplat(op) && BytesOf(op->getResult(0)) <= kMaxLiteralBytes)) return {Storage::kBoth};
+      if (IsReshape(op) || (IsSplat(op) && BytesOf(op->getResult(0)) <= kMaxSmallBytes)) return {Storage::kBoth};
       return store("a result, loop, branch, update, transfer or library routine needs it in memory");
     }
     if (op->getNumOperands() == 0) return kInline;

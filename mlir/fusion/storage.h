@@ -15,6 +15,9 @@ enum class Storage : uint8_t {
   kBoth,     // a reshape or small splat: inlined into kernels, and left standing for the ops that are not fusible
 };
 
+// Values up to this size live in registers or on the stack, and such constants are part of the code.
+inline constexpr int64_t kMaxSmallBytes = 256;
+
 // Bounds the sum of a kernel's weights, and with it compile time and the depth of its expressions.
 inline constexpr int64_t kMaxKernelWeight = 600;
 int64_t WeightOf(mlir::Operation* op);

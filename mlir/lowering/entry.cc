@@ -30,8 +30,12 @@ llvm::SmallVector<Parameter> ParametersOf(mlir::func::FuncOp entry) {
   for (mlir::BlockArgument argument : entry.getArguments().drop_front(TakesPlatformIndex(entry))) {
     auto name = mlir::dyn_cast<mlir::NameLoc>(argument.getLoc());
     const llvm::SmallVector<Type> leaves = FlattenTypes(argument.getType());
+    const unsigned number = argument.getArgNumber();
+    auto donor = entry.getArgAttrOfType<mlir::BoolAttr>(number, "jax.buffer_donor");
+    const bool donated = (donor && donor.getValue()) || entry.getArgAttr(number, "tf.aliasing_output");
     for (Type leaf : leaves) {
-      parameters.push_back({leaf, name && leaves.size() == 1 ? name.getName().getValue() : "", argument.getLoc()});
+      parameters.push_back(
+          {leaf, name && leaves.size() == 1 ? name.getName().getValue() : "", argument.getLoc(), donated});
     }
   }
   return parameters;

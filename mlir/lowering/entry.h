@@ -23,6 +23,8 @@ inline constexpr llvm::StringLiteral kParameterTypesAttribute = "ferry.parameter
 inline constexpr llvm::StringLiteral kParameterNamesAttribute = "ferry.parameter_names";
 inline constexpr llvm::StringLiteral kResultTypesAttribute = "ferry.result_types";
 inline constexpr llvm::StringLiteral kResultNamesAttribute = "ferry.result_names";
+// The numbers of the lowered function's arguments that callers have no further use for.
+inline constexpr llvm::StringLiteral kDonatedAttribute = "ferry.donated";
 
 // Null, after a diagnostic, if the module does not define it.
 mlir::func::FuncOp FindEntry(mlir::ModuleOp module);
@@ -34,6 +36,7 @@ struct Parameter {
   mlir::Type type;
   llvm::StringRef name;
   mlir::Location location;
+  bool donated;
 };
 // The other arguments, with tuples flattened and tokens kept.
 llvm::SmallVector<Parameter> ParametersOf(mlir::func::FuncOp entry);

@@ -86,6 +86,7 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
 
   Signature parameters;
   Values arguments;
+  llvm::SmallVector<int64_t> donated;
   auto given = entry->getParentOp()->getAttrOfType<mlir::ArrayAttr>(kInputTypesAttribute);
   if (TakesPlatformIndex(entry)) {
     arguments.push_back(b.FullInt({}, ElementTypeOf(entry.getArgument(0)), ChoosePlatform(entry->getParentOp())));
@@ -94,7 +95,9 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
     const FailureOr<Type> type = ParameterType(entry, index, parameter.type, given);
     if (mlir::failed(type)) return mlir::failure();
     parameters.Add(*type, parameter.name);
-    if (mlir::isa<mlir::TensorType>(*type)) arguments.push_back(body->addArgument(*type, parameter.location));
+    if (!mlir::isa<mlir::TensorType>(*type)) continue;
+    if (parameter.donated) donated.push_back(body->getNumArguments());
+    arguments.push_back(body->addArgument(*type, parameter.location));
   }
 
   const Lowered returned = b.Inline(entry.getBody(), arguments);
@@ -118,6 +121,7 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
   function->setAttr(kParameterNamesAttribute, builder.getStrArrayAttr(parameters.names));
   function->setAttr(kResultTypesAttribute, builder.getTypeArrayAttr(results.types));
   function->setAttr(kResultNamesAttribute, builder.getStrArrayAttr(results.names));
+  if (!donated.empty()) function->setAttr(kDonatedAttribute, builder.getDenseI64ArrayAttr(donated));
   return mlir::success();
 }
 

@@ -62,9 +62,10 @@ class CpuExecutable final : public LoadedExecutable {
                         .arena = workspace.data(),
                         .constants = constants_.data(),
                         .scratch = workspace.data() + arena_bytes_,
-                        .parallel_for = ParallelFor,
+                        .parallel_for = execution.observer() ? ObservedParallelFor : ParallelFor,
                         .transfer = Transfer,
-                        .stop = execution.cancellation().stop_flag()},
+                        .stop = execution.cancellation().stop_flag(),
+                        .mark_step = MarkStep},
                        *this,
                        execution};
     const ScopedIeeeMode ieee;
@@ -78,6 +79,29 @@ class CpuExecutable final : public LoadedExecutable {
   static void ParallelFor(abi::Context* context, abi::Task task, void* const* arguments, int64_t count) {
     const CpuExecutable& executable = static_cast<RunContext*>(context)->executable;
     executable.pool_.ParallelFor(task, arguments, count, context->scratch, executable.scratch_stride_);
+  }
+
+  static void ObservedParallelFor(abi::Context* context, abi::Task task, void* const* arguments, int64_t count) {
+    struct Observed {
+      RunContext& run;
+      abi::Task task;
+      void* const* arguments;
+    } observed{*static_cast<RunContext*>(context), task, arguments};
+    void* const wrapped = &observed;
+    const abi::Task observe = [](void* const* wrapped, int64_t begin, int64_t end, char* scratch) {
+      const auto& [run, task, arguments] = *static_cast<Observed*>(*wrapped);
+      // Code that marks its steps always has scratch.
+      const auto thread =
+          static_cast<int>((scratch - run.scratch) / std::max<int64_t>(run.executable.scratch_stride_, 1));
+      run.execution.observer()->TaskBegins(thread);
+      task(arguments, begin, end, scratch);
+      run.execution.observer()->TaskEnds(thread);
+    };
+    ParallelFor(context, observe, &wrapped, count);
+  }
+
+  static void MarkStep(abi::Context* context, int64_t step) {
+    if (RunObserver* observer = static_cast<RunContext*>(context)->execution.observer()) observer->StepBegins(step);
   }
 
   static int32_t Transfer(abi::Context* context, int64_t index, void* const* buffers) {

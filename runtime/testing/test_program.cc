@@ -8,11 +8,11 @@ namespace ferry {
 namespace {
 
 void AddTypes(const std::vector<TensorSpec>& specs, google::protobuf::RepeatedPtrField<proto::TensorType>* types) {
-  for (const auto& [shape, name] : specs) {
+  for (const TensorSpec& spec : specs) {
     proto::TensorType& type = *types->Add();
-    type.set_element_type(Info(shape.type()).name);
-    for (int64_t dim : shape.dims()) type.add_dims(dim);
-    type.set_name(name);
+    type.set_element_type(Info(spec.shape.type()).name);
+    for (int64_t dim : spec.shape.dims()) type.add_dims(dim);
+    type.set_name(spec.name);
   }
   // As in a program with effects. It takes no buffer.
   types->Add()->set_element_type("token");
@@ -24,6 +24,12 @@ absl::StatusOr<std::shared_ptr<LoadedExecutable>> TestProgram::LoadOn(Device& de
   proto::Executable executable;
   AddTypes(parameters, executable.mutable_parameters());
   AddTypes(results, executable.mutable_results());
+  for (int result = 0; result < std::ssize(results); ++result) {
+    if (results[result].aliased_parameter < 0) continue;
+    proto::Alias& alias = *executable.add_aliases();
+    alias.set_parameter(results[result].aliased_parameter);
+    alias.set_result(result);
+  }
   for (const Transfer& transfer : transfers) {
     proto::Transfer& added = *executable.add_transfers();
     added.set_direction(transfer.direction == Direction::kToHost ? proto::Transfer::TO_HOST

@@ -30,8 +30,9 @@ std::string Count(size_t count, const char* noun) { return absl::StrCat(count, "
 std::string ListUnbound(const Signature& signature, const Binding& binding) {
   std::vector<std::string> items;
   for (size_t i = 0; i < binding.size(); ++i) {
-    const auto& [shape, name] = signature.parameters[i];
-    if (binding[i] == nullptr) items.push_back(absl::StrCat(name, name.empty() ? "" : ": ", shape.ToString()));
+    const TensorSpec& spec = signature.parameters[i];
+    if (binding[i] == nullptr)
+      items.push_back(absl::StrCat(spec.name, spec.name.empty() ? "" : ": ", spec.shape.ToString()));
   }
   return Abridge(std::move(items));
 }

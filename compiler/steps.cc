@@ -1,4 +1,4 @@
-#include "compiler/report.h"
+#include "compiler/steps.h"
 
 #include <set>
 
@@ -8,6 +8,7 @@
 
 #include "compiler/liveness.h"
 #include "mlir/fusion/passes.h"
+#include "mlir/fusion/storage.h"
 #include "mlir/hlo/ops.h"
 
 namespace ferry {
@@ -46,44 +47,35 @@ std::string Describe(Operation& op) {
          Join(llvm::map_to_vector(op.getResults(), TextOf));
 }
 
-// A function such as exp counts as one.
-double FlopsOf(Operation& op) {
-  if (op.getNumResults() == 0 || !mlir::isa<mlir::FloatType>(hlo::ElementTypeOf(op.getResult(0)))) return 0;
-  const auto size = static_cast<double>(hlo::SizeOf(op.getResult(0)));
-  if (auto dot = mlir::dyn_cast<hlo::DotOp>(op)) return 2 * size * llvm::product_of(dot.getContractedShape());
-  if (auto scatter = mlir::dyn_cast<hlo::ScatterOp>(op)) {
-    return static_cast<double>(hlo::SizeOf(scatter.getUpdates()[0])) *
-           (scatter.getCombiner().front().getOperations().size() - 1);
+// Looks through the copies that cost nothing.
+Operation* MakerOf(Value value, const StepNumbers& numbers) {
+  value = SourceOf(value);
+  while (mlir::isa_and_present<hlo::CopyOp>(value.getDefiningOp()) && !numbers.contains(value.getDefiningOp())) {
+    value = SourceOf(value.getDefiningOp()->getOperand(0));
   }
-  if (mlir::isa<hlo::ReduceOp, hlo::ScanOp>(op)) return static_cast<double>(hlo::SizeOf(op.getOperand(0)));
-  auto map = mlir::dyn_cast<hlo::MapOp>(op);
-  if (!map || llvm::is_contained({hlo::Kind::select, hlo::Kind::convert, hlo::Kind::bitcast}, map.getKind())) return 0;
-  return map.getKind() == hlo::Kind::mul_add ? 2 * size : size;
+  // A region's argument comes from the op around it.
+  return value.getDefiningOp() ? value.getDefiningOp() : value.getParentBlock()->getParentOp();
 }
 
-void ListBlock(mlir::Block& block, int depth, llvm::DenseMap<Operation*, int>& numbers, Report& report) {
+void ListBlock(mlir::Block& block, int depth, const BufferAssignment& buffers, StepNumbers& numbers, Report& report) {
   for (Operation& op : block.without_terminator()) {
     if (mlir::isa<hlo::ConstantOp, hlo::ReshapeOp, hlo::ViewOp>(op)) continue;
+    if (mlir::isa<hlo::CopyOp>(op) && (!buffers.Moves(&op) || hlo::BytesOf(op.getResult(0)) <= hlo::kMaxSmallBytes))
+      continue;
     numbers[&op] = static_cast<int>(report.steps.size());
     Report::Step& step = report.steps.emplace_back(Report::Step{.depth = depth, .what = Describe(op)});
+    if (!mlir::isa<hlo::WhileOp, hlo::CaseOp>(op)) step.cost = CostOf(&op);
     if (auto place = op.getLoc()->findInstanceOf<mlir::FileLineColLoc>()) {
       step.place = llvm::formatv("{0}:{1}", place.getFilename().getValue(), place.getLine());
     }
     if (auto reason = op.getAttrOfType<mlir::StringAttr>(hlo::kWhyStored)) step.why_stored = reason.str();
     for (Value operand : op.getOperands()) {
-      // A region's argument comes from the op around it.
-      Value source = SourceOf(operand);
-      Operation* maker = source.getDefiningOp() ? source.getDefiningOp() : source.getParentBlock()->getParentOp();
+      Operation* maker = MakerOf(operand, numbers);
       if (numbers.contains(maker) && !llvm::is_contained(step.inputs, numbers[maker]))
         step.inputs.push_back(numbers[maker]);
     }
-    for (mlir::Region& region : op.getRegions()) {
-      if (mlir::isa<hlo::FusionOp>(op)) {
-        for (Operation& inner : region.front()) report.flops += FlopsOf(inner);
-      } else {
-        ListBlock(region.front(), depth + 1, numbers, report);
-      }
-    }
+    if (mlir::isa<hlo::FusionOp>(op)) continue;
+    for (mlir::Region& region : op.getRegions()) ListBlock(region.front(), depth + 1, buffers, numbers, report);
   }
 }
 
@@ -96,9 +88,10 @@ void CountOps(Operation* module, Report& report) {
   });
 }
 
-void ListSteps(Operation* function, Report& report) {
-  llvm::DenseMap<Operation*, int> numbers;
-  ListBlock(function->getRegion(0).front(), 0, numbers, report);
+StepNumbers ListSteps(mlir::func::FuncOp function, const BufferAssignment& buffers, Report& report) {
+  StepNumbers numbers;
+  ListBlock(function.front(), 0, buffers, numbers, report);
+  return numbers;
 }
 
 }  // namespace ferry

@@ -1,0 +1,22 @@
+// Estimates the arithmetic and the memory traffic of fused hlo.
+
+#ifndef FERRY_COMPILER_COST_H_
+#define FERRY_COMPILER_COST_H_
+
+namespace mlir {
+class Operation;
+}  // namespace mlir
+
+namespace ferry {
+
+struct Cost {
+  double flops = 0;  // a function such as exp counts as one
+  double bytes = 0;  // read and written, each once
+};
+
+// Of a kernel or a library routine; or of all that a function, loop or case holds, each counted once.
+Cost CostOf(mlir::Operation* op);
+
+}  // namespace ferry
+
+#endif  // FERRY_COMPILER_COST_H_
