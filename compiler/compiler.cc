@@ -54,7 +54,10 @@ mlir::LogicalResult RunPhases(mlir::ModuleOp module, Dump& dump) {
 absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_view name,
                                           const proto::CompileOptions& options, const ShapeSource& shapes,
                                           Report* report) {
-  const absl::StatusOr<cpu::Target> target = cpu::FindTarget(options.cpu());
+  if (!options.device().empty() && options.device() != "cpu") {
+    return absl::InvalidArgumentError("there is no back end for the device " + options.device());
+  }
+  const absl::StatusOr<cpu::Target> target = cpu::FindTarget(options.target(), options.cpu());
   if (!target.ok()) return target.status();
   Dump dump(options.dump_to());
 

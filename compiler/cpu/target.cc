@@ -23,8 +23,14 @@ std::unique_ptr<llvm::MCSubtargetInfo> Describe(const std::string& triple, const
                                                 const std::string& features) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
   std::string error;
   const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
@@ -53,20 +59,38 @@ void DescribeHost(Target& target) {
   target.threads = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());
 }
 
+// Each architecture has one spelling, so that triples can be compared.
+absl::StatusOr<llvm::Triple> ParseTriple(const std::string& text) {
+  const llvm::Triple host(llvm::sys::getProcessTriple());
+  if (text.empty()) return host;
+  const llvm::Triple triple(llvm::Triple::normalize(text));
+  const bool is_linux = text == triple.getArchName() ||
+                        (triple.isOSLinux() && llvm::is_contained({"", "gnu"}, triple.getEnvironmentName()));
+  if (!is_linux || !llvm::is_contained({llvm::Triple::x86_64, llvm::Triple::aarch64}, triple.getArch())) {
+    return absl::InvalidArgumentError("cannot compile for '" + text +
+                                      "'; the targets are x86_64-linux-gnu and aarch64-linux-gnu");
+  }
+  if (triple.getArch() == host.getArch()) return host;
+  return llvm::Triple(llvm::Triple::getArchTypeName(triple.getArch()), "unknown", "linux", "gnu");
+}
+
 }  // namespace
 
-absl::StatusOr<Target> FindTarget(const std::string& cpu) {
-  Target target{.triple = llvm::sys::getProcessTriple(),
-                .cpu = cpu,
+absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& cpu) {
+  const absl::StatusOr<llvm::Triple> parsed = ParseTriple(triple);
+  if (!parsed.ok()) return parsed.status();
+  const char* baseline = parsed->isX86() ? "x86-64-v2" : "generic";
+  Target target{.triple = parsed->str(),
+                .cpu = cpu.empty() ? baseline : cpu,
                 .vector_bytes = 16,
                 .vector_registers = 32,
                 .l2_bytes = kTypicalL2Bytes,
                 .threads = kTypicalThreads};
   absl::Status unknown =
       absl::InvalidArgumentError("'" + cpu + "' is not one of LLVM's names for a CPU of " + target.triple);
-  if (cpu.empty()) {
+  if (triple.empty() && cpu.empty()) {
     DescribeHost(target);
-  } else if (!Describe(target.triple, "", "")->isCPUStringValid(cpu)) {
+  } else if (!Describe(target.triple, "", "")->isCPUStringValid(target.cpu)) {
     return unknown;
   }
   const auto machine = Describe(target.triple, target.cpu, target.features);

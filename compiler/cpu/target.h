@@ -23,8 +23,9 @@ struct Target {
   int threads;
 };
 
-// `cpu` is one of LLVM's names, or empty for this machine's CPU.
-absl::StatusOr<Target> FindTarget(const std::string& cpu);
+// `triple` is x86-64 or AArch64 Linux, or empty for this machine. `cpu` is one of LLVM's names; empty means the
+// baseline of `triple` or, without one, this machine's CPU.
+absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& cpu);
 
 // An error if code for that CPU may use an instruction that this machine lacks.
 absl::Status CheckHostRuns(const std::string& triple, const std::string& cpu, const std::string& features);

@@ -49,6 +49,7 @@ const Command* ParseCommandLine(int argc, char** argv, std::span<const Command> 
 // One file each.
 Command RunCommand();
 Command BenchCommand();
+Command CompileCommand();
 Command ConvertCommand();
 Command InspectCommand();
 Command DevicesCommand();

@@ -3,9 +3,7 @@
 #include <array>
 #include <filesystem>
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
-#include <absl/strings/str_split.h>
 
 #include "compiler/compiler.h"
 #include "compiler/graph.h"
@@ -14,38 +12,15 @@
 #include "runtime/status.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
+#include "tools/cli/shape_flags.h"
 
 namespace ferry::cli {
 namespace {
 
 struct InspectFlags {
   std::string program, graph, entry;
-  std::map<size_t, std::vector<int64_t>> shapes;
+  ShapeFlags shapes;
 };
-
-absl::Status ParseShape(const std::string& text, InspectFlags& flags) {
-  const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('=', 1));
-  size_t number = 0;
-  bool valid = text.find('=') != std::string::npos && absl::SimpleAtoi(parts.first, &number);
-  std::vector<int64_t> sizes;
-  for (const absl::string_view size : absl::StrSplit(parts.second, 'x', absl::SkipEmpty())) {
-    valid = valid && absl::SimpleAtoi(size, &sizes.emplace_back()) && sizes.back() >= 0;
-  }
-  flags.shapes[number] = sizes;
-  return valid ? absl::OkStatus() : InvalidArgument("expected an input's number and sizes, as in 0=2x128, not ", text);
-}
-
-absl::StatusOr<InputShapes> ShapesFor(const InspectFlags& flags, size_t count) {
-  InputShapes shapes;
-  for (size_t number = 0; number < count; ++number) {
-    if (!flags.shapes.contains(number)) {
-      return InvalidArgument("the program has dynamic shapes, so every input needs one; add --shape ", number,
-                             "=SIZES");
-    }
-    shapes.push_back(flags.shapes.at(number));
-  }
-  return shapes;
-}
 
 void AppendTensors(std::string& text, const char* heading, const std::vector<TensorSpec>& tensors) {
   absl::StrAppend(&text, heading, "\n");
@@ -83,9 +58,9 @@ absl::Status Inspect(const InspectFlags& flags) {
   FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(flags.program));
   proto::CompileOptions options;
   options.set_entry(flags.entry.substr(flags.entry.starts_with('@')));
-  const auto shapes = [&](const std::vector<std::string>& names) { return ShapesFor(flags, names.size()); };
   Report report;
-  FERRY_ASSIGN_OR_RETURN(const proto::Executable executable, Compile(program, flags.program, options, shapes, &report));
+  FERRY_ASSIGN_OR_RETURN(const proto::Executable executable,
+                         Compile(program, flags.program, options, flags.shapes, &report));
   FERRY_ASSIGN_OR_RETURN(const Signature signature, Signature::FromProto(executable));
   if (!flags.graph.empty()) {
     const std::string extension = std::filesystem::path(flags.graph).extension();
@@ -107,8 +82,7 @@ Command InspectCommand() {
            {"--graph", "FILE", "Draw the kernels: FILE.dot, or through Graphviz FILE.svg, .png or .pdf",
             StoreIn(flags->graph)},
            {"--entry", "NAME", "The function to show (default: main)", StoreIn(flags->entry)},
-           {"--shape", "N=2x128", "The shape of input N, for a program with dynamic shapes",
-            [flags](const std::string& text) { return ParseShape(text, *flags); }, /*repeatable=*/true}},
+           flags->shapes.Describe()},
           [flags] { return Inspect(*flags); }};
 }
 

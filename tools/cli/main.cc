@@ -12,7 +12,8 @@ int Main(int argc, char** argv) {
   // libzip converts a date for each array of an .npz. Without TZ, the C library looks at a file every time.
   setenv("TZ", "UTC0", /*replace=*/0);
   HandleSignals();
-  const Command commands[] = {RunCommand(), BenchCommand(), ConvertCommand(), InspectCommand(), DevicesCommand()};
+  const Command commands[] = {RunCommand(),     BenchCommand(),   CompileCommand(),
+                              ConvertCommand(), InspectCommand(), DevicesCommand()};
   int exit_status = 0;
   const Command* command = ParseCommandLine(argc, argv, commands, exit_status);
   if (command == nullptr) return exit_status;

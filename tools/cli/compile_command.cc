@@ -1,0 +1,97 @@
+// `ferry compile`: a program as a .ferry file, or as a library with a C header.
+
+#include <filesystem>
+#include <optional>
+
+#include "compiler/compiler.h"
+#include "runtime/io/file.h"
+#include "runtime/status.h"
+#include "tools/cli/command.h"
+#include "tools/cli/platforms.h"
+#include "tools/cli/process.h"
+#include "tools/cli/shape_flags.h"
+
+namespace ferry::cli {
+namespace {
+
+enum class Emit { kExecutable, kStatic, kShared };
+
+struct CompileFlags {
+  std::string program, output, name, entry;
+  std::optional<Emit> emit;
+  proto::CompileOptions options;
+  ShapeFlags shapes;
+};
+
+absl::Status ParseEmit(const std::string& text, CompileFlags& flags) {
+  if (text == "executable") flags.emit = Emit::kExecutable;
+  if (text == "static") flags.emit = Emit::kStatic;
+  if (text == "shared") flags.emit = Emit::kShared;
+  return flags.emit ? absl::OkStatus() : InvalidArgument("'", text, "' is not executable, static or shared");
+}
+
+absl::Status ParseDevice(const std::string& text, CompileFlags& flags) {
+  FERRY_ASSIGN_OR_RETURN(const DeviceName device, DeviceName::Parse(text));
+  flags.options.set_device(device.platform);
+  return absl::OkStatus();
+}
+
+Emit EmitFor(const std::filesystem::path& output) {
+  if (output.extension() == ".a") return Emit::kStatic;
+  return output.extension() == ".so" ? Emit::kShared : Emit::kExecutable;
+}
+
+absl::Status CheckOutput(const CompileFlags& flags, const std::string& path) {
+  if (std::error_code ignored; std::filesystem::equivalent(path, flags.program, ignored)) {
+    return InvalidArgument("cannot write ", path, ": it is also the program");
+  }
+  const auto no_interrupts = DelayInterrupts();
+  return CheckWritable(path);
+}
+
+absl::Status EmitExecutable(const CompileFlags& flags, const std::string& program) {
+  FERRY_ASSIGN_OR_RETURN(const proto::Executable executable,
+                         Compile(program, flags.program, flags.options, flags.shapes));
+  return absl::UnimplementedError("this build cannot write .ferry files");
+}
+
+absl::Status EmitLibrary(const CompileFlags&, const std::string&) {
+  return absl::UnimplementedError("this build cannot write libraries");
+}
+
+absl::Status CompileToFile(CompileFlags& flags) {
+  flags.options.set_entry(flags.entry.substr(flags.entry.starts_with('@')));
+  if (!flags.emit) flags.emit = EmitFor(flags.output);
+  FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(flags.program));
+  FERRY_RETURN_IF_ERROR(CheckOutput(flags, flags.output));
+  return flags.emit == Emit::kExecutable ? EmitExecutable(flags, program) : EmitLibrary(flags, program);
+}
+
+}  // namespace
+
+Command CompileCommand() {
+  auto flags = std::make_shared<CompileFlags>();
+  proto::CompileOptions& options = flags->options;
+  return {
+      "compile",
+      "Compile a program to a .ferry file, or to a library with a C header",
+      {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, or a serialized jax.export", StoreIn(flags->program)},
+       {"-o,--output", "FILE", "Where to write", StoreIn(flags->output), /*repeatable=*/false, /*required=*/true},
+       {"--emit", "executable|static|shared", "Default: static for FILE.a, shared for FILE.so, else executable",
+        [flags](const std::string& text) { return ParseEmit(text, *flags); }},
+       {"--name", "SYMBOL", "A library's prefix, as in SYMBOL_run and SYMBOL.h (default: from libSYMBOL.so)",
+        StoreIn(flags->name)},
+       {"--entry", "NAME", "The function to compile (default: main)", StoreIn(flags->entry)},
+       {"--device", "cpu|cuda", "What will run it (default: cpu)",
+        [flags](const std::string& text) { return ParseDevice(text, *flags); }},
+       {"--target", "TRIPLE", "x86_64-linux-gnu or aarch64-linux-gnu (default: this machine)",
+        StoreIn(*options.mutable_target())},
+       {"--cpu", "NAME", "An LLVM CPU, such as x86-64-v3 (default: the host's, or the baseline of --target)",
+        StoreIn(*options.mutable_cpu())},
+       {"--arch", "sm_90", "The GPU's architecture, for --device cuda", StoreIn(*options.mutable_arch())},
+       flags->shapes.Describe(),
+       {"--dump-to", "DIR", "Write the program after each phase of the compiler", StoreIn(*options.mutable_dump_to())}},
+      [flags] { return CompileToFile(*flags); }};
+}
+
+}  // namespace ferry::cli
