@@ -2,6 +2,8 @@
 
 #include "compiler/compiler.h"
 
+#include <chrono>
+
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Pass/PassManager.h>
 
@@ -18,6 +20,23 @@
 
 namespace ferry {
 namespace {
+
+// Notes in a report how long each phase took.
+class Stopwatch {
+ public:
+  explicit Stopwatch(Report* report) : report_(report) {}
+
+  void Finished(const char* phase) {
+    const Clock::time_point start = std::exchange(last_, Clock::now());
+    if (report_) report_->phases.push_back({phase, std::chrono::duration<double>(last_ - start).count()});
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Report* report_;
+  Clock::time_point last_ = Clock::now();
+};
 
 absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source) {
   llvm::SmallVector<mlir::Type> types;
@@ -38,12 +57,13 @@ absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source)
   return absl::OkStatus();
 }
 
-mlir::LogicalResult RunPhases(mlir::ModuleOp module, Dump& dump) {
+mlir::LogicalResult RunPhases(mlir::ModuleOp module, Dump& dump, Stopwatch& stopwatch) {
   for (const Phase& phase : kPhases) {
     mlir::PassManager passes(module.getContext());
     passes.enableVerifier(false);  // ferry-opt checks each pass; here it would take longer than they do
     for (const PassInfo* pass : phase.passes()) passes.addPass(CreatePass(*pass));
     if (mlir::failed(passes.run(module))) return mlir::failure();
+    stopwatch.Finished(phase.name);
     dump.Write(std::string(phase.name) + ".mlir", [&](llvm::raw_ostream& out) { out << module << "\n"; });
   }
   return mlir::success();
@@ -54,6 +74,7 @@ mlir::LogicalResult RunPhases(mlir::ModuleOp module, Dump& dump) {
 absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_view name,
                                           const proto::CompileOptions& options, const ShapeSource& shapes,
                                           Report* report) {
+  Stopwatch stopwatch(report);
   if (!options.device().empty() && options.device() != "cpu") {
     return absl::InvalidArgumentError("there is no back end for the device " + options.device());
   }
@@ -61,6 +82,7 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   if (!target.ok()) return target.status();
   Dump dump(options.dump_to());
 
+  stopwatch.Finished("start");
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> read = ReadProgram(program, name, context);
   if (!read.ok()) return read.status();
@@ -71,12 +93,13 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   dump.Write("input.mlir", [&](llvm::raw_ostream& out) { out << module << "\n"; });
 
   if (report) CountOps(module, *report);
+  stopwatch.Finished("read");
 
   const DiagnosticCollector diagnostics(context, name);
   const mlir::func::FuncOp entry = lowering::FindEntry(module);
   if (!entry) return diagnostics.status();
   if (absl::Status status = SetInputShapes(entry, shapes); !status.ok()) return status;
-  if (mlir::failed(RunPhases(module, dump))) return diagnostics.status();
+  if (mlir::failed(RunPhases(module, dump, stopwatch))) return diagnostics.status();
   mlir::func::FuncOp function = *module.getOps<mlir::func::FuncOp>().begin();
 
   proto::Executable executable;
@@ -88,7 +111,9 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   executable.mutable_cost()->set_flops(cost.flops);
   executable.mutable_cost()->set_bytes(cost.bytes);
   const StepNumbers steps = report ? ListSteps(function, *buffers, *report) : StepNumbers();
+  stopwatch.Finished("buffers");
   cpu::GenerateCode(function, *buffers, report && options.mark_steps() ? &steps : nullptr, *target, dump, executable);
+  stopwatch.Finished("code");
   if (!dump.status().ok()) return dump.status();
   return executable;
 }

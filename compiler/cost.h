@@ -14,7 +14,8 @@ struct Cost {
   double bytes = 0;  // read and written, each once
 };
 
-// Of a kernel or a library routine; or of all that a function, loop or case holds, each counted once.
+// Of a kernel or a library routine; or of all that a function, loop or case holds. A loop that does not plainly count
+// to a constant is taken to run once, and a case to run every branch.
 Cost CostOf(mlir::Operation* op);
 
 }  // namespace ferry

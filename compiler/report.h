@@ -21,8 +21,15 @@ struct Report {
     std::string why_stored;   // why a kernel was not fused into its consumers
     std::vector<int> inputs;  // the steps whose results it reads
     Cost cost;                // of doing it once, without the steps inside a loop or case
+    bool is_transfer = false;
   };
 
+  struct Phase {
+    std::string name;
+    double seconds;
+  };
+
+  std::vector<Phase> phases;                 // of the compiler
   std::map<std::string, int64_t> op_counts;  // as the program is written
 
   std::vector<Step> steps;  // in the order in which they run

@@ -28,18 +28,30 @@ std::string TextOf(Value value) {
                        llvm::make_range(hlo::ShapeOf(value).begin(), hlo::ShapeOf(value).end()));
 }
 
+template <typename TransferOp>
+std::string ChannelOf(TransferOp op) {
+  return op.getChannelName().empty() ? std::to_string(op.getChannel()) : op.getChannelName().str();
+}
+
 std::string NameOf(Operation& op) {
+  if (auto send = mlir::dyn_cast<hlo::SendOp>(op)) return "send on " + ChannelOf(send);
+  if (auto recv = mlir::dyn_cast<hlo::RecvOp>(op)) return "recv on " + ChannelOf(recv);
+  if (auto linalg = mlir::dyn_cast<hlo::LinalgOp>(op)) return stringifyRoutine(linalg.getRoutine()).str();
   auto map = mlir::dyn_cast<hlo::MapOp>(op);
   return (map ? stringifyKind(map.getKind()) : op.getName().stripDialect()).str();
 }
 
 std::string Describe(Operation& op) {
   llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>> names;
-  if (auto fusion = mlir::dyn_cast<hlo::FusionOp>(op)) {
-    for (Operation& inner : fusion.getBody().front().without_terminator()) {
-      if (!mlir::isa<hlo::ConstantOp>(inner)) names.insert(NameOf(inner));
-    }
-    if (names.empty()) names.insert("fill");
+  if (mlir::isa<hlo::FusionOp, hlo::RowFusionOp>(op)) {
+    if (mlir::isa<hlo::RowFusionOp>(op)) names.insert("by rows");
+    op.walk([&](hlo::YieldOp yield) {
+      if (!mlir::isa<hlo::FusionOp>(yield->getParentOp())) return;
+      for (Operation& inner : yield->getBlock()->without_terminator()) {
+        if (!mlir::isa<hlo::ConstantOp, hlo::ViewOp, hlo::ReshapeOp>(inner)) names.insert(NameOf(inner));
+      }
+    });
+    if (names.empty()) names.insert(op.getNumOperands() > 0 ? "view" : "fill");
   } else {
     names.insert(NameOf(op));
   }
@@ -64,6 +76,7 @@ void ListBlock(mlir::Block& block, int depth, const BufferAssignment& buffers, S
       continue;
     numbers[&op] = static_cast<int>(report.steps.size());
     Report::Step& step = report.steps.emplace_back(Report::Step{.depth = depth, .what = Describe(op)});
+    step.is_transfer = mlir::isa<hlo::SendOp, hlo::RecvOp>(op);
     if (!mlir::isa<hlo::WhileOp, hlo::CaseOp>(op)) step.cost = CostOf(&op);
     if (auto place = op.getLoc()->findInstanceOf<mlir::FileLineColLoc>()) {
       step.place = llvm::formatv("{0}:{1}", place.getFilename().getValue(), place.getLine());

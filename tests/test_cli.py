@@ -155,6 +155,39 @@ def test_bench_and_devices():
     assert ", 3 threads, " in ferry("devices", env={**os.environ, "FERRY_NUM_THREADS": "3"})
 
 
+def test_profile_accounts_for_each_kernel():
+    Path("dot.mlir").write_text("""func.func @main(%x: tensor<256x256xf32>) -> tensor<256x256xf32> {
+      %0 = stablehlo.dot %x, %x : (tensor<256x256xf32>, tensor<256x256xf32>) -> tensor<256x256xf32>
+      return %0 : tensor<256x256xf32>
+    }""")
+    np.save("x.npy", np.ones((256, 256), np.float32))
+    profile = json.loads(ferry("bench dot.mlir --input x.npy --json --profile"))["profile"]
+    [dot] = [step for step in profile["steps"] if step["flops"]]
+    assert (dot["step"], dot["place"], dot["calls"]) == ("dot -> f32[256,256]", "dot.mlir:2", 1)
+    assert (dot["flops"], dot["bytes"]) == (2 * 256**3, 2 * 4 * 256**2) and dot["seconds"] > 0
+    assert profile["peak_flops_per_second"] > 0 and profile["peak_bytes_per_second"] > 0
+    assert {"read", "ferry-lower", "ferry-optimize", "ferry-fuse", "code"} <= profile["compile_seconds"].keys()
+    assert "dot -> f32[256,256]  dot.mlir:2" in ferry("bench dot.mlir --input x.npy --profile")
+
+    ferry("bench dot.mlir --input x.npy --threads 2 --trace trace.json")
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    tracks = {event["tid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
+    [step, *tasks] = [event for event in events if event["ph"] == "X"]
+    assert tracks[step["tid"]] == "steps" and tasks and all(tracks[task["tid"]].startswith("thread") for task in tasks)
+    assert all(step["ts"] <= task["ts"] <= step["ts"] + step["dur"] for task in tasks)
+
+
+def test_trace_shows_transfers_and_keeps_names_as_text():
+    name = 'a "b" \\ c.mlir'
+    Path(name).write_text(Path(SMOOTH).read_text())
+    np.save("feed.npy", np.float32([2, 3, 4]))
+    ferry(["bench", name, *"--input three.npy --feed 1=feed.npy --trace trace.json".split()])
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    slices = [event for event in events if event["ph"] == "X"]
+    assert [event["name"].split(" ->")[0] for event in slices] == ["recv on sample", "send on average"] * 3
+    assert all(event["args"]["place"].startswith(name + ":") for event in slices)
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

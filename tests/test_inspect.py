@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from harness import FERRY, Program
+from jax import lax
 
 X, W = np.ones((8, 32), np.float32), np.ones((32, 16), np.float32)
 
@@ -28,9 +29,14 @@ def test_it_shows_the_signature_the_cost_and_why_values_are_stored(program):
     assert "inputs\n  0: f32[8,32]" in shown
     assert "results\n  0: f32[8,16]" in shown
     assert "1 stablehlo.dot_general" in shown
-    assert f"  {8 * 32 + 2 * 8 * 32 * 16 + 8 * 16} in kernels" in shown
+    assert f"  {8 * 32 + 2 * 8 * 32 * 16 + 8 * 16} in one run" in shown
     assert f"{8 * 32 * 4} bytes of temporaries" in shown
     assert "not fused further: a consumer reads each element many times\n  dot, tanh -> f32[8,16]" in shown
+
+
+def test_flops_count_each_trip_of_a_loop(tmp_path):
+    (tmp_path / "loop.mlir").write_text(Program(lambda x: lax.fori_loop(3, 10, lambda _, y: y * y, x), X).text)
+    assert f"  {7 * X.size} in one run" in ferry("inspect", tmp_path / "loop.mlir").stdout
 
 
 def test_the_graph_keeps_a_file_name_as_text(program, tmp_path):

@@ -35,5 +35,6 @@ cc_library(
         "//runtime/cpu",
         "//runtime/io",
         "//runtime/io:file",
+        "@llvm",
     ],
 )

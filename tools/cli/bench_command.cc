@@ -6,10 +6,15 @@
 #include <vector>
 
 #include <absl/strings/str_format.h>
+#include <llvm/Support/FormatVariadic.h>
+#include <llvm/Support/JSON.h>
 
+#include "runtime/io/file.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
+#include "tools/cli/profile.h"
 #include "tools/cli/session.h"
+#include "tools/cli/trace.h"
 
 namespace ferry::cli {
 namespace {
@@ -20,7 +25,7 @@ constexpr std::chrono::milliseconds kWarmUpTime(20), kMeasuringTime(400);
 constexpr size_t kMinCalls = 5;
 
 struct BenchOptions : SessionOptions {
-  bool json = false;
+  bool json = false, profile = false;
 };
 
 // The seconds of each call, sorted. A call includes allocating its results and freeing them.
@@ -37,14 +42,31 @@ absl::StatusOr<std::vector<double>> TimeCalls(Session& session) {
   return seconds;
 }
 
-std::string FormatSeconds(double seconds) {
-  constexpr const char* kUnits[] = {"s", "ms", "µs", "ns"};
-  size_t unit = 0;
-  for (; seconds < 1 && unit + 1 < std::size(kUnits); ++unit) seconds *= 1000;
-  return absl::StrFormat("%.4g %s", seconds, kUnits[unit]);
+absl::StatusOr<Profile> TakeProfile(Session& session) {
+  StepTimer timer(session.report());
+  const Clock::time_point end = Clock::now() + kMeasuringTime;
+  do {
+    timer.RunBegins();
+    FERRY_RETURN_IF_ERROR(session.Run(Sends::kDrop, &timer).status());
+    timer.RunEnds();
+  } while (Clock::now() < end);
+  FERRY_ASSIGN_OR_RETURN(const MachineLimits limits, MeasureLimits(session.device()));
+  return timer.Summarize(limits);
 }
 
-absl::Status Bench(const BenchOptions& options) {
+absl::Status SaveTrace(Session& session, const std::string& path) {
+  Trace trace(session.report());
+  FERRY_RETURN_IF_ERROR(session.Run(Sends::kDrop, &trace).status());
+  const std::string json = trace.Finish();
+  const auto no_interrupts = DelayInterrupts(path);
+  return WriteFile(path, std::array<std::string_view, 1>{json});
+}
+
+absl::Status Bench(BenchOptions& options) {
+  options.mark_steps = options.profile || !options.trace.empty();
+  if (options.mark_steps && options.device.platform != "cpu") {
+    return InvalidArgument("--profile and --trace work on the CPU; for a GPU, use NVIDIA's Nsight Systems");
+  }
   FERRY_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Open(options));
   const Clock::time_point warm = Clock::now() + kWarmUpTime;
   FERRY_RETURN_IF_ERROR(session->RunAndSave(Sends::kCollectOrDrop).status());
@@ -52,17 +74,26 @@ absl::Status Bench(const BenchOptions& options) {
 
   FERRY_ASSIGN_OR_RETURN(const std::vector<double> seconds, TimeCalls(*session));
   const double median = (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
-  if (options.json) {
-    return Print(absl::StrFormat(R"({"compile_seconds": %.6g, "run_seconds": %.6g, "min_run_seconds": %.6g, )"
-                                 R"("max_run_seconds": %.6g, "calls": %d, "device": "%s"})"
-                                 "\n",
-                                 session->compile_seconds(), median, seconds.front(), seconds.back(), seconds.size(),
-                                 session->device().name()));
+  if (!options.trace.empty()) FERRY_RETURN_IF_ERROR(SaveTrace(*session, options.trace));
+  std::optional<Profile> profile;
+  if (options.profile) {
+    FERRY_ASSIGN_OR_RETURN(profile, TakeProfile(*session));
   }
-  return Print(absl::StrFormat("device   %s (%s)\ncompile  %s\nrun      %s (median of %d calls, from %s to %s)\n",
-                               session->device().name(), session->device().description(),
-                               FormatSeconds(session->compile_seconds()), FormatSeconds(median), seconds.size(),
-                               FormatSeconds(seconds.front()), FormatSeconds(seconds.back())));
+
+  if (options.json) {
+    llvm::json::Object object{{"compile_seconds", session->compile_seconds()},
+                              {"run_seconds", median},
+                              {"min_run_seconds", seconds.front()},
+                              {"max_run_seconds", seconds.back()},
+                              {"calls", seconds.size()},
+                              {"device", session->device().name()}};
+    if (profile) object["profile"] = ToJson(*profile);
+    return Print(llvm::formatv("{0}\n", llvm::json::Value(std::move(object))).str());
+  }
+  return Print(absl::StrFormat(
+      "device   %s (%s)\ncompile  %s\nrun      %s (median of %d calls, from %s to %s)\n%s", session->device().name(),
+      session->device().description(), FormatSeconds(session->compile_seconds()), FormatSeconds(median), seconds.size(),
+      FormatSeconds(seconds.front()), FormatSeconds(seconds.back()), profile ? ToText(*profile) : ""));
 }
 
 }  // namespace
@@ -71,10 +102,10 @@ Command BenchCommand() {
   const auto options = std::make_shared<BenchOptions>();
   Command command{"bench", "Time a program's compilation and its runs", options->Describe(),
                   [options] { return Bench(*options); }};
-  command.options.push_back({"--json", "", "Print one JSON object", [options](const std::string&) {
-                               options->json = true;
-                               return absl::OkStatus();
-                             }});
+  command.options.push_back({"--json", "", "Print one JSON object", SetTrue(options->json)});
+  command.options.push_back(
+      {"--profile", "", "Show the time of each kernel and of each phase of the compiler", SetTrue(options->profile)});
+  command.options.push_back({"--trace", "FILE", "Save the timeline of one run, for Perfetto", StoreIn(options->trace)});
   return command;
 }
 

@@ -35,6 +35,13 @@ inline auto StoreIn(std::string& target) {
   };
 }
 
+inline auto SetTrue(bool& flag) {
+  return [&flag](const std::string&) {
+    flag = true;
+    return absl::OkStatus();
+  };
+}
+
 struct Command {
   std::string name;
   std::string help;

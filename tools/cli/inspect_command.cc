@@ -40,7 +40,8 @@ std::string Format(const Signature& signature, const proto::Executable& executab
   }
   text += "ops\n";
   for (const auto& [name, count] : report.op_counts) absl::StrAppendFormat(&text, "  %6d %s\n", count, name);
-  absl::StrAppendFormat(&text, "FLOPs\n  %.0f in kernels, with each loop body and branch counted once\n",
+  absl::StrAppendFormat(&text,
+                        "FLOPs\n  %.0f in one run, with each branch and each loop of unknown length counted once\n",
                         executable.cost().flops());
   absl::StrAppendFormat(
       &text, "memory\n  %d bytes of temporaries\n  %d bytes of scratch for each thread\n  %d bytes of constants\n",

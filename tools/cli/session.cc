@@ -87,6 +87,7 @@ absl::Status Session::Prepare() {
 absl::Status Session::CheckOutputPaths() const {
   std::vector<std::string> paths;
   if (!options_.output.empty()) paths.push_back(options_.output);
+  if (!options_.trace.empty()) paths.push_back(options_.trace);
   for (const ChannelFile& collect : options_.collects) paths.push_back(collect.path);
 
   const auto no_interrupts = DelayInterrupts();
@@ -117,16 +118,18 @@ absl::Status Session::CompileAndLoad(const std::string& program, std::span<const
   compile_options.set_entry(options_.entry.substr(options_.entry.starts_with('@')));
   compile_options.set_cpu(options_.cpu);
   compile_options.set_dump_to(options_.dump_to);
+  compile_options.set_mark_steps(options_.mark_steps);
   const auto shapes = [&](const std::vector<std::string>& names) { return ShapesOfInputs(names, inputs); };
   const Clock::time_point start = Clock::now();
-  FERRY_ASSIGN_OR_RETURN(const proto::Executable compiled, Compile(program, options_.program, compile_options, shapes));
+  FERRY_ASSIGN_OR_RETURN(const proto::Executable compiled, Compile(program, options_.program, compile_options, shapes,
+                                                                   options_.mark_steps ? &report_ : nullptr));
   FERRY_ASSIGN_OR_RETURN(executable_, device_->Load(compiled));
   compile_seconds_ = std::chrono::duration<double>(Clock::now() - start).count();
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Tensor>> Session::Run(Sends sends) {
-  RunOptions run_options;
+absl::StatusOr<std::vector<Tensor>> Session::Run(Sends sends, RunObserver* observer) {
+  RunOptions run_options{.observer = observer};
   std::optional<Rendezvous> rendezvous;
   if (!signature().transfers.empty()) {
     run_options.channels = &rendezvous.emplace();

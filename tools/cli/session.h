@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/report.h"
 #include "device_context/general_device_context.h"
 #include "runtime/device.h"
 #include "tools/cli/command.h"
@@ -20,13 +21,14 @@ struct SessionOptions {
   // The parsers write to this object.
   std::vector<Option> Describe();
 
-  std::string program, output;
+  std::string program, output, trace;
   std::vector<std::string> inputs;
   std::vector<ChannelFile> feeds, collects;
   DeviceName device;
   int threads = 0;
   std::optional<double> timeout_seconds;
   std::string entry, cpu, dump_to;
+  bool mark_steps = false;
 };
 
 class Session {
@@ -34,14 +36,17 @@ class Session {
   // Finds what it can of the user's mistakes before the run. `options` outlives the session.
   static absl::StatusOr<std::unique_ptr<Session>> Open(const SessionOptions& options);
 
-  const Device& device() const { return *device_; }
+  Device& device() const { return *device_; }
   // From the program's bytes to loaded code.
   double compile_seconds() const { return compile_seconds_; }
+
+  // Filled in with `mark_steps`.
+  const Report& report() const { return report_; }
 
   // Runs, and writes --collect and --output. What was collected is saved even after a failure or an interrupt.
   absl::StatusOr<std::vector<Tensor>> RunAndSave(Sends sends);
   // The results are complete, and on the device.
-  absl::StatusOr<std::vector<Tensor>> Run(Sends sends);
+  absl::StatusOr<std::vector<Tensor>> Run(Sends sends, RunObserver* observer = nullptr);
 
   const Signature& signature() const { return executable_->signature(); }
 
@@ -59,6 +64,7 @@ class Session {
   std::vector<Tensor> arguments_;
   std::unique_ptr<FileChannels> channels_;
   double compile_seconds_ = 0;
+  Report report_;
 };
 
 }  // namespace ferry::cli
