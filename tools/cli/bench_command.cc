@@ -86,6 +86,7 @@ absl::Status Bench(BenchOptions& options) {
                               {"min_run_seconds", seconds.front()},
                               {"max_run_seconds", seconds.back()},
                               {"calls", seconds.size()},
+                              {"temporary_bytes", session->temporary_bytes()},
                               {"device", session->device().name()}};
     if (profile) object["profile"] = ToJson(*profile);
     return Print(llvm::formatv("{0}\n", llvm::json::Value(std::move(object))).str());

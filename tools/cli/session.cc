@@ -125,6 +125,7 @@ absl::Status Session::CompileAndLoad(const std::string& program, std::span<const
                                                                    options_.mark_steps ? &report_ : nullptr));
   FERRY_ASSIGN_OR_RETURN(executable_, device_->Load(compiled));
   compile_seconds_ = std::chrono::duration<double>(Clock::now() - start).count();
+  temporary_bytes_ = compiled.arena_bytes();
   return absl::OkStatus();
 }
 

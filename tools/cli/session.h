@@ -40,6 +40,7 @@ class Session {
   // From the program's bytes to loaded code.
   double compile_seconds() const { return compile_seconds_; }
 
+  int64_t temporary_bytes() const { return temporary_bytes_; }
   // Filled in with `mark_steps`.
   const Report& report() const { return report_; }
 
@@ -64,6 +65,7 @@ class Session {
   std::vector<Tensor> arguments_;
   std::unique_ptr<FileChannels> channels_;
   double compile_seconds_ = 0;
+  int64_t temporary_bytes_ = 0;
   Report report_;
 };
 
