@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "mlir/fusion/passes.h"
 #include "mlir/hlo/ops.h"
 
 namespace ferry {
@@ -59,43 +60,6 @@ double BytesOfKernel(mlir::Block& body) {
   return bytes;
 }
 
-// Looks through copies, and into and out of fusions.
-Value Definition(Value value) {
-  while (true) {
-    auto argument = mlir::dyn_cast<mlir::BlockArgument>(value);
-    if (auto fusion = value.getDefiningOp<hlo::FusionOp>()) {
-      value = fusion.getBody().front().back().getOperand(mlir::cast<mlir::OpResult>(value).getResultNumber());
-    } else if (auto copy = value.getDefiningOp<hlo::CopyOp>()) {
-      value = copy.getInput();
-    } else if (argument && mlir::isa<hlo::FusionOp>(argument.getOwner()->getParentOp())) {
-      value = argument.getOwner()->getParentOp()->getOperand(argument.getArgNumber());
-    } else {
-      return value;
-    }
-  }
-}
-
-std::optional<double> IntegerConstant(Value value) {
-  auto constant = Definition(value).getDefiningOp<hlo::ConstantOp>();
-  const mlir::Type element = hlo::ElementTypeOf(value);
-  if (!constant || !element.isInteger() || !constant.getValue().isSplat()) return std::nullopt;
-  return constant.getValue().getSplatValue<llvm::APInt>().roundToDouble(!element.isUnsignedInteger());
-}
-
-double TripsOf(hlo::WhileOp loop) {
-  auto test = Definition(loop.getCondition().front().back().getOperand(0)).getDefiningOp<hlo::MapOp>();
-  if (!test || test.getKind() != hlo::Kind::lt) return 1;
-  auto counter = mlir::dyn_cast<mlir::BlockArgument>(Definition(test.getOperand(0)));
-  if (!counter || counter.getParentRegion() != &loop.getCondition()) return 1;
-  const unsigned number = counter.getArgNumber();
-  auto next = Definition(loop.getBody().front().back().getOperand(number)).getDefiningOp<hlo::MapOp>();
-  if (!next || next.getKind() != hlo::Kind::add || Definition(next.getOperand(0)) != loop.getBody().getArgument(number))
-    return 1;
-  const auto first = IntegerConstant(loop.getInits()[number]), step = IntegerConstant(next.getOperand(1)),
-             limit = IntegerConstant(test.getOperand(1));
-  return first && step > 0 && limit ? std::max(std::ceil((*limit - *first) / *step), 0.0) : 1;
-}
-
 }  // namespace
 
 Cost CostOf(Operation* op) {
@@ -105,8 +69,8 @@ Cost CostOf(Operation* op) {
   if (op->getNumRegions() == 0) {
     for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) cost.bytes += Bytes(value);
   }
-  auto loop = mlir::dyn_cast<hlo::WhileOp>(op);
-  const double trips = loop ? TripsOf(loop) : 1;
+  auto known_trips = mlir::cast_if_present<mlir::IntegerAttr>(op->getDiscardableAttr(hlo::kTrips));
+  const double trips = known_trips ? known_trips.getInt() : 1;
   for (mlir::Region& region : op->getRegions()) {
     for (Operation& inner : region.front()) {
       if (mlir::isa<hlo::CopyOp>(inner)) continue;  // most cost nothing

@@ -25,6 +25,35 @@ def update_on_odd_steps(x):
     return lax.fori_loop(0, 9, step, x)
 
 
+def relax_interior(x):
+    def step(_, x):
+        return x.at[1:-1, 2:].add(x[2:, 1:-1] - x[:-2, :-2]) % 5
+
+    return lax.fori_loop(0, 7, step, x), x.at[:, :-1].set(x[:, 1:])
+
+
+def leapfrog(x):
+    def step(_, state):
+        now, before = state
+        return (jnp.roll(now, (1, -2, 3), (0, 1, 2)) - before) % 5, now
+
+    return lax.fori_loop(0, 6, step, (x, -x))
+
+
+def add_rows(rows, at):
+    at = at.astype(int) + 3
+    overlapping = lax.ScatterDimensionNumbers((1,), (), (0,))
+    return (
+        jnp.zeros((7, rows.shape[1]), rows.dtype).at[at].add(rows),
+        jax.vmap(lambda row: jnp.zeros(70, row.dtype).at[row.astype(int)].add(row))(rows),
+        lax.scatter_add(jnp.zeros(140, rows.dtype), at[:, None], rows, overlapping),
+    )
+
+
+def long_scans(x):
+    return x.cumsum(1), lax.cumsum(x[0], reverse=True), lax.cummin(x.T + jnp.arange(x.shape[1])[::-1, None] // 99)
+
+
 def convolve(x, w):
     return lax.conv_general_dilated(x, w, (2, 1), "SAME")
 
@@ -47,6 +76,10 @@ PROGRAMS = {
     "interleaving": (lambda x: jnp.stack([x[1::3], x[::3], x[:1:-3]], -1), (3003,)),
     "rolls and pads": (lambda x: jnp.pad(jnp.roll(x, (3, -5), (0, 1)), 2) * 2, (41, 53)),
     "update in a branch": (update_on_odd_steps, (10, 100)),
+    "stencil on an interior": (relax_interior, (131, 77)),
+    "state that swaps places": (leapfrog, (17, 19, 53)),
+    "scatters shared among threads": (add_rows, (2001, 128), (2001,)),
+    "a few long scans": (long_scans, (3, 5003)),
 }
 
 

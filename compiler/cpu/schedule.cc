@@ -3,6 +3,7 @@
 #include "compiler/cpu/loops.h"
 #include "compiler/cpu/matmul.h"
 #include "compiler/cpu/plan.h"
+#include "compiler/kernel/terms.h"
 #include "compiler/kernel/transforms.h"
 
 namespace ferry::cpu {
@@ -17,6 +18,8 @@ constexpr int64_t kEnoughTasks = 64;
 constexpr double kMinJoinedCycles = 100;  // of an iteration that pays for its index divisions
 constexpr int64_t kTransposedBlock = 256;
 constexpr int64_t kMaxChunks = 32;
+constexpr int64_t kMinRows = 8, kMinRowPoints = 48, kMinUncachedPoints = 8192;
+constexpr int64_t kMinShareBytes = 128;  // narrower shares of a row would share its cache lines
 
 // Takes the statements of one nest. With `parallel`, the first is a loop of independent iterations.
 using Sink = llvm::function_ref<void(Block block, bool parallel)>;
@@ -64,15 +67,42 @@ size_t Parallelize(Nest& nest, const Plan& plan) {
   return tasks > 1 ? joined : 0;
 }
 
-double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
-  if (IsMatmul(nest, target)) {
-    Block block;
-    const double cycles = MatmulCycles(nest, target);
-    threads &= cycles >= kMinParallelCycles;
-    const int64_t tasks = AppendMatmul(nest, target, threads ? target.threads : 1, kernel, block);
-    sink(std::move(block), threads && tasks > 1);
-    return cycles;
+// Runs a loop of `count` tasks, each of which does the part of `nest` that `restrict` leaves.
+double ScheduleInTasks(Nest nest, int64_t count, llvm::function_ref<void(Nest&, Expr task)> restrict,
+                       const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
+  Block block;
+  double cycles = 0;
+  AppendLoop(block, count, kernel.builder, [&](Expr task, Block& body) {
+    restrict(nest, task);
+    cycles = count * ScheduleSerial(std::move(nest), target, kernel, body);
+  });
+  sink(std::move(block), threads && cycles >= kMinParallelCycles);
+  return cycles;
+}
+
+// Whether to cut each row at its borders in turn. Passes of their own over the borders would fetch the rows again, and
+// from another thread's cache.
+bool CutsRowByRow(const Nest& nest, const Target& target) {
+  if (nest.axes.size() < 2 || !nest.accumulators.empty() || nest.axes[0].extent() < kMinRows ||
+      PointsOf(nest.axes) < kMinUncachedPoints || PointsOf(nest.axes) / nest.axes[0].extent() < kMinRowPoints ||
+      llvm::any_of(nest.axes, [](const Axis& axis) { return axis.ordered; }) || Partition(nest).size() == 1) {
+    return false;
   }
+  const Plan plan = ChoosePlan(nest, target);
+  return plan.vector_axis != nest.axes[0].variable && plan.transposed_axis != nest.axes[0].variable;
+}
+
+// Into how many shares to cut `axis` of a scatter, so that threads each apply all updates, in order, to their own.
+int64_t SharesOf(Expr axis, const Nest& nest, const Target& target) {
+  const kernel::Store& store = nest.stores[0];
+  const int64_t extent = axis->max + 1,
+                bytes = kernel::Terms(store.index).CoefficientOf(axis) * extent * BytesOf(store.value->type);
+  int64_t shares = std::min({int64_t{target.threads}, extent, bytes / kMinShareBytes});
+  while (shares > 1 && extent % shares != 0) --shares;
+  return shares;
+}
+
+double SchedulePieces(Nest nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
   double cycles = 0;
   for (Nest& piece : Partition(std::move(nest))) {
     Plan plan = ChoosePlan(piece, target);
@@ -82,6 +112,36 @@ double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bo
     AppendLoops(piece, plan, joined, block);
     sink(std::move(block), joined > 0);
     cycles += plan.cycles;
+  }
+  return cycles;
+}
+
+double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
+  if (IsMatmul(nest, target)) {
+    Block block;
+    const double cycles = MatmulCycles(nest, target);
+    threads &= cycles >= kMinParallelCycles;
+    const int64_t tasks = AppendMatmul(nest, target, threads ? target.threads : 1, kernel, block);
+    sink(std::move(block), threads && tasks > 1);
+    return cycles;
+  }
+  const bool is_scatter = !nest.axes.empty() && nest.axes[0].ordered;
+  if (const Expr axis = threads && is_scatter ? IndependentAxis(nest) : Expr();
+      axis && ChoosePlan(nest, target).cycles >= kMinParallelCycles) {
+    if (const int64_t shares = SharesOf(axis, nest, target); shares > 1) {
+      auto take_share = [&](Nest& part, Expr share) {
+        part.Replace(part.Split(axis, (axis->max + 1) / shares).first, {}, share);
+      };
+      return ScheduleInTasks(std::move(nest), shares, take_share, target, kernel, threads, sink);
+    }
+  }
+  if (!CutsRowByRow(nest, target)) return SchedulePieces(std::move(nest), target, kernel, threads, sink);
+  double cycles = 0;
+  for (Nest& piece : PartitionOutermost(std::move(nest))) {
+    auto take_row = [](Nest& part, Expr row) { part.Replace(part.axes[0].variable, {}, row); };
+    cycles += CutsRowByRow(piece, target)
+                  ? ScheduleInTasks(piece, piece.axes[0].extent(), take_row, target, kernel, threads, sink)
+                  : SchedulePieces(std::move(piece), target, kernel, threads, sink);
   }
   return cycles;
 }

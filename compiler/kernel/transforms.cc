@@ -89,7 +89,7 @@ bool ChoosesAlong(llvm::ArrayRef<Expr> nodes, const Axis& axis) {
   });
 }
 
-void PartitionInto(Nest nest, int64_t& budget, std::vector<Nest>& pieces) {
+void PartitionInto(Nest nest, bool outermost_only, int64_t& budget, std::vector<Nest>& pieces) {
   Normalize(nest);
   const std::vector<Expr> nodes = Collect(nest.Roots());
   auto size_of = [](const Nest& piece) { return std::ssize(Collect(piece.Roots())); };
@@ -98,6 +98,7 @@ void PartitionInto(Nest nest, int64_t& budget, std::vector<Nest>& pieces) {
     if (axis.ordered || axis.extent() <= kTinyExtent) continue;
     // Along an outer axis, a pad costs only a scalar test.
     const bool worthwhile = std::exchange(innermost, false) || ChoosesAlong(nodes, axis);
+    if (outermost_only && &axis != nest.axes.data()) continue;
     const std::vector<int64_t> edges = worthwhile ? EdgesOf(nodes, axis) : std::vector<int64_t>();
     if (edges.empty()) continue;
     const int64_t edge = edges[edges.size() / 2];
@@ -107,11 +108,31 @@ void PartitionInto(Nest nest, int64_t& budget, std::vector<Nest>& pieces) {
     const int64_t growth = size_of(low) + size_of(high) - std::ssize(nodes);
     if (growth > budget) continue;
     budget -= growth;
-    PartitionInto(std::move(low), budget, pieces);
-    PartitionInto(std::move(high), budget, pieces);
+    PartitionInto(std::move(low), outermost_only, budget, pieces);
+    PartitionInto(std::move(high), outermost_only, budget, pieces);
     return;
   }
   pieces.push_back(std::move(nest));
+}
+
+std::vector<Nest> Partition(Nest nest, bool outermost_only) {
+  constexpr int64_t kFreeGrowth = 150;
+  int64_t budget = kFreeGrowth + 2 * std::ssize(Collect(nest.Roots()));
+  std::vector<Nest> pieces;
+  PartitionInto(std::move(nest), outermost_only, budget, pieces);
+  return pieces;
+}
+
+// Whether `variable` is a digit of `index`: the other terms move it by whole periods of it, or by less than one step.
+bool IsDigitOf(Expr variable, Expr index) {
+  const Terms sum(index);
+  const int64_t step = sum.CoefficientOf(variable), period = step * (variable->max + 1);
+  if (step <= 0) return false;
+  int64_t spread = 0;
+  for (auto [term, coefficient] : sum.terms) {
+    if (term != variable && coefficient % period != 0) spread += std::abs(coefficient) * (term->max - term->min);
+  }
+  return spread < step;
 }
 
 }  // namespace
@@ -123,12 +144,15 @@ void Normalize(Nest& nest) {
   MergeNeighbours(nest, nest.reduced);
 }
 
-std::vector<Nest> Partition(Nest nest) {
-  constexpr int64_t kFreeGrowth = 150;
-  int64_t budget = kFreeGrowth + 2 * std::ssize(Collect(nest.Roots()));
-  std::vector<Nest> pieces;
-  PartitionInto(std::move(nest), budget, pieces);
-  return pieces;
+std::vector<Nest> Partition(Nest nest) { return Partition(std::move(nest), /*outermost_only=*/false); }
+std::vector<Nest> PartitionOutermost(Nest nest) { return Partition(std::move(nest), /*outermost_only=*/true); }
+
+Expr IndependentAxis(const Nest& nest) {
+  for (const Axis& axis : nest.axes) {
+    auto is_digit = [&](const Store& store) { return IsDigitOf(axis.variable, store.index); };
+    if (!axis.ordered && llvm::all_of(nest.stores, is_digit)) return axis.variable;
+  }
+  return {};
 }
 
 std::vector<Nest> SplitReduction(Nest nest, Expr axis, int64_t chunks, Kernel& kernel) {

@@ -18,6 +18,11 @@ void Normalize(Nest& nest);
 // Cuts a nest at the edges of its pads and concatenations, so that the interiors need no masks. The pieces are
 // normalized, and their code grows by a bounded amount.
 std::vector<Nest> Partition(Nest nest);
+// The same, but only along the outermost axis.
+std::vector<Nest> PartitionOutermost(Nest nest);
+
+// An axis whose iterations touch apart elements of each store's buffer, whatever the ordered axes do; or null.
+Expr IndependentAxis(const Nest& nest);
 
 // Cuts a reduction along one reduced axis into about `chunks` independent parts. The last nest folds their results,
 // from buffers that are added to `kernel`, and does the stores.

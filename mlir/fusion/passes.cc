@@ -3,8 +3,8 @@
 namespace ferry {
 
 llvm::ArrayRef<const PassInfo*> FusionPasses() {
-  static constexpr const PassInfo* kPasses[] = {&hlo::kLayOutInvariants, &hlo::kSinkSources, &hlo::kFuse,
-                                                &hlo::kFuseRows, &hlo::kSchedule};
+  static constexpr const PassInfo* kPasses[] = {&hlo::kLayOutInvariants, &hlo::kSinkSources,      &hlo::kFuse,
+                                                &hlo::kFuseRows,         &hlo::kAlternateBuffers, &hlo::kSchedule};
   return kPasses;
 }
 

@@ -12,8 +12,10 @@ namespace hlo {
 
 // An attribute of each hlo.fusion, for people: why its last value is not computed inside its consumers.
 inline constexpr char kWhyStored[] = "why_stored";
+// An attribute of each hlo.while that is known to run a fixed number of times.
+inline constexpr char kTrips[] = "trips";
 
-extern const PassInfo kLayOutInvariants, kSinkSources, kFuse, kFuseRows, kSchedule;
+extern const PassInfo kLayOutInvariants, kSinkSources, kFuse, kFuseRows, kAlternateBuffers, kSchedule;
 
 }  // namespace hlo
 

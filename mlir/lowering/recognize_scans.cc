@@ -7,6 +7,7 @@
 
 #include "mlir/lowering/emitter.h"
 #include "mlir/lowering/passes.h"
+#include "mlir/optimize/simplify.h"
 
 namespace ferry::lowering {
 namespace {
@@ -46,6 +47,48 @@ void SwapOldAndNew(mlir::Block& combiner) {
   combiner.eraseArguments(0, count);
 }
 
+// A scan of a few long rows leaves lanes and threads idle. This scans chunks of each row side by side, and then folds
+// into each what came before it. Each chunk ends on just the value that the next starts from, so a sum of positive
+// numbers never falls. The combiner must be commutative, with the inits as its identity.
+void SplitIntoChunks(hlo::ScanOp scan) {
+  constexpr int64_t kChunks = 32, kMinLength = 4096;
+  const int64_t dim = scan.getDim(), size = ShapeOf(scan.getResult(0))[dim];
+  if (size < kMinLength || SizeOf(scan.getResult(0)) / size >= kChunks / 4) return;
+  mlir::OpBuilder builder(scan);
+  Emitter b(builder, scan.getLoc());
+  const Dims shape(ShapeOf(scan.getResult(0))), zeros(shape.size(), 0);
+  const int64_t length = llvm::divideCeilSigned(size, kChunks);
+  Dims padded = shape, chunked = shape, ends = shape, shift = zeros;
+  padded[dim] = kChunks * length;
+  chunked[dim] = ends[dim] = kChunks;
+  chunked.insert(chunked.begin() + dim + 1, length);
+  shift[dim] = scan.getReverse() ? -1 : 1;
+
+  auto each = [&](ValueRange values, llvm::function_ref<Value(Value, Value)> make) {
+    Values made;
+    for (auto [value, init] : llvm::zip(values, scan.getInits())) made.push_back(make(value, init));
+    return made;
+  };
+  auto scan_along = [&](ValueRange inputs, int64_t along) {
+    auto part = b.Create<hlo::ScanOp>(inputs.getTypes(), inputs, scan.getInits(), along, scan.getReverse());
+    mlir::IRMapping mapping;
+    scan.getCombiner().cloneInto(&part.getCombiner(), mapping);
+    return Values(part.getResults());
+  };
+  const Values chunks = each(scan.getInputs(), [&](Value input, Value init) {
+    return b.Reshape(b.Pad(input, init, padded, zeros, zeros), chunked);
+  });
+  const Values within = scan_along(chunks, dim + 1);
+  const Values totals =
+      each(within, [&](Value sums, Value) { return b.Pick(sums, dim + 1, scan.getReverse() ? 0 : length - 1); });
+  const Values before = each(scan_along(totals, dim), [&](Value sums, Value init) {
+    return b.Broadcast(b.Pad(sums, init, ends, shift, zeros), chunked, OtherDims(std::ssize(chunked), dim + 1));
+  });
+  scan->replaceAllUsesWith(each(hlo::InlineCombiner(scan.getCombiner(), before, within, b),
+                                [&](Value sums, Value) { return b.Slice(b.Reshape(sums, padded), dim, 0, size); }));
+  scan.erase();
+}
+
 // A scan folds the initial value in only once, which the specification allows.
 bool ReplaceWithScan(hlo::ReduceOp op) {
   if (op.getDims().size() != 1 || op.getDims()[0] == 0) return false;
@@ -63,6 +106,7 @@ bool ReplaceWithScan(hlo::ReduceOp op) {
   scan.getCombiner().takeBody(op.getCombiner());
   if (reverse && !op.getAnyOrder()) SwapOldAndNew(scan.getCombiner().front());
   op->replaceAllUsesWith(scan);
+  if (op.getAnyOrder()) SplitIntoChunks(scan);
   op.erase();
   return true;
 }

@@ -79,6 +79,51 @@ std::optional<ViewMap> CoveringMap(ScatterOp op) {
   return map.Rearranges(ShapeOf(update)) ? std::optional(map) : std::nullopt;
 }
 
+// Whether `value` is computed from `source` by ops that a kernel would inline.
+bool IsComputedFrom(Value value, Value source) {
+  constexpr size_t kMaxSearch = 64;
+  llvm::SmallSetVector<Value, 16> seen;
+  seen.insert(value);
+  for (size_t i = 0; i < seen.size() && i < kMaxSearch; ++i) {
+    mlir::Operation* op = seen[i].getDefiningOp();
+    if (mlir::isa_and_present<MapOp, ViewOp, ReshapeOp, PadOp, ConcatenateOp>(op)) seen.insert_range(op->getOperands());
+  }
+  return seen.contains(source);
+}
+
+// The corner of the box that a scatter changes, if that is known and inside the input.
+std::optional<Dims> KnownCorner(ScatterOp op, ArrayRef<int64_t> limits) {
+  if (!llvm::equal(op.getDims(), llvm::seq<int64_t>(std::ssize(limits)))) return std::nullopt;
+  Dims corner(limits.size(), 0);
+  for (auto [start, dim] : llvm::zip(op.getStarts(), op.getStartDims())) {
+    const auto splat = SplatOf(start);
+    if (!splat) return std::nullopt;
+    corner[dim] = ClampStart(*splat, ElementTypeOf(start), limits[dim]);
+    if (!op.getClamp() && *splat != static_cast<uint64_t>(corner[dim])) return std::nullopt;
+  }
+  return corner;
+}
+
+// A stencil that updates the interior of its own input would be stored first and then copied in. Making the array anew,
+// with its old borders around the new interior, takes one pass.
+Value RebuildAroundUpdate(ScatterOp op, ArrayRef<int64_t> limits, Builder& builder) {
+  const Value input = op.getInputs()[0], update = op.getUpdates()[0];
+  if (op.getNumResults() > 1 || SizeOf(update) < SizeOf(input) / 2) return {};
+  const std::optional<Dims> corner = KnownCorner(op, limits);
+  if (!corner || !IsComputedFrom(update, input)) return {};
+  llvm::SmallVector<Value> boxes = {input};  // each is narrowed to the update along one more dimension
+  for (auto [dim, size] : llvm::enumerate(ShapeOf(update)))
+    boxes.push_back(builder.Slice(boxes.back(), dim, (*corner)[dim], size));
+  Value result = InlineCombiner(op.getCombiner(), boxes.back(), update, builder)[0];
+  for (int64_t dim = RankOf(input) - 1; dim >= 0; --dim) {
+    const int64_t first = (*corner)[dim], end = first + ShapeOf(update)[dim];
+    const Value before = builder.Slice(boxes[dim], dim, 0, first);
+    const Value after = builder.Slice(boxes[dim], dim, end, ShapeOf(input)[dim] - end);
+    result = builder.Create<ConcatenateOp>(boxes[dim].getType(), mlir::ValueRange{before, result, after}, dim);
+  }
+  return result;
+}
+
 }  // namespace
 
 Value Simplify(GatherOp op, Builder& builder) {
@@ -117,6 +162,7 @@ Replacement Simplify(ScatterOp op, Builder& builder) {
   }
 
   const Dims limits = StartLimits(op.getInputs()[0], op.getUpdates()[0], op.getDims());
+  if (const Value rebuilt = RebuildAroundUpdate(op, limits, builder)) return ReplaceWith(rebuilt);
   const Starts starts = SimplifyStarts(op, limits, op.getClamp(), builder);
   if (llvm::equal(starts.values, op.getStarts())) return {};
   auto simpler = mlir::cast<ScatterOp>(builder.op_builder().clone(*op));
