@@ -117,7 +117,9 @@ class Model {
 }  // namespace
 
 std::optional<int64_t> LoadStride(Expr operand, Expr variable) {
-  const auto loads = llvm::filter_to_vector(Collect(operand), [](Expr node) { return node->op == kernel::Op::kLoad; });
+  auto is_index = [](Expr node) { return node->type == kernel::Type::kIndex; };  // a dynamic slice loads its start
+  const auto loads =
+      llvm::filter_to_vector(Collect(operand, is_index), [](Expr node) { return node->op == kernel::Op::kLoad; });
   return loads.size() == 1 ? StrideOf(loads[0]->operands[0], variable) : std::nullopt;
 }
 

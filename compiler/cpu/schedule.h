@@ -9,7 +9,7 @@
 namespace ferry::cpu {
 
 // Less work than this, in cycles, is not worth a fork and a join.
-inline constexpr double kMinParallelCycles = 16000;
+inline constexpr double kMinParallelCycles = 24000;
 
 // Adds phases to `kernel`, on several threads where that pays.
 void Schedule(kernel::Nest nest, const Target& target, kernel::Kernel& kernel);

@@ -20,10 +20,18 @@ constexpr int kMaxCheapCost = 3;      // in instructions, if it reads an array o
 constexpr int kMaxIndexOnlyCost = 8;  // if it reads none
 constexpr int kMovementCost = 2;      // of a pad, concatenation or gather
 
+constexpr int64_t kMinSlicedRow = 16;
 constexpr int kMaxSearch = 64;  // ops visited to see whether an update reads its own target
 
 bool IsAnchor(Operation* op) { return mlir::isa<ReduceOp, DotOp, ScanOp, ScatterOp>(op); }
-bool IsFree(Operation* op) { return mlir::isa<ViewOp, ReshapeOp, IotaOp>(op) || IsSplat(op); }
+// A dynamic slice of long rows, such as one layer's weights in a scan over layers, only moves an address.
+bool IsSliceOfRows(Operation* op) {
+  auto gather = mlir::dyn_cast<GatherOp>(op);
+  return gather && BytesOf(gather) > kMaxSmallBytes && gather.getDims().back() == RankOf(gather.getInput()) - 1 &&
+         ShapeOf(gather).back() >= kMinSlicedRow && llvm::none_of(gather.getStarts(), RankOf);
+}
+
+bool IsFree(Operation* op) { return mlir::isa<ViewOp, ReshapeOp, IotaOp>(op) || IsSplat(op) || IsSliceOfRows(op); }
 bool IsComputed(Operation* op) { return mlir::isa<MapOp, PadOp, ConcatenateOp, GatherOp>(op); }
 
 // Whether the op reads some element of the operand more than once.
