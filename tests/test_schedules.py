@@ -58,6 +58,11 @@ def convolve(x, w):
     return lax.conv_general_dilated(x, w, (2, 1), "SAME")
 
 
+def attend(q, k):
+    scores = jnp.einsum("thd,shd->hts", q, k)
+    return jnp.einsum("hts,shd->thd", (scores - scores.max(-1, keepdims=True)) % 5, k)
+
+
 def centred_rows(x):
     return x - x.max(-1, keepdims=True) + x.sum(-1, keepdims=True)
 
@@ -69,6 +74,7 @@ PROGRAMS = {
     "product split along its depth": (jnp.matmul, (27, 9001), (9001, 33)),
     "products of tiny matrices": (lambda a, b: a @ b @ a.mT, (4099, 3, 3), (4099, 3, 3)),
     "products fused by rows": (lambda q, k: centred_rows(q @ k.mT), (12, 72, 16), (12, 130, 16)),
+    "attention on long rows": (attend, (1040, 2, 40), (1100, 2, 40)),
     "channels-first convolution": (convolve, (3, 13, 19, 17), (21, 13, 3, 3)),
     "rows of a prime count": (centred_rows, (1009, 67)),
     "columns split into chunks": (lambda x: (x.sum(0), x.argmax(0)), (4099, 37)),

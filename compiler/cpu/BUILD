@@ -39,6 +39,7 @@ compiler_library(
         ":target",
         "//compiler:build_nest",
         "//compiler/kernel",
+        "//mlir/fusion",
     ],
 )
 

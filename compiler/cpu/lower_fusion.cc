@@ -5,6 +5,8 @@
 #include "compiler/build_nest.h"
 #include "compiler/cpu/schedule.h"
 #include "compiler/kernel/transforms.h"
+#include "mlir/fusion/access.h"
+#include "mlir/fusion/passes.h"
 
 namespace ferry::cpu {
 namespace {
@@ -19,6 +21,7 @@ using BufferMap = llvm::DenseMap<Value, int>;
 // What one tile of rows may touch: L1's worth, or more where a matrix product needs rows to repay its packing.
 constexpr int64_t kTileBytes = 32 << 10, kProductTileBytes = 384 << 10;
 constexpr int64_t kMinTiles = 8;
+constexpr int64_t kMinProductRows = 64;  // that repay packing a large factor
 
 void LowerCopy(int64_t bytes, const Target& target, Kernel& kernel) {
   kernel::Builder& builder = kernel.builder;
@@ -31,11 +34,13 @@ void LowerCopy(int64_t bytes, const Target& target, Kernel& kernel) {
 
 int64_t RowsPerTile(hlo::RowFusionOp group) {
   const int64_t rows = group.getRows();
-  int64_t bytes = 0;
+  int64_t bytes = 0, least = 1;
   llvm::SmallVector<int64_t> periods;  // how many rows each leading index of a product spans
   llvm::DenseSet<Value> counted;
   for (auto fusion : group.getBody().getOps<hlo::FusionOp>()) {
     for (auto dot : fusion.getBody().getOps<hlo::DotOp>()) {
+      if (std::min(hlo::BytesOf(dot.getLhs()), hlo::BytesOf(dot.getRhs())) > hlo::kMaxSharedFactor)
+        least = kMinProductRows;
       int64_t period = rows;
       for (int64_t size : hlo::ShapeOf(dot)) periods.push_back(period /= std::gcd(period, size));
     }
@@ -44,7 +49,7 @@ int64_t RowsPerTile(hlo::RowFusionOp group) {
     }
   }
   const int64_t fit =
-      std::clamp<int64_t>((periods.empty() ? kTileBytes : kProductTileBytes) / bytes, 1, rows / kMinTiles);
+      std::min(std::max((periods.empty() ? kTileBytes : kProductTileBytes) / bytes, least), rows / kMinTiles);
   // A tile that divides the rows halves the code, and one that straddles no batch keeps each product a plain matrix
   // product. Stages with one value for each row put rows in lanes.
   auto is_aligned = [&](int64_t tile) {
@@ -58,24 +63,44 @@ int64_t RowsPerTile(hlo::RowFusionOp group) {
   return fit >= 16 ? fit / 16 * 16 : fit;
 }
 
+// Gives a private buffer to each value that is not `whole`. An elementwise stage writes over what it is the last to
+// read.
+BufferMap PlaceTiles(hlo::RowFusionOp group, const BufferMap& whole, int64_t tile, Kernel& kernel) {
+  BufferMap tiled;
+  for (auto fusion : group.getBody().getOps<hlo::FusionOp>()) {
+    llvm::SmallVector<Value> spent;
+    for (const auto& [argument, access] : hlo::AccessesOf(fusion)) {
+      const Value input = fusion.getOperand(mlir::cast<mlir::BlockArgument>(argument).getArgNumber());
+      auto comes_later = [&](mlir::Operation* user) { return fusion->isBeforeInBlock(user); };
+      if (access.aligned && tiled.contains(input) && llvm::none_of(input.getUsers(), comes_later))
+        spent.push_back(input);
+    }
+    for (Value result : fusion.getResults()) {
+      if (whole.contains(result)) continue;
+      auto* old = llvm::find_if(spent, [&](Value input) { return input.getType() == result.getType(); });
+      const int buffer = old != spent.end()
+                             ? tiled.at(*old)
+                             : kernel.AddBuffer(Buffer::Kind::kPrivate, hlo::BytesOf(result) / group.getRows() * tile);
+      tiled[result] = buffer;
+      if (old != spent.end()) spent.erase(old);
+    }
+  }
+  return tiled;
+}
+
 void LowerRowFusion(hlo::RowFusionOp group, const BufferMap& outside, const Target& target, Kernel& kernel) {
   mlir::Block& body = group.getBody().front();
   const int64_t rows = group.getRows(), tile = RowsPerTile(group);
-  BufferMap whole, tiled;
+  BufferMap whole;
   for (auto [inner, outer] : llvm::zip(body.getArguments(), group.getOperands())) whole[inner] = outside.at(outer);
   for (auto [inner, outer] : llvm::zip(body.back().getOperands(), group.getResults())) whole[inner] = outside.at(outer);
-  for (auto fusion : body.getOps<hlo::FusionOp>()) {
-    for (Value result : fusion.getResults()) {
-      if (!whole.contains(result))
-        tiled[result] = kernel.AddBuffer(Buffer::Kind::kPrivate, hlo::BytesOf(result) / rows * tile);
-    }
-  }
+  const BufferMap tiled = PlaceTiles(group, whole, tile, kernel);
 
   double cycles = 0;
   auto write = [&](Expr first, int64_t count, Block& block) {
     auto place = [&](Value value) {
       return whole.contains(value) ? Placement{whole[value], kernel.builder.Index(0)}
-                                   : Placement{tiled[value], Times(first, hlo::SizeOf(value) / rows)};
+                                   : Placement{tiled.at(value), Times(first, hlo::SizeOf(value) / rows)};
     };
     for (auto fusion : body.getOps<hlo::FusionOp>()) {
       cycles += ScheduleSerial(*BuildNest(fusion, place, {rows, first, count}), target, kernel, block);

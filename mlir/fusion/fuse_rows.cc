@@ -13,10 +13,10 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-constexpr int64_t kMinRows = 8;                  // fewer leave threads idle
-constexpr int64_t kMinBytes = 64 << 10;          // smaller arrays are in cache anyway
-constexpr int64_t kMaxRowBytes = 256 << 10;      // larger rows are not
-constexpr int64_t kMaxSharedFactor = 128 << 10;  // bytes of a matrix that every row multiplies with
+constexpr int64_t kMinRows = 8;              // fewer leave threads idle
+constexpr int64_t kMinBytes = 64 << 10;      // smaller arrays are in cache anyway
+constexpr int64_t kMaxRowBytes = 256 << 10;  // larger rows are not
+constexpr int64_t kMaxThinSide = 128;        // of a product whose time goes to memory as much as to arithmetic
 constexpr size_t kMaxFusions = 12;
 
 struct Rows {
@@ -32,11 +32,15 @@ int64_t RowsOf(DotOp dot) {
   int64_t rows = 1;
   std::array<int64_t, 2> bytes = {BytesOf(dot.getLhs()), BytesOf(dot.getRhs())};
   const std::array<llvm::ArrayRef<int64_t>, 2> labels = {dot.getLhsDims(), dot.getRhsDims()};
+  const int64_t largest = std::max({bytes[0], bytes[1], BytesOf(dot)});
+  // Attention's scores are so much larger than its keys and values that packing those again is the lesser cost.
+  const bool is_thin = largest >= kMinUncachedBytes && std::min(llvm::product_of(dot.getContractedShape()),
+                                                                RankOf(dot) ? ShapeOf(dot).back() : 1) <= kMaxThinSide;
   for (auto [label, size] : llvm::enumerate(ShapeOf(dot))) {
     for (int side : {0, 1}) {
       if (llvm::is_contained(labels[side], label)) {
         bytes[side] /= size;
-      } else if (size > 1 && bytes[side] > kMaxSharedFactor) {
+      } else if (size > 1 && bytes[side] > std::max(kMaxSharedFactor, is_thin ? largest / rows / 4 : 0)) {
         return rows;
       }
     }

@@ -3,8 +3,9 @@
 namespace ferry {
 
 llvm::ArrayRef<const PassInfo*> FusionPasses() {
-  static constexpr const PassInfo* kPasses[] = {&hlo::kLayOutInvariants, &hlo::kSinkSources,      &hlo::kFuse,
-                                                &hlo::kFuseRows,         &hlo::kAlternateBuffers, &hlo::kSchedule};
+  static constexpr const PassInfo* kPasses[] = {
+      &hlo::kLayOutInvariants, &hlo::kAlignProducts,    &hlo::kSinkSources, &hlo::kFuse,
+      &hlo::kFuseRows,         &hlo::kAlternateBuffers, &hlo::kSchedule};
   return kPasses;
 }
 

@@ -15,7 +15,12 @@ inline constexpr char kWhyStored[] = "why_stored";
 // An attribute of each hlo.while that is known to run a fixed number of times.
 inline constexpr char kTrips[] = "trips";
 
-extern const PassInfo kLayOutInvariants, kSinkSources, kFuse, kFuseRows, kAlternateBuffers, kSchedule;
+// A value this large is worth some extra work to keep out of memory.
+inline constexpr int64_t kMinUncachedBytes = 4 << 20;
+// Of a matrix that every row multiplies with. A row fusion packs it again for each few rows.
+inline constexpr int64_t kMaxSharedFactor = 128 << 10;
+
+extern const PassInfo kLayOutInvariants, kAlignProducts, kSinkSources, kFuse, kFuseRows, kAlternateBuffers, kSchedule;
 
 }  // namespace hlo
 

@@ -1,0 +1,47 @@
+// Gives a product of a large computed operand that operand's order of rows, and transposes its small result instead.
+// The product can then be fused by rows with what makes the operand, as the second one of attention with its softmax.
+
+#include "mlir/fusion/passes.h"
+#include "mlir/hlo/builder.h"
+
+namespace ferry::hlo {
+namespace {
+
+void Align(DotOp dot) {
+  const bool is_lhs = SizeOf(dot.getLhs()) >= SizeOf(dot.getRhs());
+  const mlir::Value large = is_lhs ? dot.getLhs() : dot.getRhs();
+  if (BytesOf(large) < kMinUncachedBytes || SizeOf(large) < 2 * SizeOf(dot) || !large.getDefiningOp<MapOp>()) return;
+  const int64_t rank = RankOf(dot);
+  const llvm::ArrayRef<int64_t> labels = is_lhs ? dot.getLhsDims() : dot.getRhsDims();
+  Dims order(labels.take_while([&](int64_t label) { return label < rank; }));
+  if (llvm::any_of(labels.drop_front(order.size()), [&](int64_t label) { return label < rank; })) return;
+  for (int64_t label = 0; label < rank; ++label) {
+    if (!llvm::is_contained(order, label)) order.push_back(label);
+  }
+  if (llvm::is_sorted(order)) return;
+
+  auto relabel = [&](auto&& old_labels) {
+    return llvm::map_to_vector(old_labels, [&](int64_t label) -> int64_t {
+      return label < rank ? llvm::find(order, label) - order.begin() : label;
+    });
+  };
+  const auto shape = llvm::map_to_vector(order, [&](int64_t label) { return ShapeOf(dot)[label]; });
+  mlir::OpBuilder op_builder(dot);
+  Builder builder(op_builder, dot.getLoc());
+  const mlir::Value aligned = builder.Create<DotOp>(dot.getType().clone(shape), dot.getLhs(), dot.getRhs(),
+                                                    relabel(dot.getLhsDims()), relabel(dot.getRhsDims()));
+  dot.replaceAllUsesWith(builder.Transpose(aligned, relabel(llvm::seq(rank))));
+  dot.erase();
+}
+
+mlir::LogicalResult AlignProducts(mlir::ModuleOp module) {
+  module.walk(Align);
+  return mlir::success();
+}
+
+}  // namespace
+
+const PassInfo kAlignProducts{"hlo-align-products", "Keep the order of a large operand's rows in its product",
+                              AlignProducts};
+
+}  // namespace ferry::hlo
