@@ -1,6 +1,6 @@
 workspace(name = "ferry")
 
-load("//third_party:system.bzl", "cuda", "system_libraries", "system_llvm")
+load("//third_party:system.bzl", "cuda", "pjrt", "system_libraries", "system_llvm")
 
 # Bazel 7 downloads these three unless they are named here. Ferry uses the native rules only.
 local_repository(
@@ -26,3 +26,5 @@ system_llvm(
 system_libraries(name = "system")
 
 cuda(name = "cuda")
+
+pjrt(name = "pjrt")

@@ -99,10 +99,11 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   const mlir::func::FuncOp entry = lowering::FindEntry(module);
   if (!entry) return diagnostics.status();
   if (absl::Status status = SetInputShapes(entry, shapes); !status.ok()) return status;
+  proto::Executable executable;
+  DescribeForFramework(entry, executable);
   if (mlir::failed(RunPhases(module, dump, stopwatch))) return diagnostics.status();
   mlir::func::FuncOp function = *module.getOps<mlir::func::FuncOp>().begin();
 
-  proto::Executable executable;
   DescribeSignature(function, executable);
   const mlir::FailureOr<BufferAssignment> buffers = AssignBuffers(function, DonatedArguments(function));
   if (mlir::failed(buffers)) return diagnostics.status();

@@ -32,6 +32,16 @@ proto::Transfer Describe(TransferOp op, proto::Transfer::Direction direction) {
 
 }  // namespace
 
+void DescribeForFramework(mlir::func::FuncOp entry, proto::Executable& executable) {
+  executable.set_module_name(entry->getParentOfType<mlir::ModuleOp>().getName().value_or("").str());
+  for (int index = 0; index < static_cast<int>(entry.getNumResults()); ++index) {
+    auto kind = entry.getResultAttrOfType<mlir::StringAttr>(index, "mhlo.memory_kind");
+    if (!kind) continue;
+    while (executable.result_memory_kinds_size() < index) executable.add_result_memory_kinds();
+    executable.add_result_memory_kinds(kind.str());
+  }
+}
+
 void DescribeSignature(mlir::func::FuncOp function, proto::Executable& executable) {
   auto list = [&](llvm::StringRef name) { return function->getAttrOfType<mlir::ArrayAttr>(name); };
   executable.set_entry(function.getName().str());

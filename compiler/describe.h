@@ -13,6 +13,9 @@
 
 namespace ferry {
 
+// From the function as it was read: the names that matter only to a framework.
+void DescribeForFramework(mlir::func::FuncOp entry, proto::Executable& executable);
+
 // As the user wrote it, from the attributes that lowering leaves on the function.
 void DescribeSignature(mlir::func::FuncOp function, proto::Executable& executable);
 

@@ -9,6 +9,7 @@ package_group(
         "//benchmarks/...",
         "//compiler/...",
         "//examples/...",
+        "//integrations/...",
         "//mlir/...",
         "//tests/...",
         "//tools/...",

@@ -17,6 +17,8 @@ CUDA_PACKAGES=(
   cuda-{cccl_linux-64,cudart-dev_linux-64,crt-dev_linux-64,nvvm-tools,nvcc-tools}=13.0
   libcublas-dev=13.1.0 libcufft-dev=12.0 libcusolver-dev=12.0.4 libcudnn-dev=9.20
 )
+# The one stable package with recent headers of the PJRT C API. Only they are kept.
+PJRT_PACKAGE=tensorflow-cpu==2.21.0
 MICROMAMBA_VERSION=2.3.3-0
 
 die() { echo "error: $*" >&2 && exit 1; }
@@ -79,8 +81,25 @@ need_cuda() {
   echo "${CUDA_PACKAGES[*]}" >"$prefix/packages"
 }
 
+need_pjrt() {
+  local prefix=$CACHE/pjrt download=$CACHE/pjrt/download
+  [[ $(cat "$prefix/package" 2>/dev/null) == "$PJRT_PACKAGE" ]] && return
+  need_packages unzip
+  python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+  echo "Taking PJRT's headers from $PJRT_PACKAGE" >&2
+  rm -rf "$prefix"
+  { python3 -m venv "$download" &&
+    "$download/bin/pip" download -q --disable-pip-version-check --no-cache-dir --no-deps --only-binary :all: \
+      --python-version 3.11 --platform manylinux_2_27_x86_64 -d "$download" "$PJRT_PACKAGE" &&
+    unzip -q "$download"/*.whl tensorflow/include/xla/pjrt/c/pjrt_c_api{,_layouts_extension}.h -d "$prefix"; } >&2 ||
+    die "$PJRT_PACKAGE, which has PJRT's headers, could not be fetched from PyPI"
+  rm -rf "$download"
+  echo "$PJRT_PACKAGE" >"$prefix/package"
+}
+
 bazel() {
   need_packages "${BUILD_PACKAGES[@]}"
+  need_pjrt
   need_cuda
   need_bazel
   "${BAZEL[@]}" "$@"

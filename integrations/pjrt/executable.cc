@@ -1,0 +1,159 @@
+#include "integrations/pjrt/executable.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "compiler/compiler.h"
+#include "integrations/pjrt/xla.pb.h"
+
+namespace ferry::pjrt {
+namespace {
+
+absl::StatusOr<PJRT_Device*> ChooseDevice(const PJRT_Client& client, const std::string& serialized_options) {
+  xla::CompileOptions options;
+  if (!options.ParseFromString(serialized_options)) return InvalidArgument("the compile options are malformed");
+  const xla::CompileOptions::Build& build = options.build();
+  if (build.replica_count() > 1 || build.partition_count() > 1) {
+    return absl::UnimplementedError("Ferry runs each program on one device");
+  }
+  const auto& partitions = build.device_assignment().partitions();
+  return client.FindDevice(partitions.empty() || partitions[0].device_ids().empty() ? 0 : partitions[0].device_ids(0));
+}
+
+absl::StatusOr<PJRT_LoadedExecutable*> Load(proto::Executable executable, PJRT_Device& device, std::string options) {
+  FERRY_ASSIGN_OR_RETURN(std::shared_ptr<LoadedExecutable> loaded, device.device->Load(executable));
+  FERRY_ASSIGN_OR_RETURN(std::shared_ptr<Program> program, Program::Create(std::move(executable), std::move(options)));
+  return new PJRT_LoadedExecutable{std::move(program), &device, std::move(loaded)};
+}
+
+absl::Status CompileProgram(PJRT_Client_Compile_Args& args) {
+  const std::string format(args.program->format, args.program->format_size);
+  if (format != "mlir") return InvalidArgument("Ferry compiles StableHLO, not the format '", format, "'");
+  std::string options(args.compile_options, args.compile_options_size);
+  FERRY_ASSIGN_OR_RETURN(PJRT_Device * device, ChooseDevice(*args.client, options));
+  FERRY_ASSIGN_OR_RETURN(proto::Executable executable,
+                         Compile({args.program->code, args.program->code_size}, "program", {}));
+  FERRY_ASSIGN_OR_RETURN(args.executable, Load(std::move(executable), *device, std::move(options)));
+  return absl::OkStatus();
+}
+
+absl::Status Deserialize(PJRT_Executable_DeserializeAndLoad_Args& args) {
+  std::string options(args.overridden_serialized_compile_options, args.overridden_serialized_compile_options_size);
+  FERRY_ASSIGN_OR_RETURN(PJRT_Device * device, ChooseDevice(*args.client, options));
+  proto::Executable executable;
+  if (!executable.ParseFromString({args.serialized_executable, args.serialized_executable_size})) {
+    return InvalidArgument("these bytes are not an executable of Ferry's");
+  }
+  FERRY_ASSIGN_OR_RETURN(args.loaded_executable, Load(std::move(executable), *device, std::move(options)));
+  return absl::OkStatus();
+}
+
+int64_t CodeBytes(const proto::Executable& executable) {
+  const size_t bytes = executable.cpu().ByteSizeLong() + executable.cuda().ByteSizeLong();
+  return static_cast<int64_t>(bytes + executable.constants().size());
+}
+
+void MeasureMemory(PJRT_Executable_GetCompiledMemoryStats_Args& args) {
+  const Program& program = *args.executable->program;
+  int64_t arguments = 0, outputs = 0, aliased = 0;
+  for (const TensorSpec& parameter : program.signature.parameters) arguments += parameter.shape.byte_size();
+  for (const TensorSpec& result : program.signature.results) {
+    outputs += result.shape.byte_size();
+    if (result.aliased_parameter >= 0) aliased += result.shape.byte_size();
+  }
+  args.generated_code_size_in_bytes = CodeBytes(program.executable);
+  args.argument_size_in_bytes = arguments;
+  args.output_size_in_bytes = outputs;
+  args.alias_size_in_bytes = aliased;
+  args.temp_size_in_bytes = program.executable.arena_bytes();
+  args.peak_memory_in_bytes = args.total_size_in_bytes = arguments + outputs - aliased + args.temp_size_in_bytes;
+  args.host_generated_code_size_in_bytes = args.host_argument_size_in_bytes = args.host_output_size_in_bytes =
+      args.host_alias_size_in_bytes = args.host_temp_size_in_bytes = 0;
+}
+
+// A framework asks twice: for the size, and then for the bytes.
+absl::Status GetHloModule(PJRT_Executable& executable, PJRT_Program& out) {
+  std::call_once(executable.has_hlo_module, [&] { executable.hlo_module = ToHloModule(*executable.program); });
+  Lend(std::string_view("hlo_with_config"), out.format, out.format_size);
+  if (out.code != nullptr) {
+    if (out.code_size < executable.hlo_module.size()) return InvalidArgument("the module has too little room");
+    std::ranges::copy(executable.hlo_module, out.code);
+  }
+  out.code_size = executable.hlo_module.size();
+  return absl::OkStatus();
+}
+
+const std::string& Fingerprint(PJRT_Executable& executable) {
+  std::call_once(executable.has_fingerprint, [&] {
+    executable.fingerprint = absl::StrCat(std::hash<std::string>()(executable.program->executable.SerializeAsString()));
+  });
+  return executable.fingerprint;
+}
+
+std::string DeviceAssignment(const PJRT_Device& device) {
+  xla::DeviceAssignment assignment;
+  assignment.set_replica_count(1);
+  assignment.set_partition_count(1);
+  assignment.add_partitions()->add_device_ids(device.description.id);
+  return assignment.SerializeAsString();
+}
+
+void DefineProperties(PJRT_Api& api) {
+  Define(api.PJRT_Executable_Name,
+         [](auto& args) { Lend(args.executable->program->name, args.executable_name, args.executable_name_size); });
+  Define(api.PJRT_Executable_NumReplicas, [](auto& args) { args.num_replicas = 1; });
+  Define(api.PJRT_Executable_NumPartitions, [](auto& args) { args.num_partitions = 1; });
+  Define(api.PJRT_Executable_NumOutputs,
+         [](auto& args) { args.num_outputs = args.executable->program->result_of_output.size(); });
+  Define(api.PJRT_Executable_OutputElementTypes,
+         [](auto& args) { Lend(args.executable->program->outputs.types, args.output_types, args.num_output_types); });
+  Define(api.PJRT_Executable_OutputDimensions, [](auto& args) {
+    Lend(args.executable->program->outputs.ranks, args.dim_sizes, args.num_outputs);
+    args.dims = args.executable->program->outputs.dims.data();
+  });
+  Define(api.PJRT_Executable_OutputMemoryKinds, [](auto& args) {
+    Lend(args.executable->program->outputs.memory_kind_names, args.memory_kinds, args.num_outputs);
+    args.memory_kind_sizes = args.executable->program->outputs.memory_kind_name_sizes.data();
+  });
+  Define(api.PJRT_Executable_SizeOfGeneratedCodeInBytes,
+         [](auto& args) { args.size_in_bytes = CodeBytes(args.executable->program->executable); });
+  Define(api.PJRT_Executable_GetCostAnalysis,
+         [](auto& args) { Lend(args.executable->program->costs, args.properties, args.num_properties); });
+  Define(api.PJRT_Executable_GetCompiledMemoryStats, [](auto& args) { MeasureMemory(args); });
+  Define(api.PJRT_Executable_OptimizedProgram,
+         [](auto& args) { return GetHloModule(*args.executable, *args.program); });
+  Define(api.PJRT_Executable_Fingerprint, [](auto& args) {
+    Lend(Fingerprint(*args.executable), args.executable_fingerprint, args.executable_fingerprint_size);
+  });
+  Define(api.PJRT_Executable_GetCompileOptions, [](auto& args) {
+    GiveBytes(args.executable->program->options, args, args.serialized_compile_options,
+              args.serialized_compile_options_deleter);
+  });
+}
+
+}  // namespace
+
+void DefineExecutables(PJRT_Api& api) {
+  Define(api.PJRT_Client_Compile, [](auto& args) { return CompileProgram(args); });
+  Define(api.PJRT_Executable_DeserializeAndLoad, [](auto& args) { return Deserialize(args); });
+  Define(api.PJRT_Executable_Serialize, [](auto& args) {
+    GiveBytes(args.executable->program->executable.SerializeAsString(), args, args.serialized_executable,
+              args.serialized_executable_deleter);
+  });
+  Define(api.PJRT_Executable_Destroy, [](auto& args) { delete args.executable; });
+
+  Define(api.PJRT_LoadedExecutable_GetExecutable,
+         [](auto& args) { args.executable = new PJRT_Executable{args.loaded_executable->program}; });
+  Define(api.PJRT_LoadedExecutable_AddressableDevices,
+         [](auto& args) { args.addressable_devices = &args.executable->device, args.num_addressable_devices = 1; });
+  Define(api.PJRT_LoadedExecutable_GetDeviceAssignment, [](auto& args) {
+    GiveBytes(DeviceAssignment(*args.executable->device), args, args.serialized_device_assignment,
+              args.serialized_device_assignment_deleter);
+  });
+  Define(api.PJRT_LoadedExecutable_Delete, [](auto& args) { args.executable->deleted = true; });
+  Define(api.PJRT_LoadedExecutable_IsDeleted, [](auto& args) { args.is_deleted = args.executable->deleted; });
+  Define(api.PJRT_LoadedExecutable_Destroy, [](auto& args) { delete args.executable; });
+  DefineProperties(api);
+}
+
+}  // namespace ferry::pjrt

@@ -1,0 +1,8 @@
+/* The process has jaxlib's LLVM too, so nothing else may be visible. */
+{
+  global:
+    GetPjrtApi;
+    FerrySetChannelExchange;
+  local:
+    *;
+};

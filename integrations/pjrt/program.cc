@@ -1,0 +1,147 @@
+#include "integrations/pjrt/program.h"
+
+#include <algorithm>
+
+#include "integrations/pjrt/client.h"
+#include "integrations/pjrt/types.h"
+#include "integrations/pjrt/xla.pb.h"
+
+namespace ferry::pjrt {
+namespace {
+
+std::vector<int> NumberTensors(const google::protobuf::RepeatedPtrField<proto::TensorType>& types) {
+  std::vector<int> numbers;
+  int next = 0;
+  for (const proto::TensorType& type : types)
+    numbers.push_back(type.element_type() == "token" ? Program::kToken : next++);
+  return numbers;
+}
+
+absl::Status DescribeOutputs(Program& program) {
+  auto& outputs = program.outputs;
+  const auto& kinds = program.executable.result_memory_kinds();
+  for (int i = 0; i < std::ssize(program.result_of_output); ++i) {
+    const int result = program.result_of_output[i];
+    const Shape shape = result == Program::kToken ? Shape() : program.signature.results[result].shape;
+    const std::span<const int64_t> dims = result == Program::kToken ? std::span<const int64_t>() : shape.dims();
+    outputs.types.push_back(result == Program::kToken ? PJRT_Buffer_Type_TOKEN : ToPjrt(shape.type()));
+    if (outputs.types.back() == PJRT_Buffer_Type_INVALID) {
+      return absl::UnimplementedError("a result of " + shape.ToString() + " cannot be passed through PJRT");
+    }
+    outputs.dims.insert(outputs.dims.end(), dims.begin(), dims.end());
+    outputs.ranks.push_back(dims.size());
+    outputs.owned_layouts.push_back({dims.size()});
+
+    const auto* kind =
+        i < kinds.size() && !kinds[i].empty() ? std::ranges::find(kMemoryKinds, kinds[i]) : kMemoryKinds.begin();
+    if (kind == kMemoryKinds.end()) return InvalidArgument("Ferry has no memory of the kind '", kinds[i], "'");
+    outputs.memory_kinds.push_back(static_cast<int>(kind - kMemoryKinds.begin()));
+    outputs.memory_kind_names.push_back(kind->data());
+    outputs.memory_kind_name_sizes.push_back(kind->size());
+  }
+  for (PJRT_Layouts_MemoryLayout& layout : outputs.owned_layouts) outputs.layouts.push_back(&layout);
+  return absl::OkStatus();
+}
+
+PJRT_NamedValue Cost(std::string_view name, double amount) {
+  PJRT_NamedValue value = NamedValue(name, PJRT_NamedValue_kFloat);
+  value.float_value = static_cast<float>(amount);
+  return value;
+}
+
+xla::Shape XlaShape(const std::vector<TensorSpec>& specs, int index) {
+  constexpr int kXlaToken = 17;
+  xla::Shape converted;
+  converted.set_element_type(index == Program::kToken ? kXlaToken : ToXla(specs[index].shape.type()));
+  if (index == Program::kToken) return converted;
+  const Shape& shape = specs[index].shape;
+  xla::Shape::Layout& layout = *converted.mutable_layout();
+  for (int dim = 0; dim < shape.rank(); ++dim) {
+    converted.add_dims(shape.dims()[dim]);
+    converted.add_dim_is_dynamic(false);
+    layout.add_minor_to_major(shape.rank() - 1 - dim);
+  }
+  return converted;
+}
+
+xla::ProgramShape XlaSignature(const Program& program) {
+  constexpr int kXlaTuple = 13;
+  xla::ProgramShape signature;
+  for (const int parameter : program.parameter_of_argument) {
+    signature.add_parameter_names(absl::StrCat("argument", signature.parameters_size()));
+    *signature.add_parameters() = XlaShape(program.signature.parameters, parameter);
+  }
+  xla::Shape tuple;
+  tuple.set_element_type(kXlaTuple);
+  for (const int result : program.result_of_output) {
+    *tuple.add_tuple_shapes() = XlaShape(program.signature.results, result);
+  }
+  *signature.mutable_result() = tuple.tuple_shapes_size() == 1 ? tuple.tuple_shapes(0) : tuple;
+  return signature;
+}
+
+void AddAliases(const Program& program, xla::Module::Aliases& aliases) {
+  constexpr int kMayAlias = 1;
+  std::vector<int> argument_of_parameter;
+  for (int i = 0; i < std::ssize(program.parameter_of_argument); ++i) {
+    if (program.parameter_of_argument[i] != Program::kToken) argument_of_parameter.push_back(i);
+  }
+  for (int i = 0; i < std::ssize(program.result_of_output); ++i) {
+    const int result = program.result_of_output[i];
+    if (result == Program::kToken || program.signature.results[result].aliased_parameter < 0) continue;
+    xla::Module::Alias& alias = *aliases.add_entries();
+    if (program.result_of_output.size() > 1) alias.add_result_index(i);
+    alias.set_parameter(argument_of_parameter[program.signature.results[result].aliased_parameter]);
+    alias.set_kind(kMayAlias);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Program>> Program::Create(proto::Executable executable, std::string options) {
+  auto program = std::make_shared<Program>();
+  FERRY_ASSIGN_OR_RETURN(program->signature, Signature::FromProto(executable));
+  program->parameter_of_argument = NumberTensors(executable.parameters());
+  program->result_of_output = NumberTensors(executable.results());
+  program->name = executable.module_name().empty() ? program->signature.entry : executable.module_name();
+  program->costs = {Cost("flops", executable.cost().flops()), Cost("bytes accessed", executable.cost().bytes())};
+  program->executable = std::move(executable);
+  program->options = std::move(options);
+  FERRY_RETURN_IF_ERROR(DescribeOutputs(*program));
+  return program;
+}
+
+std::string ToHloModule(const Program& program) {
+  const xla::ProgramShape signature = XlaSignature(program);
+  xla::ModuleWithConfig message;
+  *message.mutable_config()->mutable_shape() = signature;
+  message.mutable_config()->set_replica_count(1);
+  message.mutable_config()->set_partition_count(1);
+
+  xla::Module& module = *message.mutable_module();
+  xla::Computation& entry = *module.add_computations();
+  module.set_name(program.name);
+  module.set_entry_name("main");
+  entry.set_name("main");
+  *module.mutable_shape() = *entry.mutable_shape() = signature;
+  AddAliases(program, *module.mutable_aliases());
+
+  const auto add = [&](const std::string& name, const char* opcode, const xla::Shape& shape) -> xla::Instruction& {
+    xla::Instruction& instruction = *entry.add_instructions();
+    instruction.set_id(entry.instructions_size());
+    instruction.set_name(name);
+    instruction.set_opcode(opcode);
+    *instruction.mutable_shape() = shape;
+    return instruction;
+  };
+  for (int i = 0; i < signature.parameters_size(); ++i) {
+    add(signature.parameter_names(i), "parameter", signature.parameters(i)).set_parameter_number(i);
+  }
+  xla::Instruction& body = add("results", "custom-call", signature.result());
+  body.set_custom_call_target("compiled_by_ferry");
+  for (int i = 0; i < signature.parameters_size(); ++i) body.add_operand_ids(entry.instructions(i).id());
+  entry.set_root_id(body.id());
+  return message.SerializeAsString();
+}
+
+}  // namespace ferry::pjrt

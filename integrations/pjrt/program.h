@@ -1,0 +1,54 @@
+// A compiled program, with what frameworks ask about it in the forms in which they ask.
+
+#ifndef FERRY_INTEGRATIONS_PJRT_PROGRAM_H_
+#define FERRY_INTEGRATIONS_PJRT_PROGRAM_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "integrations/pjrt/entry.h"
+#include "integrations/pjrt/layouts.h"
+#include "proto/executable.pb.h"
+#include "runtime/signature.h"
+
+namespace ferry::pjrt {
+
+// Constant once it is made.
+struct Program {
+  // `options` is XLA's serialized CompileOptionsProto.
+  static absl::StatusOr<std::shared_ptr<Program>> Create(proto::Executable executable, std::string options);
+
+  // For the arguments and outputs of PJRT, which count tokens: the index in the signature, or kToken.
+  static constexpr int kToken = -1;
+  std::vector<int> parameter_of_argument, result_of_output;
+
+  // Each has an element for each output, but `dims`, in which they follow each other.
+  struct {
+    std::vector<PJRT_Buffer_Type> types;
+    std::vector<int64_t> dims;
+    std::vector<size_t> ranks;
+    std::vector<int> memory_kinds;
+    std::vector<const char*> memory_kind_names;
+    std::vector<size_t> memory_kind_name_sizes;
+    std::vector<PJRT_Layouts_MemoryLayout> owned_layouts;
+    std::vector<PJRT_Layouts_MemoryLayout*> layouts;
+  } outputs;
+
+  proto::Executable executable;
+  Signature signature;
+  std::string name, options;
+  std::vector<PJRT_NamedValue> costs;
+};
+
+// XLA's serialized HloModuleProtoWithConfig, from which frameworks read layouts and aliases. It has the program's
+// signature, and one custom call for its body.
+std::string ToHloModule(const Program& program);
+
+}  // namespace ferry::pjrt
+
+#endif  // FERRY_INTEGRATIONS_PJRT_PROGRAM_H_
