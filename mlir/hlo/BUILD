@@ -29,3 +29,8 @@ compiler_library(
     ],
     deps = [":generated"],
 )
+
+cc_library(
+    name = "precision",
+    hdrs = ["precision.h"],
+)

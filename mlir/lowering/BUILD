@@ -10,6 +10,7 @@ compiler_library(
         "//mlir:function_pass",
         "//mlir/chlo",
         "//mlir/hlo",
+        "//mlir/hlo:precision",
         "//mlir/io",
         "//mlir/optimize",
         "//mlir/stablehlo",

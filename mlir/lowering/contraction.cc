@@ -4,7 +4,9 @@
 
 #include <mlir/IR/TypeUtilities.h>
 
+#include "mlir/hlo/precision.h"
 #include "mlir/lowering/quantization.h"
+#include "mlir/stablehlo/ops.h"
 
 namespace ferry::lowering {
 namespace {
@@ -21,6 +23,16 @@ Type AccumulatorType(Emitter& b, ArrayRef<Type> elements) {
   return llvm::any_of(elements, IsComplex) ? mlir::ComplexType::get(part) : part;
 }
 
+bool AllowsTf32(Operation* op) {
+  if (auto algorithm = op->getAttrOfType<stablehlo::DotAlgorithmAttr>("algorithm")) {
+    return algorithm.getNumPrimitiveOperations() == 1 && algorithm.getLhsPrecisionType().getIntOrFloatBitWidth() < 32 &&
+           algorithm.getRhsPrecisionType().getIntOrFloatBitWidth() < 32;
+  }
+  auto precisions = op->getAttrOfType<mlir::ArrayAttr>("precision_config");
+  return !precisions || !llvm::is_contained(
+                            precisions, stablehlo::PrecisionAttr::get(op->getContext(), stablehlo::Precision::HIGHEST));
+}
+
 }  // namespace
 
 Contraction::Contraction(Legalizer& b, Operation* op)
@@ -28,7 +40,8 @@ Contraction::Contraction(Legalizer& b, Operation* op)
       lhs_element_(mlir::getElementTypeOrSelf(op->getOperand(0))),
       rhs_element_(mlir::getElementTypeOrSelf(op->getOperand(1))),
       result_element_(mlir::getElementTypeOrSelf(op->getResult(0))),
-      in_integers_(IsQuantized(lhs_element_) && IsQuantized(rhs_element_) && QuantizedAxis(lhs_element_) < 0) {
+      in_integers_(IsQuantized(lhs_element_) && IsQuantized(rhs_element_) && QuantizedAxis(lhs_element_) < 0),
+      allows_tf32_(AllowsTf32(op)) {
   const Value lhs = op->getOperand(0), rhs = op->getOperand(1);
   if (in_integers_) {
     const unsigned product_bits =
@@ -42,6 +55,14 @@ Contraction::Contraction(Legalizer& b, Operation* op)
     lhs_ = b.GetAs(lhs, accumulator);
     rhs_ = b.GetAs(rhs, accumulator);
   }
+}
+
+Value Contraction::Dot(Value lhs, Value rhs, const DotLabels& labels) const {
+  const Value sums = b_.Dot(lhs, rhs, labels.lhs, labels.rhs, labels.rank);
+  if (auto dot = sums.getDefiningOp<hlo::DotOp>(); dot && allows_tf32_ && PartType(ElementTypeOf(dot)).isF32()) {
+    dot->setDiscardableAttr(hlo::kAllowsTf32, mlir::UnitAttr::get(dot.getContext()));
+  }
+  return sums;
 }
 
 Value Contraction::Finish(Value sums, ArrayRef<int64_t> rhs_places) const {

@@ -7,6 +7,13 @@
 
 namespace ferry::lowering {
 
+// The labels of an hlo.dot, and its result's rank.
+struct DotLabels {
+  Dims lhs;
+  Dims rhs;
+  int64_t rank = 0;
+};
+
 // Takes the first two operands of `op` to the type in which their products are summed, and the sums to the type of
 // its result. Two quantized operands are multiplied as integers.
 class Contraction {
@@ -15,6 +22,8 @@ class Contraction {
 
   Value lhs() const { return lhs_; }
   Value rhs() const { return rhs_; }
+  // The dot of any parts of the operands, with the op's precision.
+  Value Dot(Value lhs, Value rhs, const DotLabels& labels) const;
   // `rhs_places` gives the dimension of `sums` that each dimension of the right operand became.
   Value Finish(Value sums, ArrayRef<int64_t> rhs_places) const;
 
@@ -24,16 +33,11 @@ class Contraction {
   Type rhs_element_;
   Type result_element_;
   bool in_integers_;
+  bool allows_tf32_;
   Value lhs_;
   Value rhs_;
 };
 
-// The labels of an hlo.dot, and its result's rank.
-struct DotLabels {
-  Dims lhs;
-  Dims rhs;
-  int64_t rank = 0;
-};
 // As dot_general orders its result: batch dimensions, then the left operand's, then the right one's.
 DotLabels LabelDot(int64_t lhs_rank, int64_t rhs_rank, ArrayRef<int64_t> lhs_batch, ArrayRef<int64_t> rhs_batch,
                    ArrayRef<int64_t> lhs_summed, ArrayRef<int64_t> rhs_summed);

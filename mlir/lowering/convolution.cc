@@ -49,8 +49,8 @@ DotLabels LabelConvolution(Numbers numbers, const WindowView& view, int64_t rank
 // Sums the products of a kernel with windows of one input.
 class Convolver {
  public:
-  Convolver(Emitter& b, Numbers numbers, Groups groups, Value input)
-      : b_(b), numbers_(numbers), groups_(groups), input_(input) {}
+  Convolver(Emitter& b, const Contraction& contraction, Numbers numbers, Groups groups, Value input)
+      : b_(b), contraction_(contraction), numbers_(numbers), groups_(groups), input_(input) {}
 
   // A dilated input is mostly zeros. Outputs whose positions are equal modulo the dilation meet the other elements at
   // the same taps, so each such phase is an ordinary convolution with a part of the kernel.
@@ -111,7 +111,7 @@ class Convolver {
 
     const WindowView view = SlideWindows(b_, input_, b_.Zeros({}, ElementTypeOf(input_)), windows);
     const DotLabels labels = LabelConvolution(numbers_, view, rank, groups_, split);
-    const Value sums = b_.Dot(view.value, kernel, labels.lhs, labels.rhs, labels.rank);
+    const Value sums = contraction_.Dot(view.value, kernel, labels);
     const int64_t feature = numbers_.getOutputFeatureDimension();
     Dims shape(ShapeOf(sums));
     if (split) shape.erase(shape.begin() + feature);
@@ -120,6 +120,7 @@ class Convolver {
   }
 
   Emitter& b_;
+  const Contraction& contraction_;
   Numbers numbers_;
   Groups groups_;
   Value input_;
@@ -147,7 +148,7 @@ Value Convolve(Legalizer& b, Op op, const Dims& padding) {
 
   const Groups groups{static_cast<int64_t>(op.getFeatureGroupCount() * op.getBatchGroupCount()),
                       op.getBatchGroupCount() > 1};
-  const Value sums = Convolver(b, numbers, groups, input).ByPhases(kernel, windows);
+  const Value sums = Convolver(b, contraction, numbers, groups, input).ByPhases(kernel, windows);
   return contraction.Finish(sums, Dims(rank, numbers.getOutputFeatureDimension()));
 }
 

@@ -15,8 +15,7 @@ namespace {
 
 Value Dot(Legalizer& b, Operation* op, const DotLabels& labels) {
   const Contraction contraction(b, op);
-  return contraction.Finish(b.Dot(contraction.lhs(), contraction.rhs(), labels.lhs, labels.rhs, labels.rank),
-                            labels.rhs);
+  return contraction.Finish(contraction.Dot(contraction.lhs(), contraction.rhs(), labels), labels.rhs);
 }
 
 Value LowerDotGeneral(Legalizer& b, stablehlo::DotGeneralOp op) {

@@ -23,9 +23,11 @@ Factors FactorsOf(DotOp dot) {
   return {{{dot.getLhs(), Dims(dot.getLhsDims())}, {dot.getRhs(), Dims(dot.getRhsDims())}}};
 }
 
-Value BuildDot(Builder& builder, ArrayRef<int64_t> shape, const Factors& factors) {
+Value BuildDot(Builder& builder, DotOp original, ArrayRef<int64_t> shape, const Factors& factors) {
   const auto& [lhs, rhs] = factors;
-  return builder.Create<DotOp>(TypeOf(lhs.value).clone(shape), lhs.value, rhs.value, lhs.labels, rhs.labels);
+  auto dot = builder.Create<DotOp>(TypeOf(lhs.value).clone(shape), lhs.value, rhs.value, lhs.labels, rhs.labels);
+  dot->setDiscardableAttrs(original->getDiscardableAttrDictionary());
+  return dot;
 }
 
 Dims Permuted(ArrayRef<int64_t> values, ArrayRef<int64_t> order) {
@@ -89,7 +91,7 @@ Value SliceDot(const ViewMap& slice, DotOp dot, Builder& builder) {
     }
     value = BuildView(builder, value, part);
   }
-  return BuildDot(builder, slice.shape, factors);
+  return BuildDot(builder, dot, slice.shape, factors);
 }
 
 Value TransposeDot(const ViewMap& map, DotOp dot, Builder& builder) {
@@ -111,7 +113,7 @@ Value TransposeDot(const ViewMap& map, DotOp dot, Builder& builder) {
       if (label < RankOf(dot)) label = place[label];
     }
   }
-  return builder.Reshape(BuildDot(builder, Permuted(ShapeOf(dot), order), factors), map.shape);
+  return builder.Reshape(BuildDot(builder, dot, Permuted(ShapeOf(dot), order), factors), map.shape);
 }
 
 // Reduces the transpose's input instead, and transposes what is left.
@@ -152,7 +154,7 @@ Value Simplify(DotOp op, Builder& builder) {
       changed = true;
     }
   }
-  return changed ? BuildDot(builder, ShapeOf(op), factors) : Value();
+  return changed ? BuildDot(builder, op, ShapeOf(op), factors) : Value();
 }
 
 Value FoldViewIntoDot(const ViewMap& map, DotOp dot, Builder& builder) {
