@@ -64,6 +64,12 @@ compiler_library(
 )
 
 compiler_library(
+    name = "structure",
+    srcs = ["structure.cc"],
+    hdrs = ["structure.h"],
+)
+
+compiler_library(
     name = "dump",
     srcs = ["dump.cc"],
     hdrs = ["dump.h"],

@@ -1,12 +1,6 @@
-load("//tools/build:rules.bzl", "compiler_library", "precompiled_header")
+load("//tools/build:rules.bzl", "compiler_library")
 
 package(default_visibility = ["//mlir:users"])
-
-precompiled_header(
-    name = "pch",
-    header = "pch.h",
-    deps = ["@llvm"],
-)
 
 compiler_library(
     name = "target",
@@ -38,6 +32,7 @@ compiler_library(
     deps = [
         ":target",
         "//compiler:build_nest",
+        "//compiler:structure",
         "//compiler/kernel",
         "//mlir/fusion",
     ],
@@ -57,9 +52,10 @@ compiler_library(
         "emit_values.h",
         "machine_code.h",
     ],
-    pch = ":pch",
+    pch = "//compiler/emit:pch",
     deps = [
         ":schedule",
+        "//compiler/emit",
         "//runtime:abi",
     ],
 )
@@ -98,7 +94,7 @@ compiler_library(
     name = "jit",
     srcs = ["jit.cc"],
     hdrs = ["jit.h"],
-    pch = ":pch",
+    pch = "//compiler/emit:pch",
     deps = [
         ":target",
         "//proto:executable",

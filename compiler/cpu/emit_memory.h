@@ -17,10 +17,10 @@ struct BoundBuffer {
   llvm::MDNode* alias_tag = nullptr;
 };
 
-class MemoryEmitter final : public ValueEmitter {
+class MemoryEmitter final : public CpuValueEmitter {
  public:
   MemoryEmitter(llvm::IRBuilder<>& ir, const Target& target, std::vector<BoundBuffer> buffers)
-      : ValueEmitter(ir, target), buffers_(std::move(buffers)) {}
+      : CpuValueEmitter(ir, target), buffers_(std::move(buffers)) {}
 
   // Emits ahead those strided loads under `roots` that can share their memory traffic.
   void LoadNeighbours(llvm::ArrayRef<kernel::Expr> roots);

@@ -11,6 +11,7 @@
 
 #include "compiler/cpu/target.h"
 #include "compiler/kernel/kernel.h"
+#include "compiler/structure.h"
 
 namespace ferry::cpu {
 
@@ -34,7 +35,7 @@ class KernelTable {
  private:
   const Target& target_;
   std::deque<NamedKernel> kernels_;
-  std::map<std::vector<uintptr_t>, NamedKernel*> by_structure_;
+  std::map<Structure, NamedKernel*> by_structure_;
 };
 
 }  // namespace ferry::cpu
