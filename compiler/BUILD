@@ -9,6 +9,7 @@ compiler_library(
     deps = [
         ":report",
         "//compiler/cpu:backend",
+        "//compiler/cuda:backend",
         "//mlir:phases",
         "//mlir/io",
         "//mlir/lowering",

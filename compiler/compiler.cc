@@ -3,6 +3,7 @@
 #include "compiler/compiler.h"
 
 #include <chrono>
+#include <variant>
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Pass/PassManager.h>
@@ -10,6 +11,8 @@
 #include "compiler/buffer_assignment.h"
 #include "compiler/cost.h"
 #include "compiler/cpu/backend.h"
+#include "compiler/cuda/backend.h"
+#include "compiler/cuda/library_calls.h"
 #include "compiler/describe.h"
 #include "compiler/dump.h"
 #include "compiler/steps.h"
@@ -57,8 +60,17 @@ absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source)
   return absl::OkStatus();
 }
 
-mlir::LogicalResult RunPhases(mlir::ModuleOp module, Dump& dump, Stopwatch& stopwatch) {
+using Target = std::variant<cpu::Target, cuda::Target>;
+
+absl::StatusOr<Target> FindTarget(const proto::CompileOptions& options) {
+  if (options.device() == "cuda") return cuda::FindTarget(options.arch());
+  if (options.device().empty() || options.device() == "cpu") return cpu::FindTarget(options.target(), options.cpu());
+  return absl::InvalidArgumentError("there is no back end for the device " + options.device());
+}
+
+mlir::LogicalResult RunPhases(mlir::ModuleOp module, const Target& target, Dump& dump, Stopwatch& stopwatch) {
   for (const Phase& phase : kPhases) {
+    if (phase.passes == FusionPasses && std::holds_alternative<cuda::Target>(target)) cuda::ChooseLibraries(module);
     mlir::PassManager passes(module.getContext());
     passes.enableVerifier(false);  // ferry-opt checks each pass; here it would take longer than they do
     for (const PassInfo* pass : phase.passes()) passes.addPass(CreatePass(*pass));
@@ -75,10 +87,7 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
                                           const proto::CompileOptions& options, const ShapeSource& shapes,
                                           Report* report) {
   Stopwatch stopwatch(report);
-  if (!options.device().empty() && options.device() != "cpu") {
-    return absl::InvalidArgumentError("there is no back end for the device " + options.device());
-  }
-  const absl::StatusOr<cpu::Target> target = cpu::FindTarget(options.target(), options.cpu());
+  const absl::StatusOr<Target> target = FindTarget(options);
   if (!target.ok()) return target.status();
   Dump dump(options.dump_to());
 
@@ -101,7 +110,7 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   if (absl::Status status = SetInputShapes(entry, shapes); !status.ok()) return status;
   proto::Executable executable;
   DescribeForFramework(entry, executable);
-  if (mlir::failed(RunPhases(module, dump, stopwatch))) return diagnostics.status();
+  if (mlir::failed(RunPhases(module, *target, dump, stopwatch))) return diagnostics.status();
   mlir::func::FuncOp function = *module.getOps<mlir::func::FuncOp>().begin();
 
   DescribeSignature(function, executable);
@@ -113,7 +122,13 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   executable.mutable_cost()->set_bytes(cost.bytes);
   const StepNumbers steps = report ? ListSteps(function, *buffers, *report) : StepNumbers();
   stopwatch.Finished("buffers");
-  cpu::GenerateCode(function, *buffers, report && options.mark_steps() ? &steps : nullptr, *target, dump, executable);
+  if (const auto* gpu = std::get_if<cuda::Target>(&*target)) {
+    const absl::Status status = cuda::GenerateCode(function, *buffers, *gpu, diagnostics, dump, executable);
+    if (!status.ok()) return status;
+  } else {
+    cpu::GenerateCode(function, *buffers, report && options.mark_steps() ? &steps : nullptr,
+                      std::get<cpu::Target>(*target), dump, executable);
+  }
   stopwatch.Finished("code");
   if (!dump.status().ok()) return dump.status();
   return executable;

@@ -16,6 +16,7 @@ double Bytes(Value value) { return static_cast<double>(hlo::BytesOf(value)); }
 double Order(Value matrix) { return static_cast<double>(hlo::ShapeOf(matrix).back()); }
 
 double FlopsOf(Operation* op) {
+  if (auto known = op->getAttrOfType<mlir::FloatAttr>(kFlopsAttribute)) return known.getValueAsDouble();
   if (op->getNumResults() == 0 || !mlir::isa<mlir::FloatType>(hlo::ElementTypeOf(op->getResult(0)))) return 0;
   const double size = Size(op->getResult(0));
   if (auto map = mlir::dyn_cast<hlo::MapOp>(op)) {

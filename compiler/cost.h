@@ -9,6 +9,9 @@ class Operation;
 
 namespace ferry {
 
+// An f64 attribute of an op that stands for a dot, such as a call of a library.
+inline constexpr char kFlopsAttribute[] = "flops";
+
 struct Cost {
   double flops = 0;  // a function such as exp counts as one
   double bytes = 0;  // read and written, each once

@@ -123,6 +123,7 @@ Value* ValueEmitter::Slice(Value* vector, int first, int lanes) {
 Value* ValueEmitter::Compute(Expr expr) {
   switch (expr->op) {
     case Op::kConstant:
+      if (expr->type == Type::kIndex) return llvm::ConstantInt::getSigned(TypeOf(expr), expr->immediate);
       return ir_.CreateBitCast(ir_.getIntN(BitsOf(expr->type), BitsOfConstant(expr)), TypeOf(expr));
     case Op::kVariable:
       llvm::report_fatal_error("a variable is used outside its loop");
