@@ -127,7 +127,7 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
     if (!status.ok()) return status;
   } else {
     cpu::GenerateCode(function, *buffers, report && options.mark_steps() ? &steps : nullptr,
-                      std::get<cpu::Target>(*target), dump, executable);
+                      std::get<cpu::Target>(*target), options.interactive(), dump, executable);
   }
   stopwatch.Finished("code");
   if (!dump.status().ok()) return dump.status();

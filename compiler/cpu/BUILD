@@ -75,6 +75,8 @@ compiler_library(
     srcs = [
         "backend.cc",
         "driver.cc",
+        "object_cache.cc",
+        "object_cache.h",
     ],
     hdrs = [
         "backend.h",

@@ -1,29 +1,48 @@
 #include "compiler/cpu/backend.h"
 
+#include <absl/strings/str_replace.h>
 #include <llvm/Support/thread.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
 #include "compiler/cpu/driver.h"
 #include "compiler/cpu/emit_kernel.h"
 #include "compiler/cpu/machine_code.h"
+#include "compiler/cpu/object_cache.h"
+#include "mlir/hlo/ops.h"
 
 namespace ferry::cpu {
 namespace {
 
 // In the units of kernel::CodeSize.
 constexpr int64_t kFunctionCost = 40;
-constexpr int64_t kMinShareCost = 100;  // to repay setting LLVM up once more
+constexpr int64_t kMinShareCost = 100;  // to repay starting a thread
+
+// The most work for which slower code costs less than a framework's dispatch.
+constexpr double kMaxQuickFlops = 4096, kMaxQuickBytes = 64 << 10;
+
+// What becomes one object.
+struct Unit {
+  std::unique_ptr<llvm::Module> module;
+  Effort effort = Effort::kFull;
+  std::string kernel;  // If it is just this one, under the name Anonymous(kernel)
+  std::string object;
+};
 
 // What one thread compiles.
 struct Share {
   Share() { context.setDiscardValueNames(true); }
+  Unit& AddUnit(Effort effort) { return units.emplace_back(std::make_unique<llvm::Module>("ferry", context), effort); }
 
   llvm::LLVMContext context;
-  llvm::Module module{"ferry", context};
+  std::deque<Unit> units;
   std::vector<const NamedKernel*> kernels;
   int64_t cost = 0;
-  std::string object;
 };
+
+// The same in every program, and as long as `name`, so that it can be replaced in an object.
+std::string Anonymous(const std::string& name) {
+  return llvm::StringRef("ferry_cached_kernel_of_any_name").take_front(name.size()).str();
+}
 
 int64_t CostOf(const NamedKernel* named) {
   return named->code_size + kFunctionCost * std::ssize(named->kernel->phases);
@@ -42,29 +61,53 @@ void Distribute(const KernelTable& table, int threads, std::deque<Share>& shares
   }
 }
 
+void CompileUnit(Unit& unit, const Target& target, bool interactive) {
+  unit.object = interactive ? CompileModuleOnce(*unit.module, target, unit.effort)
+                            : CompileModule(*unit.module, target, llvm::CodeGenFileType::ObjectFile, unit.effort);
+  if (!unit.kernel.empty()) absl::StrReplaceAll({{Anonymous(unit.kernel), unit.kernel}}, &unit.object);
+}
+
 }  // namespace
 
 void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
-                  const Target& target, Dump& dump, proto::Executable& executable) {
+                  const Target& target, bool interactive, Dump& dump, proto::Executable& executable) {
+  const bool has_loops = function.walk([](hlo::WhileOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+  const bool is_tiny =
+      !has_loops && executable.cost().flops() <= kMaxQuickFlops && executable.cost().bytes() <= kMaxQuickBytes;
+
   KernelTable table(target);
   std::deque<Share> shares(1);
-  EmitDriver(function, buffers, steps, table, shares[0].module, executable);
-  shares[0].cost = shares[0].module.getInstructionCount() / 2;
+  llvm::Module& driver = *shares[0].AddUnit(interactive && !has_loops ? Effort::kQuick : Effort::kFull).module;
+  EmitDriver(function, buffers, steps, table, driver, executable);
+  shares[0].cost = driver.getInstructionCount() / 2;
   dump.Write("kernels.txt", [&](llvm::raw_ostream& out) {
     for (const NamedKernel& named : table.kernels())
       Print(*named.kernel, out << named.name << (named.is_called ? "\n" : ", inlined\n"));
   });
 
   Distribute(table, target.threads, shares);
-  for (auto [number, share] : llvm::enumerate(shares)) {
-    for (const NamedKernel* named : share.kernels) DefineTasks(*named->kernel, named->name, target, share.module);
-    dump.Write("code" + std::to_string(number) + ".ll", [&](llvm::raw_ostream& out) { out << share.module; });
-    dump.Write("code" + std::to_string(number) + ".s", [&](llvm::raw_ostream& out) {
-      out << CompileModule(*llvm::CloneModule(share.module), target, llvm::CodeGenFileType::AssemblyFile);
-    });
+  int number = 0;
+  for (Share& share : shares) {
+    for (const NamedKernel* named : share.kernels) {
+      if (interactive) {
+        share.AddUnit(is_tiny ? Effort::kQuick : Effort::kFull).kernel = named->name;
+      } else if (share.units.empty()) {
+        share.AddUnit(Effort::kFull);
+      }
+      DefineTasks(*named->kernel, interactive ? Anonymous(named->name) : named->name, target,
+                  *share.units.back().module);
+    }
+    for (const Unit& unit : share.units) {
+      const std::string file = "code" + std::to_string(number++);
+      dump.Write(file + ".ll", [&](llvm::raw_ostream& out) { out << *unit.module; });
+      dump.Write(file + ".s", [&](llvm::raw_ostream& out) {
+        out << CompileModule(*llvm::CloneModule(*unit.module), target, llvm::CodeGenFileType::AssemblyFile,
+                             unit.effort);
+      });
+    }
   }
   auto compile = [&](Share* share) {
-    share->object = CompileModule(share->module, target, llvm::CodeGenFileType::ObjectFile);
+    for (Unit& unit : share->units) CompileUnit(unit, target, interactive);
   };
   std::vector<llvm::thread> helpers;
   for (Share& share : llvm::drop_begin(shares)) helpers.emplace_back(compile, &share);
@@ -75,7 +118,9 @@ void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, 
   code.set_triple(target.triple);
   code.set_cpu(target.cpu);
   code.set_features(target.features);
-  for (Share& share : shares) code.add_objects(std::move(share.object));
+  for (Share& share : shares) {
+    for (Unit& unit : share.units) code.add_objects(std::move(unit.object));
+  }
 }
 
 }  // namespace ferry::cpu

@@ -11,9 +11,10 @@
 
 namespace ferry::cpu {
 
-// Fills in all of `executable` but its signature. With `steps`, the code marks them as it runs.
+// Fills in all of `executable` but its signature. With `steps`, the code marks them as it runs. `interactive` is
+// that of CompileOptions, and relies on the executable's cost.
 void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
-                  const Target& target, Dump& dump, proto::Executable& executable);
+                  const Target& target, bool interactive, Dump& dump, proto::Executable& executable);
 
 }  // namespace ferry::cpu
 

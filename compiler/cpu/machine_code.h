@@ -12,8 +12,13 @@
 
 namespace ferry::cpu {
 
-// Returns a relocatable object or assembly text. Modules of different contexts may be compiled at the same time.
-std::string CompileModule(llvm::Module& module, const Target& target, llvm::CodeGenFileType kind);
+// kQuick takes a fraction of the time, for code that gives the same results several times more slowly.
+enum class Effort { kQuick, kFull };
+
+// Returns a relocatable object or assembly text, and removes the module's functions. Modules of different contexts may
+// be compiled at the same time.
+std::string CompileModule(llvm::Module& module, const Target& target, llvm::CodeGenFileType kind,
+                          Effort effort = Effort::kFull);
 
 }  // namespace ferry::cpu
 

@@ -31,8 +31,10 @@ absl::Status CompileProgram(PJRT_Client_Compile_Args& args) {
   if (format != "mlir") return InvalidArgument("Ferry compiles StableHLO, not the format '", format, "'");
   std::string options(args.compile_options, args.compile_options_size);
   FERRY_ASSIGN_OR_RETURN(PJRT_Device * device, ChooseDevice(*args.client, options));
+  proto::CompileOptions compile_options;
+  compile_options.set_interactive(true);
   FERRY_ASSIGN_OR_RETURN(proto::Executable executable,
-                         Compile({args.program->code, args.program->code_size}, "program", {}));
+                         Compile({args.program->code, args.program->code_size}, "program", compile_options));
   FERRY_ASSIGN_OR_RETURN(args.executable, Load(std::move(executable), *device, std::move(options)));
   return absl::OkStatus();
 }
