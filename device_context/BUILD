@@ -1,3 +1,5 @@
+load("//runtime/cuda/testing:stand_ins.bzl", "SIMULATED_GPU")
+
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
@@ -28,9 +30,12 @@ cc_test(
         "rendezvous_test.cc",
     ],
     copts = ["-O1"],
+    data = ["//runtime/cuda/testing"],
+    env = SIMULATED_GPU,
     deps = [
         ":device_context",
         "//runtime/cpu",
+        "//runtime/cuda",
         "//runtime/testing",
         "//runtime/testing:expect",
     ],

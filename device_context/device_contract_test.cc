@@ -1,5 +1,6 @@
 // Streams, device contexts and executables, on every device.
 
+#include <bit>
 #include <cfenv>
 #include <thread>
 
@@ -58,12 +59,16 @@ TestProgram Scale(int64_t factor) {
     std::copy_n(context->arena, kSize * 8, static_cast<char*>(context->results[0]));
     return 0;
   };
+  using namespace gpu;
+  const int64_t constants[] = {factor, kSize};
   return {.entry = entry,
           .parameters = {{Vector(kSize)}},
           .results = {{Vector(kSize)}},
           .arena_bytes = kSize * 8,
           .worker_scratch_bytes = 8,
-          .constants = std::string(reinterpret_cast<char*>(&factor), 8)};
+          .constants = std::string(reinterpret_cast<const char*>(constants), sizeof(constants)),
+          .gpu_commands = Sequence({Launch("scale", {Constant(8), Parameter(0), Constant(0), Arena(0)}, 3, 100),
+                                    Copy(Arena(0, kSize * 8), Result(0, kSize * 8))})};
 }
 
 Values Scaled(int64_t factor) {
@@ -247,6 +252,13 @@ TEST_P(DeviceContract, ArithmeticIsIeeeWhateverModeTheCallerIsIn) {
     context->parallel_for(context, task, context->results, kSize);
     return 0;
   };
+  const int64_t constants[] = {kSize, std::bit_cast<int64_t>(0x1p-1070)};
+  const TestProgram program{
+      .entry = entry,
+      .results = {{Vector(kSize)}},
+      .constants = std::string(reinterpret_cast<const char*>(constants), sizeof(constants)),
+      .gpu_commands =
+          gpu::Sequence({gpu::Launch("divide_by_three", {gpu::Constant(0), gpu::Constant(8), gpu::Result(0)}, 1, 64)})};
   std::jthread([&] {
     std::fesetround(FE_UPWARD);
 #if defined(__x86_64__)
@@ -255,7 +267,7 @@ TEST_P(DeviceContract, ArithmeticIsIeeeWhateverModeTheCallerIsIn) {
 #endif
     // Its threads inherit the mode.
     const std::unique_ptr<Device> device = GetParam().open(memory_);
-    const auto results = (*TestProgram{.entry = entry, .results = {{Vector(kSize)}}}.LoadOn(*device))->Run({});
+    const auto results = (*program.LoadOn(*device))->Run({});
     EXPECT_EQ(ValuesOf(*GeneralDeviceContext(*device).CopyDeviceTensorToCPUSync(results->at(0))),
               Values(kSize, 16 / 3));
     const volatile double one = 1;

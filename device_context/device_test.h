@@ -12,7 +12,9 @@
 
 #include "device_context/general_device_context.h"
 #include "runtime/cpu/cpu_device.h"
+#include "runtime/cuda/cuda_platform.h"
 #include "runtime/testing/expect.h"
+#include "runtime/testing/gpu_commands.h"
 #include "runtime/testing/separate_memory_device.h"
 #include "runtime/testing/test_program.h"
 
@@ -36,6 +38,8 @@ inline constexpr DeviceCase kDevices[] = {
        device->SetDelay(std::chrono::microseconds(200));
        return device;
      }},
+    // A GPU, or the simulated one if LD_LIBRARY_PATH has it.
+    {"cuda", [](Allocator& memory) { return cuda::CudaPlatform().OpenDevice(0, {.host_allocator = &memory}).value(); }},
 };
 inline constexpr const DeviceCase& kCpu = kDevices[0];
 inline constexpr const DeviceCase& kSeparateMemory = kDevices[1];

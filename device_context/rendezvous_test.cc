@@ -27,12 +27,17 @@ TestProgram Relay() {
     *static_cast<int64_t*>(context->results[0]) = total;
     return 0;
   };
+  using namespace gpu;
+  const std::string a = Arena(0), b = Arena(8), n = Arena(16);
+  const std::string loop = Repeat(
+      n, Arena(24), {Exchange(0, {a, b}), Launch("add", {a, b}), Launch("add", {a, Result(0)}), Exchange(1, {b, a})});
   const std::vector<TensorSpec> pair = {{Vector(1)}, {Vector(1)}};
   return {.entry = entry,
           .parameters = {{Vector(1)}},
           .results = {{Vector(1)}},
           .transfers = {{Direction::kFromHost, 1, "in", pair}, {Direction::kToHost, 2, "out", pair}},
-          .arena_bytes = 64};
+          .arena_bytes = 64,
+          .gpu_commands = Sequence({Copy(Parameter(0), n), Fill(Result(0), 0), loop})};
 }
 
 // Sends its parameter on channel 7 until it is stopped, or only once and then spins.
@@ -45,7 +50,14 @@ TestProgram Endless() {
     }
     return abi::kStopped;
   };
-  return {.entry = entry, .parameters = {{Vector(1)}}, .transfers = {{Direction::kToHost, 7, "", {{Vector(1)}}}}};
+  using namespace gpu;
+  const std::string send = Exchange(0, {Parameter(0)}), always = Arena(0);
+  return {.entry = entry,
+          .parameters = {{Vector(1)}},
+          .transfers = {{Direction::kToHost, 7, "", {{Vector(1)}}}},
+          .arena_bytes = 8,
+          .gpu_commands =
+              Sequence({Fill(always, 1), send, kKeepSending ? While({}, always, {send}) : While({}, always, {})})};
 }
 
 int64_t& Scalar(const Tensor& tensor) { return tensor.elements<int64_t>()[0]; }

@@ -24,6 +24,8 @@ class Device {
   // As `--device` takes it, such as "cpu:0".
   virtual std::string name() const = 0;
   virtual std::string description() const = 0;
+  // What to compile for, such as "sm_90". Empty if that is the host.
+  virtual std::string architecture() const { return ""; }
 
   // Whether the host and the device can read each other's memory, so that no copy is needed.
   virtual bool shares_host_memory() const = 0;
@@ -59,6 +61,8 @@ class Platform {
 
   virtual std::string name() const = 0;
   virtual int device_count() const = 0;
+  // For when that is zero.
+  virtual std::string why_no_devices() const { return ""; }
   // `ordinal` is less than device_count().
   virtual absl::StatusOr<std::unique_ptr<Device>> OpenDevice(int ordinal, const DeviceOptions& options) const = 0;
 };

@@ -67,14 +67,14 @@ void FreeBlock(void* block, int64_t bytes) {
   }
 }
 
+}  // namespace
+
 std::string FormatBytes(double bytes) {
   constexpr const char* kUnits[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   int unit = 0;
   for (; bytes >= 1024; ++unit) bytes /= 1024;
   return absl::StrFormat("%.4g %s", bytes, kUnits[unit]);
 }
-
-}  // namespace
 
 HostAllocator& HostAllocator::Default() {
   static const int64_t memory = HostMemoryBytes();

@@ -6,11 +6,15 @@
 #include <array>
 #include <cstdint>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "runtime/allocator.h"
 
 namespace ferry {
+
+// As in "1.5 GiB".
+std::string FormatBytes(double bytes);
 
 class HostAllocator final : public Allocator {
  public:

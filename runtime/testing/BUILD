@@ -1,3 +1,5 @@
+load("//runtime/cuda:ptx.bzl", "ptx_library")
+
 package(
     default_testonly = True,
     default_visibility = ["//visibility:public"],
@@ -14,6 +16,12 @@ cc_library(
     alwayslink = True,
 )
 
+ptx_library(
+    name = "test_kernels",
+    src = "test_kernels.cc",
+    symbol = "kTestKernels",
+)
+
 cc_library(
     name = "testing",
     srcs = [
@@ -21,11 +29,13 @@ cc_library(
         "test_program.cc",
     ],
     hdrs = [
+        "gpu_commands.h",
         "separate_memory_device.h",
         "test_program.h",
     ],
     copts = ["-O1"],
     deps = [
+        ":test_kernels",
         "//proto:executable",
         "//runtime",
         "//runtime/cpu",

@@ -2,9 +2,15 @@
 
 #include <cstring>
 
+#include <google/protobuf/text_format.h>
+
 #include "proto/executable.pb.h"
 
 namespace ferry {
+namespace cuda {
+extern const char kTestKernels[];
+}  // namespace cuda
+
 namespace {
 
 void AddTypes(const std::vector<TensorSpec>& specs, google::protobuf::RepeatedPtrField<proto::TensorType>* types) {
@@ -41,6 +47,12 @@ absl::StatusOr<std::shared_ptr<LoadedExecutable>> TestProgram::LoadOn(Device& de
   executable.set_arena_bytes(arena_bytes);
   executable.set_worker_scratch_bytes(worker_scratch_bytes);
   executable.set_constants(constants);
+  if (device.name().starts_with("cuda")) {
+    const std::string code = absl::StrCat("arch: 'sm_80' main ", gpu_commands);
+    if (!google::protobuf::TextFormat::ParseFromString(code, executable.mutable_cuda())) return InvalidArgument(code);
+    executable.mutable_cuda()->add_modules()->set_ptx(cuda::kTestKernels);
+    return device.Load(executable);
+  }
   executable.mutable_cpu()->add_objects(static_cast<const void*>(&entry), sizeof(entry));
   return device.Load(executable);
 }

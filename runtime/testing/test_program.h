@@ -23,6 +23,8 @@ struct TestProgram {
   std::vector<Transfer> transfers;
   int64_t arena_bytes = 0, worker_scratch_bytes = 0;
   std::string constants;
+  // What a GPU runs in place of `entry`: a sequence of gpu_commands.h.
+  std::string gpu_commands;
 };
 
 absl::StatusOr<std::shared_ptr<const abi::Entry>> LinkTestProgram(const proto::CpuCode& code);

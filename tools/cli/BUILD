@@ -33,6 +33,7 @@ cc_library(
         "//mlir/io:convert",
         "//runtime",
         "//runtime/cpu",
+        "//runtime/cuda",
         "//runtime/io",
         "//runtime/io:file",
         "@llvm",

@@ -1,4 +1,4 @@
-// `ferry devices`: one line for each device.
+// `ferry devices`: one line for each device, or for why a kind of device has none.
 
 #include "tools/cli/command.h"
 #include "tools/cli/platforms.h"
@@ -9,9 +9,18 @@ namespace {
 
 absl::Status ListDevices() {
   for (const std::unique_ptr<Platform>& platform : Platforms()) {
-    for (int ordinal = 0; ordinal < platform->device_count(); ++ordinal) {
-      FERRY_ASSIGN_OR_RETURN(const std::unique_ptr<Device> device, platform->OpenDevice(ordinal, {}));
-      FERRY_RETURN_IF_ERROR(Print(absl::StrCat(device->name(), "  ", device->description(), "\n")));
+    const int count = platform->device_count();
+    if (count == 0) {
+      FERRY_RETURN_IF_ERROR(
+          Print(absl::StrCat("no ", platform->name(), " device: ", platform->why_no_devices(), "\n")));
+    }
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      const absl::StatusOr<std::unique_ptr<Device>> device = platform->OpenDevice(ordinal, {});
+      // A bad setting is the user's mistake. Anything else is news about the device.
+      if (absl::IsInvalidArgument(device.status())) return device.status();
+      FERRY_RETURN_IF_ERROR(Print(device.ok() ? absl::StrCat((*device)->name(), "  ", (*device)->description(), "\n")
+                                              : absl::StrCat("cannot use ", platform->name(), ":", ordinal, ": ",
+                                                             device.status().message(), "\n")));
     }
   }
   return absl::OkStatus();

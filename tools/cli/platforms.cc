@@ -4,12 +4,14 @@
 
 #include "compiler/cpu/jit.h"
 #include "runtime/cpu/cpu_device.h"
+#include "runtime/cuda/cuda_platform.h"
 
 namespace ferry::cli {
 
 std::vector<std::unique_ptr<Platform>> Platforms() {
   std::vector<std::unique_ptr<Platform>> platforms;
   platforms.push_back(std::make_unique<cpu::CpuPlatform>(cpu::Link));
+  platforms.push_back(std::make_unique<cuda::CudaPlatform>());
   return platforms;
 }
 
@@ -24,9 +26,11 @@ absl::StatusOr<DeviceName> DeviceName::Parse(const std::string& text) {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceName& name, const DeviceOptions& options) {
   for (const std::unique_ptr<Platform>& platform : Platforms()) {
-    if (platform->name() == name.platform && name.ordinal < platform->device_count()) {
-      return platform->OpenDevice(name.ordinal, options);
-    }
+    if (platform->name() != name.platform) continue;
+    const int count = platform->device_count();
+    if (name.ordinal < count) return platform->OpenDevice(name.ordinal, options);
+    if (count == 0)
+      return absl::NotFoundError(absl::StrCat("there is no ", name.platform, " device: ", platform->why_no_devices()));
   }
   return absl::NotFoundError(absl::StrCat("there is no device ", name.platform, ":", name.ordinal,
                                           "; `ferry devices` lists those that this build can use"));

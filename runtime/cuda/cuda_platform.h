@@ -1,0 +1,37 @@
+// NVIDIA GPUs as devices. Nothing of CUDA is loaded before they are asked for.
+
+#ifndef FERRY_RUNTIME_CUDA_CUDA_PLATFORM_H_
+#define FERRY_RUNTIME_CUDA_CUDA_PLATFORM_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+#include "runtime/device.h"
+
+namespace ferry::cuda {
+
+class CudaPlatform final : public Platform {
+ public:
+  std::string name() const override { return "cuda"; }
+  int device_count() const override;
+  std::string why_no_devices() const override;
+  absl::StatusOr<std::unique_ptr<Device>> OpenDevice(int ordinal, const DeviceOptions& options) const override;
+};
+
+// How a device has used CUDA graphs so far.
+struct GraphCounts {
+  std::atomic<int64_t> recorded = 0, launched = 0;
+  // Sequences that the driver or a library would not record, and that are launched command by command instead.
+  std::atomic<int64_t> refused = 0;
+};
+
+// `device` is one of CudaPlatform's.
+const GraphCounts& GraphCountsOf(Device& device);
+
+}  // namespace ferry::cuda
+
+#endif  // FERRY_RUNTIME_CUDA_CUDA_PLATFORM_H_

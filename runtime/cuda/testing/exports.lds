@@ -1,0 +1,1 @@
+{ global: cu*; local: *; };
