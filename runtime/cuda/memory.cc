@@ -94,8 +94,11 @@ class DeviceAllocator final : public CachingAllocator {
   }
 
  private:
-  // Not rounded up, so that a memory checker sees every overrun. The pool reuses memory across sizes.
-  int64_t BlockBytes(int64_t bytes) const override { return std::max<int64_t>(bytes, 1); }
+  // Kernels reach a narrow element through the word that holds it. More room would hide overruns from memory checkers.
+  int64_t BlockBytes(int64_t bytes) const override {
+    constexpr int64_t kWidestAccess = 16;
+    return (std::max<int64_t>(bytes, 1) + kWidestAccess - 1) / kWidestAccess * kWidestAccess;
+  }
 
   absl::StatusOr<void*> Acquire(int64_t bytes) override {
     CUdeviceptr address;

@@ -116,6 +116,8 @@ absl::Status Session::CheckOutputPaths() const {
 absl::Status Session::CompileAndLoad(const std::string& program, std::span<const Input> inputs) {
   proto::CompileOptions compile_options;
   compile_options.set_entry(options_.entry.substr(options_.entry.starts_with('@')));
+  compile_options.set_device(options_.device.platform);
+  compile_options.set_arch(device_->architecture());
   compile_options.set_cpu(options_.cpu);
   compile_options.set_dump_to(options_.dump_to);
   compile_options.set_mark_steps(options_.mark_steps);
