@@ -3,10 +3,9 @@ cc_binary(
     srcs = ["host_transfer_benchmark.cc"],
     deps = [
         "//compiler",
-        "//compiler/cpu:jit",
         "//device_context",
         "//runtime",
-        "//runtime/cpu",
+        "//runtime:platforms",
         "@system//:benchmark",
     ],
 )

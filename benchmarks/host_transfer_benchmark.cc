@@ -13,10 +13,9 @@
 #include <benchmark/benchmark.h>
 
 #include "compiler/compiler.h"
-#include "compiler/cpu/jit.h"
 #include "device_context/general_device_context.h"
 #include "device_context/rendezvous.h"
-#include "runtime/cpu/cpu_device.h"
+#include "runtime/platforms.h"
 
 namespace ferry {
 namespace {
@@ -84,7 +83,7 @@ double Seconds(Work work) {
 }
 
 Device& OneThreadCpu() {
-  static const std::unique_ptr<Device> device = Check(cpu::CpuPlatform(cpu::Link).OpenDevice(0, {.threads = 1}));
+  static const std::unique_ptr<Device> device = Check(OpenDevice({}, {.threads = 1}));
   return *device;
 }
 

@@ -4,8 +4,14 @@ package(default_visibility = ["//mlir:users"])
 
 compiler_library(
     name = "compiler",
-    srcs = ["compiler.cc"],
-    hdrs = ["compiler.h"],
+    srcs = [
+        "compiler.cc",
+        "stored_program.cc",
+    ],
+    hdrs = [
+        "compiler.h",
+        "stored_program.h",
+    ],
     deps = [
         ":report",
         "//compiler/cpu:backend",
@@ -15,6 +21,19 @@ compiler_library(
         "//mlir/lowering",
         "//proto:executable",
         "//proto:options",
+        "//runtime:executable_file",
+    ],
+)
+
+cc_library(
+    name = "load",
+    srcs = ["load.cc"],
+    hdrs = ["load.h"],
+    copts = ["-O1"],
+    deps = [
+        ":compiler",
+        "//compiler/cache",
+        "//mlir/io:convert",
     ],
 )
 

@@ -16,6 +16,7 @@
 #include "compiler/describe.h"
 #include "compiler/dump.h"
 #include "compiler/steps.h"
+#include "compiler/stored_program.h"
 #include "mlir/io/diagnostics.h"
 #include "mlir/io/read.h"
 #include "mlir/lowering/entry.h"
@@ -86,6 +87,10 @@ mlir::LogicalResult RunPhases(mlir::ModuleOp module, const Target& target, Dump&
 absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_view name,
                                           const proto::CompileOptions& options, const ShapeSource& shapes,
                                           Report* report) {
+  if (StoredProgram::IsIn(program)) {
+    const absl::StatusOr<StoredProgram> stored = StoredProgram::Open(program, name, options, shapes);
+    return stored.ok() ? Compile(stored->source, name, stored->options, stored->shapes, report) : stored.status();
+  }
   Stopwatch stopwatch(report);
   const absl::StatusOr<Target> target = FindTarget(options);
   if (!target.ok()) return target.status();
@@ -98,6 +103,10 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   mlir::ModuleOp module = read->get();
   if (!options.entry().empty()) {
     module->setAttr(lowering::kEntryAttribute, mlir::StringAttr::get(&context, options.entry()));
+  }
+  if (!options.custom_calls().empty()) {
+    const llvm::SmallVector<llvm::StringRef> targets(options.custom_calls().begin(), options.custom_calls().end());
+    module->setAttr(lowering::kCustomCallsAttribute, mlir::Builder(module).getStrArrayAttr(targets));
   }
   dump.Write("input.mlir", [&](llvm::raw_ostream& out) { out << module << "\n"; });
 

@@ -21,8 +21,8 @@ namespace ferry {
 using InputShapes = std::vector<std::vector<int64_t>>;
 using ShapeSource = std::function<absl::StatusOr<InputShapes>(const std::vector<std::string>& names)>;
 
-// `name` stands for the program in messages, which read "name:line:column: error: ...". Fills in `report`, if given.
-// Thread-safe.
+// `program` is in a format of docs/formats.md, or a .ferry file. `name` stands for it in messages, which read
+// "name:line:column: error: ...". Fills in `report`, if given. Thread-safe.
 absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_view name,
                                           const proto::CompileOptions& options, const ShapeSource& shapes = nullptr,
                                           Report* report = nullptr);

@@ -1,5 +1,7 @@
 #include "compiler/describe.h"
 
+#include <llvm/Support/Format.h>
+
 #include "mlir/lowering/entry.h"
 
 namespace ferry {
@@ -20,6 +22,30 @@ void DescribeTypes(mlir::ArrayAttr types, mlir::ArrayAttr names, TensorTypes& de
   }
 }
 
+// Strings as they are, numbers as strtod reads them, and the rest in MLIR's syntax.
+std::string TextOf(mlir::Attribute attribute) {
+  if (auto string = mlir::dyn_cast<mlir::StringAttr>(attribute)) return string.str();
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  if (auto real = mlir::dyn_cast<mlir::FloatAttr>(attribute)) {
+    out << llvm::format("%.17g", real.getValueAsDouble());
+  } else {
+    attribute.print(out, /*elideType=*/true);
+  }
+  return text;
+}
+
+void DescribeCall(mlir::Operation* op, proto::Transfer& transfer) {
+  auto config = op->getAttrOfType<mlir::DictionaryAttr>(lowering::kCallAttribute);
+  if (!config) return;
+  transfer.set_is_call(true);
+  for (const mlir::NamedAttribute entry : config) {
+    proto::Transfer::Attribute& attribute = *transfer.add_attributes();
+    attribute.set_name(entry.getName().str());
+    attribute.set_value(TextOf(entry.getValue()));
+  }
+}
+
 template <typename TransferOp>
 proto::Transfer Describe(TransferOp op, proto::Transfer::Direction direction) {
   proto::Transfer transfer;
@@ -27,6 +53,7 @@ proto::Transfer Describe(TransferOp op, proto::Transfer::Direction direction) {
   transfer.set_channel(static_cast<int64_t>(op.getChannel()));
   transfer.set_channel_name(op.getChannelName().str());
   DescribeTypes(op.getTypes(), nullptr, *transfer.mutable_values());
+  DescribeCall(op, transfer);
   return transfer;
 }
 

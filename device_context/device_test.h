@@ -29,12 +29,10 @@ struct DeviceCase {
 
 inline constexpr DeviceCase kDevices[] = {
     {"cpu",
-     [](Allocator& memory) {
-       return *cpu::CpuPlatform(LinkTestProgram).OpenDevice(0, {.threads = 3, .host_allocator = &memory});
-     }},
+     [](Allocator& memory) { return *cpu::CpuPlatform().OpenDevice(0, {.threads = 3, .host_allocator = &memory}); }},
     {"separate_memory",
      [](Allocator& memory) -> std::unique_ptr<Device> {
-       auto device = std::make_unique<SeparateMemoryDevice>(LinkTestProgram, memory);
+       auto device = std::make_unique<SeparateMemoryDevice>(memory);
        device->SetDelay(std::chrono::microseconds(200));
        return device;
      }},

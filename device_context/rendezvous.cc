@@ -26,6 +26,14 @@ absl::StatusOr<Message> CopyToHost(Stream& stream, std::span<const Tensor> value
   return message;
 }
 
+absl::StatusOr<Message> AllocateOnHost(Stream& stream, std::span<const Tensor> values) {
+  Message message;
+  for (const Tensor& value : values) {
+    FERRY_ASSIGN_OR_RETURN(message.emplace_back(), Tensor::Allocate(value.shape(), stream.device().host_allocator()));
+  }
+  return message;
+}
+
 absl::Status CopyToDevice(Stream& stream, const Message& message, std::span<const Tensor> values) {
   if (message.size() != values.size()) {
     return InvalidArgument("got ", message.size(), " tensors in place of ", values.size());
@@ -47,6 +55,8 @@ void Rendezvous::OnSend(ChannelKey channel, Handler handler) {
 void Rendezvous::OnRecv(ChannelKey channel, Handler handler) {
   endpoints_[{Direction::kFromHost, std::move(channel)}] = std::move(handler);
 }
+
+void Rendezvous::OnCall(std::string target, Function function) { functions_[std::move(target)] = std::move(function); }
 
 ChannelQueue& Rendezvous::ToHostQueue(ChannelKey channel, int capacity) {
   return AddQueue(Direction::kToHost, std::move(channel), capacity);
@@ -80,6 +90,7 @@ absl::Status Rendezvous::Begin(const Signature& signature, CancellationManager& 
 }
 
 absl::Status Rendezvous::Exchange(int64_t index, Stream& stream, std::span<const Tensor> values) {
+  if (signature_->transfers[index].is_call) return Call(signature_->transfers[index], stream, values);
   const Endpoint* endpoint = endpoint_of_transfer_[index];
   if (endpoint == nullptr) return absl::FailedPreconditionError("it has no queue or handler on the host");
   if (const auto* handler = std::get_if<Handler>(endpoint); handler && stream.device().shares_host_memory()) {
@@ -98,9 +109,7 @@ absl::Status Rendezvous::Send(const Endpoint& endpoint, Stream& stream, std::spa
 absl::Status Rendezvous::Recv(const Endpoint& endpoint, Stream& stream, std::span<const Tensor> values) {
   Message message;
   if (const auto* handler = std::get_if<Handler>(&endpoint)) {
-    for (const Tensor& value : values) {
-      FERRY_ASSIGN_OR_RETURN(message.emplace_back(), Tensor::Allocate(value.shape(), stream.device().host_allocator()));
-    }
+    FERRY_ASSIGN_OR_RETURN(message, AllocateOnHost(stream, values));
     FERRY_RETURN_IF_ERROR((*handler)(message));
   } else {
     FERRY_ASSIGN_OR_RETURN(message, std::get<ChannelQueue*>(endpoint)->Pop());
@@ -110,6 +119,20 @@ absl::Status Rendezvous::Recv(const Endpoint& endpoint, Stream& stream, std::spa
     }
   }
   return CopyToDevice(stream, message, values);
+}
+
+absl::Status Rendezvous::Call(const Transfer& call, Stream& stream, std::span<const Tensor> values) {
+  const auto found = functions_.find(call.channel_name);
+  if (found == functions_.end()) return absl::FailedPreconditionError("the host has registered no function for it");
+  if (call.direction == Direction::kToHost) {
+    FERRY_ASSIGN_OR_RETURN(operands_, CopyToHost(stream, values));
+    return absl::OkStatus();
+  }
+  const Message operands = std::exchange(operands_, {});
+  if (stream.device().shares_host_memory()) return found->second(call, operands, values);
+  FERRY_ASSIGN_OR_RETURN(const Message results, AllocateOnHost(stream, values));
+  FERRY_RETURN_IF_ERROR(found->second(call, operands, results));
+  return CopyToDevice(stream, results, values);
 }
 
 void Rendezvous::End(const absl::Status& outcome) {

@@ -55,6 +55,11 @@ class Rendezvous final : public HostChannels {
   // `handler` fills in what the program receives.
   void OnRecv(ChannelKey channel, Handler handler);
 
+  // `function` stands behind the custom calls of `target`. It reads the operands and fills in the results.
+  using Function = std::function<absl::Status(const Transfer& call, std::span<const Tensor> operands,
+                                              std::span<const Tensor> results)>;
+  void OnCall(std::string target, Function function);
+
   // The program's sends push to this queue, and wait while it is full. It lives as long as the rendezvous.
   ChannelQueue& ToHostQueue(ChannelKey channel, int capacity = kDefaultCapacity);
   // The program's recvs pop from this queue. A tensor must not change after it is pushed.
@@ -74,10 +79,13 @@ class Rendezvous final : public HostChannels {
   const Endpoint* Find(const Transfer& transfer) const;
   absl::Status Send(const Endpoint& endpoint, Stream& stream, std::span<const Tensor> values);
   absl::Status Recv(const Endpoint& endpoint, Stream& stream, std::span<const Tensor> values);
+  absl::Status Call(const Transfer& call, Stream& stream, std::span<const Tensor> values);
   void CloseQueues(const absl::Status& outcome);
 
   std::map<std::pair<Direction, ChannelKey>, Endpoint> endpoints_;
   std::list<ChannelQueue> queues_;
+  std::map<std::string, Function> functions_;
+  Message operands_;  // Of the custom call whose results come next
 
   std::atomic<bool> begun_ = false;
   const Signature* signature_ = nullptr;

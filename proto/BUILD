@@ -17,3 +17,13 @@ cc_proto(
     name = "options",
     src = "options.proto",
 )
+
+cc_proto(
+    name = "manifest",
+    src = "manifest.proto",
+    imports = [
+        "cuda",
+        "executable",
+        "options",
+    ],
+)

@@ -24,6 +24,7 @@ cc_library(
     name = "runtime",
     srcs = [
         "cancellation.cc",
+        "device.cc",
         "element_type.cc",
         "event.cc",
         "executable.cc",
@@ -57,15 +58,45 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "executable_file",
+    srcs = [
+        "executable_file.cc",
+        "shared_ranges.cc",
+        "shared_ranges.h",
+    ],
+    hdrs = ["executable_file.h"],
+    deps = [
+        ":runtime",
+        "//proto:manifest",
+        "//runtime/io:file",
+        "@system//:xxhash",
+    ],
+)
+
+cc_library(
+    name = "platforms",
+    srcs = ["platforms.cc"],
+    hdrs = ["platforms.h"],
+    deps = [
+        ":runtime",
+        "//runtime/cpu",
+        "//runtime/cuda",
+        "//runtime/library",
+    ],
+)
+
 cc_test(
     name = "runtime_test",
     size = "small",
     srcs = [
+        "executable_file_test.cc",
         "runtime_test.cc",
         "thread_pool_test.cc",
     ],
     copts = ["-O0"],
     deps = [
+        ":executable_file",
         ":runtime",
         ":thread_pool",
         "//runtime/testing:expect",

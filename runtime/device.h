@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include <absl/status/statusor.h>
@@ -34,7 +35,15 @@ class Device {
   virtual Allocator& host_allocator() = 0;
 
   virtual std::unique_ptr<Stream> CreateStream() = 0;
-  virtual absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable) = 0;
+
+  // `constants` stands for Executable.constants: host memory that is aligned to abi::kAlignment and never changes. The
+  // result may keep it. Fails with kFailedPrecondition if the code was compiled for other hardware.
+  virtual absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable,
+                                                                 Buffer constants) = 0;
+  // Copies the constants out of `executable`.
+  absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable);
+  // A copy that Load can take.
+  absl::StatusOr<Buffer> CopyConstants(std::string_view constants);
 
   // An uninitialized tensor on this device.
   absl::StatusOr<Tensor> Allocate(const Shape& shape, EventRef definition_event = nullptr) {

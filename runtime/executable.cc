@@ -113,6 +113,7 @@ absl::Status LoadedExecutable::Execution::Exchange(int64_t index, Stream& stream
   const absl::Status status = channels_ != nullptr ? channels_->Exchange(index, stream, values)
                                                    : absl::FailedPreconditionError("the run was given no channels");
   if (status.ok()) return absl::OkStatus();
+  if (transfer.is_call) return ErrorAt("custom call @" + transfer.channel_name, status);
   return ErrorAt((transfer.direction == Direction::kToHost ? "send on " : "recv on ") + transfer.ChannelLabel(),
                  status);
 }

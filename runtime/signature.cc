@@ -44,7 +44,11 @@ absl::StatusOr<Signature> Signature::FromProto(const proto::Executable& executab
     FERRY_ASSIGN_OR_RETURN(std::vector<TensorSpec> values, ToSpecs(transfer.values()));
     const Direction direction =
         transfer.direction() == proto::Transfer::TO_HOST ? Direction::kToHost : Direction::kFromHost;
-    signature.transfers.push_back({direction, transfer.channel(), transfer.channel_name(), std::move(values)});
+    signature.transfers.push_back(
+        {direction, transfer.channel(), transfer.channel_name(), std::move(values), transfer.is_call()});
+    for (const proto::Transfer::Attribute& attribute : transfer.attributes()) {
+      signature.transfers.back().attributes[attribute.name()] = attribute.value();
+    }
   }
   return signature;
 }

@@ -4,6 +4,7 @@
 #define FERRY_RUNTIME_SIGNATURE_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,9 @@ struct Transfer {
   int64_t channel;
   std::string channel_name;  // May be empty
   std::vector<TensorSpec> values;
+  // A custom call of `channel_name` is a send of its operands, and next a recv of its results.
+  bool is_call = false;
+  std::map<std::string, std::string> attributes;
 
   // As in "channel 3 (loss)".
   std::string ChannelLabel() const;

@@ -6,7 +6,10 @@ compiler_library(
     name = "target",
     srcs = ["target.cc"],
     hdrs = ["target.h"],
-    deps = ["@system//:absl"],
+    deps = [
+        "//runtime/cpu:features",
+        "@system//:absl",
+    ],
 )
 
 compiler_library(
@@ -89,18 +92,5 @@ compiler_library(
         "//compiler:describe",
         "//compiler:dump",
         "//compiler:report",
-    ],
-)
-
-compiler_library(
-    name = "jit",
-    srcs = ["jit.cc"],
-    hdrs = ["jit.h"],
-    pch = "//compiler/emit:pch",
-    deps = [
-        ":target",
-        "//proto:executable",
-        "//runtime:abi",
-        "//runtime/library",
     ],
 )

@@ -118,6 +118,7 @@ void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, 
   code.set_triple(target.triple);
   code.set_cpu(target.cpu);
   code.set_features(target.features);
+  code.set_required_features(target.required_features);
   for (Share& share : shares) {
     for (Unit& unit : share.units) code.add_objects(std::move(unit.object));
   }

@@ -12,6 +12,8 @@
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/SubtargetFeature.h>
 
+#include "runtime/cpu/features.h"
+
 namespace ferry::cpu {
 namespace {
 
@@ -74,6 +76,16 @@ absl::StatusOr<llvm::Triple> ParseTriple(const std::string& text) {
   return llvm::Triple(llvm::Triple::getArchTypeName(triple.getArch()), "unknown", "linux", "gnu");
 }
 
+uint64_t RequiredFeatures(const llvm::MCSubtargetInfo& machine) {
+  std::span<const Feature> table = kAArch64Features;
+  if (machine.getTargetTriple().isX86()) table = kX86Features;
+  uint64_t mask = 0;
+  for (auto [row, feature] : llvm::enumerate(table)) {
+    mask |= uint64_t{machine.checkFeatures(std::string("+") + feature.name)} << row;
+  }
+  return mask;
+}
+
 }  // namespace
 
 absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& cpu) {
@@ -94,6 +106,7 @@ absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& 
     return unknown;
   }
   const auto machine = Describe(target.triple, target.cpu, target.features);
+  target.required_features = RequiredFeatures(*machine);
   if (machine->getTargetTriple().isX86()) {
     if (!machine->checkFeatures("+64bit")) return unknown;
     target.has_avx512 = machine->checkFeatures("+avx512vl,+avx512bw,+avx512dq");
@@ -101,21 +114,6 @@ absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& 
     target.vector_registers = target.has_avx512 ? 32 : 16;
   }
   return target;
-}
-
-absl::Status CheckHostRuns(const std::string& triple, const std::string& cpu, const std::string& features) {
-  if (triple != llvm::sys::getProcessTriple()) {
-    return absl::FailedPreconditionError("the code is for " + triple + ", and this machine is " +
-                                         llvm::sys::getProcessTriple());
-  }
-  const auto wanted = Describe(triple, cpu, features);
-  const llvm::StringMap<bool>& host = HostFeatures();
-  for (const llvm::SubtargetFeatureKV& feature : wanted->getEnabledProcessorFeatures()) {
-    if (auto known = host.find(feature.Key); known != host.end() && !known->second) {
-      return absl::FailedPreconditionError("code for " + cpu + " may use " + feature.Key + ", which this CPU lacks");
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace ferry::cpu

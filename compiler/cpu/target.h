@@ -14,6 +14,7 @@ struct Target {
   std::string triple;
   std::string cpu;
   std::string features;
+  uint64_t required_features = 0;  // a mask of runtime/cpu/features.h
 
   int vector_bytes;
   int vector_registers;
@@ -26,9 +27,6 @@ struct Target {
 // `triple` is x86-64 or AArch64 Linux, or empty for this machine. `cpu` is one of LLVM's names; empty means the
 // baseline of `triple` or, without one, this machine's CPU.
 absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& cpu);
-
-// An error if code for that CPU may use an instruction that this machine lacks.
-absl::Status CheckHostRuns(const std::string& triple, const std::string& cpu, const std::string& features);
 
 }  // namespace ferry::cpu
 

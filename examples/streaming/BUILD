@@ -4,9 +4,8 @@ cc_binary(
     data = ["smooth.mlir"],
     deps = [
         "//compiler",
-        "//compiler/cpu:jit",
         "//device_context",
-        "//runtime/cpu",
+        "//runtime:platforms",
         "//runtime/io:file",
     ],
 )

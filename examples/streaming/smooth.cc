@@ -7,10 +7,9 @@
 #include <thread>
 
 #include "compiler/compiler.h"
-#include "compiler/cpu/jit.h"
 #include "device_context/rendezvous.h"
-#include "runtime/cpu/cpu_device.h"
 #include "runtime/io/file.h"
+#include "runtime/platforms.h"
 
 namespace ferry {
 namespace {
@@ -18,7 +17,7 @@ namespace {
 absl::Status Smooth(const std::string& path) {
   FERRY_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   FERRY_ASSIGN_OR_RETURN(const proto::Executable compiled, Compile(text, path, {}));
-  FERRY_ASSIGN_OR_RETURN(const auto device, cpu::CpuPlatform(cpu::Link).OpenDevice(0, {}));
+  FERRY_ASSIGN_OR_RETURN(const auto device, OpenDevice());
   FERRY_ASSIGN_OR_RETURN(const auto program, device->Load(compiled));
 
   Rendezvous rendezvous;

@@ -18,11 +18,10 @@ cc_library(
     deps = [
         ":xla",
         "//compiler",
-        "//compiler/cpu:jit",
         "//device_context",
         "//mlir/vhlo:schema",
         "//runtime",
-        "//runtime/cpu",
+        "//runtime:platforms",
         "@pjrt//:headers",
     ],
     alwayslink = True,

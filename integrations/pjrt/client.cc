@@ -2,8 +2,7 @@
 
 #include <numeric>
 
-#include "compiler/cpu/jit.h"
-#include "runtime/cpu/cpu_device.h"
+#include "runtime/platforms.h"
 
 using ferry::Shape, ferry::Tensor;
 
@@ -49,10 +48,12 @@ absl::Status CreateClient(PJRT_Client_Create_Args& args) {
   topology.platform_name = client->platform == "cpu" ? "ferry" : "ferry_" + client->platform;
   topology.platform_version = "Ferry";
 
-  const cpu::CpuPlatform platform(cpu::Link);
-  if (client->platform != platform.name()) return absl::NotFoundError("there is no device " + client->platform);
-  for (int id = 0; id < platform.device_count(); ++id) {
-    FERRY_ASSIGN_OR_RETURN(std::unique_ptr<Device> opened, platform.OpenDevice(id, {}));
+  int count = 1;  // With none, opening the first says why.
+  for (const auto& platform : Platforms()) {
+    if (platform->name() == client->platform) count = std::max(count, platform->device_count());
+  }
+  for (int id = 0; id < count; ++id) {
+    FERRY_ASSIGN_OR_RETURN(std::unique_ptr<Device> opened, OpenDevice({client->platform, id}, {}));
     PJRT_Device& device = client->owned_devices.emplace_back(std::move(opened), topology.platform_name, id);
     client->devices.push_back(&device);
     client->memories.insert(client->memories.end(), device.memories.begin(), device.memories.end());

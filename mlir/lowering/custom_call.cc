@@ -5,8 +5,10 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/SymbolTable.h>
 
+#include "mlir/lowering/entry.h"
 #include "mlir/lowering/lapack.h"
 #include "mlir/lowering/linear_algebra.h"
+#include "mlir/lowering/quantization.h"
 #include "mlir/lowering/random.h"
 #include "mlir/lowering/reduction.h"
 #include "mlir/lowering/rules.h"
@@ -185,7 +187,53 @@ constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> 
 
 bool AreTensors(mlir::TypeRange types) { return llvm::all_of(types, llvm::IsaPred<mlir::TensorType>); }
 
+bool HostDefines(CustomCallOp op) {
+  auto targets = op->getParentOfType<mlir::ModuleOp>()->getAttrOfType<mlir::ArrayAttr>(kCustomCallsAttribute);
+  return targets && llvm::is_contained(targets, op.getCallTargetNameAttr());
+}
+
+// A layout lists the dimensions from minor to major.
+bool AreRowMajor(mlir::ArrayAttr layouts) {
+  return !layouts || llvm::all_of(layouts.getAsRange<mlir::DenseIntElementsAttr>(), [](auto layout) {
+    return llvm::is_sorted(layout.template getValues<int64_t>(), std::greater());
+  });
+}
+
+Lowered LowerHostFunction(Legalizer& b, CustomCallOp op) {
+  const auto error = [&] { return b.Error() << "@" << op.getCallTargetName(); };
+  if (!AreRowMajor(op.getOperandLayoutsAttr()) || !AreRowMajor(op.getResultLayoutsAttr())) {
+    return error() << " asks for a layout, but registered functions take row-major arrays";
+  }
+  if (op.getOutputOperandAliasesAttr() && !op.getOutputOperandAliasesAttr().empty()) {
+    return error() << " aliases an operand with a result, but registered functions do not work in place";
+  }
+  const Values inputs = b.GetAll(InputsOf(op));
+  llvm::SmallVector<Type> types;
+  for (Type type : FlattenTypes(op->getResultTypes())) {
+    auto tensor = mlir::dyn_cast<mlir::TensorType>(type);
+    if (tensor && !tensor.hasStaticShape()) return error() << " needs static shapes";
+    if (tensor) types.push_back(mlir::RankedTensorType::get(tensor.getShape(), StorageType(tensor.getElementType())));
+  }
+  mlir::NamedAttrList config;
+  for (llvm::StringRef holder : {"backend_config", "mhlo.backend_config"}) {
+    if (auto entries = op->getAttrOfType<mlir::DictionaryAttr>(holder)) {
+      for (const mlir::NamedAttribute entry : entries) config.set(entry.getName(), entry.getValue());
+    } else if (auto text = op->getAttrOfType<mlir::StringAttr>(holder); text && !text.empty()) {
+      config.set("backend_config", text);
+    }
+  }
+  // Ops with effects keep their order, so nothing comes between these two.
+  constexpr int64_t kNoChannel = INT32_MIN;
+  const auto list = [&](mlir::TypeRange values) { return b.op_builder().getTypeArrayAttr(values); };
+  auto send = b.Create<hlo::SendOp>(inputs, kNoChannel, op.getCallTargetName(), list(ValueRange(inputs).getTypes()));
+  auto recv = b.Create<hlo::RecvOp>(types, kNoChannel, op.getCallTargetName(), list(types));
+  send->setAttr(kCallAttribute, config.getDictionary(op.getContext()));
+  recv->setAttr(kCallAttribute, config.getDictionary(op.getContext()));
+  return Values(recv.getResults());
+}
+
 Lowered LowerCustomCall(Legalizer& b, CustomCallOp op) {
+  if (HostDefines(op)) return LowerHostFunction(b, op);
   for (const auto& [target, lower] : kTargets) {
     if (target != op.getCallTargetName()) continue;
     if (!AreTensors(op->getOperandTypes()) || !AreTensors(op->getResultTypes())) return Malformed(b, op);

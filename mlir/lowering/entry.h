@@ -16,6 +16,11 @@ inline constexpr llvm::StringLiteral kEntryAttribute = "ferry.entry";
 inline constexpr llvm::StringLiteral kInputTypesAttribute = "ferry.input_types";
 // JAX's name for the device; "cpu" by default. It fills in the parameter by which a multi-platform export chooses.
 inline constexpr llvm::StringLiteral kPlatformAttribute = "ferry.platform";
+// The targets of stablehlo.custom_call, as strings, for which the host has functions of its own.
+inline constexpr llvm::StringLiteral kCustomCallsAttribute = "ferry.custom_calls";
+
+// On the send and the recv that such a call becomes: its backend_config, as a dictionary.
+inline constexpr llvm::StringLiteral kCallAttribute = "ferry.call";
 
 // On the lowered function: its signature as the user sees it. Tuples are flattened, complex types are kept, quantized
 // types are their integers, and a type that is no tensor is a token. There is a name, maybe empty, for each type.

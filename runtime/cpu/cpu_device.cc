@@ -121,8 +121,8 @@ class CpuExecutable final : public LoadedExecutable {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(Linker linker, int threads, Allocator& allocator)
-      : pool_(threads), linker_(std::move(linker)), allocator_(allocator) {}
+  CpuDevice(RoutineFinder routines, int threads, Allocator& allocator)
+      : pool_(threads), routines_(routines), allocator_(allocator) {}
 
   std::string name() const override { return "cpu:0"; }
 
@@ -141,24 +141,23 @@ class CpuDevice final : public Device {
   Allocator& host_allocator() override { return allocator_; }
   std::unique_ptr<Stream> CreateStream() override { return std::make_unique<CpuStream>(*this); }
 
-  absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable) override {
-    if (!executable.has_cpu()) return InvalidArgument("the executable has no code for a CPU");
+  absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable,
+                                                         Buffer constants) override {
+    if (!executable.has_cpu()) return absl::FailedPreconditionError("the executable has no code for a CPU");
     for (int64_t bytes : {executable.arena_bytes(), executable.worker_scratch_bytes()}) {
       if (bytes < 0 || bytes > kMaxWorkspaceBytes) {
         return absl::ResourceExhaustedError(absl::StrCat("out of memory: the temporaries take ", bytes, " bytes"));
       }
     }
     FERRY_ASSIGN_OR_RETURN(Signature signature, Signature::FromProto(executable));
-    FERRY_ASSIGN_OR_RETURN(std::shared_ptr<const abi::Entry> entry, linker_(executable.cpu()));
-    FERRY_ASSIGN_OR_RETURN(Buffer constants, Buffer::Allocate(allocator_, std::ssize(executable.constants())));
-    std::ranges::copy(executable.constants(), constants.data());
+    FERRY_ASSIGN_OR_RETURN(std::shared_ptr<const abi::Entry> entry, LoadCode(executable.cpu(), routines_));
     return std::make_shared<CpuExecutable>(*this, std::move(signature), executable, std::move(entry),
                                            std::move(constants), pool_);
   }
 
  private:
   ThreadPool pool_;
-  const Linker linker_;
+  const RoutineFinder routines_;
   Allocator& allocator_;
 };
 
@@ -166,7 +165,7 @@ class CpuDevice final : public Device {
 
 absl::StatusOr<std::unique_ptr<Device>> CpuPlatform::OpenDevice(int, const DeviceOptions& options) const {
   FERRY_ASSIGN_OR_RETURN(const int threads, options.threads > 0 ? options.threads : DefaultThreadCount());
-  return std::make_unique<CpuDevice>(linker_, std::min(threads, kMaxThreads),
+  return std::make_unique<CpuDevice>(routines_, std::min(threads, kMaxThreads),
                                      options.host_allocator ? *options.host_allocator : HostAllocator::Default());
 }
 

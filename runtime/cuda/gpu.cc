@@ -80,8 +80,7 @@ std::unique_ptr<Stream> Gpu::CreateStream() {
   return std::make_unique<CudaStream>(*this, context(), *pinned_allocator_);
 }
 
-absl::StatusOr<std::shared_ptr<LoadedExecutable>> Gpu::Load(const proto::Executable& executable) {
-  const Buffer constants(const_cast<char*>(executable.constants().data()), std::ssize(executable.constants()));
+absl::StatusOr<std::shared_ptr<LoadedExecutable>> Gpu::Load(const proto::Executable& executable, Buffer constants) {
   return LoadExecutable(*this, executable, constants);
 }
 

@@ -75,7 +75,8 @@ class Gpu final : public Device {
   Allocator& allocator() override { return *allocator_; }
   Allocator& host_allocator() override { return *host_allocator_; }
   std::unique_ptr<Stream> CreateStream() override;
-  absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable) override;
+  absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable,
+                                                         Buffer constants) override;
 
   CUcontext context() const { return context_.get(); }
   Allocator& pinned_allocator() { return *pinned_allocator_; }

@@ -1,6 +1,7 @@
 #include "runtime/io/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,6 +17,8 @@
 
 namespace ferry {
 namespace {
+
+constexpr char kUnfinishedPrefix[] = ".ferry-", kUnfinishedSuffix[] = ".part";
 
 absl::Status SystemError(const char* verb, const std::string& path, int error = errno) {
   return absl::Status(absl::ErrnoToStatusCode(error),
@@ -63,7 +66,7 @@ int Write(const std::string& path, std::span<const std::string_view> pieces, boo
 
   const std::filesystem::path target = FollowLinks(path);
   const std::filesystem::path temporary =
-      target.parent_path() / absl::StrCat(".ferry-", std::random_device()(), ".part");
+      target.parent_path() / absl::StrCat(kUnfinishedPrefix, std::random_device()(), kUnfinishedSuffix);
   const int fd = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (fd < 0) return errno;
   if (exists) fchmod(fd, old.st_mode & 0777);
@@ -94,6 +97,34 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
     if (std::ssize(bytes) + count > limit) return SystemError("read", path, ENOMEM);
     if (count > 0) bytes.append(chunk, count);
   }
+}
+
+Buffer BufferOf(std::string bytes) {
+  const auto owner = std::make_shared<std::string>(std::move(bytes));
+  return Buffer(owner->data(), std::ssize(*owner), owner);
+}
+
+absl::StatusOr<Buffer> MapFile(const std::string& path, std::string_view prefix) {
+  constexpr int64_t kMinMappedBytes = 1 << 20;
+  if (struct stat file; stat(path.c_str(), &file) == 0 && S_ISREG(file.st_mode) && file.st_size >= kMinMappedBytes) {
+    const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return SystemError("read", path);
+    const absl::Cleanup closer = [fd] { close(fd); };
+    // Another file may have been renamed into place meanwhile.
+    if (fstat(fd, &file) != 0) return SystemError("read", path);
+    void* data = mmap(nullptr, file.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (data != MAP_FAILED) {
+      const Buffer mapped(data, file.st_size, {data, [size = file.st_size](void* data) { munmap(data, size); }});
+      if (BytesOf(mapped).starts_with(prefix)) return mapped;
+    }
+  }
+  FERRY_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
+  return BufferOf(std::move(bytes));
+}
+
+bool IsUnfinishedFile(const std::string& path) {
+  const std::string name = std::filesystem::path(path).filename();
+  return name.starts_with(kUnfinishedPrefix) && name.ends_with(kUnfinishedSuffix);
 }
 
 absl::Status WriteFile(const std::string& path, std::span<const std::string_view> pieces) {

@@ -9,14 +9,27 @@
 
 #include <absl/status/statusor.h>
 
+#include "runtime/allocator.h"
+
 namespace ferry {
+
+// Between strings and host memory.
+Buffer BufferOf(std::string bytes);
+inline std::string_view BytesOf(const Buffer& buffer) { return {buffer.data(), static_cast<size_t>(buffer.size())}; }
 
 // Pipes and devices work too.
 absl::StatusOr<std::string> ReadFile(const std::string& path);
 
+// Like ReadFile, but a regular file of 1 MiB or more that starts with `prefix` is mapped, read-only. It must then not
+// be written while the result lives.
+absl::StatusOr<Buffer> MapFile(const std::string& path, std::string_view prefix = "");
+
 // Writes `pieces` to a new file beside `path` and renames that into place, so a failure leaves what was there before.
 // Symbolic links are followed, and a pipe or device is written directly.
 absl::Status WriteFile(const std::string& path, std::span<const std::string_view> pieces);
+
+// Whether `path` is named like the new file of a WriteFile that has not finished.
+bool IsUnfinishedFile(const std::string& path);
 
 // Finds out now whether WriteFile could create `path`, and changes nothing.
 absl::Status CheckWritable(const std::string& path);

@@ -69,7 +69,8 @@ absl::Status WriteTensorFile(const std::string& path, std::span<const Tensor> te
   const absl::StatusOr<std::string> prefix = Prefix(format, tensors);
   if (!prefix.ok()) return ErrorAt("cannot write " + path, prefix.status());
   std::vector<std::string_view> pieces = {*prefix};
-  if (format != TensorFormat::kNpz) std::ranges::transform(tensors, std::back_inserter(pieces), BytesOf);
+  if (format != TensorFormat::kNpz)
+    std::ranges::transform(tensors, std::back_inserter(pieces), [](const Tensor& tensor) { return BytesOf(tensor); });
   return WriteFile(path, pieces);
 }
 

@@ -107,8 +107,8 @@ class SeparateMemoryDevice::TestExecutable final : public LoadedExecutable {
   const std::shared_ptr<LoadedExecutable> code_;
 };
 
-SeparateMemoryDevice::SeparateMemoryDevice(cpu::Linker linker, Allocator& memory)
-    : cpu_(*cpu::CpuPlatform(std::move(linker)).OpenDevice(0, {.threads = 2, .host_allocator = &memory})),
+SeparateMemoryDevice::SeparateMemoryDevice(Allocator& memory)
+    : cpu_(*cpu::CpuPlatform().OpenDevice(0, {.threads = 2, .host_allocator = &memory})),
       device_allocator_(std::make_unique<TestAllocator>(*this, Step::kAllocateOnDevice)),
       host_allocator_(std::make_unique<TestAllocator>(*this, Step::kAllocateOnHost)) {}
 
@@ -135,8 +135,9 @@ absl::Status SeparateMemoryDevice::Take(Step step) {
 
 std::unique_ptr<Stream> SeparateMemoryDevice::CreateStream() { return std::make_unique<TestStream>(*this); }
 
-absl::StatusOr<std::shared_ptr<LoadedExecutable>> SeparateMemoryDevice::Load(const proto::Executable& executable) {
-  FERRY_ASSIGN_OR_RETURN(std::shared_ptr<LoadedExecutable> code, cpu_->Load(executable));
+absl::StatusOr<std::shared_ptr<LoadedExecutable>> SeparateMemoryDevice::Load(const proto::Executable& executable,
+                                                                             Buffer constants) {
+  FERRY_ASSIGN_OR_RETURN(std::shared_ptr<LoadedExecutable> code, cpu_->Load(executable, std::move(constants)));
   return std::make_shared<TestExecutable>(*this, std::move(code));
 }
 

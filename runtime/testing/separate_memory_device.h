@@ -25,7 +25,7 @@ class SeparateMemoryDevice final : public Device {
                                     Step::kRecordEvent,      Step::kLaunch};
 
   // Both kinds of memory come from `memory`.
-  SeparateMemoryDevice(cpu::Linker linker, Allocator& memory);
+  explicit SeparateMemoryDevice(Allocator& memory);
   ~SeparateMemoryDevice() override;
 
   // Each copy and launch starts this much later.
@@ -41,7 +41,8 @@ class SeparateMemoryDevice final : public Device {
   Allocator& allocator() override { return *device_allocator_; }
   Allocator& host_allocator() override { return *host_allocator_; }
   std::unique_ptr<Stream> CreateStream() override;
-  absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable) override;
+  absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable,
+                                                         Buffer constants) override;
 
  private:
   class TestAllocator;

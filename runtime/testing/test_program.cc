@@ -1,10 +1,15 @@
 #include "runtime/testing/test_program.h"
 
-#include <cstring>
+#include <elf.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
 
 #include <google/protobuf/text_format.h>
 
 #include "proto/executable.pb.h"
+#include "runtime/cpu/relocations.h"
 
 namespace ferry {
 namespace cuda {
@@ -22,6 +27,28 @@ void AddTypes(const std::vector<TensorSpec>& specs, google::protobuf::RepeatedPt
   }
   // As in a program with effects. It takes no buffer.
   types->Add()->set_element_type("token");
+}
+
+// It has no code, only a symbol with the function's address.
+std::string ObjectWithEntry(abi::Entry entry) {
+  struct Object {
+    Elf64_Ehdr header;
+    Elf64_Shdr sections[2];
+    Elf64_Sym symbol;
+    char name[sizeof(abi::kEntrySymbol)];
+  } object = {
+      .header = {.e_ident = ELFMAG,
+                 .e_type = ET_REL,
+                 .e_machine = cpu::Architecture::Host().elf_machine,
+                 .e_shoff = offsetof(Object, sections),
+                 .e_shnum = 2},
+      .sections = {{.sh_type = SHT_STRTAB, .sh_offset = offsetof(Object, name), .sh_size = sizeof(Object::name)},
+                   {.sh_type = SHT_SYMTAB, .sh_offset = offsetof(Object, symbol), .sh_size = sizeof(Elf64_Sym)}},
+      .symbol = {.st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
+                 .st_shndx = SHN_ABS,
+                 .st_value = std::bit_cast<uint64_t>(entry)}};
+  std::ranges::copy(abi::kEntrySymbol, object.name);
+  return {reinterpret_cast<const char*>(&object), sizeof(object)};
 }
 
 }  // namespace
@@ -53,14 +80,8 @@ absl::StatusOr<std::shared_ptr<LoadedExecutable>> TestProgram::LoadOn(Device& de
     executable.mutable_cuda()->add_modules()->set_ptx(cuda::kTestKernels);
     return device.Load(executable);
   }
-  executable.mutable_cpu()->add_objects(static_cast<const void*>(&entry), sizeof(entry));
+  executable.mutable_cpu()->add_objects(ObjectWithEntry(entry));
   return device.Load(executable);
-}
-
-absl::StatusOr<std::shared_ptr<const abi::Entry>> LinkTestProgram(const proto::CpuCode& code) {
-  auto entry = std::make_shared<abi::Entry>();
-  std::memcpy(static_cast<void*>(entry.get()), code.objects(0).data(), sizeof(abi::Entry));
-  return entry;
 }
 
 }  // namespace ferry

@@ -9,13 +9,11 @@
 #include <vector>
 
 #include "runtime/abi.h"
-#include "runtime/cpu/cpu_device.h"
 #include "runtime/device.h"
 
 namespace ferry {
 
 struct TestProgram {
-  // The device must have been given LinkTestProgram.
   absl::StatusOr<std::shared_ptr<LoadedExecutable>> LoadOn(Device& device) const;
 
   abi::Entry entry;
@@ -26,8 +24,6 @@ struct TestProgram {
   // What a GPU runs in place of `entry`: a sequence of gpu_commands.h.
   std::string gpu_commands;
 };
-
-absl::StatusOr<std::shared_ptr<const abi::Entry>> LinkTestProgram(const proto::CpuCode& code);
 
 }  // namespace ferry
 

@@ -3,11 +3,11 @@
 #include <filesystem>
 #include <optional>
 
-#include "compiler/compiler.h"
+#include "compiler/load.h"
 #include "runtime/io/file.h"
+#include "runtime/platforms.h"
 #include "runtime/status.h"
 #include "tools/cli/command.h"
-#include "tools/cli/platforms.h"
 #include "tools/cli/process.h"
 #include "tools/cli/shape_flags.h"
 
@@ -50,9 +50,10 @@ absl::Status CheckOutput(const CompileFlags& flags, const std::string& path) {
 }
 
 absl::Status EmitExecutable(const CompileFlags& flags, const std::string& program) {
-  FERRY_ASSIGN_OR_RETURN(const proto::Executable executable,
-                         Compile(program, flags.program, flags.options, flags.shapes));
-  return absl::UnimplementedError("this build cannot write .ferry files");
+  FERRY_ASSIGN_OR_RETURN(const ExecutableFile file,
+                         ferry::CompileToFile(program, flags.program, flags.options, flags.shapes));
+  const auto no_interrupts = DelayInterrupts(flags.output);
+  return file.Write(flags.output);
 }
 
 absl::Status EmitLibrary(const CompileFlags&, const std::string&) {
@@ -75,7 +76,8 @@ Command CompileCommand() {
   return {
       "compile",
       "Compile a program to a .ferry file, or to a library with a C header",
-      {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, or a serialized jax.export", StoreIn(flags->program)},
+      {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file",
+        StoreIn(flags->program)},
        {"-o,--output", "FILE", "Where to write", StoreIn(flags->output), /*repeatable=*/false, /*required=*/true},
        {"--emit", "executable|static|shared", "Default: static for FILE.a, shared for FILE.so, else executable",
         [flags](const std::string& text) { return ParseEmit(text, *flags); }},

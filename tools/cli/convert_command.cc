@@ -5,6 +5,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "compiler/stored_program.h"
 #include "mlir/io/convert.h"
 #include "runtime/io/file.h"
 #include "runtime/status.h"
@@ -33,7 +34,11 @@ absl::Status Convert(ConvertFlags& flags) {
     return absl::InvalidArgumentError("text has no version; write a .vhlo file, or leave out --target-version");
   }
   if (flags.output.ends_with(".vhlo") && !version) version = vhlo::kNewestVersion;
-  FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(flags.program));
+  FERRY_ASSIGN_OR_RETURN(std::string program, ReadFile(flags.program));
+  if (StoredProgram::IsIn(program)) {
+    FERRY_ASSIGN_OR_RETURN(StoredProgram stored, StoredProgram::Open(program, flags.program, {}, nullptr));
+    program = std::move(stored.source);
+  }
   FERRY_ASSIGN_OR_RETURN(const std::string converted, ConvertProgram(program, flags.program, flags.options));
   const auto lock = DelayInterrupts(flags.output);
   return WriteFile(flags.output, std::array<std::string_view, 1>{converted});
@@ -45,7 +50,8 @@ Command ConvertCommand() {
   auto flags = std::make_shared<ConvertFlags>();
   return {"convert",
           "Write a program as StableHLO text, or as VHLO of any version",
-          {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, or a serialized jax.export", StoreIn(flags->program)},
+          {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file",
+            StoreIn(flags->program)},
            {"-o,--output", "FILE", "Where to write: OUT.vhlo for bytecode, OUT.mlir for text", StoreIn(flags->output),
             /*repeatable=*/false, /*required=*/true},
            {"--target-version", "X.Y.Z", "The version of VHLO to write (default: the newest)",

@@ -1,7 +1,7 @@
 // `ferry devices`: one line for each device, or for why a kind of device has none.
 
+#include "runtime/platforms.h"
 #include "tools/cli/command.h"
-#include "tools/cli/platforms.h"
 #include "tools/cli/process.h"
 
 namespace ferry::cli {

@@ -79,7 +79,8 @@ Command InspectCommand() {
   auto flags = std::make_shared<InspectFlags>();
   return {"inspect",
           "Show a program's signature, ops, cost and kernels",
-          {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, or a serialized jax.export", StoreIn(flags->program)},
+          {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file",
+            StoreIn(flags->program)},
            {"--graph", "FILE", "Draw the kernels: FILE.dot, or through Graphviz FILE.svg, .png or .pdf",
             StoreIn(flags->graph)},
            {"--entry", "NAME", "The function to show (default: main)", StoreIn(flags->entry)},

@@ -24,7 +24,11 @@ absl::Status Run(const SessionOptions& options) {
 
 Command RunCommand() {
   const auto options = std::make_shared<SessionOptions>();
-  return {"run", "Compile a program and run it", options->Describe(), [options] { return Run(*options); }};
+  Command command{"run", "Compile a program and run it", options->Describe(), [options] { return Run(*options); }};
+  command.options.push_back({"--cache-dir", "DIR",
+                             "Keep compiled programs here (default: FERRY_CACHE_DIR, else nowhere)",
+                             StoreIn(options->cache_dir.emplace())});
+  return command;
 }
 
 }  // namespace ferry::cli

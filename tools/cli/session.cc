@@ -6,7 +6,7 @@
 
 #include <absl/strings/numbers.h>
 
-#include "compiler/compiler.h"
+#include "compiler/load.h"
 #include "runtime/host_limits.h"
 #include "runtime/io/file.h"
 #include "runtime/io/tensor_file.h"
@@ -41,7 +41,7 @@ auto AppendTo(std::vector<ChannelFile>& list) {
 std::vector<Option> SessionOptions::Describe() {
   constexpr bool kRepeatable = true;
   return {
-      {"PROGRAM", "FILE", "StableHLO text, VHLO bytecode or a serialized jax.export", StoreIn(program)},
+      {"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file", StoreIn(program)},
       {"-i,--input", "FILE", "Arguments, from .npy, .npz or .safetensors; may be repeated",
        [this](const std::string& path) { return StoreIn(inputs.emplace_back())(path); }, kRepeatable},
       {"-o,--output", "FILE", "Save the results as .npy, .npz or .safetensors", StoreIn(output)},
@@ -66,7 +66,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Open(const SessionOptions& opt
 absl::Status Session::Prepare() {
   FERRY_ASSIGN_OR_RETURN(device_, OpenDevice(options_.device, {.threads = options_.threads}));
   context_.emplace(*device_);
-  FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(options_.program));
+  FERRY_ASSIGN_OR_RETURN(const Buffer program, MapFile(options_.program, ExecutableFile::kPrefix));
   FERRY_RETURN_IF_ERROR(CheckOutputPaths());
   FERRY_ASSIGN_OR_RETURN(const std::vector<Input> inputs, ReadInputs(options_.inputs));
   FERRY_RETURN_IF_ERROR(CompileAndLoad(program, inputs));
@@ -113,7 +113,7 @@ absl::Status Session::CheckOutputPaths() const {
   return absl::OkStatus();
 }
 
-absl::Status Session::CompileAndLoad(const std::string& program, std::span<const Input> inputs) {
+absl::Status Session::CompileAndLoad(const Buffer& program, std::span<const Input> inputs) {
   proto::CompileOptions compile_options;
   compile_options.set_entry(options_.entry.substr(options_.entry.starts_with('@')));
   compile_options.set_device(options_.device.platform);
@@ -122,12 +122,17 @@ absl::Status Session::CompileAndLoad(const std::string& program, std::span<const
   compile_options.set_dump_to(options_.dump_to);
   compile_options.set_mark_steps(options_.mark_steps);
   const auto shapes = [&](const std::vector<std::string>& names) { return ShapesOfInputs(names, inputs); };
+  std::unique_ptr<CompilationCache> cache;
+  if (options_.cache_dir) {
+    FERRY_ASSIGN_OR_RETURN(cache, CompilationCache::Open(*options_.cache_dir));
+  }
   const Clock::time_point start = Clock::now();
-  FERRY_ASSIGN_OR_RETURN(const proto::Executable compiled, Compile(program, options_.program, compile_options, shapes,
-                                                                   options_.mark_steps ? &report_ : nullptr));
-  FERRY_ASSIGN_OR_RETURN(executable_, device_->Load(compiled));
+  FERRY_ASSIGN_OR_RETURN(const LoadedProgram loaded,
+                         ferry::CompileAndLoad(program, options_.program, compile_options, shapes, *device_,
+                                               cache.get(), options_.mark_steps ? &report_ : nullptr));
   compile_seconds_ = std::chrono::duration<double>(Clock::now() - start).count();
-  temporary_bytes_ = compiled.arena_bytes();
+  executable_ = loaded.executable;
+  temporary_bytes_ = loaded.arena_bytes;
   return absl::OkStatus();
 }
 

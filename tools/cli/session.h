@@ -11,9 +11,9 @@
 #include "compiler/report.h"
 #include "device_context/general_device_context.h"
 #include "runtime/device.h"
+#include "runtime/platforms.h"
 #include "tools/cli/command.h"
 #include "tools/cli/file_channels.h"
-#include "tools/cli/platforms.h"
 
 namespace ferry::cli {
 
@@ -29,6 +29,8 @@ struct SessionOptions {
   std::optional<double> timeout_seconds;
   std::string entry, cpu, dump_to;
   bool mark_steps = false;
+  // Without one there is no cache. Empty means FERRY_CACHE_DIR.
+  std::optional<std::string> cache_dir;
 };
 
 class Session {
@@ -56,7 +58,7 @@ class Session {
 
   absl::Status Prepare();
   absl::Status CheckOutputPaths() const;
-  absl::Status CompileAndLoad(const std::string& program, std::span<const Input> inputs);
+  absl::Status CompileAndLoad(const Buffer& program, std::span<const Input> inputs);
 
   const SessionOptions& options_;
   std::unique_ptr<Device> device_;

@@ -28,8 +28,9 @@ absl::StatusOr<std::vector<std::vector<int64_t>>> ShapeFlags::operator()(const s
   std::vector<std::vector<int64_t>> shapes;
   for (size_t number = 0; number < names.size(); ++number) {
     if (!shapes_.contains(number)) {
-      return InvalidArgument("the program has dynamic shapes, so every input needs one; add --shape ", number,
-                             "=SIZES");
+      return absl::Status(
+          shapes_.empty() ? absl::StatusCode::kNotFound : absl::StatusCode::kInvalidArgument,
+          absl::StrCat("the program has dynamic shapes, so every input needs one; add --shape ", number, "=SIZES"));
     }
     shapes.push_back(shapes_.at(number));
   }

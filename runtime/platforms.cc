@@ -1,16 +1,26 @@
-#include "tools/cli/platforms.h"
+#include "runtime/platforms.h"
 
 #include <absl/strings/numbers.h>
 
-#include "compiler/cpu/jit.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_platform.h"
+#include "runtime/library/library.h"
 
-namespace ferry::cli {
+namespace ferry {
+namespace {
+
+abi::LibraryKernel FindRoutine(std::string_view name) {
+  for (const library::Symbol& symbol : library::Symbols()) {
+    if (symbol.name == name) return symbol.function;
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 std::vector<std::unique_ptr<Platform>> Platforms() {
   std::vector<std::unique_ptr<Platform>> platforms;
-  platforms.push_back(std::make_unique<cpu::CpuPlatform>(cpu::Link));
+  platforms.push_back(std::make_unique<cpu::CpuPlatform>(FindRoutine));
   platforms.push_back(std::make_unique<cuda::CudaPlatform>());
   return platforms;
 }
@@ -36,4 +46,4 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceName& name, const
                                           "; `ferry devices` lists those that this build can use"));
 }
 
-}  // namespace ferry::cli
+}  // namespace ferry

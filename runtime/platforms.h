@@ -1,7 +1,7 @@
 // The kinds of device that this build can run on.
 
-#ifndef FERRY_TOOLS_CLI_PLATFORMS_H_
-#define FERRY_TOOLS_CLI_PLATFORMS_H_
+#ifndef FERRY_RUNTIME_PLATFORMS_H_
+#define FERRY_RUNTIME_PLATFORMS_H_
 
 #include <memory>
 #include <string>
@@ -9,7 +9,7 @@
 
 #include "runtime/device.h"
 
-namespace ferry::cli {
+namespace ferry {
 
 std::vector<std::unique_ptr<Platform>> Platforms();
 
@@ -21,8 +21,8 @@ struct DeviceName {
   int ordinal = 0;
 };
 
-absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceName& name, const DeviceOptions& options);
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceName& name = {}, const DeviceOptions& options = {});
 
-}  // namespace ferry::cli
+}  // namespace ferry
 
-#endif  // FERRY_TOOLS_CLI_PLATFORMS_H_
+#endif  // FERRY_RUNTIME_PLATFORMS_H_

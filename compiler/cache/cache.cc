@@ -1,0 +1,115 @@
+#include "compiler/cache/cache.h"
+
+#include <link.h>
+
+#include <bit>
+#include <cstdlib>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/BLAKE3.h>
+
+#include "compiler/cpu/target.h"
+#include "compiler/stored_program.h"
+
+namespace ferry {
+namespace {
+
+constexpr int64_t kDefaultMib = 2048;
+
+// The notes of the program or library that holds this code. Its build ID, a hash of all of it, is among them.
+std::string ReadBuildNotes() {
+  std::string notes;
+  const auto visit = [](dl_phdr_info* module, size_t, void* found) -> int {
+    const std::span segments(module->dlpi_phdr, module->dlpi_phnum);
+    const auto holds_this_code = [&](const Elf64_Phdr& segment) {
+      return std::bit_cast<uintptr_t>(&ReadBuildNotes) - module->dlpi_addr - segment.p_vaddr < segment.p_memsz;
+    };
+    if (std::ranges::none_of(segments, holds_this_code)) return 0;
+    for (const Elf64_Phdr& segment : segments) {
+      const auto* start = std::bit_cast<const char*>(module->dlpi_addr + segment.p_vaddr);
+      if (segment.p_type == PT_NOTE) static_cast<std::string*>(found)->append(start, segment.p_memsz);
+    }
+    return 1;
+  };
+  dl_iterate_phdr(visit, &notes);
+  return notes;
+}
+
+std::string Digest(std::initializer_list<std::string_view> parts) {
+  llvm::BLAKE3 hash;
+  for (const std::string_view part : parts) {
+    hash.update(absl::StrCat(part.size(), ":"));
+    hash.update(part);
+  }
+  return llvm::toHex(hash.final<20>(), /*LowerCase=*/true);
+}
+
+absl::StatusOr<std::string> KeyOf(std::string_view program, const proto::CompileOptions& options) {
+  static const std::string* const build = new std::string(ReadBuildNotes());
+  FERRY_ASSIGN_OR_RETURN(const cpu::Target target, cpu::FindTarget(options.target(), options.cpu()));
+  return Digest({*build, program, options.SerializeAsString(), target.triple, target.cpu, target.features,
+                 absl::StrCat(target.l2_bytes, " ", target.threads)});
+}
+
+std::string KeyWithShapes(const std::string& key, const InputShapes& shapes) {
+  std::string text;
+  for (const std::vector<int64_t>& sizes : shapes) absl::StrAppend(&text, absl::StrJoin(sizes, "x"), ";");
+  return Digest({key, text});
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<CompilationCache>> CompilationCache::Open(std::string folder, int64_t max_bytes) {
+  if (const char* set = std::getenv("FERRY_CACHE_DIR"); set && folder.empty()) folder = set;
+  if (folder.empty()) return nullptr;
+  if (max_bytes == 0) {
+    int32_t mib = kDefaultMib;
+    if (const char* set = std::getenv("FERRY_CACHE_MIB"); set && *set && (!absl::SimpleAtoi(set, &mib) || mib <= 0)) {
+      return InvalidArgument("FERRY_CACHE_MIB is '", set, "', which is not a positive number");
+    }
+    max_bytes = int64_t{mib} << 20;
+  }
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) return InvalidArgument("cannot use ", folder, " as a cache: ", error.message());
+  return std::unique_ptr<CompilationCache>(new CompilationCache(FileStore(folder, max_bytes)));
+}
+
+// Whether a program needs shapes shows only once it is read. For one that does, the entry under its plain key has no
+// code, only the parameters to ask about.
+absl::StatusOr<ExecutableFile> CompilationCache::Compile(std::string_view program, std::string_view name,
+                                                         const proto::CompileOptions& options,
+                                                         const ShapeSource& shapes) const {
+  if (ExecutableFile::Recognizes(program)) {
+    FERRY_ASSIGN_OR_RETURN(const StoredProgram stored, StoredProgram::Open(program, name, options, shapes));
+    return Compile(stored.source, name, stored.options, stored.shapes);
+  }
+  FERRY_ASSIGN_OR_RETURN(const std::string plain_key, KeyOf(program, options));
+  const std::optional<ExecutableFile> known = options.dump_to().empty() ? store_.Find(plain_key) : std::nullopt;
+  if (known && known->executable().code_case() != proto::Executable::CODE_NOT_SET) return *known;
+  if (known && shapes) {
+    if (const absl::StatusOr<InputShapes> given = shapes(ParameterNames(known->executable())); given.ok()) {
+      if (std::optional<ExecutableFile> found = store_.Find(KeyWithShapes(plain_key, *given))) return *found;
+    }
+  }
+
+  bool is_dynamic = false;
+  const ShapeSource watched = [&](const std::vector<std::string>& names) {
+    is_dynamic = true;
+    return shapes(names);
+  };
+  FERRY_ASSIGN_OR_RETURN(proto::Executable compiled,
+                         ferry::Compile(program, name, options, shapes ? watched : nullptr));
+  const ExecutableFile file = ExecutableFile::FromExecutable(std::move(compiled));
+  if (is_dynamic && !known) {
+    proto::Executable parameters;
+    *parameters.mutable_parameters() = file.executable().parameters();
+    store_.Insert(plain_key, ExecutableFile::FromExecutable(std::move(parameters)));
+  }
+  store_.Insert(is_dynamic ? KeyWithShapes(plain_key, ParameterShapes(file.executable())) : plain_key, file);
+  return file;
+}
+
+}  // namespace ferry

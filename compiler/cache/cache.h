@@ -1,0 +1,39 @@
+// Keeps compiled programs on disk, by their bytes, options, input shapes, machine and the build of the compiler.
+
+#ifndef FERRY_COMPILER_CACHE_CACHE_H_
+#define FERRY_COMPILER_CACHE_CACHE_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <absl/status/statusor.h>
+
+#include "compiler/cache/store.h"
+#include "compiler/compiler.h"
+
+namespace ferry {
+
+// Thread-safe.
+class CompilationCache {
+ public:
+  // An empty `folder` means FERRY_CACHE_DIR, and the result is null if that is not set. A `max_bytes` of zero means
+  // FERRY_CACHE_MIB, or else 2 GiB. Creates the folder.
+  static absl::StatusOr<std::unique_ptr<CompilationCache>> Open(std::string folder = "", int64_t max_bytes = 0);
+
+  // Like ferry::Compile. The result has no source.
+  absl::StatusOr<ExecutableFile> Compile(std::string_view program, std::string_view name,
+                                         const proto::CompileOptions& options,
+                                         const ShapeSource& shapes = nullptr) const;
+
+ private:
+  explicit CompilationCache(FileStore store) : store_(std::move(store)) {}
+
+  const FileStore store_;
+};
+
+}  // namespace ferry
+
+#endif  // FERRY_COMPILER_CACHE_CACHE_H_

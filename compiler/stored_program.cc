@@ -1,0 +1,55 @@
+#include "compiler/stored_program.h"
+
+#include "runtime/executable_file.h"
+
+namespace ferry {
+
+bool StoredProgram::IsIn(std::string_view bytes) { return ExecutableFile::Recognizes(bytes); }
+
+absl::StatusOr<StoredProgram> StoredProgram::Open(std::string_view bytes, std::string_view name,
+                                                  const proto::CompileOptions& options, const ShapeSource& shapes) {
+  const absl::StatusOr<ExecutableFile> file =
+      ExecutableFile::Parse(Buffer(const_cast<char*>(bytes.data()), std::ssize(bytes)));
+  if (!file.ok()) return ErrorAt(std::string(name), file.status());
+  StoredProgram stored{file->Source(), file->options(), shapes};
+  if (stored.source.empty() || ExecutableFile::Recognizes(stored.source)) {
+    return InvalidArgument(std::string(name), ": the .ferry file was saved without its source");
+  }
+  stored.options.MergeFrom(options);
+  if (options.entry().empty() || options.entry() == file->executable().entry()) {
+    stored.shapes = [shapes, own = ParameterShapes(file->executable())](const std::vector<std::string>& names) {
+      const absl::StatusOr<InputShapes> given = shapes ? shapes(names) : own;
+      return absl::IsNotFound(given.status()) ? own : given;
+    };
+  }
+  return stored;
+}
+
+proto::CompileOptions LastingOptions(proto::CompileOptions options) {
+  options.clear_device();
+  options.clear_target();
+  options.clear_cpu();
+  options.clear_arch();
+  options.clear_dump_to();
+  options.clear_mark_steps();
+  options.clear_interactive();
+  return options;
+}
+
+std::vector<std::string> ParameterNames(const proto::Executable& executable) {
+  std::vector<std::string> names;
+  for (const proto::TensorType& type : executable.parameters()) {
+    if (type.element_type() != "token") names.push_back(type.name());
+  }
+  return names;
+}
+
+InputShapes ParameterShapes(const proto::Executable& executable) {
+  InputShapes shapes;
+  for (const proto::TensorType& type : executable.parameters()) {
+    if (type.element_type() != "token") shapes.emplace_back(type.dims().begin(), type.dims().end());
+  }
+  return shapes;
+}
+
+}  // namespace ferry
