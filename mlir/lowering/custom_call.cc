@@ -155,6 +155,17 @@ Lowered LowerRoutine(Legalizer& b, CustomCallOp op) {
   return results ? Lowered(*results) : Lowered(Malformed(b, op));
 }
 
+// StableHLO's op of that name is newer than this dialect, so the Python package says it this way.
+Lowered LowerFma(Legalizer& b, CustomCallOp op) {
+  const Values x = b.GetAll(InputsOf(op));
+  if (x.size() != 3 || !llvm::all_equal(ValueRange(x).getTypes()) || !IsFloat(ElementTypeOf(x[0])))
+    return Malformed(b, op);
+  // Narrow types would round twice in f32.
+  const Type element = ElementTypeOf(x[0]), wide = IsNarrowFloat(element) ? b.F64() : element;
+  return Values{
+      b.Convert(b.Map(Kind::mul_add, {b.Convert(x[0], wide), b.Convert(x[1], wide), b.Convert(x[2], wide)}), element)};
+}
+
 template <Kind kind>
 Lowered LowerUnary(Legalizer& b, CustomCallOp op) {
   const Values operands = b.GetAll(InputsOf(op));
@@ -179,6 +190,7 @@ constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> 
     {"stablehlo.dynamic_reduce_window", LowerDynamicReduceWindow},
     {"stablehlo.dynamic_rng_bit_generator", LowerDynamicRngBitGenerator},
     {"stablehlo.dynamic_top_k", LowerTopK},
+    {"stablehlo.fma", LowerFma},
     {"xla.sdy.FuncResultSharding", LowerAnnotation},
     {"xla.sdy.GlobalToLocalShape", LowerAnnotation},
     {"xla.sdy.LocalToGlobalShape", LowerAnnotation},
