@@ -2,18 +2,19 @@ load("//tools/build:rules.bzl", "compiler_library")
 
 package(default_visibility = ["//visibility:public"])
 
+cc_library(
+    name = "mains",
+    hdrs = ["mains.h"],
+)
+
 compiler_library(
     name = "ferry_opt_main",
     srcs = ["ferry_opt.cc"],
     deps = [
+        ":mains",
         "//mlir:dialects",
         "//mlir:phases",
     ],
-)
-
-cc_binary(
-    name = "ferry-opt",
-    deps = [":ferry_opt_main"],
 )
 
 compiler_library(
@@ -27,7 +28,46 @@ cc_binary(
     deps = [":ferry_lsp_main"],
 )
 
+# For the wheel, which then holds LLVM once: the PJRT plugin and both commands.
 cc_binary(
-    name = "ferry",
-    deps = ["//tools/cli"],
+    name = "libferry_python.so",
+    additional_linker_inputs = ["exports.lds"],
+    linkopts = [
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-soname,libferry_python.so",
+        "-Wl,-u,FerryMain,-u,FerryOptMain",
+        "-Wl,-z,defs",
+    ],
+    linkshared = True,
+    deps = [
+        ":ferry_opt_main",
+        "//integrations/pjrt",
+        "//tools/cli",
+    ],
 )
+
+cc_import(
+    name = "shared_commands",
+    shared_library = ":libferry_python.so",
+)
+
+# Each command by itself, and as a launcher of that library.
+[
+    cc_binary(
+        name = command + suffix,
+        srcs = ["launcher.cc"],
+        local_defines = ["FERRY_MAIN=" + main],
+        deps = [
+            ":mains",
+            code,
+        ],
+    )
+    for command, main, library in [
+        ("ferry", "FerryMain", "//tools/cli"),
+        ("ferry-opt", "FerryOptMain", ":ferry_opt_main"),
+    ]
+    for suffix, code in [
+        ("", library),
+        ("-launcher", ":shared_commands"),
+    ]
+]

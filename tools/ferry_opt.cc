@@ -7,8 +7,9 @@
 
 #include "mlir/dialects.h"
 #include "mlir/phases.h"
+#include "tools/mains.h"
 
-int main(int argc, char** argv) {
+int FerryOptMain(int argc, char** argv) {
   llvm::SmallPtrSet<const ferry::PassInfo*, 32> registered;
   for (const ferry::Phase& phase : ferry::kPhases) {
     for (const ferry::PassInfo* pass : phase.passes()) {

@@ -35,6 +35,7 @@ cc_library(
         "//runtime:platforms",
         "//runtime/io",
         "//runtime/io:file",
+        "//tools:mains",
         "@llvm",
     ],
 )

@@ -4,6 +4,7 @@
 
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
+#include "tools/mains.h"
 
 namespace ferry::cli {
 namespace {
@@ -26,4 +27,4 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace ferry::cli
 
-int main(int argc, char** argv) { return ferry::cli::Main(argc, argv); }
+int FerryMain(int argc, char** argv) { return ferry::cli::Main(argc, argv); }

@@ -9,7 +9,7 @@ import ctypes
 import functools
 import math
 import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -78,13 +78,16 @@ def _view(description: str) -> NDArray[Any]:
 
 def _fill(name: str, view: NDArray[Any], value: Any) -> None:
     array = np.asarray(value)
-    # Precision may be lost, as in a call of a jitted function, but a kind of number may not.
-    if array.shape != view.shape or (array.dtype != view.dtype and _kind(array.dtype) > _kind(view.dtype)):
+    converts = array.dtype != view.dtype
+    # A float may be rounded, as in a call of a jitted function, but nothing else may be lost.
+    if array.shape != view.shape or (converts and _kind(array.dtype) > _kind(view.dtype)):
         raise ValueError(
             f"the channel {name!r} was fed {array.dtype}{list(array.shape)}, "
             f"but the program receives {view.dtype}{list(view.shape)}"
         )
     view[...] = array
+    if converts and view.dtype.kind in "iu" and (view != array).any():
+        raise ValueError(f"the channel {name!r} was fed a number outside the range of {view.dtype}")
 
 
 @functools.cache
@@ -113,7 +116,22 @@ class _Host:
         self._sources = {name: _as_function(name, source) for name, source in feed.items()}
         self._sinks = {name: sink if callable(sink) else sink.append for name, sink in collect.items()}
         # What ended the latest run that failed, and the message that the plugin got for it.
-        self.failure: tuple[BaseException, str] | None = None
+        self._failure: tuple[BaseException, str] | None = None
+        # For each entry into the block, the function that the plugin points to, and the one before it.
+        self._entries: list[tuple[object, int | None]] = []
+
+    def __enter__(self) -> None:
+        server = self._serve()
+        next(server)
+        exchange = _Exchange(server.send)
+        self._entries.append((exchange, _set_exchange()(exchange)))
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _set_exchange()(self._entries.pop()[1])
+        if error is not None and self._failure is not None:
+            cause, message = self._failure
+            if error is not cause and message in str(error):
+                raise cause from cause.__cause__
 
     def _prepare(self, transfer: bytes) -> Callable[[], object]:
         header, name = transfer.decode().split("\n", 1)
@@ -144,7 +162,7 @@ class _Host:
 
         return fill_all
 
-    def serve(self) -> Generator[int, bytes, None]:
+    def _serve(self) -> Generator[int, bytes, None]:
         """Takes a transfer's description and gives 0, or the address of an error message.
 
         It is a generator so that it resumes inside `try`. A pending Ctrl-C would be raised on entry to a function,
@@ -160,8 +178,8 @@ class _Host:
             except GeneratorExit:
                 raise
             except BaseException as error:
-                self.failure = error, f"{type(error).__name__}: {error}"
-                message = ctypes.create_string_buffer(self.failure[1].encode(errors="replace"))
+                message = ctypes.create_string_buffer(f"{type(error).__name__}: {error}".encode(errors="replace"))
+                self._failure = error, message.value.decode()
                 reply = ctypes.addressof(message)
 
 
@@ -172,8 +190,9 @@ def _set_exchange() -> Callable[[Any], int | None]:
     return function
 
 
-@contextlib.contextmanager
-def channels(*, feed: Mapping[str, Source] | None = None, collect: Mapping[str, Sink] | None = None) -> Iterator[None]:
+def channels(
+    *, feed: Mapping[str, Source] | None = None, collect: Mapping[str, Sink] | None = None
+) -> contextlib.AbstractContextManager[None]:
     """Connects the channels of the programs that this thread calls inside the block.
 
     Handlers run on the calling thread, and the call returns when the program has ended. A handler's exception ends the
@@ -184,17 +203,4 @@ def channels(*, feed: Mapping[str, Source] | None = None, collect: Mapping[str, 
         collect: for each name that it sends on, a function that takes each value, or a list to append them to. The
             values are NumPy arrays that the handler may keep.
     """
-    host = _Host(feed or {}, collect or {})
-    server = host.serve()
-    next(server)
-    exchange = _Exchange(server.send)
-    outer = _set_exchange()(exchange)
-    try:
-        yield
-    except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if host.failure and error is not host.failure[0] and host.failure[1].partition("\0")[0] in str(error):
-            raise host.failure[0] from host.failure[0].__cause__
-        raise
-    finally:
-        _set_exchange()(outer)
-        server.close()
+    return _Host(feed or {}, collect or {})

@@ -3,13 +3,15 @@
 import os
 from pathlib import Path
 
+_LIBRARY = "lib/ferry/libferry_python.so"
+
 
 def _find(variable: str, installed: str, built: str) -> Path:
     if chosen := os.environ.get(variable):
         return Path(chosen).absolute()
     # Wherever an installer puts the package, the wheel's bin/ and lib/ are in a folder above it.
     for folder in Path(__file__).absolute().parents:
-        if (folder / "lib/ferry/libferry.so").exists():
+        if (folder / _LIBRARY).exists():
             return folder / installed
         if (folder / "tools/build/setup.sh").exists():
             if (folder / built).exists():
@@ -20,4 +22,9 @@ def _find(variable: str, installed: str, built: str) -> Path:
 
 def plugin_path() -> Path:
     """The PJRT plugin, for any framework that loads one."""
-    return _find("FERRY_PJRT_PLUGIN", "lib/ferry/libferry.so", "bazel-bin/integrations/pjrt/libferry_pjrt.so")
+    return _find("FERRY_PJRT_PLUGIN", _LIBRARY, "bazel-bin/integrations/pjrt/libferry_pjrt.so")
+
+
+def command_path() -> Path:
+    """The `ferry` command that came with this package."""
+    return _find("FERRY", "bin/ferry", "bazel-bin/tools/ferry")

@@ -22,7 +22,18 @@ _PRIORITY = -100
 
 # JAX has no portable form of these, or a slow one. Its rules for the CPU emit LAPACK calls, which Ferry's compiler
 # turns into its own routines.
-_LAPACK_PRIMITIVES = ["eig", "eigh", "geqp3", "hessenberg", "lu", "schur", "svd", "tridiagonal", "tridiagonal_solve"]
+_LAPACK_PRIMITIVES = [
+    "eig",
+    "eigh",
+    "geqp3",
+    "geqrf",
+    "hessenberg",
+    "lu",
+    "schur",
+    "svd",
+    "tridiagonal",
+    "tridiagonal_solve",
+]
 _CALLBACK_PRIMITIVES = [
     ("callback", "pure_callback"),
     ("callback", "io_callback"),
@@ -124,6 +135,26 @@ def _register_platforms() -> None:
             mlir.register_lowering(primitive, _over_send_and_recv(_cpu_rule(primitive)), platform, cacheable=False)
 
 
+def _lower_fma(own_rule: Rule, ctx: Any, *operands: Any) -> Any:
+    if ctx.module_context.lowering_parameters.for_export:
+        return own_rule(ctx, *operands)
+    (result,) = ctx.avals_out
+    arrays = mlir.multi_broadcast_in_dim(ctx, operands, ctx.avals_in, result.shape, result.sharding)
+    return hlo.CustomCallOp([arrays[0].type], arrays, call_target_name="stablehlo.fma").results
+
+
+def _avoid_newer_ops() -> None:
+    """A JAX may know StableHLO ops that are newer than Ferry's. It does without them when it lowers for an export."""
+    contexts: Any = mlir.LoweringRuleContext
+    is_forward_compat = contexts.is_forward_compat
+    contexts.is_forward_compat = lambda ctx: (
+        is_forward_compat(ctx) or not PLATFORMS.keys().isdisjoint(ctx.module_context.platforms)
+    )
+    if fma_p := getattr(jax.lax, "fma_p", None):  # It has no older form.
+        for platform in PLATFORMS:
+            mlir.register_lowering(fma_p, functools.partial(_lower_fma, _cpu_rule(fma_p)), platform)
+
+
 def _join_persistent_cache() -> None:
     """JAX's list of platforms with a cache is local to a function, so Ferry asks it under the CPU's name."""
     is_cache_used = compilation_cache.is_cache_used
@@ -206,6 +237,7 @@ def _define_channels() -> None:
 
 try:
     _register_platforms()
+    _avoid_newer_ops()
     _join_persistent_cache()
     _join_dlpack()
     _define_channels()

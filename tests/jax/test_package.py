@@ -1,0 +1,83 @@
+"""How the package joins JAX, and what it installs."""
+
+import subprocess
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ferry._files import command_path
+
+
+def test_ferry_is_the_default_only_when_asked_for(python):
+    script = "import jax; print(jax.default_backend(), jax.devices('ferry')[0].platform)"
+    done = python(script)
+    assert (done.stdout, done.stderr) == ("cpu ferry\n", "")
+    assert python(script, JAX_PLATFORMS="ferry,cpu").stdout == "ferry ferry\n"
+
+
+def test_a_missing_gpu_is_reported_to_those_who_ask_for_it(python):
+    script = """
+        import jax
+        try:
+            jax.devices()
+        except RuntimeError as error:
+            print(error)
+    """
+    done = python(script, JAX_PLATFORMS="ferry_cuda,cpu", CUDA_VISIBLE_DEVICES="")
+    assert "Unable to initialize backend 'ferry_cuda'" in done.stdout
+
+
+def test_a_jax_with_other_internals_still_works_without_ferry(python):
+    script = """
+        import jax
+        del jax._src.interpreters.mlir._platform_specific_lowerings["cpu"][jax.lax.linalg.eig_p]
+        print(jax.numpy.add(1, 2))
+        try:
+            jax.devices("ferry")
+        except RuntimeError as error:
+            print(error)
+    """
+    done = python(script)
+    assert done.stdout.startswith("3\n") and f"does not work with jax {jax.__version__}" in done.stdout
+    assert done.stderr == ""
+
+
+def test_a_donated_array_is_updated_in_place():
+    x = jnp.ones(1000) + 1
+    address = x.unsafe_buffer_pointer()
+    y = jax.jit(lambda x: x.at[3].set(7), donate_argnums=0)(x)
+    assert x.is_deleted() and y.unsafe_buffer_pointer() == address and y[:4].tolist() == [2, 2, 2, 7]
+
+
+def test_the_persistent_cache_serves_a_later_process(python):
+    script = """
+        import ferry, jax
+        events, sent = [], []
+        jax.monitoring.register_event_listener(lambda name, **_: events.append(name))
+        with ferry.channels(collect={"x": sent}):
+            jax.jit(lambda x: ferry.send("x", {"twice": 2 * x}))(4)
+        print(sent[0]["twice"], events.count("/jax/compilation_cache/cache_hits"))
+    """
+    variables = {"JAX_COMPILATION_CACHE_DIR": "cache", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    assert [python(script, JAX_PLATFORMS="ferry,cpu", **variables).stdout for _ in range(2)] == ["8 0\n", "8 1\n"]
+
+
+def test_dlpack():
+    x = jnp.arange(1000.0) + 1
+    shared = np.from_dlpack(x)
+    assert shared.ctypes.data == x.unsafe_buffer_pointer()
+    del x
+    back = jnp.from_dlpack(shared.copy(), device=jax.devices()[0])
+    assert back.device.platform == "ferry" and back.sum() == 500500
+
+
+def test_ferry_opt_is_beside_ferry():
+    done = subprocess.run([command_path().with_name("ferry-opt"), "--help"], capture_output=True, text=True, check=True)
+    assert "--ferry-lower" in done.stdout
+
+
+def test_the_streaming_example_learns(python):
+    example = Path(__file__).parents[2] / "examples/jax/streaming_training.py"
+    done = python(example.read_text(), JAX_PLATFORMS="ferry,cpu")
+    assert "20000/20000" in done.stderr and float(done.stdout.split()[-1]) < 0.02

@@ -1,0 +1,8 @@
+/* The process may have another LLVM, so nothing else may be visible. */
+{
+  global:
+    GetPjrtApi;
+    Ferry*;
+  local:
+    *;
+};
