@@ -21,15 +21,19 @@
   FERRY_FOR_NUMBERS(X, ferry_triangular_solve, TriangularSolve)       \
   FERRY_FOR_NUMBERS(X, ferry_lu, Lu)                                  \
   FERRY_FOR_NUMBERS(X, ferry_qr, Qr)                                  \
+  FERRY_FOR_NUMBERS(X, ferry_pivoted_qr, PivotedQr)                   \
+  FERRY_FOR_NUMBERS(X, ferry_hessenberg, Hessenberg)                  \
   FERRY_FOR_NUMBERS(X, ferry_householder_product, HouseholderProduct) \
   FERRY_FOR_NUMBERS(X, ferry_tridiagonal_solve, TridiagonalSolve)
 
-#define FERRY_SPECTRAL_ROUTINES(X)          \
-  X(ferry_eigh_f64, Eigh, double)           \
-  X(ferry_eigh_c128, Eigh, Complex<double>) \
-  X(ferry_eig_f64, Eig, double)             \
-  X(ferry_eig_c128, Eig, Complex<double>)   \
-  X(ferry_svd_f64, Svd, double)             \
+#define FERRY_SPECTRAL_ROUTINES(X)            \
+  X(ferry_eigh_f64, Eigh, double)             \
+  X(ferry_eigh_c128, Eigh, Complex<double>)   \
+  X(ferry_eig_f64, Eig, double)               \
+  X(ferry_eig_c128, Eig, Complex<double>)     \
+  X(ferry_schur_f64, Schur, double)           \
+  X(ferry_schur_c128, Schur, Complex<double>) \
+  X(ferry_svd_f64, Svd, double)               \
   X(ferry_svd_c128, Svd, Complex<double>)
 
 #ifdef __x86_64__

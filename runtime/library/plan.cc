@@ -130,19 +130,27 @@ Call PlanQr(const Matrices& a, int64_t columns) {
   return PlanReflections("ferry_qr_", a, columns, std::min(a.n, columns));
 }
 
+Call PlanPivotedQr(const Matrices& a, int64_t columns) {
+  return PlanReflections("ferry_pivoted_qr_", a, columns, std::min(a.n, columns));
+}
+
+Call PlanHessenberg(const Matrices& a) { return PlanReflections("ferry_hessenberg_", a, a.n, a.n); }
+
 Call PlanHouseholderProduct(const Matrices& a, int64_t columns, int64_t reflectors) {
   return PlanReflections("ferry_householder_product_", a, columns, reflectors);
 }
 
-Call PlanTridiagonalSolve(const Matrices& a, int64_t columns) {
+Call PlanTridiagonalSolve(const Matrices& a, int64_t columns, bool perturb) {
   const Sharing sharing = ChooseSharing(a.batch, a.n * (10.0 + 2 * columns), false);
   return MakeCall("ferry_tridiagonal_solve_" + SuffixOf(a),
-                  FactorPlan{a.batch, a.n, columns, 0, Vectors::kNone, sharing}, 0);
+                  FactorPlan{a.batch, a.n, columns, 0, Vectors::kNone, sharing, perturb}, 0);
 }
 
 Call PlanEigh(const Matrices& a) { return PlanSpectral("ferry_eigh_", a, a.n, Vectors::kSome); }
 
 Call PlanEig(const Matrices& a, Vectors vectors) { return PlanSpectral("ferry_eig_", a, a.n, vectors); }
+
+Call PlanSchur(const Matrices& a) { return PlanSpectral("ferry_schur_", a, a.n, Vectors::kAll); }
 
 Call PlanSvd(const Matrices& a, int64_t columns, Vectors vectors) {
   return PlanSpectral("ferry_svd_", a, columns, vectors);

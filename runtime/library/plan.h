@@ -50,12 +50,15 @@ Call PlanTriangularSolve(const Matrices& a, int64_t columns, SolveOptions option
 // Here `a.n` is the number of rows.
 Call PlanLu(const Matrices& a, int64_t columns);
 Call PlanQr(const Matrices& a, int64_t columns);
+Call PlanPivotedQr(const Matrices& a, int64_t columns);
+Call PlanHessenberg(const Matrices& a);
 Call PlanHouseholderProduct(const Matrices& a, int64_t columns, int64_t reflectors);
-Call PlanTridiagonalSolve(const Matrices& a, int64_t columns);
+Call PlanTridiagonalSolve(const Matrices& a, int64_t columns, bool perturb = false);
 
 // These have f64 parts.
 Call PlanEigh(const Matrices& a);
 Call PlanEig(const Matrices& a, Vectors vectors);
+Call PlanSchur(const Matrices& a);
 Call PlanSvd(const Matrices& a, int64_t columns, Vectors vectors);
 
 // For work of about `nanoseconds` on each of `items`, which all threads can share only if it is `divisible`.

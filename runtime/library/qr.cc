@@ -1,4 +1,5 @@
-// The Householder QR factorization and the product of its reflectors, with the results of LAPACK's geqrf and orgqr.
+// Factorizations by Householder reflections and the product of their reflectors, with the results of LAPACK's geqrf,
+// geqp3, gehrd and orgqr.
 
 #include <algorithm>
 
@@ -26,7 +27,7 @@ class Reflections {
     Read(team, a, Column(0), plan_.columns);
     const auto factor_panel = [&](int64_t first) {
       for (int64_t j = first; j < std::min(first + kPanel, plan_.reflectors); ++j) {
-        MakeReflector(j);
+        taus_.Set(j, MakeReflector(j, Column(j)));
         Reflect(j, Conj(taus_.Get(j)), j + 1, std::min(first + kPanel, plan_.columns));
       }
     };
@@ -42,6 +43,54 @@ class Reflections {
         // The next panel is ready now, and need not hold up the other threads then.
         if (begin == 0) factor_panel(next);
       });
+    }
+    Write(team, result);
+  }
+
+  // Columns with a nonzero in `fixed` go first. After them, each step takes the column that has most left.
+  void FactorPivoted(Team team, Array<S> a, Array<S> fixed, Array<S> result, int32_t* order) const {
+    Read(team, a, Column(0), plan_.columns);
+    const auto swap = [&](int64_t left, int64_t right) {
+      std::swap(order[left], order[right]);
+      for (T* plane : columns_.planes) {
+        for (int64_t i = 0; i < height_; ++i) std::swap(plane[left * height_ + i], plane[right * height_ + i]);
+      }
+    };
+    int64_t fixed_count = 0;
+    for (int64_t c = 0; c < plan_.columns; ++c) {
+      order[c] = c + 1;
+      if (Magnitude(fixed.Get(c)) != 0) swap(c, fixed_count++);
+    }
+    for (int64_t j = 0; j < plan_.reflectors; ++j) {
+      int64_t pivot = j;
+      T largest = 0;
+      for (int64_t c = j; j >= fixed_count && c < plan_.columns; ++c) {
+        const T norm = NormFrom(j, Column(c), LargestBelow(j, Column(c)));
+        if (norm > largest) pivot = c, largest = norm;
+      }
+      swap(j, pivot);
+      taus_.Set(j, MakeReflector(j, Column(j)));
+      Reflect(j, Conj(taus_.Get(j)), j + 1, plan_.columns);
+    }
+    Write(team, result);
+  }
+
+  // Reflector j clears column j - 1, and is applied from both sides. The place of reflector 0 holds a times v.
+  void ReduceToHessenberg(Team team, Array<S> a, Array<S> result) const {
+    const int64_t n = plan_.columns;
+    Read(team, a, Column(0), n);
+    const Array<S> product = Reflector(0);
+    const auto subtract = [&](Array<S> to, Array<S> from, S factor) {
+      for (int64_t i = 0; i < height_; i += kWidth) Store(to + i, MulSub(Load(to + i), Load(from + i), factor));
+    };
+    for (int64_t j = 1; j < n; ++j) {
+      const S tau = MakeReflector(j, Column(j - 1));
+      taus_.Set(j - 1, tau);
+      if (Magnitude(tau) == 0) continue;
+      for (int64_t i = 0; i < height_; i += kWidth) Store(product + i, VectorOf<S>{});
+      for (int64_t c = j; c < n; ++c) subtract(product, Column(c), S{} - Reflector(j).Get(c));
+      for (int64_t c = j; c < n; ++c) subtract(Column(c), product, tau * Conj(Reflector(j).Get(c)));
+      Reflect(j, Conj(tau), j, n);
     }
     Write(team, result);
   }
@@ -106,41 +155,53 @@ class Reflections {
     });
   }
 
-  // Turns column j into its part of R and, below that, of the reflector.
-  void MakeReflector(int64_t j) const {
-    const Array<S> column = Column(j), reflector = Reflector(j);
+  // Calls `visit(i, vector)` for the rows of a column that are below row j, with zeros in the lanes before those.
+  template <typename Visit>
+  FERRY_INLINE void ForTail(int64_t j, Array<S> column, Visit visit) const {
     const int64_t top = TopOf(j);
-    const VectorOf<S> head = Load(column + top), first = WithHead(head, j - top, VectorOf<S>{}, S{});
-    const auto for_tail = [&](auto visit) {
-      visit(top, first);
-      for (int64_t i = top + kWidth; i < height_; i += kWidth) visit(i, Load(column + i));
-    };
-    const S alpha = column.Get(j);
+    visit(top, WithHead(Load(column + top), j - top, VectorOf<S>{}, S{}));
+    for (int64_t i = top + kWidth; i < height_; i += kWidth) visit(i, Load(column + i));
+  }
+
+  T LargestBelow(int64_t j, Array<S> column) const {
     Vec<T> largest = 0;
-    for_tail([&](int64_t, VectorOf<S> x) { largest = __builtin_elementwise_maximum(largest, Magnitude(x)); });
-    const T tail_size = __builtin_reduce_maximum(largest);
+    ForTail(j, column, [&](int64_t, VectorOf<S> x) { largest = __builtin_elementwise_maximum(largest, Magnitude(x)); });
+    return __builtin_reduce_maximum(largest);
+  }
+
+  // Of the rows from j on. Scaled so that no square overflows or vanishes.
+  T NormFrom(int64_t j, Array<S> column, T largest_below) const {
+    const T size = __builtin_elementwise_maximum(largest_below, Magnitude(column.Get(j)));
+    if (size == 0) return 0;
+    const auto square = [&](auto x) {
+      const auto scaled = FromParts<decltype(x)>([&](int p) { return PartOf(x, p) / size; });
+      return RealPart(scaled * Conj(scaled));
+    };
+    Vec<T> squares = 0;
+    ForTail(j, column, [&](int64_t, VectorOf<S> x) { squares += square(x); });
+    return size * __builtin_elementwise_sqrt(Sum(squares) + square(column.Get(j)));
+  }
+
+  // Turns a column into its part of the result and, below row j, of reflector j. Returns that reflector's tau.
+  S MakeReflector(int64_t j, Array<S> column) const {
+    const Array<S> reflector = Reflector(j);
+    const int64_t top = TopOf(j);
+    const VectorOf<S> head = Load(column + top);
+    const S alpha = column.Get(j);
+    const T tail_size = LargestBelow(j, column);
 
     S beta = alpha, tau = {}, divisor = FromReal<S>(1);
     if (tail_size != 0 || Magnitude(alpha - Conj(alpha)) > 0) {
-      // Scaled so that no square overflows or vanishes.
-      const T size = __builtin_elementwise_maximum(tail_size, Magnitude(alpha));
-      const auto square = [&](auto x) {
-        const auto scaled = FromParts<decltype(x)>([&](int p) { return PartOf(x, p) / size; });
-        return RealPart(scaled * Conj(scaled));
-      };
-      Vec<T> squares = 0;
-      for_tail([&](int64_t, VectorOf<S> x) { squares += square(x); });
-      const T norm = size * __builtin_elementwise_sqrt(Sum(squares) + square(alpha));
-      beta = FromReal<S>(-__builtin_elementwise_copysign(norm, RealPart(alpha)));
+      beta = FromReal<S>(-__builtin_elementwise_copysign(NormFrom(j, column, tail_size), RealPart(alpha)));
       tau = (beta - alpha) / beta;
       divisor = alpha - beta;
     }
-    taus_.Set(j, tau);
-    for_tail([&](int64_t i, VectorOf<S> x) {
+    ForTail(j, column, [&](int64_t i, VectorOf<S> x) {
       const VectorOf<S> v = x / divisor;
       Store(reflector + i, i == top ? WithHead(v, j - top, VectorOf<S>{}, FromReal<S>(1)) : v);
       Store(column + i, i == top ? WithHead(v, j - top, head, beta) : v);
     });
+    return tau;
   }
 
   // Applies reflector j, with this `tau`, to columns [begin, end).
@@ -192,6 +253,32 @@ void Qr(abi::Context* context, void* const* buffers, const int64_t* parameters) 
 }
 
 template <Isa, typename S>
+void PivotedQr(abi::Context* context, void* const* buffers, const int64_t* parameters) {
+  const auto& plan = *reinterpret_cast<const FactorPlan*>(parameters);
+  Buffers next(buffers);
+  const Array<S> a = next.Take<S>(), fixed = next.Take<S>(), result = next.Take<S>();
+  int32_t* const order = next.Take<int32_t>().planes[0];
+  const Array<S> taus = next.Take<S>();
+  ForEachItem(context, plan.sharing, plan.batch, next.workspace(), [&](int64_t item, Team team, char* memory) {
+    const int64_t column = item * plan.columns, offset = column * plan.rows;
+    Reflections<S>(plan, taus + item * plan.reflectors, memory)
+        .FactorPivoted(team, a + offset, fixed + column, result + offset, order + column);
+  });
+}
+
+template <Isa, typename S>
+void Hessenberg(abi::Context* context, void* const* buffers, const int64_t* parameters) {
+  const auto& plan = *reinterpret_cast<const FactorPlan*>(parameters);
+  if (plan.rows == 0) return;
+  Buffers next(buffers);
+  const Array<S> a = next.Take<S>(), result = next.Take<S>(), taus = next.Take<S>();
+  ForEachItem(context, plan.sharing, plan.batch, next.workspace(), [&](int64_t item, Team team, char* memory) {
+    const int64_t offset = item * plan.rows * plan.columns;
+    Reflections<S>(plan, taus + item * (plan.rows - 1), memory).ReduceToHessenberg(team, a + offset, result + offset);
+  });
+}
+
+template <Isa, typename S>
 void HouseholderProduct(abi::Context* context, void* const* buffers, const int64_t* parameters) {
   const auto& plan = *reinterpret_cast<const FactorPlan*>(parameters);
   Buffers next(buffers);
@@ -203,6 +290,8 @@ void HouseholderProduct(abi::Context* context, void* const* buffers, const int64
 }
 
 FERRY_INSTANTIATE_FOR_NUMBERS(Qr)
+FERRY_INSTANTIATE_FOR_NUMBERS(PivotedQr)
+FERRY_INSTANTIATE_FOR_NUMBERS(Hessenberg)
 FERRY_INSTANTIATE_FOR_NUMBERS(HouseholderProduct)
 
 }  // namespace ferry::library

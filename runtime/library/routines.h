@@ -174,6 +174,7 @@ struct FactorPlan {
   int64_t reflectors;  // of a Householder product
   Vectors vectors;
   Sharing sharing;
+  int64_t perturb = 0;  // whether a tridiagonal solve enlarges tiny pivots
 };
 
 template <Isa, typename S>
@@ -181,6 +182,12 @@ void Lu(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
 template <Isa, typename S>
 void Qr(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+template <Isa, typename S>
+void PivotedQr(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+template <Isa, typename S>
+void Hessenberg(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
 template <Isa, typename S>
 void HouseholderProduct(abi::Context* context, void* const* buffers, const int64_t* parameters);
@@ -194,6 +201,9 @@ void Eigh(abi::Context* context, void* const* buffers, const int64_t* parameters
 
 template <typename S>
 void Eig(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+template <typename S>
+void Schur(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
 template <typename S>
 void Svd(abi::Context* context, void* const* buffers, const int64_t* parameters);

@@ -1,5 +1,5 @@
-// Eigenvalues and eigenvectors of general matrices, in the form that LAPACK's geev gives them. Eigen finds the Schur
-// form. Its own eigensolvers neither balance nor give left eigenvectors, so those steps are here.
+// Eigenvalues, eigenvectors and Schur forms of general matrices, as LAPACK's geev and gees give them. Eigen finds the
+// Schur form. Its own eigensolvers neither balance nor give left eigenvectors, so those steps are here.
 
 #include <algorithm>
 #include <cfloat>
@@ -37,11 +37,11 @@ VectorXd Balance(Matrix& a) {
 }
 
 // a = u t u^H, with t upper triangular. `u` is empty if it is not wanted.
-struct Schur {
+struct Triangular {
   MatrixXcd t, u;
 };
 
-[[maybe_unused]] bool Decompose(const MatrixXcd& a, bool with_u, Schur& schur) {
+[[maybe_unused]] bool Decompose(const MatrixXcd& a, bool with_u, Triangular& schur) {
   const Eigen::HessenbergDecomposition<MatrixXcd> reduction(a);
   // A matrix of low rank leaves rounding errors of rounding errors, on which the iteration would underflow.
   MatrixXcd h = reduction.matrixH();
@@ -54,7 +54,7 @@ struct Schur {
 }
 
 // Complex eigenvalues come in exact conjugate pairs, the one with the positive imaginary part first.
-[[maybe_unused]] bool Decompose(const Eigen::MatrixXd& a, bool with_u, Schur& schur) {
+[[maybe_unused]] bool Decompose(const Eigen::MatrixXd& a, bool with_u, Triangular& schur) {
   const Eigen::RealSchur<Eigen::MatrixXd> solver(a, with_u);
   if (solver.info() != Eigen::Success) return false;
   MatrixXcd& t = schur.t = solver.matrixT().cast<Number>();
@@ -77,7 +77,7 @@ struct Schur {
 }
 
 // The right eigenvectors of D a D^-1, with length 1 and their largest element real.
-MatrixXcd Eigenvectors(const Schur& schur, const VectorXd& scales, bool real) {
+MatrixXcd Eigenvectors(const Triangular& schur, const VectorXd& scales, bool real) {
   const MatrixXcd& t = schur.t;
   MatrixXcd vectors = MatrixXcd::Zero(t.rows(), t.rows());
   for (int64_t j = 0; j < t.rows(); ++j) {
@@ -109,13 +109,67 @@ MatrixXcd Eigenvectors(const Schur& schur, const VectorXd& scales, bool real) {
 }
 
 // The left eigenvectors are the right ones of a^H. Its Schur form is t^H, once the order is reversed.
-MatrixXcd LeftEigenvectors(const Schur& schur, const VectorXd& scales, bool real) {
+MatrixXcd LeftEigenvectors(const Triangular& schur, const VectorXd& scales, bool real) {
   return Eigenvectors({schur.t.adjoint().reverse(), schur.u.rowwise().reverse()}, scales.cwiseInverse(), real)
       .rowwise()
       .reverse();
 }
 
+// Replaces `a` by its Schur form.
+[[maybe_unused]] bool ToSchurForm(MatrixXcd& a, MatrixXcd& u, VectorXcd& values) {
+  Triangular schur;
+  if (!Decompose(a, true, schur)) return false;
+  a = schur.t.triangularView<Eigen::Upper>();
+  u = schur.u;
+  values = a.diagonal();
+  return true;
+}
+
+// A pair of complex eigenvalues stays a block of 2 by 2, which a rotation gives equal elements on its diagonal.
+[[maybe_unused]] bool ToSchurForm(Eigen::MatrixXd& a, Eigen::MatrixXd& u, VectorXcd& values) {
+  const Eigen::RealSchur<Eigen::MatrixXd> solver(a, true);
+  if (solver.info() != Eigen::Success) return false;
+  a = solver.matrixT();
+  u = solver.matrixU();
+  values = a.diagonal().cast<Number>();
+  for (int64_t i = 0; i + 1 < a.rows(); ++i) {
+    if (a(i + 1, i) == 0) continue;
+    const double gap = a(i, i) - a(i + 1, i + 1),
+                 angle = gap == 0 ? 0 : std::atan(gap / (a(i, i + 1) + a(i + 1, i))) / 2;
+    const Eigen::JacobiRotation<double> rotation(std::cos(angle), std::sin(angle));
+    a.applyOnTheLeft(i, i + 1, rotation.adjoint());
+    a.applyOnTheRight(i, i + 1, rotation);
+    u.applyOnTheRight(i, i + 1, rotation);
+    a(i, i) = a(i + 1, i + 1) = (a(i, i) + a(i + 1, i + 1)) / 2;
+    values(i) = {a(i, i), std::sqrt(std::abs(a(i, i + 1) * a(i + 1, i)))};
+    values(i + 1) = std::conj(values(i));
+  }
+  return true;
+}
+
 }  // namespace
+
+template <typename S>
+void Schur(abi::Context* context, void* const* buffers, const int64_t* parameters) {
+  const auto& plan = *reinterpret_cast<const FactorPlan*>(parameters);
+  const int64_t n = plan.rows;
+  Buffers next(buffers);
+  const MatrixBatch<S> matrices(next, n, n), forms(next, n, n), vectors(next, n, n);
+  const MatrixBatch<Complex<double>> values(next, n, 1);
+  const auto solve = [&](int64_t item) {
+    if (n == 0) return true;
+    MatrixOf<S> a = matrices.Read(item), u;
+    if (!a.allFinite()) return false;
+    const double size = Normalize(a);
+    VectorXcd eigenvalues;
+    if (!ToSchurForm(a, u, eigenvalues)) return false;
+    forms.Write(item, [&](int64_t i, int64_t j) { return size * a(i, j); });
+    vectors.Write(item, u);
+    values.Write(item, [&](int64_t i, int64_t) { return size * eigenvalues(i); });
+    return true;
+  };
+  SolveEach(context, plan, next, solve, forms, vectors, values);
+}
 
 template <typename S>
 void Eig(abi::Context* context, void* const* buffers, const int64_t* parameters) {
@@ -131,7 +185,7 @@ void Eig(abi::Context* context, void* const* buffers, const int64_t* parameters)
     if (!a.allFinite()) return false;
     const double size = Normalize(a);
     const VectorXd scales = Balance(a);
-    Schur schur;
+    Triangular schur;
     if (!Decompose(a, any, schur)) return false;
     values.Write(item, [&](int64_t i, int64_t) { return size * schur.t(i, i); });
     if (all) left.Write(item, LeftEigenvectors(schur, scales, !kIsComplex<S>));
@@ -141,6 +195,7 @@ void Eig(abi::Context* context, void* const* buffers, const int64_t* parameters)
   SolveEach(context, plan, next, solve, values, left, right);
 }
 
+template void Schur<FERRY_NUMBER>(abi::Context*, void* const*, const int64_t*);
 template void Eig<FERRY_NUMBER>(abi::Context*, void* const*, const int64_t*);
 
 }  // namespace ferry::library

@@ -1,5 +1,8 @@
 // Solves tridiagonal systems by elimination with partial pivoting, with the results of LAPACK's gtsv.
 
+#include <algorithm>
+#include <limits>
+
 #include "runtime/library/numbers.h"
 #include "runtime/library/routines.h"
 #include "runtime/library/team.h"
@@ -20,17 +23,34 @@ struct Tridiagonal {
   }
 };
 
+// Moves the pivots that are tiny beside the factor's largest element away from zero, as inverse iteration needs.
+template <typename S>
+void Perturb(const Tridiagonal<S> factor, int64_t n) {
+  using T = RealOf<S>;
+  T largest = 0;
+  for (int64_t i = 0; i < n; ++i) {
+    largest = std::max(largest, Magnitude(factor.diagonal.Get(i)));
+    if (i + 1 < n) largest = std::max({largest, Magnitude(factor.upper.Get(i)), Magnitude(factor.lower.Get(i + 1))});
+  }
+  const T least = std::numeric_limits<T>::epsilon() * (largest > 0 ? largest : 1);
+  for (int64_t i = 0; i < n; ++i) {
+    const S pivot = factor.diagonal.Get(i);
+    if (Magnitude(pivot) < least) factor.diagonal.Set(i, FromReal<S>(RealPart(pivot) < 0 ? -least : least));
+  }
+}
+
 // In place. lower[i + 1] ends as the second superdiagonal of row i. Returns the number, from 1, of a zero pivot, or 0.
 template <typename S>
-int32_t Solve(const Tridiagonal<S> system, int64_t n, int64_t columns) {
+int32_t Solve(const Tridiagonal<S> system, int64_t n, int64_t columns, bool perturb) {
   const auto [lower, diagonal, upper, sides] = system;
   for (int64_t i = 0; i + 1 < n; ++i) {
     S above[] = {diagonal.Get(i), upper.Get(i), S{}};
     S below[] = {lower.Get(i + 1), diagonal.Get(i + 1), i + 2 < n ? upper.Get(i + 1) : S{}};
     const bool swap = Magnitude(below[0]) > Magnitude(above[0]);
     if (swap) std::swap(above, below);
-    if (Magnitude(above[0]) == 0) return i + 1;
-    const S factor = below[0] / above[0];
+    const bool singular = Magnitude(above[0]) == 0;
+    if (singular && !perturb) return i + 1;
+    const S factor = singular ? S{} : below[0] / above[0];
     diagonal.Set(i, above[0]);
     upper.Set(i, above[1]);
     lower.Set(i + 1, above[2]);
@@ -42,6 +62,7 @@ int32_t Solve(const Tridiagonal<S> system, int64_t n, int64_t columns) {
       sides.Set(at + columns, MulSub(reduced, kept, factor));
     }
   }
+  if (perturb) Perturb(system, n);
   if (n > 0 && Magnitude(diagonal.Get(n - 1)) == 0) return n;
   for (int64_t i = n - 1; i >= 0; --i) {
     for (int64_t at = i * columns; at < (i + 1) * columns; ++at) {
@@ -73,7 +94,7 @@ void TridiagonalSolve(abi::Context* context, void* const* buffers, const int64_t
     Copy(from.diagonal, to.diagonal, plan.rows);
     Copy(from.upper, to.upper, plan.rows);
     Copy(from.sides, to.sides, plan.rows * plan.columns);
-    status.Set(item, Solve(to, plan.rows, plan.columns));
+    status.Set(item, Solve(to, plan.rows, plan.columns, plan.perturb));
   });
 }
 
