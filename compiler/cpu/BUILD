@@ -8,6 +8,7 @@ compiler_library(
     hdrs = ["target.h"],
     deps = [
         "//runtime/cpu:features",
+        "//runtime/library:routines",
         "@system//:absl",
     ],
 )
@@ -59,6 +60,7 @@ compiler_library(
     deps = [
         ":schedule",
         "//compiler/emit",
+        "//compiler/scalar",
         "//runtime:abi",
     ],
 )
@@ -69,7 +71,7 @@ compiler_library(
     hdrs = ["library_calls.h"],
     deps = [
         "//mlir/hlo",
-        "//runtime/library",
+        "//runtime/library:plan",
     ],
 )
 

@@ -301,9 +301,9 @@ class Driver {
       parameters = NewLiteral(
           {reinterpret_cast<const char*>(call->parameters.data()), call->parameters.size() * sizeof(int64_t)});
     }
-    ir_.CreateCall(
-        module_.getOrInsertFunction(call->symbol, ir_.getVoidTy(), ir_.getPtrTy(), ir_.getPtrTy(), ir_.getPtrTy()),
-        {entry_->getArg(0), PassArguments(pointers), parameters});
+    ir_.CreateCall(module_.getOrInsertFunction(call->symbol + SuffixOf(kernels_.target().library_isa), ir_.getVoidTy(),
+                                               ir_.getPtrTy(), ir_.getPtrTy(), ir_.getPtrTy()),
+                   {entry_->getArg(0), PassArguments(pointers), parameters});
     if (hlo::BytesOf(op->getResult(0)) > hlo::kMaxSmallBytes) PollStop();
   }
 

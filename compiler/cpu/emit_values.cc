@@ -3,6 +3,8 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
+#include "compiler/scalar/narrow_float.h"
+
 namespace ferry::cpu {
 
 using kernel::Expr;
@@ -14,6 +16,10 @@ namespace intrinsic = llvm::Intrinsic;
 Value* CpuValueEmitter::Compute(Expr expr) {
   if (expr->op == Op::kPrefetch) EmitPrefetch(expr);
   if (expr->op == Op::kScale && target_.has_avx512) return EmitAvx512Scale(expr);
+  if (expr->op == Op::kConvertS && !target_.converts_f16 &&
+      (expr->type == Type::kF16 || expr->operands[0]->type == Type::kF16)) {
+    return Emit(scalar::ConvertF16ByArithmetic(expr->operands[0]));  // LLVM would call libgcc for each element
+  }
   if ((expr->op == Op::kMin || expr->op == Op::kMax) && target_.has_avx512 && expr->width > 1 &&
       llvm::none_of(expr->operands, [](Expr operand) { return operand->is_constant(); })) {
     return EmitAvx512Extremum(expr);

@@ -112,6 +112,10 @@ absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& 
     target.has_avx512 = machine->checkFeatures("+avx512vl,+avx512bw,+avx512dq");
     target.vector_bytes = target.has_avx512 ? 64 : machine->checkFeatures("+avx") ? 32 : 16;
     target.vector_registers = target.has_avx512 ? 32 : 16;
+    target.converts_f16 = machine->checkFeatures("+f16c");
+    if (machine->checkFeatures("+avx2,+fma,+bmi,+bmi2")) {
+      target.library_isa = target.has_avx512 ? library::Isa::avx512 : library::Isa::avx2;
+    }
   }
   return target;
 }

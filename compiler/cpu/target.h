@@ -8,6 +8,8 @@
 
 #include <absl/status/statusor.h>
 
+#include "runtime/library/isa.h"
+
 namespace ferry::cpu {
 
 struct Target {
@@ -19,6 +21,8 @@ struct Target {
   int vector_bytes;
   int vector_registers;
   bool has_avx512 = false;
+  bool converts_f16 = true;
+  library::Isa library_isa = library::Isa::baseline;
   // These two steer blocking only. They never change a result.
   int64_t l2_bytes;
   int threads;

@@ -10,13 +10,15 @@ compiler_library(
         "integer.h",
         "logarithm.cc",
         "narrow_float.cc",
-        "narrow_float.h",
         "periodic.cc",
         "polynomials.h",
         "real.cc",
         "real.h",
     ],
-    hdrs = ["elementwise.h"],
+    hdrs = [
+        "elementwise.h",
+        "narrow_float.h",
+    ],
     visibility = ["//compiler:__subpackages__"],
     deps = [
         "//compiler/kernel:expr",

@@ -89,7 +89,8 @@ Expr PackSmall(Expr value, const Format& format) {
     bits = Select(Le(size, format.largest), bits, not_finite);
   }
   if (format.has_infinity) bits = Mask(bits, format.sign() - 1);
-  return ConvertU(bits | Mask(ShrU(Bits(value), 32 - format.bits), format.sign()), Type::kI8);
+  return ConvertU(bits | Mask(ShrU(Bits(value), 32 - format.bits), format.sign()),
+                  format.bits > 8 ? Type::kI16 : Type::kI8);
 }
 
 Expr RoundToSmall(Expr value, const Format& format) {
@@ -146,6 +147,12 @@ Expr RoundToNarrow(Expr value, const llvm::fltSemantics& semantics) {
   }
   if (&semantics == &APFloat::Float8E8M0FNU()) return RoundToPowerOfTwo(value);
   return RoundToSmall(value, Format(semantics));
+}
+
+Expr ConvertF16ByArithmetic(Expr value) {
+  const Format format(APFloat::IEEEhalf());
+  if (value->type == Type::kF16) return UnpackSmall(Bitcast(value, Type::kI16), format);
+  return Bitcast(PackSmall(RoundToSmall(value, format), format), Type::kF16);
 }
 
 }  // namespace ferry::scalar

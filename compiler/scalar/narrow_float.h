@@ -16,6 +16,9 @@ kernel::Expr Pack(kernel::Expr value, const llvm::fltSemantics& semantics);
 // The type's nearest value to an f32 or f64, as an f32. Overflow gives inf, else NaN, else the largest value.
 kernel::Expr RoundToNarrow(kernel::Expr value, const llvm::fltSemantics& semantics);
 
+// From f16 to f32 or back, for a processor that has no instruction for it.
+kernel::Expr ConvertF16ByArithmetic(kernel::Expr value);
+
 }  // namespace ferry::scalar
 
 #endif  // FERRY_COMPILER_SCALAR_NARROW_FLOAT_H_

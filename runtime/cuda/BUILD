@@ -20,6 +20,7 @@ cc_library(
         "//proto:cuda",
         "//runtime:thread_pool",
         "//runtime/library",
+        "//runtime/library:plan",
         "@system//:absl",
     ],
 )

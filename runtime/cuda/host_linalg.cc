@@ -94,7 +94,7 @@ void RunOnHost(const LinalgSpec& linalg, std::vector<void*> buffers) {
     task(arguments, 0, count, context->scratch);
   };
   const ScopedIeeeMode ieee;
-  std::ranges::find(library::Symbols(), call.symbol, &library::Symbol::name)
+  std::ranges::find(library::Symbols(), call.symbol + SuffixOf(library::HostIsa()), &library::Symbol::name)
       ->function(&context, buffers.data(), call.parameters.data());
 }
 

@@ -2,11 +2,11 @@ load(":variants.bzl", "isa_variants")
 
 cc_library(
     name = "routines",
-    srcs = ["isa.cc"],
     hdrs = [
         "isa.h",
         "routines.h",
     ],
+    visibility = ["//visibility:public"],
     deps = ["//runtime:abi"],
 )
 
@@ -16,6 +16,9 @@ isa_variants(
         "argsort.cc",
         "butterflies.h",
         "cholesky.cc",
+        "dense.h",
+        "eig.cc",
+        "eigh.cc",
         "fft.cc",
         "lines.h",
         "lu.cc",
@@ -23,8 +26,10 @@ isa_variants(
         "qr.cc",
         "quicksort.cc",
         "quicksort.h",
+        "schur.h",
         "simd.h",
         "strip.h",
+        "svd.cc",
         "team.h",
         "triangular_solve.cc",
         "tridiagonal_solve.cc",
@@ -32,55 +37,27 @@ isa_variants(
     deps = [":routines"],
 )
 
-# Eigen is slow to compile, so each number type has objects of its own, and the costly optimizations are off.
-[
-    cc_library(
-        name = "spectral_" + name,
-        srcs = glob(["spectral*"]) + [
-            "numbers.h",
-            "simd.h",
-            "team.h",
-        ],
-        copts = [
-            "-DFERRY_ISA=baseline",
-            "-DFERRY_NUMBER=" + number,
-            "-isystem/usr/include/eigen3",
-            "-fcx-limited-range",
-            "-fno-exceptions",
-            "-fno-slp-vectorize",
-            "-fno-unroll-loops",
-            "-fno-vectorize",
-        ],
-        deps = [
-            ":routines",
-            "@system//:eigen",
-        ],
-    )
-    for name, number in {
-        "complex": "Complex<double>",
-        "real": "double",
-    }.items()
-]
-
 cc_library(
     name = "library",
-    srcs = [
-        "library.cc",
-        "plan.cc",
-        "plan_fft.cc",
-    ],
-    hdrs = [
-        "library.h",
-        "plan.h",
-    ],
+    srcs = ["library.cc"],
+    hdrs = ["library.h"],
     visibility = ["//visibility:public"],
     deps = [
         ":kernels",
         ":routines",
-        ":spectral_complex",
-        ":spectral_real",
         "//runtime:abi",
     ],
+)
+
+cc_library(
+    name = "plan",
+    srcs = [
+        "plan.cc",
+        "plan_fft.cc",
+    ],
+    hdrs = ["plan.h"],
+    visibility = ["//visibility:public"],
+    deps = [":routines"],
 )
 
 cc_test(
@@ -97,6 +74,7 @@ cc_test(
     copts = ["-O1"],
     deps = [
         ":library",
+        ":plan",
         ":routines",
         "@system//:gtest_main",
     ],

@@ -201,11 +201,16 @@ void ForEachHardMatrix(int64_t m, int64_t n, const std::function<void(const Matr
   for (const bool complex : {false, true}) {
     const Matrix a = Random(m, n, complex);
     int index = 0;
-    for (const Matrix& matrix : {a, a * 0x1p600, a * 0x1p-600, a * 0.0, Random(m, 2, complex) * Random(2, n, complex),
-                                 Diagonal(m, n, Numbers(m, 3)), Make(m, n, [](int64_t, int64_t) { return 1; }),
-                                 Make(m, n, [](int64_t i, int64_t j) { return j == i || j == i + 1; }),
-                                 Make(m, n, [&](int64_t i, int64_t j) { return j == (i + 1) % n; }),
-                                 Make(m, n, [](int64_t i, int64_t j) { return 1.0 / (i + j + 1); })}) {
+    for (const Matrix& matrix :
+         {a, a * 0x1p600, a * 0x1p-600, a * 0.0, Random(m, 2, complex) * Random(2, n, complex),
+          Diagonal(m, n, Numbers(m, 3)), Make(m, n, [](int64_t, int64_t) { return 1; }),
+          Make(m, n, [](int64_t i, int64_t j) { return j == i || j == i + 1; }),
+          Make(m, n, [&](int64_t i, int64_t j) { return j == (i + 1) % n; }),
+          Make(m, n, [](int64_t i, int64_t j) { return 1.0 / (i + j + 1); }),
+          Make(m, n, [](int64_t i, int64_t j) { return (j == i + 1) - (i == j + 1); }),
+          Make(m, n, [](int64_t i, int64_t j) { return j == i + 1 || (j == i && i % 3 == 0); }),
+          Make(m, n, [&](int64_t i, int64_t j) { return a(i, j) * std::exp2(-9.0 * (i + j)); }),
+          Make(m, n, [&](int64_t i, int64_t j) { return a(i, j) * std::exp2(9.0 * (i + j - m - n)); })}) {
       SCOPED_TRACE(testing::Message() << "matrix " << index++ << " of " << m << "x" << n << ", complex " << complex);
       check({8, complex, 2, m}, matrix);
     }
@@ -235,7 +240,9 @@ std::vector<Matrix> SvdOf(const Matrices& type, const Matrix& a, Vectors vectors
 
 bool RealLess(Number a, Number b) { return a.real() < b.real(); }
 
-TEST(SpectralTest, EighReadsTheLowerTriangle) {
+using SpectralTest = IsaTest;
+
+TEST_P(SpectralTest, EighReadsTheLowerTriangle) {
   for (const int64_t n : {0, 1, 2, 7, 40}) {
     ForEachHardMatrix(n, n, [&](const Matrices& type, const Matrix& a) {
       const Matrix hermitian = Make(n, n, [&](int64_t i, int64_t j) { return a(i, j) + std::conj(a(j, i)); });
@@ -250,7 +257,7 @@ TEST(SpectralTest, EighReadsTheLowerTriangle) {
   }
 }
 
-TEST(SpectralTest, EigGivesUnitVectorsOnBothSides) {
+TEST_P(SpectralTest, EigGivesUnitVectorsOnBothSides) {
   for (const int64_t n : {0, 1, 2, 7, 40}) {
     ForEachHardMatrix(n, n, [&](const Matrices& type, const Matrix& a) {
       const auto results = EigOf(type, a, Vectors::kAll);
@@ -267,7 +274,28 @@ TEST(SpectralTest, EigGivesUnitVectorsOnBothSides) {
   }
 }
 
-TEST(SpectralTest, EigBalances) {
+TEST_P(SpectralTest, SchurFormsAreTriangularButForStandardBlocks) {
+  for (const int64_t n : {0, 1, 2, 3, 4, 7, 40}) {
+    ForEachHardMatrix(n, n, [&](const Matrices& type, const Matrix& a) {
+      const Result square = {Result::kLikeOperand, n, n};
+      const auto results =
+          ResultsOf(PlanSchur(type), type, {a}, {square, square, {Result::kComplex, n}, {Result::kInteger}});
+      const Matrix &t = results[0], &u = results[1], &values = results[2];
+      EXPECT_EQ(results[3](0, 0), 0.0);
+      ExpectNear(Adjoint(u) * u, Identity(n), type);
+      ExpectNear(u * t * Adjoint(u), a, type);
+      for (int64_t i = 0; i < n; ++i) {
+        EXPECT_EQ(values(i, 0).real(), t(i, i).real());
+        for (int64_t j = 0; j < i; ++j) {
+          const bool in_block = !type.complex && j + 1 == i && values(j, 0).imag() > 0;
+          EXPECT_TRUE(in_block ? t(i, i) == t(j, j) && values(i, 0) == std::conj(values(j, 0)) : t(i, j) == 0.0);
+        }
+      }
+    });
+  }
+}
+
+TEST_P(SpectralTest, EigBalances) {
   const Matrix a = Random(6, 6, false);
   const Matrix graded = Make(6, 6, [&](int64_t i, int64_t j) { return a(i, j) * std::exp2(20 * (i - j)); });
   const Matrices type = {8, false, 1, 6};
@@ -278,7 +306,7 @@ TEST(SpectralTest, EigBalances) {
   }
 }
 
-TEST(SpectralTest, SvdTakesAnyShape) {
+TEST_P(SpectralTest, SvdTakesAnyShape) {
   for (const auto [m, n] : {std::pair{0, 3}, {3, 0}, {1, 1}, {7, 3}, {3, 7}, {2, 20}, {33, 33}, {50, 21}, {21, 50}}) {
     ForEachHardMatrix(m, n, [&](const Matrices& type, const Matrix& a) {
       const auto values = SvdOf(type, a, Vectors::kNone);
@@ -296,7 +324,7 @@ TEST(SpectralTest, SvdTakesAnyShape) {
   }
 }
 
-TEST(SpectralTest, FailsWithNanOnMatricesThatAreNotFinite) {
+TEST_P(SpectralTest, FailsWithNanOnMatricesThatAreNotFinite) {
   for (const double bad : {NAN, INFINITY}) {
     for (const bool complex : {false, true}) {
       const Matrices type = {8, complex, 1, 20};
@@ -309,6 +337,8 @@ TEST(SpectralTest, FailsWithNanOnMatricesThatAreNotFinite) {
     }
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Host, SpectralTest, testing::ValuesIn(HostIsas()));
 
 }  // namespace
 }  // namespace ferry::library

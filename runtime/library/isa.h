@@ -1,19 +1,18 @@
-// Chooses among the instruction sets for which each routine is compiled.
+// The instruction sets for which each routine is compiled. The compiler picks one by its target, so a program computes
+// the same bits on every CPU that runs it.
 
 #ifndef FERRY_RUNTIME_LIBRARY_ISA_H_
 #define FERRY_RUNTIME_LIBRARY_ISA_H_
 
 namespace ferry::library {
 
-// Each includes those before it. Only x86-64 has more than the baseline.
+// Each includes those before it. Only x86-64 has more than the baseline; variants.bzl says what they use.
 enum class Isa { baseline, avx2, avx512 };
 
-// The best that the processor and the operating system support. Slow.
-Isa DetectIsa();
-
-// The one that routines use: DetectIsa(), unless a test has set another.
-Isa ActiveIsa();
-void SetActiveIsa(Isa isa);
+// What the names of its routines end with.
+constexpr const char* SuffixOf(Isa isa) {
+  return isa == Isa::avx512 ? "_avx512" : isa == Isa::avx2 ? "_avx2" : "_baseline";
+}
 
 }  // namespace ferry::library
 

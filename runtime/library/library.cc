@@ -5,14 +5,18 @@
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 
-// A symbol for each type, so that a linker keeps only what a program uses.
+// A symbol for each type and instruction set, so that a linker keeps only what a program uses.
 #define FERRY_FOR_NUMBERS(X, name, Routine) \
   X(name##_f32, Routine, float)             \
   X(name##_f64, Routine, double)            \
   X(name##_c64, Routine, Complex<float>)    \
   X(name##_c128, Routine, Complex<double>)
 
-#define FERRY_VECTOR_ROUTINES(X)                                      \
+#define FERRY_FOR_DOUBLES(X, name, Routine) \
+  X(name##_f64, Routine, double)            \
+  X(name##_c128, Routine, Complex<double>)
+
+#define FERRY_ROUTINES(X)                                             \
   X(ferry_argsort_32, Argsort, int32_t)                               \
   X(ferry_argsort_64, Argsort, int64_t)                               \
   X(ferry_fft_f32, Fft, float)                                        \
@@ -24,42 +28,31 @@
   FERRY_FOR_NUMBERS(X, ferry_pivoted_qr, PivotedQr)                   \
   FERRY_FOR_NUMBERS(X, ferry_hessenberg, Hessenberg)                  \
   FERRY_FOR_NUMBERS(X, ferry_householder_product, HouseholderProduct) \
-  FERRY_FOR_NUMBERS(X, ferry_tridiagonal_solve, TridiagonalSolve)
-
-#define FERRY_SPECTRAL_ROUTINES(X)            \
-  X(ferry_eigh_f64, Eigh, double)             \
-  X(ferry_eigh_c128, Eigh, Complex<double>)   \
-  X(ferry_eig_f64, Eig, double)               \
-  X(ferry_eig_c128, Eig, Complex<double>)     \
-  X(ferry_schur_f64, Schur, double)           \
-  X(ferry_schur_c128, Schur, Complex<double>) \
-  X(ferry_svd_f64, Svd, double)               \
-  X(ferry_svd_c128, Svd, Complex<double>)
+  FERRY_FOR_NUMBERS(X, ferry_tridiagonal_solve, TridiagonalSolve)     \
+  FERRY_FOR_DOUBLES(X, ferry_eigh, Eigh)                              \
+  FERRY_FOR_DOUBLES(X, ferry_eig, Eig)                                \
+  FERRY_FOR_DOUBLES(X, ferry_schur, Schur)                            \
+  FERRY_FOR_DOUBLES(X, ferry_svd, Svd)
 
 #ifdef __x86_64__
-#define FERRY_VARIANTS(Routine, T) Routine<Isa::baseline, T>, Routine<Isa::avx2, T>, Routine<Isa::avx512, T>
+#define FERRY_FOR_ISAS(X, ...) X(baseline, __VA_ARGS__) X(avx2, __VA_ARGS__) X(avx512, __VA_ARGS__)
 #else
-#define FERRY_VARIANTS(Routine, T) Routine<Isa::baseline, T>
+#define FERRY_FOR_ISAS(X, ...) X(baseline, __VA_ARGS__)
 #endif
 
 namespace ferry::library {
 
-#define FERRY_DEFINE_VECTOR(name, Routine, T)                                                    \
-  extern "C" void name(abi::Context* context, void* const* buffers, const int64_t* parameters) { \
-    static constexpr abi::LibraryKernel kVariants[] = {FERRY_VARIANTS(Routine, T)};              \
-    kVariants[static_cast<int>(ActiveIsa())](context, buffers, parameters);                      \
+#define FERRY_DEFINE_VARIANT(isa, name, Routine, T)                                                      \
+  extern "C" void name##_##isa(abi::Context* context, void* const* buffers, const int64_t* parameters) { \
+    Routine<Isa::isa, T>(context, buffers, parameters);                                                  \
   }
-FERRY_VECTOR_ROUTINES(FERRY_DEFINE_VECTOR)
-
-#define FERRY_DEFINE_SPECTRAL(name, Routine, T)                                                  \
-  extern "C" void name(abi::Context* context, void* const* buffers, const int64_t* parameters) { \
-    Routine<T>(context, buffers, parameters);                                                    \
-  }
-FERRY_SPECTRAL_ROUTINES(FERRY_DEFINE_SPECTRAL)
+#define FERRY_DEFINE(...) FERRY_FOR_ISAS(FERRY_DEFINE_VARIANT, __VA_ARGS__)
+FERRY_ROUTINES(FERRY_DEFINE)
 
 std::span<const Symbol> Symbols() {
-#define FERRY_LIST(name, Routine, T) {#name, name},
-  static constexpr Symbol kSymbols[] = {FERRY_VECTOR_ROUTINES(FERRY_LIST) FERRY_SPECTRAL_ROUTINES(FERRY_LIST)};
+#define FERRY_LIST_VARIANT(isa, name, Routine, T) {#name "_" #isa, name##_##isa},
+#define FERRY_LIST(...) FERRY_FOR_ISAS(FERRY_LIST_VARIANT, __VA_ARGS__)
+  static constexpr Symbol kSymbols[] = {FERRY_ROUTINES(FERRY_LIST)};
   return kSymbols;
 }
 

@@ -1,7 +1,7 @@
 // The routines that compiled CPU programs call for sorting, Fourier transforms and linear algebra.
 //
-// They are meant to be linked into small libraries: all but the spectral ones (eigh, eig and svd) allocate nothing,
-// take no locks, and need only libc and libm. plan.h makes their parameters.
+// They are linked into small libraries too: they allocate nothing, take no locks, and need only libc and libm. plan.h
+// makes their parameters.
 
 #ifndef FERRY_RUNTIME_LIBRARY_LIBRARY_H_
 #define FERRY_RUNTIME_LIBRARY_LIBRARY_H_

@@ -37,12 +37,23 @@ Call PlanReflections(const std::string& name, const Matrices& a, int64_t columns
   return MakeCall(name + SuffixOf(a), plan, (columns + reflectors) * column_bytes);
 }
 
-Call PlanSpectral(const std::string& name, const Matrices& a, int64_t columns, Vectors vectors) {
+Call PlanSpectral(const std::string& name, const Matrices& a, int64_t columns, Vectors vectors, int64_t item_bytes) {
   const Sharing sharing = ChooseSharing(a.batch, 500 + 3.0 * a.n * columns * std::min(a.n, columns), false);
-  return MakeCall(name + SuffixOf(a), FactorPlan{a.batch, a.n, columns, 0, vectors, sharing}, 0);
+  return MakeCall(name + SuffixOf(a), FactorPlan{a.batch, a.n, columns, 0, vectors, sharing}, item_bytes);
 }
 
+// Of each part of a square matrix, its vectors, its reflectors and a few more columns.
+int64_t EigenproblemBytes(int64_t n) { return (3 * n + 3) * DenseColumnBytes(n); }
+
 }  // namespace
+
+Isa HostIsa() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("x86-64-v4")) return Isa::avx512;
+  if (__builtin_cpu_supports("x86-64-v3")) return Isa::avx2;
+#endif
+  return Isa::baseline;
+}
 
 Sharing ChooseSharing(int64_t items, double nanoseconds, bool divisible) {
   // Sharing one item takes many forks. It pays where items are few, and saves memory where they are huge.
@@ -146,14 +157,23 @@ Call PlanTridiagonalSolve(const Matrices& a, int64_t columns, bool perturb) {
                   FactorPlan{a.batch, a.n, columns, 0, Vectors::kNone, sharing, perturb}, 0);
 }
 
-Call PlanEigh(const Matrices& a) { return PlanSpectral("ferry_eigh_", a, a.n, Vectors::kSome); }
+Call PlanEigh(const Matrices& a) {
+  return PlanSpectral("ferry_eigh_", a, a.n, Vectors::kSome, EigenproblemBytes(a.n) * PartsOf(a));
+}
 
-Call PlanEig(const Matrices& a, Vectors vectors) { return PlanSpectral("ferry_eig_", a, a.n, vectors); }
+Call PlanEig(const Matrices& a, Vectors vectors) {
+  return PlanSpectral("ferry_eig_", a, a.n, vectors, EigenproblemBytes(a.n) * 2);
+}
 
-Call PlanSchur(const Matrices& a) { return PlanSpectral("ferry_schur_", a, a.n, Vectors::kAll); }
+Call PlanSchur(const Matrices& a) {
+  return PlanSpectral("ferry_schur_", a, a.n, Vectors::kAll, EigenproblemBytes(a.n) * PartsOf(a));
+}
 
 Call PlanSvd(const Matrices& a, int64_t columns, Vectors vectors) {
-  return PlanSpectral("ferry_svd_", a, columns, vectors);
+  const int64_t m = std::max(a.n, columns), n = std::min(a.n, columns);
+  const int64_t long_vectors = vectors == Vectors::kAll ? m : vectors == Vectors::kSome ? n : 0;
+  const int64_t part_bytes = (n + long_vectors + 1) * DenseColumnBytes(m) + (2 * n + 4) * DenseColumnBytes(n);
+  return PlanSpectral("ferry_svd_", a, columns, vectors, part_bytes * PartsOf(a));
 }
 
 }  // namespace ferry::library

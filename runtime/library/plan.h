@@ -15,11 +15,14 @@ namespace ferry::library {
 
 // The workspace and the scratch must have abi::kAlignment.
 struct Call {
-  std::string symbol;
+  std::string symbol;  // Without the suffix of isa.h
   std::vector<int64_t> parameters;
   int64_t workspace_bytes = 0;
   int64_t worker_scratch_bytes = 0;
 };
+
+// The best that this machine runs.
+Isa HostIsa();
 
 enum class KeyKind { kSigned, kUnsigned, kFloat };
 

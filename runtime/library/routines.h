@@ -195,17 +195,20 @@ void HouseholderProduct(abi::Context* context, void* const* buffers, const int64
 template <Isa, typename S>
 void TridiagonalSolve(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
-// The spectral routines have one variant, for double and Complex<double>. They run on Eigen, and so they allocate.
-template <typename S>
+// The spectral routines are for double and Complex<double>. Each part of a column in their workspace takes this much:
+// an odd number of cache lines, so that a row is spread over the cache's sets.
+constexpr int64_t DenseColumnBytes(int64_t rows) { return (CeilDiv(rows * 8, kMaxVectorBytes) | 1) * kMaxVectorBytes; }
+
+template <Isa, typename S>
 void Eigh(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
-template <typename S>
+template <Isa, typename S>
 void Eig(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
-template <typename S>
+template <Isa, typename S>
 void Schur(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
-template <typename S>
+template <Isa, typename S>
 void Svd(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
 }  // namespace ferry::library

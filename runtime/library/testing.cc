@@ -13,6 +13,8 @@
 namespace ferry::library {
 namespace {
 
+Isa tested_isa = Isa::baseline;
+
 class GuardedBuffer {
  public:
   explicit GuardedBuffer(int64_t size) : size_(size), usable_(RoundUp(size, getpagesize())) {
@@ -67,17 +69,19 @@ double ElementOf(const Bytes& plane, size_t i) {
 
 }  // namespace
 
+void IsaTest::SetUp() { tested_isa = GetParam(); }
+
 std::vector<Isa> HostIsas() {
   std::vector<Isa> isas;
   for (const Isa isa : {Isa::baseline, Isa::avx2, Isa::avx512}) {
-    if (isa <= DetectIsa()) isas.push_back(isa);
+    if (isa <= HostIsa()) isas.push_back(isa);
   }
   return isas;
 }
 
 std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
                            const std::vector<int64_t>& result_bytes) {
-  const auto symbol = std::ranges::find(Symbols(), call.symbol, &Symbol::name);
+  const auto symbol = std::ranges::find(Symbols(), call.symbol + SuffixOf(tested_isa), &Symbol::name);
   const auto run = [&](auto parallel_for) {
     std::deque<GuardedBuffer> memory;
     std::vector<void*> buffers;

@@ -19,7 +19,7 @@ namespace ferry::library {
 // A test that runs once for each instruction set of the host.
 class IsaTest : public testing::TestWithParam<Isa> {
  protected:
-  void SetUp() override { SetActiveIsa(GetParam()); }
+  void SetUp() override;
 };
 std::vector<Isa> HostIsas();
 
