@@ -28,3 +28,5 @@ system_libraries(name = "system")
 cuda(name = "cuda")
 
 pjrt(name = "pjrt")
+
+register_toolchains("//tools/build:foreign_toolchain")

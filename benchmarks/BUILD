@@ -1,3 +1,5 @@
+load("//integrations/bazel:ferry_library.bzl", "ferry_library")
+
 cc_binary(
     name = "host_transfer",
     srcs = ["host_transfer_benchmark.cc"],
@@ -6,6 +8,20 @@ cc_binary(
         "//device_context",
         "//runtime",
         "//runtime:platforms",
+        "@system//:benchmark",
+    ],
+)
+
+ferry_library(
+    name = "tiny",
+    program = "tiny.mlir",
+)
+
+cc_binary(
+    name = "library_call",
+    srcs = ["library_call_benchmark.cc"],
+    deps = [
+        ":tiny",
         "@system//:benchmark",
     ],
 )

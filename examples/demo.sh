@@ -18,3 +18,10 @@ ferry bench "${digits[@]}"
 
 echo "One compiled loop sums a series for pi, and sends its estimates to the host as it runs:"
 ferry run examples/streaming/pi.mlir
+
+echo "The network again, as a library with its weights inside, that plain C calls:"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+ferry compile examples/aot/digit.mlir -o "$work/libdigit.a"
+clang-22 -I"$work" examples/aot/read_digits.c "$work/libdigit.a" -lm -o "$work/read_digits"
+"$work/read_digits" <examples/digits/images.txt

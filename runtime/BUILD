@@ -1,3 +1,5 @@
+load("//tools/build:cross.bzl", "LIBC_ONLY_COPTS")
+
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
@@ -16,8 +18,16 @@ cc_library(
         "notifier.h",
         "thread_pool.h",
     ],
+    copts = LIBC_ONLY_COPTS,
     linkopts = ["-pthread"],
     deps = [":abi"],
+)
+
+cc_library(
+    name = "process_limits",
+    srcs = ["process_limits.cc"],
+    hdrs = ["process_limits.h"],
+    copts = LIBC_ONLY_COPTS,
 )
 
 cc_library(
@@ -52,6 +62,7 @@ cc_library(
     ],
     deps = [
         ":abi",
+        ":process_limits",
         ":thread_pool",
         "//proto:executable",
         "@system//:absl",

@@ -1,30 +1,21 @@
-// How many CPUs and how much memory this process may use, containers included.
+// How many threads and how much memory the runtime may use.
 
 #ifndef FERRY_RUNTIME_HOST_LIMITS_H_
 #define FERRY_RUNTIME_HOST_LIMITS_H_
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include <absl/status/statusor.h>
 
+#include "runtime/process_limits.h"
+
 namespace ferry {
-
-inline constexpr int kMaxThreads = 1024;
-
-// The tightest limits of this process's control groups (v1 or v2) and their ancestors.
-struct CgroupLimits {
-  std::optional<double> cpus;
-  std::optional<int64_t> memory_bytes;
-};
-// Reads `root`/proc and `root`/sys.
-CgroupLimits ReadCgroupLimits(const std::string& root = "");
 
 // A whole number from 1 to kMaxThreads.
 absl::StatusOr<int> ParseThreadCount(const std::string& text);
 
-// FERRY_NUM_THREADS if it is set, else the CPUs of the affinity mask, as far as the CPU quota pays for them.
+// FERRY_NUM_THREADS if it is set, else UsableCpuCount().
 absl::StatusOr<int> DefaultThreadCount();
 
 // Physical memory, or the control group's limit if that is less.

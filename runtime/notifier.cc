@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <climits>
+#include <ctime>
 
 namespace ferry {
 namespace {
@@ -22,13 +23,21 @@ void Pause() {
 #endif
 }
 
+// The clock's own now() is in libstdc++, which generated libraries do without.
+std::chrono::steady_clock::time_point Now() {
+  timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return std::chrono::steady_clock::time_point(std::chrono::seconds(time.tv_sec) +
+                                               std::chrono::nanoseconds(time.tv_nsec));
+}
+
 }  // namespace
 
 bool Notifier::Spinner::Spin() {
   if (expired_) return false;
   Pause();
   if (++turns_ % kTurnsPerClockReading != 0) return true;
-  const auto now = std::chrono::steady_clock::now();
+  const std::chrono::steady_clock::time_point now = Now();
   if (turns_ == kTurnsPerClockReading) start_ = last_yield_ = now;
   expired_ = now - start_ >= limit_;
   if (!expired_ && now - last_yield_ >= kYieldInterval) {

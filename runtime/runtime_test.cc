@@ -114,7 +114,7 @@ CgroupLimits LimitsOf(const std::vector<std::pair<std::string, std::string>>& fi
     std::filesystem::create_directories((root / path).parent_path());
     std::ofstream(root / path) << text << "\n";
   }
-  return ReadCgroupLimits(root);
+  return ReadCgroupLimits(root.c_str());
 }
 
 TEST(HostLimits, TakesTheTightestOfNestedVersion2Groups) {

@@ -4,6 +4,8 @@
 #include <array>
 #include <bit>
 #include <csignal>
+#include <cstdlib>
+#include <memory>
 
 #include "runtime/float_mode.h"
 
@@ -27,7 +29,12 @@ int64_t PieceStart(int64_t share_size, uint64_t piece) { return (share_size * kP
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(std::max(threads, 1)) {
+ThreadPool::ThreadPool(int threads) {
+  const size_t count = std::max(threads, 1);
+  auto* shares = static_cast<Share*>(std::aligned_alloc(alignof(Share), count * sizeof(Share)));
+  if (!shares) return;
+  shares_ = {shares, count};
+  std::uninitialized_default_construct_n(shares, count);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackBytes);
@@ -39,9 +46,8 @@ ThreadPool::ThreadPool(int threads) : shares_(std::max(threads, 1)) {
       return nullptr;
     };
     // If the system refuses a thread, the others take its share.
-    pthread_t worker;
-    if (pthread_create(&worker, &attributes, start, &shares_[i]) != 0) break;
-    workers_.push_back(worker);
+    if (pthread_create(&shares_[i].worker, &attributes, start, &shares_[i]) != 0) break;
+    ++workers_;
   }
   pthread_attr_destroy(&attributes);
 }
@@ -49,13 +55,14 @@ ThreadPool::ThreadPool(int threads) : shares_(std::max(threads, 1)) {
 ThreadPool::~ThreadPool() {
   stopping_ = true;
   job_posted_.Notify();
-  for (pthread_t worker : workers_) pthread_join(worker, nullptr);
+  for (size_t i = 1; i <= workers_; ++i) pthread_join(shares_[i].worker, nullptr);
+  std::free(shares_.data());
 }
 
 void ThreadPool::ParallelFor(abi::Task task, void* const* arguments, int64_t count, char* scratch,
                              int64_t scratch_stride) {
   int64_t begin = 0;
-  while (count - begin > 1 && !workers_.empty()) {
+  while (count - begin > 1 && workers_ > 0) {
     if (!busy_.exchange(true, std::memory_order_acquire)) {
       RunWithWorkers({task, arguments, begin, count, scratch, scratch_stride});
       busy_.store(false, std::memory_order_release);

@@ -1,4 +1,5 @@
-// Fork and join for kernels: the threads behind abi::Context::parallel_for.
+// Fork and join for kernels: the threads behind abi::Context::parallel_for. Generated libraries hold this too, so it
+// needs only libc.
 
 #ifndef FERRY_RUNTIME_THREAD_POOL_H_
 #define FERRY_RUNTIME_THREAD_POOL_H_
@@ -8,7 +9,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <span>
 
 #include "runtime/abi.h"
 #include "runtime/notifier.h"
@@ -24,7 +25,7 @@ class ThreadPool {
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
-  int threads() const { return static_cast<int>(shares_.size()); }
+  int threads() const { return shares_.empty() ? 1 : static_cast<int>(shares_.size()); }
 
   // Covers [0, count) with calls of `task`. Thread i of threads() is given `scratch + i * scratch_stride`.
   // Thread-safe: a caller that finds the workers busy works alone until they are free.
@@ -44,6 +45,7 @@ class ThreadPool {
     // A later epoch finds it whole, so nobody resets it; a late worker finds it gone.
     std::atomic<uint64_t> state = 0;
     ThreadPool* pool = nullptr;
+    pthread_t worker = {};
   };
 
   void RunWithWorkers(const Job& job);
@@ -51,8 +53,8 @@ class ThreadPool {
   // Runs what is left of one share on `thread` and returns the number of iterations done.
   int64_t Drain(const Job& job, uint64_t epoch, int share, int thread);
 
-  std::vector<Share> shares_;
-  std::vector<pthread_t> workers_;
+  std::span<Share> shares_;  // Owned. Empty if memory ran out
+  size_t workers_ = 0;       // They have the shares from 1 on
 
   alignas(kFalseSharingBytes) std::atomic<bool> busy_ = false;
   // The rest of this line belongs to the caller that set busy_.

@@ -29,6 +29,7 @@ cc_library(
         "//compiler",
         "//compiler:load",
         "//compiler:report",
+        "//compiler/aot",
         "//device_context",
         "//mlir/io:convert",
         "//runtime",

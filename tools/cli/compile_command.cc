@@ -1,8 +1,15 @@
 // `ferry compile`: a program as a .ferry file, or as a library with a C header.
 
+#include <array>
 #include <filesystem>
 #include <optional>
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/strip.h>
+
+#include "compiler/aot/header.h"
+#include "compiler/aot/library.h"
+#include "compiler/compiler.h"
 #include "compiler/load.h"
 #include "runtime/io/file.h"
 #include "runtime/platforms.h"
@@ -56,8 +63,45 @@ absl::Status EmitExecutable(const CompileFlags& flags, const std::string& progra
   return file.Write(flags.output);
 }
 
-absl::Status EmitLibrary(const CompileFlags&, const std::string&) {
-  return absl::UnimplementedError("this build cannot write libraries");
+// "libmy-model.so.1" gives "my_model".
+std::string NameOfLibrary(const std::string& file_name) {
+  std::string name(absl::StripPrefix(file_name.substr(0, file_name.find('.')), "lib"));
+  for (char& c : name) c = absl::ascii_isalnum(c) ? c : '_';
+  return name;
+}
+
+// Nobody named the header's path, so a file of the user's own may be there.
+absl::Status CheckGeneratedOrMissing(const std::string& header) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(header, ignored)) return absl::OkStatus();
+  FERRY_ASSIGN_OR_RETURN(const std::string text, ReadFile(header));
+  if (text.empty() || aot::IsGeneratedHeader(text)) return absl::OkStatus();
+  return InvalidArgument("cannot write ", header, ": a file that Ferry did not make is there; choose another --name");
+}
+
+absl::Status EmitLibrary(const CompileFlags& flags, const std::string& program) {
+  if (flags.options.device() == "cuda") {
+    return InvalidArgument("a library runs on a CPU; for a GPU, use --emit executable");
+  }
+  const std::filesystem::path output = flags.output;
+  const aot::LibraryOptions options = {.name = flags.name.empty() ? NameOfLibrary(output.filename()) : flags.name,
+                                       .shared = flags.emit == Emit::kShared,
+                                       .file_name = output.filename()};
+  if (const absl::Status status = aot::CheckLibraryName(options.name); !status.ok()) {
+    return InvalidArgument(status.message(), "; give the library a --name");
+  }
+  const std::string header = output.parent_path() / (options.name + ".h");
+  if (options.file_name == options.name + ".h") {
+    return InvalidArgument("cannot write ", header, ": it is also the header");
+  }
+  FERRY_RETURN_IF_ERROR(CheckOutput(flags, header));
+  FERRY_RETURN_IF_ERROR(CheckGeneratedOrMissing(header));
+
+  FERRY_ASSIGN_OR_RETURN(proto::Executable executable, Compile(program, flags.program, flags.options, flags.shapes));
+  FERRY_ASSIGN_OR_RETURN(const aot::Library library, aot::MakeLibrary(std::move(executable), options));
+  const auto no_interrupts = DelayInterrupts(flags.output);
+  FERRY_RETURN_IF_ERROR(
+      WriteFile(flags.output, std::vector<std::string_view>(library.pieces.begin(), library.pieces.end())));
+  return WriteFile(header, std::array<std::string_view, 1>{library.header});
 }
 
 absl::Status CompileToFile(CompileFlags& flags) {
@@ -82,7 +126,7 @@ Command CompileCommand() {
        {"--emit", "executable|static|shared", "Default: static for FILE.a, shared for FILE.so, else executable",
         [flags](const std::string& text) { return ParseEmit(text, *flags); }},
        {"--name", "SYMBOL", "A library's prefix, as in SYMBOL_run and SYMBOL.h (default: from libSYMBOL.so)",
-        StoreIn(flags->name)},
+        [flags](const std::string& text) { return aot::CheckLibraryName(flags->name = text); }},
        {"--entry", "NAME", "The function to compile (default: main)", StoreIn(flags->entry)},
        {"--device", "cpu|cuda", "What will run it (default: cpu)",
         [flags](const std::string& text) { return ParseDevice(text, *flags); }},

@@ -1,0 +1,149 @@
+#include "compiler/aot/library.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include <absl/strings/ascii.h>
+
+#include "compiler/aot/embedded.h"
+#include "compiler/aot/header.h"
+#include "compiler/aot/object.h"
+#include "compiler/aot/shared_library.h"
+#include "compiler/aot/static_library.h"
+#include "runtime/signature.h"
+#include "runtime/standalone/model.h"
+#include "runtime/status.h"
+
+namespace ferry::aot {
+namespace {
+
+using standalone::Model;
+
+// More than any machine has, and small enough that sums over all threads cannot overflow.
+constexpr uint64_t kMaxScratchBytes = uint64_t{1} << 52;
+
+// Builds the object that defines standalone::kModelSymbol.
+class ModelWriter {
+ public:
+  explicit ModelWriter(uint16_t machine) : object_{machine, {{Section::kAddresses}, {Section::kWeights}}} {}
+
+  Object Write(const Signature& signature, standalone::Scratch scratch, proto::Executable& executable) && {
+    std::string arrays;
+    for (const auto* tensors : {&signature.parameters, &signature.results}) {
+      for (const TensorSpec& tensor : *tensors) {
+        arrays += BytesOf(standalone::Array{static_cast<size_t>(tensor.shape.byte_size()),
+                                            static_cast<uint32_t>(Info(tensor.shape.type()).part_bytes()),
+                                            tensor.aliased_parameter});
+      }
+    }
+    const Model model = {.required_features = executable.cpu().required_features(),
+                         .scratch = scratch,
+                         .input_count = signature.parameters.size(),
+                         .output_count = signature.results.size(),
+                         .transfer_count = signature.transfers.size()};
+    const uint64_t at = Append(BytesOf(model));
+    object_.Add({standalone::kModelSymbol, kTables, at, sizeof(model), STT_OBJECT, /*global=*/true});
+    object_.sections[kWeights].Append(std::move(*executable.mutable_constants()), abi::kAlignment);
+    Point(at + offsetof(Model, entry), {.name = abi::kEntrySymbol, .global = true});
+    Point(at + offsetof(Model, constants), {"ferry_constants", kWeights});
+    Point(at + offsetof(Model, arrays), {"", kTables, Append(arrays)});
+    Point(at + offsetof(Model, transfers), {"", kTables, AppendTransfers(signature.transfers)});
+    return std::move(object_);
+  }
+
+ private:
+  static constexpr int kTables = 0, kWeights = 1;
+
+  uint64_t Append(std::string bytes) { return object_.sections[kTables].Append(std::move(bytes), alignof(Model)); }
+
+  void Point(uint64_t pointer, Symbol target) {
+    const uint32_t type = object_.machine == EM_X86_64 ? R_X86_64_64 : R_AARCH64_ABS64;
+    object_.sections[kTables].patches.push_back({pointer, type, object_.Add(std::move(target))});
+  }
+
+  uint64_t AppendTransfers(const std::vector<Transfer>& transfers) {
+    using Entry = standalone::Transfer;
+    std::string table;
+    for (const Transfer& transfer : transfers) {
+      table += BytesOf(Entry{.count = static_cast<uint32_t>(transfer.values.size()),
+                             .is_send = transfer.direction == Direction::kToHost});
+    }
+    const uint64_t start = Append(table);
+    for (uint64_t at = start; const Transfer& transfer : transfers) {
+      std::string sizes;
+      for (const TensorSpec& value : transfer.values) sizes += BytesOf(value.shape.byte_size());
+      Point(at + offsetof(Entry, name), {"", kTables, Append(ChannelName(transfer) + '\0')});
+      Point(at + offsetof(Entry, number), {"", kTables, Append(std::to_string(transfer.channel) + '\0')});
+      Point(at + offsetof(Entry, bytes), {"", kTables, Append(sizes)});
+      at += sizeof(Entry);
+    }
+    return start;
+  }
+
+  Object object_;
+};
+
+// The C library has the same functions on every target, so this machine's is asked.
+absl::Status CheckImports(const Object& object) {
+  static void* const libm_and_libc = dlopen(LIBM_SO, RTLD_LAZY);
+  for (const Symbol& symbol : object.symbols) {
+    if (symbol.section == Symbol::kUndefined && !dlsym(libm_and_libc, symbol.name.c_str())) {
+      return absl::InternalError("the library would need " + symbol.name + ", which is not in libc or libm");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Object> Link(const Signature& signature, standalone::Scratch scratch, proto::Executable& executable,
+                            const std::string& name) {
+  std::vector<Object> objects;
+  for (const std::string& code : executable.cpu().objects()) objects.push_back(Object::Read(code));
+  const uint16_t machine = objects[0].machine;
+  objects.push_back(Object::Read(SupportObject(machine)));
+  objects.push_back(ModelWriter(machine).Write(signature, scratch, executable));
+
+  std::vector<std::string> exports;
+  for (const char* suffix : standalone::kExports) exports.push_back(absl::StrCat(standalone::kExportPrefix, suffix));
+  Object merged = Merge(std::move(objects), exports);
+  for (Symbol& symbol : merged.symbols) {
+    if (!symbol.global || symbol.section == Symbol::kUndefined) continue;
+    symbol.name.replace(0, std::string_view(standalone::kExportPrefix).size(), name);
+  }
+  FERRY_RETURN_IF_ERROR(CheckImports(merged));
+  return merged;
+}
+
+}  // namespace
+
+absl::Status CheckLibraryName(const std::string& name) {
+  const auto is_word = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  if (name.empty() || absl::ascii_isdigit(name[0]) || !std::ranges::all_of(name, is_word)) {
+    return InvalidArgument("'", name, "' is not a C identifier");
+  }
+  if (name == "ferry" || name == "ferry_run")
+    return InvalidArgument("the name '", name, "' is taken by Ferry's headers");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Library> MakeLibrary(proto::Executable executable, const LibraryOptions& options) {
+  FERRY_RETURN_IF_ERROR(CheckLibraryName(options.name));
+  if (executable.cpu().objects().empty()) return InvalidArgument("a library holds code for a CPU only");
+  FERRY_ASSIGN_OR_RETURN(const Signature signature, Signature::FromProto(executable));
+  const standalone::Scratch scratch = {AlignUp(executable.arena_bytes(), kFalseSharingBytes),
+                                       AlignUp(executable.worker_scratch_bytes(), kFalseSharingBytes)};
+  if (const uint64_t bytes = std::max(scratch.arena_bytes, scratch.thread_bytes); bytes > kMaxScratchBytes) {
+    return absl::ResourceExhaustedError(absl::StrCat("out of memory: the temporaries take ", bytes, " bytes"));
+  }
+
+  Library library = {WriteHeader(options.name, signature, scratch, executable.cpu())};
+  FERRY_ASSIGN_OR_RETURN(Object object, Link(signature, scratch, executable, options.name));
+  FERRY_ASSIGN_OR_RETURN(library.pieces, options.shared ? WriteSharedLibrary(std::move(object), options.file_name)
+                                                        : WriteStaticLibrary(std::move(object)));
+  return library;
+}
+
+}  // namespace ferry::aot

@@ -1,0 +1,52 @@
+"""Exports the two programs that the C examples call.
+
+  PYTHONPATH=.:integrations/python ./dev python examples/aot/export.py
+
+It writes text, to be read. A project of your own can pass the export straight to `ferry.compile`.
+"""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import ferry
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from examples.digits.train import SIZE, read_digits
+
+FOLDER = Path(__file__).parent
+WEIGHTS = dict(np.load(FOLDER.parent / "digits/weights.npz"))
+
+
+def digit(image: jax.Array) -> dict[str, jax.Array]:
+    """The weights are no argument, so they become part of the program."""
+    return {name: batch[0] for name, batch in read_digits(WEIGHTS, image[None]).items()}
+
+
+def controller(period: jax.Array) -> None:
+    """Holds a pendulum upright: cancels gravity, and adds a PID term with a filtered derivative."""
+
+    def step(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        last_angle, speed, integral = state
+        angle = ferry.recv("angle", period)
+        speed += 0.5 * ((angle - last_angle) / period - speed)
+        integral += angle * period
+        ferry.send("torque", -9.81 * jnp.sin(angle) - 75 * angle - 15 * speed - 125 * integral)
+        return angle, speed, integral
+
+    jax.lax.while_loop(lambda _: True, step, (ferry.recv("angle", period), jnp.zeros(()), jnp.zeros(())))
+
+
+def save(function: Callable[[jax.Array], object], parameter: str, shape: tuple[int, ...]) -> None:
+    """Keeps the parameter's name, but none of the paths that come with JAX's debug information."""
+    traced = jax.jit(function).trace(jax.ShapeDtypeStruct(shape, np.float32))
+    text = traced.lower(lowering_platforms=("ferry",)).as_text()
+    text = re.sub(r"%arg\d+: tensor<\w+>", rf'\g<0> loc("{parameter}")', text, count=1)
+    (FOLDER / f"{function.__name__}.mlir").write_text(text)
+
+
+if __name__ == "__main__":
+    save(digit, "image", (SIZE, SIZE))
+    save(controller, "period", ())

@@ -1,0 +1,58 @@
+// What a library's support code knows of its program. The compiler writes these structures as data, for any of its
+// targets, so they have no padding.
+
+#ifndef FERRY_RUNTIME_STANDALONE_MODEL_H_
+#define FERRY_RUNTIME_STANDALONE_MODEL_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/abi.h"
+#include "runtime/notifier.h"
+
+namespace ferry::standalone {
+
+struct Array {
+  size_t bytes;
+  uint32_t alignment;
+  int32_t aliased_input;  // Of an output: the input whose address it may have. Otherwise -1
+};
+
+struct Transfer {
+  const char* name;    // The channel's, or else its number
+  const char* number;  // In decimal
+  const size_t* bytes;
+  uint32_t count;
+  uint32_t is_send;
+};
+
+// A run's memory holds the arena and then a part for each thread. Both are multiples of kFalseSharingBytes.
+struct Scratch {
+  size_t arena_bytes, thread_bytes;
+
+  // With room to align the start.
+  constexpr size_t BytesFor(int threads) const {
+    return arena_bytes + thread_bytes == 0 ? 0 : kFalseSharingBytes + arena_bytes + thread_bytes * threads;
+  }
+};
+
+struct Model {
+  abi::Entry entry;
+  const char* constants;
+  uint64_t required_features;  // A mask of runtime/cpu/features.h
+  Scratch scratch;
+  const Array* arrays;  // The inputs and then the outputs
+  size_t input_count, output_count;
+  const Transfer* transfers;
+  size_t transfer_count;
+};
+
+inline constexpr char kModelSymbol[] = "ferry_model";
+
+// The functions of exports.cc are this followed by one of kExports. In a library its name takes this place.
+inline constexpr char kExportPrefix[] = "ferry_model";
+inline constexpr const char* kExports[] = {"_run", "_scratch_bytes", "_error", "_parallel_for"};
+
+}  // namespace ferry::standalone
+
+#endif  // FERRY_RUNTIME_STANDALONE_MODEL_H_

@@ -1,0 +1,190 @@
+#include "runtime/standalone/run.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <optional>
+#include <span>
+
+#include "runtime/cpu/features.h"
+#include "runtime/float_mode.h"
+#include "runtime/process_limits.h"
+#include "runtime/standalone/resources.h"
+
+namespace ferry::standalone {
+namespace {
+
+// The search takes quadratic time.
+constexpr size_t kMaxArraysSearchedForOverlap = 64;
+
+uintptr_t AddressOf(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+bool CpuRuns(const Model& model) {
+  static constinit std::atomic<uint64_t> present = 0;
+  const auto runs = [&] { return (model.required_features & ~present.load(std::memory_order_relaxed)) == 0; };
+  if (!runs()) present.store(cpu::DetectFeatures(), std::memory_order_relaxed);
+  return runs();
+}
+
+int CheckArrays(const Model& model, const void* const* inputs, const void* const* outputs) {
+  if ((!inputs && model.input_count > 0) || (!outputs && model.output_count > 0)) return FERRY_RUN_NULL_POINTER;
+  const size_t count = model.input_count + model.output_count;
+  const auto start = [&](size_t i) {
+    return AddressOf(i < model.input_count ? inputs[i] : outputs[i - model.input_count]);
+  };
+  for (size_t i = 0; i < count; ++i) {
+    const Array& array = model.arrays[i];
+    if (array.bytes == 0) continue;
+    if (start(i) == 0) return FERRY_RUN_NULL_POINTER;
+    if (start(i) & (array.alignment - 1)) return FERRY_RUN_MISALIGNED;
+    if (i < model.input_count || count > kMaxArraysSearchedForOverlap) continue;
+    for (size_t other = 0; other < i; ++other) {
+      const bool overlaps =
+          std::max(start(i), start(other)) < std::min(start(i) + array.bytes, start(other) + model.arrays[other].bytes);
+      const bool in_place = static_cast<int32_t>(other) == array.aliased_input && start(i) == start(other);
+      if (overlaps && !in_place) return FERRY_RUN_OVERLAP;
+    }
+  }
+  return FERRY_RUN_OK;
+}
+
+ferry_run_callback CallbackFor(const Transfer& transfer, const ferry_run_channel& channel) {
+  return transfer.is_send ? channel.on_send : channel.on_recv;
+}
+
+const ferry_run_channel* FindChannel(const Transfer& transfer, const ferry_run_options& options) {
+  for (const ferry_run_channel& channel : std::span(options.channels, options.channel_count)) {
+    if (!channel.name || !CallbackFor(transfer, channel)) continue;
+    if (std::strcmp(channel.name, transfer.name) == 0 || std::strcmp(channel.name, transfer.number) == 0)
+      return &channel;
+  }
+  return nullptr;
+}
+
+int CheckOptions(const Model& model, const ferry_run_options& options) {
+  uintptr_t unknown = 0;
+  for (void* option : options.reserved) unknown |= AddressOf(option);
+  if (unknown != 0 || options.threads < 0 || options.threads > kMaxThreads) return FERRY_RUN_BAD_OPTION;
+  if ((!options.scratch && options.scratch_bytes > 0) || (!options.channels && options.channel_count > 0)) {
+    return FERRY_RUN_NULL_POINTER;
+  }
+  if (options.scratch && options.scratch_bytes < model.scratch.BytesFor(std::max(options.threads, 1))) {
+    return FERRY_RUN_SCRATCH_TOO_SMALL;
+  }
+  for (const Transfer& transfer : std::span(model.transfers, model.transfer_count)) {
+    if (!FindChannel(transfer, options)) return FERRY_RUN_MISSING_CHANNEL;
+  }
+  return options.cancel && __atomic_load_n(options.cancel, __ATOMIC_RELAXED) != 0 ? FERRY_RUN_CANCELLED : FERRY_RUN_OK;
+}
+
+int CountThreads(const Scratch& scratch, const ferry_run_options& options) {
+  if (options.threads > 0) return options.threads;
+  if (!options.scratch || scratch.thread_bytes == 0) return DefaultThreads();
+  return std::min<size_t>(DefaultThreads(), (options.scratch_bytes - scratch.BytesFor(0)) / scratch.thread_bytes);
+}
+
+// A parallel loop on the caller's pool. Each of its tasks has a thread's scratch, and takes shrinking pieces of the
+// loop until none is left.
+struct LentLoop {
+  static void Work(void* job, int index) {
+    LentLoop& loop = *static_cast<LentLoop*>(job);
+    const ScopedIeeeMode ieee;
+    for (int64_t begin = loop.next.load(std::memory_order_relaxed); begin < loop.count;) {
+      const int64_t end = begin + std::max<int64_t>((loop.count - begin) / (2 * loop.threads), 1);
+      if (!loop.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
+      loop.task(loop.arguments, begin, end, loop.scratch + index * loop.scratch_stride);
+      begin = end;
+    }
+  }
+
+  abi::Task task;
+  void* const* arguments;
+  int64_t count, threads;
+  char* scratch;
+  size_t scratch_stride;
+  alignas(kFalseSharingBytes) std::atomic<int64_t> next = 0;
+};
+
+struct RunContext : abi::Context {
+  const Model& model;
+  const ferry_run_options& options;
+  int threads;
+  std::optional<BorrowedPool> own_pool;
+};
+
+void ParallelFor(abi::Context* context, abi::Task task, void* const* arguments, int64_t count) {
+  RunContext& run = *static_cast<RunContext*>(context);
+  const size_t stride = run.model.scratch.thread_bytes;
+  if (count <= 0) return;
+  if (run.threads == 1 || count == 1) return task(arguments, 0, count, run.scratch);
+  if (run.options.parallel_for) {
+    LentLoop loop{task, arguments, count, run.threads, run.scratch, stride};
+    return run.options.parallel_for(run.options.pool, LentLoop::Work, &loop, run.threads);
+  }
+  if (!run.own_pool) run.own_pool.emplace(run.threads);
+  run.own_pool->ParallelFor(task, arguments, count, run.scratch, stride);
+}
+
+int32_t Exchange(abi::Context* context, int64_t index, void* const* buffers) {
+  const RunContext& run = *static_cast<RunContext*>(context);
+  const Transfer& transfer = run.model.transfers[index];
+  const ferry_run_channel* channel = FindChannel(transfer, run.options);
+  if (!channel) return FERRY_RUN_MISSING_CHANNEL;
+  const ferry_run_transfer values = {transfer.name, transfer.count, buffers, transfer.bytes};
+  const ScopedIeeeMode undo_changes_by_callback;
+  return CallbackFor(transfer, *channel)(channel->user_data, &values) == 0 ? 0 : FERRY_RUN_CHANNEL_FAILED;
+}
+
+}  // namespace
+
+int Run(const Model& model, const void* const* inputs, void* const* outputs, const ferry_run_options& options) {
+  if (!CpuRuns(model)) return FERRY_RUN_UNSUPPORTED_CPU;
+  if (const int code = CheckArrays(model, inputs, outputs)) return code;
+  if (const int code = CheckOptions(model, options)) return code;
+
+  const int threads = CountThreads(model.scratch, options);
+  char* memory = static_cast<char*>(options.scratch);
+  std::optional<BorrowedMemory> own_memory;
+  if (const size_t bytes = model.scratch.BytesFor(threads); !memory && bytes > 0) {
+    memory = own_memory.emplace(bytes).data();
+    if (!memory) return FERRY_RUN_OUT_OF_MEMORY;
+  }
+  memory += -AddressOf(memory) % kFalseSharingBytes;
+
+  static constexpr int32_t kNever = 0;
+  RunContext context{{.parameters = const_cast<void* const*>(inputs),
+                      .results = outputs,
+                      .arena = memory,
+                      .constants = model.constants,
+                      .scratch = memory + model.scratch.arena_bytes,
+                      .parallel_for = ParallelFor,
+                      .transfer = Exchange,
+                      .stop = options.cancel ? const_cast<const int32_t*>(options.cancel) : &kNever},
+                     model,
+                     options,
+                     threads};
+  const ScopedIeeeMode ieee;
+  const int32_t code = model.entry(&context);
+  return code == abi::kStopped ? FERRY_RUN_CANCELLED : code;
+}
+
+const char* DescribeError(int code) {
+  // clang-format off
+  switch (code) {
+    case FERRY_RUN_OK: return "success";
+    case FERRY_RUN_NULL_POINTER: return "a pointer is null";
+    case FERRY_RUN_MISALIGNED: return "an array is not aligned like its elements";
+    case FERRY_RUN_OVERLAP: return "an output overlaps an input or another output";
+    case FERRY_RUN_BAD_OPTION: return "an option is out of range, or unknown to this library";
+    case FERRY_RUN_SCRATCH_TOO_SMALL: return "the scratch memory is too small";
+    case FERRY_RUN_OUT_OF_MEMORY: return "out of memory";
+    case FERRY_RUN_UNSUPPORTED_CPU: return "this CPU lacks instructions that the library was compiled for";
+    case FERRY_RUN_MISSING_CHANNEL: return "a channel of the program has no callback";
+    case FERRY_RUN_CHANNEL_FAILED: return "a channel's callback failed";
+    case FERRY_RUN_CANCELLED: return "the run was cancelled";
+    default: return "unknown error";
+  }
+  // clang-format on
+}
+
+}  // namespace ferry::standalone
