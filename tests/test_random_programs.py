@@ -8,15 +8,33 @@ A mismatch may be XLA's: it gets an update wrong that overlaps its own source, a
 """
 
 import argparse
+import gc
+import io
 import sys
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import Program, assert_equal, assert_identical, is_inexact
+from harness import assert_equal, assert_identical, is_inexact, run_text
+from jax.extend import backend, core
 from random_programs import SMALL, generate
+
+# Programs share a module, since starting either compiler costs as much as a program does.
+BATCH = 20
+XLA_OPTIONS = {
+    # With YNNPACK, XLA:CPU gets `x - x.max()` of bytes wrong.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    # These only make it compile faster.
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_llvm_disable_expensive_passes": True,
+}
+
+# Stands for an input while a program is traced, when it is not yet known which inputs it will have.
+input_p = core.Primitive("input")
+input_p.def_abstract_eval(lambda shape, dtype: jax.core.ShapedArray(shape, dtype))
 
 
 def whole_numbers(key, shape, dtype):
@@ -27,62 +45,108 @@ def whole_numbers(key, shape, dtype):
     return np.asarray(values > 0 if dtype.kind == "b" else values).astype(dtype)
 
 
-def expected(program):
-    # With YNNPACK, XLA:CPU gets `x - x.max()` of bytes wrong.
-    return program.run_on_xla(xla_cpu_experimental_ynn_fusion_type="", xla_backend_optimization_level=0)
-
-
 class Case:
-    def __init__(self, seed):
-        self.seed, self.inputs = seed, {}
-        self.values = jax.eval_shape(self._discover)
+    """The program of a seed. Its jaxpr returns every value, and `returned` lists those to compare."""
 
-    def _discover(self):
+    def __init__(self, seed):
+        self.seed, self.inputs = seed, []
+        traced = jax.make_jaxpr(self._trace)()
+        equations = traced.jaxpr.eqns
+        inputs = [equation.outvars[0] for equation in equations if equation.primitive is input_p]
+        others = [equation for equation in equations if equation.primitive is not input_p]
+        self.jaxpr = traced.replace(jaxpr=traced.jaxpr.replace(invars=inputs, eqns=others))
+        self.may_use_threads = any(value.size > 10_000 and is_inexact(value.dtype) for value in traced.out_avals)
+
+    def _trace(self):
+        with core.take_current_trace() as outermost:
+            by_key = {}
+
         def source(key, shape, dtype):
-            self.inputs[key] = whole_numbers(key, shape, dtype)
-            return jnp.zeros(shape, dtype)
+            if key not in by_key:
+                self.inputs.append(whole_numbers(key, shape, dtype))
+                with core.set_current_trace(outermost):
+                    by_key[key] = input_p.bind(shape=shape, dtype=dtype)
+            return by_key[key]
 
         values, self.returned = generate(self.seed, source)
         return values
 
-    def program(self, returned):
-        def function(*arrays):
-            by_key = dict(zip(self.inputs, arrays, strict=True))
-            values, _ = generate(self.seed, lambda key, shape, dtype: by_key[key])
-            return [values[i] for i in returned]
+    def __call__(self, inputs):
+        values = core.jaxpr_as_fun(self.jaxpr)(*inputs)
+        return [values[i] for i in self.returned]
 
-        return Program(function, *self.inputs.values())
 
-    def check(self, returned):
-        program = self.program(returned)
-        assert_equal(program.run(threads=2), expected(program))
-        if any(value.size > 10_000 and is_inexact(value.dtype) for value in self.values):
+class Module:
+    """Programs side by side."""
+
+    def __init__(self, cases):
+        inputs = [case.inputs for case in cases]
+        function = jax.jit(lambda inputs: [case(x) for case, x in zip(cases, inputs, strict=True)], keep_unused=True)
+        lowered = function.trace(inputs).lower(lowering_platforms=("ferry",))
+        self.inputs, self.text, self.bytecode = jax.tree.leaves(inputs), lowered.as_text(), io.BytesIO()
+        # StableHLO cannot parse its own text of a dynamic_slice of rank 0.
+        lowered.compiler_ir().operation.write_bytecode(self.bytecode)
+        self.dtypes = [value.dtype for value in jax.tree.leaves(lowered.out_info)]
+
+    def run(self, inputs, threads):
+        # NumPy's files know bf16 only as two bytes.
+        results = zip(run_text(self.text, inputs, threads), self.dtypes, strict=True)
+        return [x.view(dtype) if x.dtype.kind == "V" else x for x, dtype in results]
+
+    def run_on_xla(self):
+        options = backend.get_compile_options(1, 1, env_options_overrides=XLA_OPTIONS)
+        executable = backend.get_backend().compile_and_load(self.bytecode.getvalue(), jax.devices()[:1], options)
+        return [np.asarray(x) for x in executable.execute(jax.device_put(self.inputs))]
+
+
+def failure(cases):
+    module = Module(cases)
+    try:
+        assert_equal(module.run(module.inputs, threads=2), module.run_on_xla())
+        if any(case.may_use_threads for case in cases):
             # Only fractions show in which order they were summed.
-            fractions = [np.asarray(x / 3).astype(x.dtype) if is_inexact(x.dtype) else x for x in program.inputs]
-            assert_identical(program.run(threads=3, inputs=fractions), program.run(threads=1, inputs=fractions))
-
-    def failure(self, returned):
-        try:
-            self.check(returned)
-        except AssertionError as error:
-            return str(error)
-        return None
-
-    def fewest_failing_results(self):
-        for i in range(len(self.values)):
-            if self.failure([i]):
-                return [i]
-        returned = self.returned
-        for dropped in reversed(self.returned):
-            if (rest := [i for i in returned if i != dropped]) and self.failure(rest):
-                returned = rest
-        return returned
+            fractions = [np.asarray(x / 3).astype(x.dtype) if is_inexact(x.dtype) else x for x in module.inputs]
+            assert_identical(module.run(fractions, threads=3), module.run(fractions, threads=1))
+    except AssertionError as error:
+        return " ".join(str(error).split())[:300]
+    return None
 
 
-@pytest.mark.parametrize("seed", range(100))
-def test_random_program(seed):
-    case = Case(seed)
-    case.check(case.returned)
+def failures(seeds):
+    """Lists of cases that fail, with a message: one case, unless it takes several in a module."""
+    cases = [Case(seed) for seed in seeds]
+    for may_use_threads in False, True:
+        group = [case for case in cases if case.may_use_threads == may_use_threads]
+        if group and (message := failure(group)):
+            yield from [([case], own) for case in group if (own := failure([case]))] or [(group, message)]
+
+
+def shrink(case):
+    """Leaves `case` returning as little as still fails."""
+    kept = case.returned
+    for case.returned in [[i] for i in range(len(case.jaxpr.out_avals))]:
+        if failure([case]):
+            return
+    for dropped in reversed(kept):
+        case.returned = [i for i in kept if i != dropped]
+        if case.returned and failure([case]):
+            kept = case.returned
+    case.returned = kept
+
+
+@pytest.mark.parametrize("first", range(0, 300, BATCH))
+def test_random_programs(first):
+    assert [([case.seed for case in cases], message) for cases, message in failures(range(first, first + BATCH))] == []
+
+
+def save(cases, folder):
+    if len(cases) == 1:
+        shrink(cases[0])
+    module, name = Module(cases), cases[0].seed
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.mlir").write_text(module.text)
+    np.savez(folder / f"{name}.inputs.npz", *module.inputs)
+    np.savez(folder / f"{name}.expected.npz", *module.run_on_xla())
 
 
 def main():
@@ -91,21 +155,15 @@ def main():
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--save", type=Path, help="a folder for SEED.mlir, SEED.inputs.npz and SEED.expected.npz")
     options = parser.parse_args()
-    failed = 0
-    for seed in range(options.first, options.first + options.count):
-        if seed % 100 == 0:
-            jax.clear_caches()
-        case = Case(seed)
-        if not (message := case.failure(case.returned)):
-            continue
-        failed += 1
-        print(f"seed {seed}: {' '.join(message.split())[:300]}", flush=True)
-        if options.save:
-            options.save.mkdir(parents=True, exist_ok=True)
-            program = case.program(case.fewest_failing_results())
-            (options.save / f"{seed}.mlir").write_text(program.text)
-            np.savez(options.save / f"{seed}.inputs.npz", *program.inputs)
-            np.savez(options.save / f"{seed}.expected.npz", *expected(program))
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    gc.set_threshold(100_000)
+    seeds, failed = range(options.first, options.first + options.count), 0
+    for start in range(0, len(seeds), BATCH):
+        for cases, message in failures(seeds[start : start + BATCH]):
+            failed += len(cases)
+            print(f"seed {', '.join(str(case.seed) for case in cases)}: {message}", flush=True)
+            if options.save:
+                save(cases, options.save)
     print(f"{failed} of {options.count} programs failed")
     return int(failed > 0)
 
