@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import check, check_exact, integers, random
+from harness import assert_equal, check, check_exact, integers, random, run
 from jax import lax
 
 # Kept in registers, kept in memory, and split among threads.
@@ -116,3 +116,25 @@ def test_random_numbers_in_a_loop():
         return lax.scan(step, jax.random.key(seed), length=11)[1]
 
     check(walk, np.uint32(7))
+
+
+def test_a_program_that_is_cut_into_several_functions():
+    table = integers((100,), 0, 100)
+
+    def steps(state):
+        for i in range(250):
+            x, position = state
+            position = jnp.asarray(table)[(x[position] + i) % 100]
+            state = lax.dynamic_update_slice(x, position[None], [(position + i) % 100]), position
+        return state
+
+    def program(x, position):
+        return lax.fori_loop(0, 3, lambda _, state: steps(state), (x, position + 1)), position * 2
+
+    x, position = integers((100,), 0, 100, seed=1), np.int32(5)
+    got = run(program, x, position)
+    position += 1
+    for i in 3 * list(range(250)):
+        position = table[(x[position] + i) % 100]
+        x[(position + i) % 100] = position
+    assert_equal(got, [x, position, np.int32(10)])

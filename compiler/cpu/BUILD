@@ -82,6 +82,8 @@ compiler_library(
         "driver.cc",
         "object_cache.cc",
         "object_cache.h",
+        "parts.cc",
+        "parts.h",
     ],
     hdrs = [
         "backend.h",

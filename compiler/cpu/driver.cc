@@ -7,9 +7,11 @@
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/TypeSwitch.h>
 #include <llvm/IR/MDBuilder.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 #include "compiler/cpu/emit_kernel.h"
 #include "compiler/cpu/library_calls.h"
+#include "compiler/cpu/parts.h"
 #include "compiler/describe.h"
 #include "mlir/fusion/storage.h"
 #include "mlir/hlo/ops.h"
@@ -38,33 +40,49 @@ class Driver {
         module_(module),
         executable_(executable),
         ir_(module.getContext()),
-        prologue_(module.getContext()),
-        pointers_(buffers.slots.size()) {}
+        prologue_(module.getContext()) {}
 
   void Emit(mlir::func::FuncOp function) {
-    entry_ = llvm::cast<llvm::Function>(
-        module_.getOrInsertFunction(abi::kEntrySymbol, ir_.getInt32Ty(), ir_.getPtrTy()).getCallee());
-    entry_->setDoesNotThrow();
-    prologue_.SetInsertPoint(NewBlock());
-    BasicBlock* start = NewBlock();
-    prologue_.SetInsertPoint(prologue_.CreateBr(start));
-    arguments_ = prologue_.CreateAlloca(ir_.getPtrTy(), ir_.getInt64(1));
-    ir_.SetInsertPoint(start);
-    EmitBlock(function.front());
-    ir_.CreateRet(ir_.getInt32(0));
-    executable_.set_arena_bytes(buffers_.arena_bytes + workspace_bytes_);
+    parts_ = CutIntoParts(function, buffers_);
+    Define(abi::kEntrySymbol, [&] { EmitBlock(function.front()); });
+    executable_.set_arena_bytes(parts_.arena_bytes + workspace_bytes_);
   }
 
  private:
-  BasicBlock* NewBlock() { return BasicBlock::Create(ir_.getContext(), "", entry_); }
+  // What belongs to the function that is being emitted.
+  struct Frame {
+    llvm::Function* function = nullptr;
+    llvm::AllocaInst* arguments = nullptr;  // the list of buffers for a call; it grows to the longest
+    std::map<int, llvm::Value*> pointers;   // of the slots
+    std::map<size_t, llvm::Value*> fields;  // of the context
+  };
+
+  // A function from the context to a status.
+  llvm::Function* Define(llvm::StringRef name, llvm::function_ref<void()> emit_body) {
+    const llvm::IRBuilder<>::InsertPointGuard keep_place(ir_), keep_prologue(prologue_);
+    auto* type = llvm::FunctionType::get(ir_.getInt32Ty(), ir_.getPtrTy(), /*isVarArg=*/false);
+    const llvm::SaveAndRestore keep_frame(
+        frame_, {llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module_)});
+    frame_.function->setDoesNotThrow();
+    prologue_.SetInsertPoint(NewBlock());
+    BasicBlock* start = NewBlock();
+    prologue_.SetInsertPoint(prologue_.CreateBr(start));
+    frame_.arguments = prologue_.CreateAlloca(ir_.getPtrTy(), ir_.getInt64(1));
+    ir_.SetInsertPoint(start);
+    emit_body();
+    ir_.CreateRet(ir_.getInt32(0));
+    return frame_.function;
+  }
+
+  BasicBlock* NewBlock() { return BasicBlock::Create(ir_.getContext(), "", frame_.function); }
   llvm::Value* Offset(llvm::Value* base, int64_t bytes) { return ir_.CreateConstGEP1_64(ir_.getInt8Ty(), base, bytes); }
 
   llvm::Value* LoadPointer(llvm::Value* base, int64_t offset) {
     return prologue_.CreateLoad(ir_.getPtrTy(), prologue_.CreateConstGEP1_64(ir_.getInt8Ty(), base, offset));
   }
   llvm::Value* Field(size_t offset) {
-    llvm::Value*& field = fields_[offset];
-    if (!field) field = LoadPointer(entry_->getArg(0), static_cast<int64_t>(offset));
+    llvm::Value*& field = frame_.fields[offset];
+    if (!field) field = LoadPointer(frame_.function->getArg(0), static_cast<int64_t>(offset));
     return field;
   }
 
@@ -88,17 +106,21 @@ class Driver {
       return NewLiteral(bytes);
     }
     std::string& constants = *executable_.mutable_constants();
-    constants.resize(llvm::alignTo(constants.size(), abi::kAlignment));
-    llvm::Value* pointer =
-        prologue_.CreateConstGEP1_64(ir_.getInt8Ty(), Field(offsetof(Context, constants)), constants.size());
-    AppendElements(slot.data, constants);
-    return pointer;
+    const auto [position, is_new] =
+        constant_positions_.try_emplace(&slot, llvm::alignTo(constants.size(), abi::kAlignment));
+    if (is_new) {
+      constants.resize(position->second);
+      AppendElements(slot.data, constants);
+    }
+    return prologue_.CreateConstGEP1_64(ir_.getInt8Ty(), Field(offsetof(Context, constants)), position->second);
   }
 
   llvm::Value* PointerTo(int number) {
     const Slot& slot = buffers_.slots[number];
     if (slot.kind == Slot::Kind::kArena) return Offset(Field(offsetof(Context, arena)), slot.position);
-    llvm::Value*& pointer = pointers_[number];
+    if (parts_.arena_positions.contains(number))
+      return Offset(Field(offsetof(Context, arena)), parts_.arena_positions[number]);
+    llvm::Value*& pointer = frame_.pointers[number];
     if (pointer) return pointer;
     if (slot.kind == Slot::Kind::kLocal) return pointer = NewLocal(slot.bytes);
     if (slot.kind == Slot::Kind::kConstant) return pointer = NewConstant(slot);
@@ -112,16 +134,16 @@ class Driver {
   llvm::Value* Workspace(int64_t bytes, int64_t scratch_bytes) {
     workspace_bytes_ = std::max(workspace_bytes_, bytes);
     executable_.set_worker_scratch_bytes(std::max(executable_.worker_scratch_bytes(), scratch_bytes));
-    return Offset(Field(offsetof(Context, arena)), buffers_.arena_bytes);
+    return Offset(Field(offsetof(Context, arena)), parts_.arena_bytes);
   }
 
   llvm::Value* PassArguments(llvm::ArrayRef<llvm::Value*> pointers) {
-    if (pointers.size() > llvm::cast<llvm::ConstantInt>(arguments_->getArraySize())->getZExtValue()) {
-      arguments_->setOperand(0, ir_.getInt64(pointers.size()));
+    if (pointers.size() > llvm::cast<llvm::ConstantInt>(frame_.arguments->getArraySize())->getZExtValue()) {
+      frame_.arguments->setOperand(0, ir_.getInt64(pointers.size()));
     }
     for (auto [number, pointer] : llvm::enumerate(pointers))
-      ir_.CreateStore(pointer, Offset(arguments_, number * sizeof(void*)));
-    return arguments_;
+      ir_.CreateStore(pointer, Offset(frame_.arguments, number * sizeof(void*)));
+    return frame_.arguments;
   }
 
   llvm::SmallVector<llvm::Value*> PointersOf(Operation* op) {
@@ -152,18 +174,34 @@ class Driver {
   void Mark(Operation* op) {
     if (!steps_) return;
     Workspace(0, 1);
-    Call(ir_.getVoidTy(), Field(offsetof(Context, mark_step)), {entry_->getArg(0), ir_.getInt64(steps_->at(op))});
+    Call(ir_.getVoidTy(), Field(offsetof(Context, mark_step)),
+         {frame_.function->getArg(0), ir_.getInt64(steps_->at(op))});
     in_step_ = true;
   }
 
   // Inlined code is too quick to time, so it is charged to no step.
   void EndStep() {
     if (!std::exchange(in_step_, false)) return;
-    Call(ir_.getVoidTy(), Field(offsetof(Context, mark_step)), {entry_->getArg(0), ir_.getInt64(-1)});
+    Call(ir_.getVoidTy(), Field(offsetof(Context, mark_step)), {frame_.function->getArg(0), ir_.getInt64(-1)});
   }
 
   void EmitBlock(mlir::Block& block) {
-    for (Operation& op : block.without_terminator()) {
+    for (Operation* op = &block.front(); op != &block.back();) {
+      Operation* end = parts_.ends.lookup(op);
+      end ? EmitPart(op, end) : EmitOps(op, op->getNextNode());
+      op = end ? end : op->getNextNode();
+    }
+  }
+
+  void EmitPart(Operation* first, Operation* end) {
+    llvm::Function* part = Define("part", [&] { EmitOps(first, end); });
+    part->setLinkage(llvm::Function::InternalLinkage);
+    llvm::Value* code = ir_.CreateCall(part, frame_.function->getArg(0));
+    ReturnIfNotZero(code, code);
+  }
+
+  void EmitOps(Operation* first, Operation* end) {
+    for (Operation& op : llvm::make_range(first->getIterator(), end->getIterator())) {
       llvm::TypeSwitch<Operation*>(&op)
           .Case<hlo::ConstantOp, hlo::ReshapeOp, hlo::ViewOp>([](auto) {})
           .Case<hlo::FusionOp, hlo::RowFusionOp>([&](auto) { EmitKernel(&op); })
@@ -216,7 +254,7 @@ class Driver {
         if (loop_depth_ == 0) PollStop();
       } else {
         Call(ir_.getVoidTy(), Field(offsetof(Context, parallel_for)),
-             {entry_->getArg(0), task, list, ir_.getInt64(phase.count())});
+             {frame_.function->getArg(0), task, list, ir_.getInt64(phase.count())});
         PollStop();
       }
     }
@@ -286,7 +324,7 @@ class Driver {
     llvm::Value* index = ir_.getInt64(executable_.transfers_size());
     *executable_.add_transfers() = std::move(transfer);
     llvm::Value* code = Call(ir_.getInt32Ty(), Field(offsetof(Context, transfer)),
-                             {entry_->getArg(0), index, PassArguments(PointersOf(op))});
+                             {frame_.function->getArg(0), index, PassArguments(PointersOf(op))});
     ReturnIfNotZero(code, code);
   }
 
@@ -303,7 +341,7 @@ class Driver {
     }
     ir_.CreateCall(module_.getOrInsertFunction(call->symbol + SuffixOf(kernels_.target().library_isa), ir_.getVoidTy(),
                                                ir_.getPtrTy(), ir_.getPtrTy(), ir_.getPtrTy()),
-                   {entry_->getArg(0), PassArguments(pointers), parameters});
+                   {frame_.function->getArg(0), PassArguments(pointers), parameters});
     if (hlo::BytesOf(op->getResult(0)) > hlo::kMaxSmallBytes) PollStop();
   }
 
@@ -315,10 +353,9 @@ class Driver {
   proto::Executable& executable_;
   llvm::IRBuilder<> ir_;
   llvm::IRBuilder<> prologue_;  // for what is done once, on entry
-  llvm::Function* entry_ = nullptr;
-  llvm::AllocaInst* arguments_ = nullptr;  // the list of buffers for a call; it grows to the longest
-  std::vector<llvm::Value*> pointers_;     // of the slots
-  std::map<size_t, llvm::Value*> fields_;  // of the context
+  Parts parts_;
+  Frame frame_;
+  std::map<const Slot*, int64_t> constant_positions_;
   std::map<std::vector<int64_t>, llvm::Value*> parameter_tables_;
   int64_t workspace_bytes_ = 0;
   int loop_depth_ = 0;

@@ -1,0 +1,77 @@
+#include "compiler/cpu/parts.h"
+
+#include "mlir/hlo/ops.h"
+#include "runtime/abi.h"
+
+namespace ferry::cpu {
+namespace {
+
+using mlir::Operation;
+
+constexpr int64_t kMaxSteps = 400;
+
+bool IsControlFlow(Operation& op) { return mlir::isa<hlo::WhileOp, hlo::CaseOp>(op); }
+
+int64_t CountSteps(Operation& op) {
+  if (!IsControlFlow(op)) return mlir::isa<hlo::ConstantOp, hlo::ReshapeOp, hlo::ViewOp>(op) ? 0 : 1;
+  int64_t steps = 1;
+  for (mlir::Region& region : op.getRegions()) {
+    for (Operation& inner : region.front()) steps += CountSteps(inner);
+  }
+  return steps;
+}
+
+class Cutter {
+ public:
+  explicit Cutter(const BufferAssignment& buffers) : buffers_(buffers) { parts_.arena_bytes = buffers.arena_bytes; }
+
+  // `part` is the first op of the part that holds `block`, or null. A loop or branch that is too long is in none.
+  void Cut(mlir::Block& block, Operation* part) {
+    int64_t total = 0, in_part = 0;
+    for (Operation& op : block) total += part ? 0 : CountSteps(op);
+    Operation* current = part;
+    for (Operation& op : block) {
+      if (total > kMaxSteps) {
+        const int64_t steps = CountSteps(op);
+        if (steps > kMaxSteps || &op == &block.back()) {
+          current = nullptr;
+        } else if (!current || (in_part += steps) > kMaxSteps) {
+          current = &op;
+          in_part = steps;
+        }
+        if (current) parts_.ends[current] = op.getNextNode();
+      }
+      Visit(op, current);
+    }
+  }
+
+  Parts Finish() && { return std::move(parts_); }
+
+ private:
+  void Visit(Operation& op, Operation* part) {
+    for (mlir::Value value : llvm::concat<mlir::Value>(op.getOperands(), op.getResults())) {
+      const int number = buffers_.SlotOf(value);
+      const Slot& slot = buffers_.slots[number];
+      if (slot.kind != Slot::Kind::kLocal || first_users_.try_emplace(number, part).first->second == part) continue;
+      if (parts_.arena_positions.try_emplace(number, parts_.arena_bytes).second) {
+        parts_.arena_bytes += llvm::alignTo(slot.bytes, abi::kAlignment);
+      }
+    }
+    if (!IsControlFlow(op)) return;
+    for (mlir::Region& region : op.getRegions()) Cut(region.front(), part);
+  }
+
+  const BufferAssignment& buffers_;
+  llvm::DenseMap<int, Operation*> first_users_;
+  Parts parts_;
+};
+
+}  // namespace
+
+Parts CutIntoParts(mlir::func::FuncOp function, const BufferAssignment& buffers) {
+  Cutter cutter(buffers);
+  cutter.Cut(function.front(), nullptr);
+  return std::move(cutter).Finish();
+}
+
+}  // namespace ferry::cpu

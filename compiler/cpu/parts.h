@@ -1,0 +1,23 @@
+// Cuts a long program into parts that the driver makes functions of, as LLVM's time grows faster than a function does.
+
+#ifndef FERRY_COMPILER_CPU_PARTS_H_
+#define FERRY_COMPILER_CPU_PARTS_H_
+
+#include "compiler/buffer_assignment.h"
+
+namespace ferry::cpu {
+
+struct Parts {
+  // From the first op of each part to the op after its last, in the same block.
+  llvm::DenseMap<mlir::Operation*, mlir::Operation*> ends;
+  // The local slots that several functions use go to the arena, past its buffers.
+  llvm::DenseMap<int, int64_t> arena_positions;
+  int64_t arena_bytes = 0;
+};
+
+// A short program has no parts.
+Parts CutIntoParts(mlir::func::FuncOp function, const BufferAssignment& buffers);
+
+}  // namespace ferry::cpu
+
+#endif  // FERRY_COMPILER_CPU_PARTS_H_
