@@ -44,16 +44,17 @@ class Stopwatch {
 
 absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source) {
   llvm::SmallVector<mlir::Type> types;
-  std::vector<std::string> names;
-  bool dynamic = false;
+  std::vector<DeclaredInput> inputs;
   for (const lowering::Parameter& parameter : lowering::ParametersOf(entry)) {
     types.push_back(parameter.type);
     auto tensor = mlir::dyn_cast<mlir::TensorType>(parameter.type);
-    if (tensor) names.push_back(parameter.name.str());
-    dynamic |= tensor && !tensor.hasStaticShape();
+    if (!tensor) continue;
+    inputs.push_back({parameter.name.str(), std::nullopt});
+    if (tensor.hasStaticShape()) inputs.back().shape = tensor.getShape().vec();
   }
-  if (!dynamic || !source) return absl::OkStatus();
-  const absl::StatusOr<InputShapes> shapes = source(names);
+  if (!source || llvm::all_of(inputs, [](const DeclaredInput& input) { return input.shape.has_value(); }))
+    return absl::OkStatus();
+  const absl::StatusOr<InputShapes> shapes = source(inputs);
   if (!shapes.ok()) return shapes.status();
   auto tensors = llvm::make_filter_range(types, llvm::IsaPred<mlir::TensorType>);
   for (auto [type, shape] : llvm::zip(tensors, *shapes)) type = mlir::cast<mlir::TensorType>(type).clone(shape);
@@ -101,6 +102,9 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> read = ReadProgram(program, name, context);
   if (!read.ok()) return read.status();
   mlir::ModuleOp module = read->get();
+  if (!options.device().empty()) {
+    module->setAttr(lowering::kPlatformAttribute, mlir::StringAttr::get(&context, options.device()));
+  }
   if (!options.entry().empty()) {
     module->setAttr(lowering::kEntryAttribute, mlir::StringAttr::get(&context, options.entry()));
   }

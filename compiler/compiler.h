@@ -4,6 +4,7 @@
 #define FERRY_COMPILER_COMPILER_H_
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,10 +17,15 @@
 
 namespace ferry {
 
-// Asked only if the entry function has dynamic shapes. It gets the name of each parameter that is not a token, maybe
-// empty, and returns the sizes of each.
+// A parameter of the entry function that is not a token.
+struct DeclaredInput {
+  std::string name;                           // maybe empty
+  std::optional<std::vector<int64_t>> shape;  // unless it is dynamic
+};
+
+// Gives the sizes of each input. Asked only if some are dynamic.
 using InputShapes = std::vector<std::vector<int64_t>>;
-using ShapeSource = std::function<absl::StatusOr<InputShapes>(const std::vector<std::string>& names)>;
+using ShapeSource = std::function<absl::StatusOr<InputShapes>(const std::vector<DeclaredInput>& inputs)>;
 
 // `program` is in a format of docs/formats.md, or a .ferry file. `name` stands for it in messages, which read
 // "name:line:column: error: ...". Fills in `report`, if given. Thread-safe.

@@ -17,8 +17,8 @@ absl::StatusOr<StoredProgram> StoredProgram::Open(std::string_view bytes, std::s
   }
   stored.options.MergeFrom(options);
   if (options.entry().empty() || options.entry() == file->executable().entry()) {
-    stored.shapes = [shapes, own = ParameterShapes(file->executable())](const std::vector<std::string>& names) {
-      const absl::StatusOr<InputShapes> given = shapes ? shapes(names) : own;
+    stored.shapes = [shapes, own = ParameterShapes(file->executable())](const std::vector<DeclaredInput>& inputs) {
+      const absl::StatusOr<InputShapes> given = shapes ? shapes(inputs) : own;
       return absl::IsNotFound(given.status()) ? own : given;
     };
   }
@@ -36,10 +36,10 @@ proto::CompileOptions LastingOptions(proto::CompileOptions options) {
   return options;
 }
 
-std::vector<std::string> ParameterNames(const proto::Executable& executable) {
-  std::vector<std::string> names;
+std::vector<DeclaredInput> ParameterNames(const proto::Executable& executable) {
+  std::vector<DeclaredInput> names;
   for (const proto::TensorType& type : executable.parameters()) {
-    if (type.element_type() != "token") names.push_back(type.name());
+    if (type.element_type() != "token") names.push_back({type.name(), std::nullopt});
   }
   return names;
 }

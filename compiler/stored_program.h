@@ -29,7 +29,7 @@ struct StoredProgram {
 proto::CompileOptions LastingOptions(proto::CompileOptions options);
 
 // The parameters of an executable, as a ShapeSource sees them.
-std::vector<std::string> ParameterNames(const proto::Executable& executable);
+std::vector<DeclaredInput> ParameterNames(const proto::Executable& executable);
 InputShapes ParameterShapes(const proto::Executable& executable);
 
 }  // namespace ferry

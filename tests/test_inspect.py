@@ -62,6 +62,16 @@ def test_dynamic_shapes_come_from_the_command_line(tmp_path):
     assert ferry("inspect", tmp_path / "sum.bin", "--shape", "0=7y3").returncode == 2
 
 
+def test_only_dynamic_inputs_need_a_shape(tmp_path):
+    rows, weights = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3"), np.float32), np.ones(3, np.float32)
+    program, inputs = tmp_path / "dot.bin", tmp_path / "in.npz"
+    program.write_bytes(jax.export.export(jax.jit(lambda w, x: x @ w))(weights, rows).serialize())
+    np.savez(inputs, weights, np.ones((2, 3), np.float32))
+    assert "cannot change input 0" in ferry("inspect", program, "--shape", "0=4", "--shape", "1=2x3").stderr
+    assert "[3 3]" in ferry("run", program, "-i", inputs, "--shape", "1=2x3").stdout
+    assert "takes f32[5,3]" in ferry("run", program, "-i", inputs, "--shape", "1=5x3").stderr
+
+
 def test_every_phase_is_dumped(program, tmp_path):
     np.savez(tmp_path / "in.npz", X, W)
     assert ferry("run", program, "--input", tmp_path / "in.npz", "--dump-to", tmp_path / "dump").returncode == 0

@@ -96,9 +96,9 @@ absl::StatusOr<ExecutableFile> CompilationCache::Compile(std::string_view progra
   }
 
   bool is_dynamic = false;
-  const ShapeSource watched = [&](const std::vector<std::string>& names) {
+  const ShapeSource watched = [&](const std::vector<DeclaredInput>& inputs) {
     is_dynamic = true;
-    return shapes(names);
+    return shapes(inputs);
   };
   FERRY_ASSIGN_OR_RETURN(proto::Executable compiled,
                          ferry::Compile(program, name, options, shapes ? watched : nullptr));

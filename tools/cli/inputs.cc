@@ -173,16 +173,15 @@ absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::
   return tensors;
 }
 
-absl::StatusOr<std::vector<std::vector<int64_t>>> ShapesOfInputs(const std::vector<std::string>& names,
-                                                                 std::span<const Input> inputs) {
+absl::StatusOr<InputShapes> ShapesOfInputs(const std::vector<DeclaredInput>& declared, std::span<const Input> inputs) {
   absl::Status unmatched =
-      InvalidArgument("the program has dynamic shapes, and needs its ", Count(names.size(), "input"),
+      InvalidArgument("the program has dynamic shapes, and needs its ", Count(declared.size(), "input"),
                       " in order or under their names to fix them; pass them with --input FILE");
   Signature signature;
-  for (const std::string& name : names) signature.parameters.push_back({.name = name});
+  for (const DeclaredInput& input : declared) signature.parameters.push_back({.name = input.name});
   const absl::StatusOr<Binding> binding = Bind(signature, inputs, /*shapes_known=*/false);
   if (!binding.ok()) return unmatched;
-  std::vector<std::vector<int64_t>> shapes;
+  InputShapes shapes;
   for (const Input* input : *binding) {
     const auto dims = input->array.tensor.shape().dims();
     shapes.emplace_back(dims.begin(), dims.end());

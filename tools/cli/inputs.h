@@ -9,6 +9,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "compiler/compiler.h"
 #include "runtime/io/stored_array.h"
 #include "runtime/signature.h"
 
@@ -32,9 +33,8 @@ absl::StatusOr<std::vector<Input>> ReadInputs(std::span<const std::string> paths
 // rest in order. docs/cli.md has the rules.
 absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::span<const Input> inputs);
 
-// The sizes of the inputs that would be bound to parameters of these names, whose shapes are not known yet.
-absl::StatusOr<std::vector<std::vector<int64_t>>> ShapesOfInputs(const std::vector<std::string>& names,
-                                                                 std::span<const Input> inputs);
+// The sizes of the inputs that would be bound to these parameters, whose shapes are not all known yet.
+absl::StatusOr<InputShapes> ShapesOfInputs(const std::vector<DeclaredInput>& declared, std::span<const Input> inputs);
 
 }  // namespace ferry::cli
 

@@ -48,6 +48,7 @@ std::vector<Option> SessionOptions::Describe() {
       {"--feed", "CHANNEL=FILE", "The values that the program receives on a channel", AppendTo(feeds), kRepeatable},
       {"--collect", "CHANNEL=FILE", "Save the values that it sends on a channel", AppendTo(collects), kRepeatable},
       {"--entry", "NAME", "The function to run (default: main)", StoreIn(entry)},
+      shapes.Describe(),
       {"--device", "cpu|cuda[:N]", "Where to run (default: cpu)", ParseInto(device, DeviceName::Parse)},
       {"--threads", "N", "Default: FERRY_NUM_THREADS, else the CPUs that the process may use",
        ParseInto(threads, ParseThreadCount)},
@@ -121,7 +122,9 @@ absl::Status Session::CompileAndLoad(const Buffer& program, std::span<const Inpu
   compile_options.set_cpu(options_.cpu);
   compile_options.set_dump_to(options_.dump_to);
   compile_options.set_mark_steps(options_.mark_steps);
-  const auto shapes = [&](const std::vector<std::string>& names) { return ShapesOfInputs(names, inputs); };
+  const auto shapes = [&](const std::vector<DeclaredInput>& declared) {
+    return options_.shapes.empty() ? ShapesOfInputs(declared, inputs) : options_.shapes(declared);
+  };
   std::unique_ptr<CompilationCache> cache;
   if (options_.cache_dir) {
     FERRY_ASSIGN_OR_RETURN(cache, CompilationCache::Open(*options_.cache_dir));

@@ -14,6 +14,7 @@
 #include "runtime/platforms.h"
 #include "tools/cli/command.h"
 #include "tools/cli/file_channels.h"
+#include "tools/cli/shape_flags.h"
 
 namespace ferry::cli {
 
@@ -24,6 +25,7 @@ struct SessionOptions {
   std::string program, output, trace;
   std::vector<std::string> inputs;
   std::vector<ChannelFile> feeds, collects;
+  ShapeFlags shapes;
   DeviceName device;
   int threads = 0;
   std::optional<double> timeout_seconds;

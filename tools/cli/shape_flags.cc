@@ -1,6 +1,7 @@
 #include "tools/cli/shape_flags.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
 #include "runtime/status.h"
@@ -24,18 +25,23 @@ absl::Status ShapeFlags::Parse(const std::string& text) {
   return valid ? absl::OkStatus() : InvalidArgument("expected an input's number and sizes, as in 0=2x128, not ", text);
 }
 
-absl::StatusOr<std::vector<std::vector<int64_t>>> ShapeFlags::operator()(const std::vector<std::string>& names) const {
-  std::vector<std::vector<int64_t>> shapes;
-  for (size_t number = 0; number < names.size(); ++number) {
-    if (!shapes_.contains(number)) {
-      return absl::Status(
-          shapes_.empty() ? absl::StatusCode::kNotFound : absl::StatusCode::kInvalidArgument,
-          absl::StrCat("the program has dynamic shapes, so every input needs one; add --shape ", number, "=SIZES"));
-    }
-    shapes.push_back(shapes_.at(number));
+absl::StatusOr<InputShapes> ShapeFlags::operator()(const std::vector<DeclaredInput>& inputs) const {
+  if (!empty() && shapes_.rbegin()->first >= inputs.size()) {
+    return InvalidArgument("--shape names input ", shapes_.rbegin()->first, ", but the program has ", inputs.size());
   }
-  if (shapes_.size() > names.size()) {
-    return InvalidArgument("--shape names input ", shapes_.rbegin()->first, ", but the program has ", names.size());
+  InputShapes shapes;
+  for (const auto& [name, fixed] : inputs) {
+    const size_t number = shapes.size();
+    const std::string input = absl::StrCat("input ", number, name.empty() ? "" : " (" + name + ")");
+    const auto given = shapes_.find(number);
+    if (given == shapes_.end() && !fixed) {
+      return absl::Status(empty() ? absl::StatusCode::kNotFound : absl::StatusCode::kInvalidArgument,
+                          absl::StrCat(input, " has a dynamic shape; add --shape ", number, "=SIZES"));
+    }
+    shapes.push_back(given == shapes_.end() ? *fixed : given->second);
+    if (fixed && shapes.back() != *fixed) {
+      return InvalidArgument("--shape cannot change ", input, ", whose shape is [", absl::StrJoin(*fixed, ","), "]");
+    }
   }
   return shapes;
 }

@@ -10,6 +10,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "compiler/compiler.h"
 #include "tools/cli/command.h"
 
 namespace ferry::cli {
@@ -19,8 +20,10 @@ class ShapeFlags {
   // The parser writes to this object.
   Option Describe();
 
+  bool empty() const { return shapes_.empty(); }
+
   // As the compiler's ShapeSource.
-  absl::StatusOr<std::vector<std::vector<int64_t>>> operator()(const std::vector<std::string>& names) const;
+  absl::StatusOr<InputShapes> operator()(const std::vector<DeclaredInput>& inputs) const;
 
  private:
   absl::Status Parse(const std::string& text);
