@@ -86,3 +86,10 @@ def test_jaxlib_reads_chlo_ops(convert):
 
 def test_an_unknown_version_is_bad_usage(convert):
     assert "from 0.9.0 to" in convert("module {}", ".vhlo", "--target-version", "0.8.0", status=2)
+
+
+def test_ferry_opt_reads_every_form():
+    exported = jax.export.export(jax.jit(model))(*ARGUMENTS)
+    for program in exported.mlir_module().encode(), exported.mlir_module_serialized, bytes(exported.serialize()):
+        lowered = subprocess.run([f"{FERRY}-opt", "--ferry-lower"], input=program, capture_output=True, check=True)
+        assert b"hlo.argsort" in lowered.stdout

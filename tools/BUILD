@@ -14,6 +14,7 @@ compiler_library(
         ":mains",
         "//mlir:dialects",
         "//mlir:phases",
+        "//mlir/io:convert",
     ],
 )
 

@@ -1,15 +1,23 @@
 // ferry-opt: MLIR's standard driver with Ferry's dialects, passes and phases.
 
 #include <llvm/ADT/SmallPtrSet.h>
+#include <llvm/Support/InitLLVM.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/ToolOutputFile.h>
 #include <mlir/Pass/PassManager.h>
 #include <mlir/Pass/PassRegistry.h>
+#include <mlir/Support/FileUtilities.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 
 #include "mlir/dialects.h"
+#include "mlir/io/convert.h"
+#include "mlir/io/read.h"
 #include "mlir/phases.h"
 #include "tools/mains.h"
 
-int FerryOptMain(int argc, char** argv) {
+namespace {
+
+void RegisterPasses() {
   llvm::SmallPtrSet<const ferry::PassInfo*, 32> registered;
   for (const ferry::Phase& phase : ferry::kPhases) {
     for (const ferry::PassInfo* pass : phase.passes()) {
@@ -21,7 +29,34 @@ int FerryOptMain(int argc, char** argv) {
                                                             manager.addPass(ferry::CreatePass(*pass));
                                                         });
   }
+}
+
+// MLIR's driver cannot read the portable formats, so it gets them as text.
+std::unique_ptr<llvm::MemoryBuffer> OpenInput(const std::string& path, std::string& error) {
+  std::unique_ptr<llvm::MemoryBuffer> file = mlir::openInputFile(path, &error);
+  if (!file || !ferry::IsPortableArtifact(file->getBuffer())) return file;
+  const absl::StatusOr<std::string> text = ferry::ConvertProgram(file->getBuffer(), path, {});
+  error = std::string(text.status().message());
+  return text.ok() ? llvm::MemoryBuffer::getMemBufferCopy(*text, path) : nullptr;
+}
+
+}  // namespace
+
+int FerryOptMain(int argc, char** argv) {
+  RegisterPasses();
   mlir::DialectRegistry registry;
   ferry::RegisterDialects(registry);
-  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Ferry's pass driver\n", registry));
+  const auto [from, to] = mlir::registerAndParseCLIOptions(argc, argv, "Ferry's pass driver\n", registry);
+  const auto config = mlir::MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses()) {
+    return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, from, to, registry));
+  }
+  const llvm::InitLLVM print_stack_on_crash(argc, argv);
+  std::string error;
+  std::unique_ptr<llvm::MemoryBuffer> input = OpenInput(from, error);
+  const std::unique_ptr<llvm::ToolOutputFile> output = input ? mlir::openOutputFile(to, &error) : nullptr;
+  if (!output) llvm::errs() << error << "\n";
+  if (!output || failed(mlir::MlirOptMain(output->os(), std::move(input), registry, config))) return EXIT_FAILURE;
+  output->keep();
+  return EXIT_SUCCESS;
 }

@@ -8,6 +8,8 @@ compiler_library(
         "diagnostics.cc",
         "jax_export.cc",
         "limits.cc",
+        "old_syntax.cc",
+        "old_syntax.h",
         "read.cc",
     ],
     hdrs = [

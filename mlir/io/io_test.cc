@@ -33,6 +33,15 @@ std::string Repeat(std::string_view text, int times) {
   return repeated;
 }
 
+// Defines `name`0 as `first`, and each further one as `step`, in which @ is the one before.
+std::string Aliases(const std::string& name, const std::string& first, const std::string& step, int count) {
+  std::string text = absl::StrCat(name, "0 = ", first, "\n");
+  for (int i = 0; i < count; ++i) {
+    absl::StrAppend(&text, name, i + 1, " = ", absl::StrReplaceAll(step, {{"@", absl::StrCat(name, i)}}), "\n");
+  }
+  return text;
+}
+
 // Holds each kind of field, in ops that every version has.
 constexpr char kProgram[] = R"(module @example attributes {mhlo.num_replicas = 1 : i32} {
   func.func private @twice(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
@@ -131,12 +140,33 @@ TEST(ReadTest, RefusesWhatPassesTheLimits) {
   EXPECT_THAT(Convert(Repeat("module {", 200) + Repeat("}", 200)), HasSubstr("regions nest more than 100 deep"));
   EXPECT_THAT(Convert(Main("%x: tensor<" + Repeat("1x", 65) + "f32>", "")), HasSubstr("rank 65"));
   EXPECT_THAT(Convert(Main("%x: tensor<4294967296x4294967296xf32>", "")), HasSubstr("too large"));
-  std::string doubling = "!t0 = tuple<>\n";
-  for (int i = 0; i < 64; ++i) absl::StrAppend(&doubling, "!t", i + 1, " = tuple<!t", i, ", !t", i, ">\n");
-  EXPECT_THAT(Convert(doubling + Main("%x: !t64", "")), HasSubstr("more than 100000 members"));
+  EXPECT_THAT(Convert(Aliases("!t", "tuple<>", "tuple<@, @>", 17) + Main("%x: !t17", "")),
+              HasSubstr("more than 100000 members"));
+  EXPECT_THAT(Convert(Aliases("!t", "tuple<>", "tuple<@, @>", 64)), HasSubstr("more than 1000000 members"));
+  EXPECT_THAT(Convert(Aliases("#a", "[]", "[@]", 9999)), HasSubstr("nest more than 256 deep"));
+  EXPECT_THAT(Convert(Aliases("#a", "[]", "{b = @, c = @}", 64)), HasSubstr("more than 1000000 members"));
+  EXPECT_THAT(Convert(Aliases("!a", "() -> ()", "(@) -> ()", 9999)), HasSubstr("nest more than 256 deep"));
+  EXPECT_THAT(Convert(Aliases("#a", "loc(unknown)", "loc(\"f\"(@))", 9999)), HasSubstr("nest more than 2500 deep"));
+  EXPECT_THAT(Convert(Aliases("#a", "loc(\"f\")", "loc(callsite(@ at @))", 1000) + "module {} loc(#a1000)", {}, false),
+              HasSubstr("module"));
+  EXPECT_THAT(Convert("#a = affine_map<(d) -> (" + Repeat("- ", 99'999) + "d)>"), HasSubstr("not part of StableHLO"));
+  EXPECT_THAT(Convert(Main("", "stablehlo.abs %0#4000000000 : tensor<f32>")), HasSubstr("at most 100000 results"));
+  EXPECT_THAT(Convert(Main("%x: tensor<" + Repeat("1x", 99'999) + "f32>", "")), HasSubstr("over 4096 characters"));
   const std::string brackets = Repeat("(", 999);
   EXPECT_THAT(Convert(absl::StrCat("// ", brackets, "\nmodule attributes {a.b = \"\\\"", brackets, "\"} {}")),
               StartsWith("module"));
+}
+
+TEST(WriteTest, RefusesWhatCouldNotBeReadAgain) {
+  for (const char* value : {"#stablehlo<precision HIGH>", "[@a::@b]", "1 : i128", "dense<1> : vector<2xi32>"}) {
+    const std::string attributes = absl::StrCat("{a.b = ", value, "}");
+    EXPECT_THAT(Convert("module attributes " + attributes + " {}", vhlo::kNewestVersion), HasSubstr("no form in VHLO"));
+    EXPECT_THAT(Convert(Main("%x: tensor<f32>", "%0 = chlo.erf %x " + attributes + " : tensor<f32> -> tensor<f32>"),
+                        vhlo::kNewestVersion),
+                HasSubstr("no form in VHLO"));
+  }
+  EXPECT_THAT(Convert(Main("%x: tensor<f32>", "%0 = chlo.is_inf %x : tensor<f32> -> tensor<i1>"), vhlo::kNewestVersion),
+              HasSubstr("chlo.is_inf has no form in VHLO"));
 }
 
 TEST(ReadTest, LeavesTheProgramOfOneDevice) {

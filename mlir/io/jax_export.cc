@@ -30,7 +30,7 @@ constexpr struct {
 // Takes fields from tables, each after checking that it lies within the buffer.
 class Fields {
  public:
-  explicit Fields(llvm::StringRef bytes) : verifier_(bytes.bytes_begin(), bytes.size(), {.check_alignment = false}) {}
+  explicit Fields(llvm::StringRef bytes) : verifier_(bytes.bytes_begin(), bytes.size()) {}
 
   bool ok() const { return ok_; }
 

@@ -4,20 +4,26 @@
 #define FERRY_MLIR_IO_LIMITS_H_
 
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include <llvm/ADT/StringRef.h>
 #include <mlir/IR/BuiltinOps.h>
 
 namespace ferry {
 
-inline constexpr int kMaxBracketDepth = 256;
 inline constexpr int kMaxRegionDepth = 100;
 inline constexpr int kMaxRank = 64;
 inline constexpr int64_t kMaxElements = int64_t{1} << 56;
 inline constexpr int kMaxTupleMembers = 100'000;  // nested ones included
 
-// The first bracket of `text` that nests too deeply, or null.
-const char* FindTooDeepBracket(llvm::StringRef text);
+struct TextProblem {
+  const char* position;
+  std::string message;
+};
+
+// The first thing in `text` on which MLIR's parser or printer would run out of stack, memory or time.
+std::optional<TextProblem> FindProblemInText(llvm::StringRef text);
 
 // Safe on a module that is not verified yet. On failure it has emitted a diagnostic.
 mlir::LogicalResult CheckLimits(mlir::ModuleOp module);

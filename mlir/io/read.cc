@@ -14,6 +14,7 @@
 #include "mlir/io/diagnostics.h"
 #include "mlir/io/jax_export.h"
 #include "mlir/io/limits.h"
+#include "mlir/io/old_syntax.h"
 #include "mlir/sdy/sdy.h"
 #include "mlir/vhlo/read.h"
 
@@ -63,9 +64,8 @@ Module ParseText(llvm::StringRef text, mlir::FileLineColLoc file) {
     const auto [line, column] = sources.getLineAndColumn(position);
     return mlir::FileLineColLoc::get(file.getFilename(), line, column);
   };
-  if (const char* bracket = FindTooDeepBracket(text)) {
-    mlir::emitError(place_of(llvm::SMLoc::getFromPointer(bracket)))
-        << "brackets nest more than " << kMaxBracketDepth << " deep";
+  if (const std::optional<TextProblem> problem = FindProblemInText(text)) {
+    mlir::emitError(place_of(llvm::SMLoc::getFromPointer(problem->position)), problem->message);
     return nullptr;
   }
 
@@ -82,6 +82,15 @@ Module ParseText(llvm::StringRef text, mlir::FileLineColLoc file) {
     }
   });
   return mlir::detail::constructContainerOpForParserIfNecessary<mlir::ModuleOp>(&block, context, file);
+}
+
+Module ParseTextOfAnyAge(llvm::StringRef text, mlir::FileLineColLoc file) {
+  {
+    const mlir::ScopedDiagnosticHandler silence(file.getContext(), [](mlir::Diagnostic&) {});
+    if (Module module = ParseText(text, file)) return module;
+  }
+  const std::optional<std::string> upgraded = UpgradeSyntax(text, *file.getContext());
+  return ParseText(upgraded ? *upgraded : text, file);
 }
 
 Module ParseArtifact(llvm::StringRef bytes, mlir::FileLineColLoc file) {
@@ -142,6 +151,8 @@ mlir::LogicalResult Normalize(mlir::ModuleOp module) {
 
 }  // namespace
 
+bool IsPortableArtifact(std::string_view bytes) { return vhlo::IsPortable(bytes) || JaxExport::Open(bytes); }
+
 absl::StatusOr<Module> ReadProgram(std::string_view bytes, std::string_view name, mlir::MLIRContext& context) {
   mlir::DialectRegistry registry;
   RegisterDialects(registry);
@@ -153,7 +164,7 @@ absl::StatusOr<Module> ReadProgram(std::string_view bytes, std::string_view name
   const std::optional<JaxExport> exported = JaxExport::Open(bytes);
   const llvm::StringRef program = exported ? exported->artifact : llvm::StringRef(bytes);
   const auto file = mlir::FileLineColLoc::get(&context, name, 0, 0);
-  Module module = program.starts_with(vhlo::kMagic) ? ParseArtifact(program, file) : ParseText(program, file);
+  Module module = program.starts_with(vhlo::kMagic) ? ParseArtifact(program, file) : ParseTextOfAnyAge(program, file);
   if (module && succeeded(CheckLimits(*module)) && succeeded(sdy::StripShardings(*module)) &&
       succeeded(Normalize(*module)) && succeeded(mlir::verify(*module)) &&
       (!exported || succeeded(exported->Complete(*module)))) {

@@ -18,6 +18,9 @@ namespace ferry {
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> ReadProgram(std::string_view bytes, std::string_view name,
                                                               mlir::MLIRContext& context);
 
+// Whether `bytes` are meant as VHLO or a serialized jax.export, rather than as text or plain MLIR bytecode.
+bool IsPortableArtifact(std::string_view bytes);
+
 }  // namespace ferry
 
 #endif  // FERRY_MLIR_IO_READ_H_

@@ -41,7 +41,10 @@ compiler_library(
         "decoder.h",
         "read.cc",
     ],
-    hdrs = ["read.h"],
+    hdrs = [
+        "extent.h",
+        "read.h",
+    ],
     deps = [":schema"],
 )
 

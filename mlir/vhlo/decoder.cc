@@ -16,7 +16,7 @@ using mlir::Attribute;
 using mlir::StringAttr;
 using mlir::Type;
 
-constexpr int kMaxDepth = 256;
+constexpr int kMaxDepth = Extent::kMaxDepth;
 // A call stack is cut off here, well before its depth would be an error.
 constexpr int kMaxLocationDepth = 200;
 
@@ -91,14 +91,16 @@ T Decoder::Make(const Args&... args) {
 template <typename T>
 T Decoder::Resolve(Entry<T>* entry, T (Decoder::*decode)(const Entry<T>&)) {
   if (!entry) return nullptr;
-  if (entry->decoded) return entry->decoded;
-  if (std::exchange(entry->is_being_decoded, true)) error_.Corrupt("an attribute or type contains itself");
-  if (depth_ == kMaxDepth) error_.Set("attributes or types nest more than " + llvm::Twine(kMaxDepth) + " deep");
-  if (error_) return nullptr;
-  ++depth_;
-  entry->decoded = (this->*decode)(*entry);
-  --depth_;
-  if (!entry->decoded) error_.Corrupt("an attribute or type is malformed");
+  if (!entry->decoded) {
+    if (std::exchange(entry->is_being_decoded, true)) error_.Corrupt("an attribute or type contains itself");
+    if (open_.size() == kMaxDepth) error_.Set("attributes or types nest more than " + llvm::Twine(kMaxDepth) + " deep");
+    if (error_) return nullptr;
+    open_.push_back(&entry->extent);
+    entry->decoded = (this->*decode)(*entry);
+    open_.pop_back();
+    if (!entry->decoded) error_.Corrupt("an attribute or type is malformed");
+  }
+  if (!open_.empty()) error_.Set(open_.back()->Include(entry->extent, 1));
   return error_ ? nullptr : entry->decoded;
 }
 
@@ -110,8 +112,9 @@ Type Decoder::TypeAt(Cursor& in, uint64_t index) { return Resolve(in.At(tables_.
 
 mlir::Location Decoder::ReadLocation(Cursor& in) {
   const uint64_t index = in.Unsigned();
+  if (index < tables_.attributes.size()) tables_.attributes[index].extent.is_location = true;
   const mlir::LocationAttr location =
-      depth_ < kMaxLocationDepth ? Expect<mlir::LocationAttr>(AttributeAt(in, index)) : mlir::LocationAttr();
+      open_.size() < kMaxLocationDepth ? Expect<mlir::LocationAttr>(AttributeAt(in, index)) : mlir::LocationAttr();
   return location ? location : mlir::UnknownLoc::get(context_);
 }
 
@@ -174,8 +177,8 @@ Attribute Decoder::DecodeBuiltinAttribute(Cursor& in) {
     }
     case BuiltinAttribute::kFused:
     case BuiltinAttribute::kFusedWithMetadata: {
-      const auto parts = ReadList(in, [&] { return ReadLocation(in); });
-      return mlir::FusedLoc::get(context_, parts, code == BuiltinAttribute::kFused ? nullptr : Read(in));
+      // The metadata may be of any dialect.
+      return mlir::FusedLoc::get(context_, ReadList(in, [&] { return ReadLocation(in); }));
     }
     case BuiltinAttribute::kNamed: {
       auto name = Read<StringAttr>(in);

@@ -10,6 +10,7 @@
 #include <mlir/IR/Location.h>
 
 #include "mlir/vhlo/cursor.h"
+#include "mlir/vhlo/extent.h"
 
 namespace ferry::vhlo {
 
@@ -20,6 +21,7 @@ struct Entry {
   llvm::StringRef bytes;
   bool is_binary = false;  // otherwise it is in the text syntax
   bool is_being_decoded = false;
+  Extent extent;
   T decoded = {};
 };
 
@@ -76,7 +78,7 @@ class Decoder {
   Tables& tables_;
   mlir::MLIRContext* context_;
   ReadError& error_;
-  int depth_ = 0;
+  std::vector<Extent*> open_;  // of the entries that are being decoded, outermost first
 };
 
 }  // namespace ferry::vhlo

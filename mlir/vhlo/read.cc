@@ -90,7 +90,7 @@ class Reader {
     version_ = in.Unsigned();
     llvm::StringRef producer = in.Bytes(in.rest().find('\0'));
     in.Byte();
-    if (!producer.consume_front(kProducerPrefix)) {
+    if (!producer.consume_front(kProducerPrefix) && !IsPortable(file_)) {
       error_.Set("this is MLIR bytecode, but not a portable StableHLO artifact; save the program as text or VHLO");
     }
     producer_ = Version::Parse(producer).value_or(Version());
@@ -322,6 +322,11 @@ class Reader {
 };
 
 }  // namespace
+
+// The first artifacts name MLIR as their producer, so this looks for the dialect among the strings.
+bool IsPortable(llvm::StringRef bytes) {
+  return bytes.starts_with(kMagic) && bytes.contains(llvm::StringLiteral::withInnerNUL("vhlo\0"));
+}
 
 mlir::OwningOpRef<mlir::ModuleOp> Read(llvm::StringRef bytes, mlir::Location file, int max_region_depth) {
   Reader reader(bytes, file.getContext(), max_region_depth);

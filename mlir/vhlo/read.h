@@ -18,6 +18,9 @@ inline constexpr llvm::StringLiteral kMagic = "ML\xEFR";
 // has emitted a diagnostic at `file`.
 mlir::OwningOpRef<mlir::ModuleOp> Read(llvm::StringRef bytes, mlir::Location file, int max_region_depth);
 
+// Tells an artifact from plain MLIR bytecode, and from other files.
+bool IsPortable(llvm::StringRef bytes);
+
 }  // namespace ferry::vhlo
 
 #endif  // FERRY_MLIR_VHLO_READ_H_

@@ -5,6 +5,7 @@
 #include <mlir/IR/TypeUtilities.h>
 
 #include "mlir/stablehlo/attributes.h"
+#include "mlir/stablehlo/type_kinds.h"
 #include "mlir/vhlo/dialect.h"
 #include "mlir/vhlo/encoder.h"
 #include "mlir/vhlo/schema.h"
@@ -52,6 +53,22 @@ Requirement Relaxations(const OpSchema& schema, Operation* op) {
 }
 
 // Copies a program into the vhlo dialect.
+// The attributes of a module or a chlo op keep MLIR's own encodings, of which only the plain ones are stable.
+bool HasPlainAttributes(Operation* op) {
+  const auto result = op->getAttrDictionary().walk([](mlir::Attribute part) {
+    const bool is_plain =
+        mlir::isa<mlir::ArrayAttr, mlir::DenseArrayAttr, mlir::DenseIntOrFPElementsAttr, mlir::DictionaryAttr,
+                  mlir::FlatSymbolRefAttr, mlir::FloatAttr, mlir::IntegerAttr, mlir::StringAttr, mlir::UnitAttr>(part);
+    auto typed = mlir::dyn_cast<mlir::TypedAttr>(part);
+    const mlir::Type type = typed ? typed.getType() : mlir::NoneType::get(part.getContext());
+    const bool has_plain_type =
+        mlir::isa<mlir::NoneType, mlir::IndexType>(type) || stablehlo::KindOfElement(type) != stablehlo::kInvalid ||
+        (stablehlo::IsOfKind(type, stablehlo::kPlain) && !mlir::cast<mlir::RankedTensorType>(type).getEncoding());
+    return is_plain && has_plain_type ? mlir::WalkResult::advance() : mlir::WalkResult::interrupt();
+  });
+  return !result.wasInterrupted();
+}
+
 class Converter {
  public:
   Converter(mlir::MLIRContext* context, Version target, bool strip_debug_info)
@@ -120,11 +137,14 @@ class Converter {
     }
   }
 
-  // An elementwise chlo op stays itself, between casts.
+  // A chlo op whose type follows from its operand's, as the reader needs, stays itself, between casts.
   void Keep(Operation& op, Requirement& requirement) {
-    const bool is_elementwise = op.getName().getDialectNamespace() == "chlo" && op.getNumResults() == 1;
+    const bool is_elementwise = op.getName().getDialectNamespace() == "chlo" &&
+                                op.hasTrait<mlir::OpTrait::SameOperandsAndResultShape>() &&
+                                op.hasTrait<mlir::OpTrait::SameOperandsAndResultElementType>();
     requirement.Raise({kOtherDialects, "", !is_elementwise});
     if (!is_elementwise) return;
+    if (!HasPlainAttributes(&op)) requirement.Raise({kNewestVersion, "these attributes", true});
     auto cast = [&](mlir::Value value, mlir::Type type) {
       return mlir::UnrealizedConversionCastOp::create(builder_, Place(op.getLoc()), type, value).getResult(0);
     };
@@ -154,6 +174,7 @@ class Converter {
 }  // namespace
 
 mlir::LogicalResult Write(mlir::ModuleOp module, Version target, bool strip_debug_info, llvm::raw_ostream& out) {
+  if (!HasPlainAttributes(module)) return module.emitError("the module has an attribute with no form in VHLO");
   module.getContext()->loadDialect<VhloDialect>();
   Converter converter(module.getContext(), target, strip_debug_info);
   mlir::OwningOpRef<mlir::ModuleOp> artifact = mlir::ModuleOp::create(converter.Place(module.getLoc()));

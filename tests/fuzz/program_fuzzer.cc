@@ -1,0 +1,21 @@
+// Reads any bytes as a program. What is accepted must survive being written, as text and as VHLO.
+
+#include <cstdint>
+#include <cstdlib>
+#include <iostream>
+#include <string_view>
+
+#include "mlir/io/convert.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const std::string_view bytes(reinterpret_cast<const char*>(data), size);
+  ferry::ConvertOptions options;
+  if (size % 2 == 0) options.vhlo_version = ferry::vhlo::kNewestVersion;
+  const absl::StatusOr<std::string> written = ferry::ConvertProgram(bytes, "input", options);
+  if (!written.ok()) return 0;
+  if (const absl::Status status = ferry::ConvertProgram(*written, "written", {}).status(); !status.ok()) {
+    std::cerr << "Ferry cannot read what it wrote: " << status.message() << "\n";
+    std::abort();
+  }
+  return 0;
+}
