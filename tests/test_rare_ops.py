@@ -33,7 +33,7 @@ def check_op(op, inputs, want, attributes="", region=""):
     want = [np.asarray(x) for x in want]
     types, results = ", ".join(map(tensor, inputs)), ", ".join(map(tensor, want))
     text = f"""func.func @main({", ".join(f"%x{i}: {tensor(x)}" for i, x in enumerate(inputs))}) -> ({results}) {{
-      %r:{len(want)} = "stablehlo.{op}"({", ".join(f"%x{i}" for i in range(len(inputs)))}) {region} {{{attributes}}}
+      %r:{len(want)} = "{op if "." in op else "stablehlo." + op}"({", ".join(f"%x{i}" for i in range(len(inputs)))}) {region} {{{attributes}}}
           : ({types}) -> ({results})
       return {", ".join(f"%r#{i}" for i in range(len(want)))} : {results}
     }}"""
@@ -109,6 +109,117 @@ def test_stateless_uniform_numbers_fill_their_range():
     floats, whole = run(lambda: (lax.rng_uniform(2.0, 3.0, (4000,)), lax.rng_uniform(-2, 3, (4000,))))
     assert 2 <= floats.min() and floats.max() < 3 and abs(floats.mean() - 2.5) < 0.03
     assert set(whole) == {-2, -1, 0, 1, 2}
+
+
+def test_stateless_numbers_differ_in_every_iteration():
+    def repeated(count, function):
+        return lambda: lax.scan(lambda *_: (None, function()), None, length=count)[1]
+
+    numbers = run(
+        repeated(3, repeated(4, lambda: lax.rng_uniform(0.0, 1.0, (5,)))),
+    )
+    assert np.unique(numbers).size == 60
+
+
+def euclid(a, b):
+    return lax.while_loop(lambda pair: pair[1] != 0, lambda pair: (pair[1], lax.rem(*pair)), (a, b))[0]
+
+
+@pytest.mark.parametrize("shape, dims", [((3, 4, 5), (0, 2)), ((6,), (0,)), ((2, 3), ()), ((0, 3), (0,))])
+def test_a_loop_in_a_reducer(shape, dims):
+    x = integers(shape, 1, 4) * 12
+    assert_equal(run(lambda x: lax.reduce(x, np.int32(0), euclid, dims), x), [np.gcd.reduce(x, dims, np.int32)])
+
+
+def test_a_loop_in_a_padded_window():
+    x = integers((9,), 1, 9) * 6
+    padded = np.pad(x, 1)
+    got = run(lambda x: lax.reduce_window(x, np.int32(0), euclid, (2,), (1,), [(1, 1)]), x)
+    assert_equal(got, [np.gcd(padded[1:], padded[:-1])])
+
+
+def test_array_ops_in_a_scatter():
+    def update(x, starts):
+        numbers = lax.ScatterDimensionNumbers((1,), (), (0,))
+        return lax.scatter_apply(
+            x, starts, lambda v: jnp.stack([v, v + 1]).prod(dtype=v.dtype), numbers, update_shape=(5, 2)
+        )
+
+    check_exact(update, integers((6,), 1, 4), np.array([[0], [1], [5], [-1], [4]], np.int32))
+
+
+TABLE_LOOKUP = """
+  %table = stablehlo.constant dense<[2, 0, 3, 1]> : tensor<4xi32>
+  %{0}1 = stablehlo.dynamic_slice %table, %{0}, sizes = [1] : (tensor<4xi32>, tensor<i32>) -> tensor<1xi32>
+  %{0}2 = stablehlo.reshape %{0}1 : (tensor<1xi32>) -> tensor<i32>"""
+
+
+def test_a_table_in_a_comparator_and_a_map():
+    x, table = integers((3, 7), 0, 4), np.array([2, 0, 3, 1], np.int32)
+    of_a, of_b = TABLE_LOOKUP.format("a"), TABLE_LOOKUP.format("b").split("\n", 2)[2]
+    less = f"""({{ ^bb0(%a: tensor<i32>, %b: tensor<i32>): {of_a} {of_b}
+      %less = stablehlo.compare LT, %a2, %b2 : (tensor<i32>, tensor<i32>) -> tensor<i1>
+      stablehlo.return %less : tensor<i1> }})"""
+    check_op("sort", [x], [np.take_along_axis(x, table[x].argsort(1), 1)], "dimension = 1", less)
+    lookup = f"({{ ^bb0(%a: tensor<i32>): {of_a} stablehlo.return %a2 : tensor<i32> }})"
+    check_op("map", [x], [table[x]], "dimensions = array<i64: 0, 1>", lookup)
+
+
+@pytest.mark.parametrize(
+    "op, function, dtype",
+    [
+        ("subtract", np.subtract, "c64"),
+        ("maximum", np.maximum, "f32"),
+        ("xor", np.bitwise_xor, "u8"),
+        ("next_after", np.nextafter, "f64"),
+        ("complex", lambda a, b: a + 1j * b, "f64"),
+    ],
+)
+def test_broadcasting_ops(op, function, dtype):
+    x, y = random((2, 1, 4), dtype), random((3, 1), dtype)
+    check_op(f"chlo.broadcast_{op}", [x, y], [function(x, y)])
+
+
+def test_the_other_chlo_ops_of_tensorflow():
+    x, y = np.array([[1, np.inf, -np.inf], [np.nan, 5, 0]], np.float32), np.array([2, 3], np.float32)
+    attributes = "broadcast_dimensions = array<i64: 0>, comparison_direction = #chlo<comparison_direction GT>"
+    check_op("chlo.broadcast_compare", [x, y], [x > y[:, None]], attributes)
+    check_op("chlo.broadcast_select", [np.array([[True], [False]]), x, y[0]], [np.where([[True], [False]], x, y[0])])
+    for op, function in [("is_inf", np.isinf), ("is_pos_inf", np.isposinf), ("is_neg_inf", np.isneginf)]:
+        check_op(f"chlo.{op}", [x], [function(x)])
+    check_op("chlo.constant_like", [x], [np.full(x.shape, 7, np.int8)], "value = 7 : i8")
+    check_op("chlo.constant", [], [y], "value = dense<[2.0, 3.0]> : tensor<2xf32>")
+
+
+def test_scan():
+    text = """!t = tensor<3xf32>
+      func.func @main(%x: tensor<3x5xf32>, %init: !t) -> (tensor<3x5xf32>, !t) {
+        %0:2 = chlo.scan(%x) inits (%init) dimension=1 attributes {is_reverse = true} {
+        ^bb0(%input: !t, %carry: !t):
+          %sum = stablehlo.add %input, %carry : !t
+          stablehlo.return %carry, %sum : !t, !t
+        } : (tensor<3x5xf32>, !t) -> (tensor<3x5xf32>, !t)
+        return %0#0, %0#1 : tensor<3x5xf32>, !t
+      }"""
+    x, init = random((3, 5)), random((3,))
+    assert_close(run_text(text, [x, init]), [x[:, ::-1].cumsum(1)[:, ::-1] - x + init[:, None], x.sum(1) + init])
+
+
+@pytest.mark.parametrize(
+    "rhs, sizes, contracting, ragged, groups",
+    [
+        ((3, 2, 6, 4), [[2, 0, 2], [1, 3, 1]], 2, 1, [0]),
+        ((2, 6, 4), [[2, 0, 3], [1, 4, 1]], 1, 2, []),
+        ((2, 6, 4), [1, 1], 1, 0, []),
+    ],
+)
+def test_ragged_dot(rhs, sizes, contracting, ragged, groups):
+    numbers = lax.RaggedDotDimensionNumbers((([2], [contracting]), ([0], [contracting - 1])), [ragged], groups)
+    function = jax.jit(lambda *operands: lax.ragged_dot_general(*operands, numbers, precision="highest"))
+    inputs = [random((2, 5, 6)), random(rhs), np.array(sizes, np.int32)]
+    text = function.trace(*inputs).lower(lowering_platforms=("tpu",)).as_text()
+    assert "chlo.ragged_dot" in text
+    assert_close(run_text(text, inputs), [function(*inputs)])
 
 
 @pytest.mark.parametrize("dtype", ["i8", "u16", "i32", "u32", "i64", "u64"])

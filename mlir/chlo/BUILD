@@ -6,6 +6,8 @@ tablegen(
     name = "generated",
     src = "ops.td",
     outs = {
+        "attributes.cc.inc": "-gen-attrdef-defs -attrdefs-dialect=chlo",
+        "attributes.h.inc": "-gen-attrdef-decls -attrdefs-dialect=chlo",
         "dialect.cc.inc": "-gen-dialect-defs -dialect=chlo",
         "dialect.h.inc": "-gen-dialect-decls -dialect=chlo",
         "ops.cc.inc": "-gen-op-defs",
@@ -16,7 +18,10 @@ tablegen(
 
 compiler_library(
     name = "chlo",
-    srcs = ["ops.cc"],
+    srcs = [
+        "ops.cc",
+        "verify.cc",
+    ],
     hdrs = ["ops.h"],
     deps = [
         ":generated",

@@ -11,7 +11,19 @@
 #include <mlir/Interfaces/SideEffectInterfaces.h>
 
 #include "mlir/chlo/dialect.h.inc"
+#include "mlir/stablehlo/attributes.h"
+#define GET_ATTRDEF_CLASSES
+#include "mlir/chlo/attributes.h.inc"
 #define GET_OP_CLASSES
 #include "mlir/chlo/ops.h.inc"
+
+namespace ferry::chlo {
+
+// The result dimensions of a broadcast_* op that those of `operand` become.
+llvm::SmallVector<int64_t> PlacementOf(mlir::Operation* op, mlir::Value operand);
+
+mlir::LogicalResult VerifyBroadcast(mlir::Operation* op);
+
+}  // namespace ferry::chlo
 
 #endif  // FERRY_MLIR_CHLO_OPS_H_

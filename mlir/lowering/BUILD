@@ -14,5 +14,6 @@ compiler_library(
         "//mlir/io",
         "//mlir/optimize",
         "//mlir/stablehlo",
+        "@system//:flatbuffers",
     ],
 )

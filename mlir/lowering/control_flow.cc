@@ -1,6 +1,9 @@
 // Rules for loops, branches, tuples, tokens and transfers to and from the host.
 
+#include <llvm/Support/SaveAndRestore.h>
+
 #include "mlir/lowering/quantization.h"
+#include "mlir/lowering/random.h"
 #include "mlir/lowering/rules.h"
 #include "mlir/stablehlo/ops.h"
 
@@ -20,27 +23,32 @@ Values LowerGetTupleElement(Legalizer& b, stablehlo::GetTupleElementOp op) {
   return ValueRange(b.GetAll(op.getOperand())).slice(before, CountTensors(op.getType()));
 }
 
-LogicalResult LowerRegion(Legalizer& b, mlir::Region& from, mlir::Region& to, mlir::TypeRange arguments) {
-  Lowered results;
-  b.FillRegion(to, arguments, [&](ValueRange values) {
-    results = b.Inline(from, values);
-    return results.value_or(Values());
-  });
-  return results;
-}
-
 mlir::TypeRange YieldedTypes(mlir::Region& region) { return region.front().back().getOperandTypes(); }
 
+bool HasRng(Operation* op) {
+  return op->walk([](stablehlo::RngOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+}
+
+// A loop that draws random numbers carries their key as a last piece of state.
 Lowered LowerWhile(Legalizer& b, stablehlo::WhileOp op) {
-  const Values inits = b.GetAll(op->getOperands());
+  Values inits = b.GetAll(op->getOperands());
+  const size_t count = inits.size();
+  const bool has_key = HasRng(op);
+  if (has_key) inits.push_back(NewRandomKey(b));
   auto loop = b.Create<hlo::WhileOp>(ValueRange(inits).getTypes(), inits);
-  const mlir::TypeRange state = loop.getResultTypes();
-  if (mlir::failed(LowerRegion(b, op.getCond(), loop.getCondition(), state)) ||
-      mlir::failed(LowerRegion(b, op.getBody(), loop.getBody(), state))) {
-    return mlir::failure();
+  for (mlir::Region& region : loop->getRegions()) {
+    Lowered results;
+    b.FillRegion(region, loop.getResultTypes(), [&](ValueRange state) {
+      const llvm::SaveAndRestore key(b.state().random_key, has_key ? state.back() : Value());
+      results = b.Inline(op->getRegion(region.getRegionNumber()), state.take_front(count));
+      Values yielded = results.value_or(Values());
+      if (has_key && &region == &loop.getBody()) yielded.push_back(Term(b, state.back()) + 1);
+      return yielded;
+    });
+    if (mlir::failed(results)) return mlir::failure();
   }
-  if (YieldedTypes(loop.getBody()) != state) return b.Error() << "changes the shapes of its state";
-  return Values(loop.getResults());
+  if (YieldedTypes(loop.getBody()) != loop.getResultTypes()) return b.Error() << "changes the shapes of its state";
+  return Values(loop.getResults().take_front(count));
 }
 
 // Only the branch that is taken is lowered if that is known, as the others may be for other platforms.
@@ -52,7 +60,12 @@ Lowered Branch(Legalizer& b, Value index, mlir::MutableArrayRef<mlir::Region> br
   llvm::SmallVector<std::unique_ptr<mlir::Region>> regions;
   for (mlir::Region& branch : branches) {
     regions.push_back(std::make_unique<mlir::Region>());
-    if (mlir::failed(LowerRegion(b, branch, *regions.back(), {}))) return mlir::failure();
+    Lowered results;
+    b.FillRegion(*regions.back(), {}, [&](ValueRange) {
+      results = b.Inline(branch, {});
+      return results.value_or(Values());
+    });
+    if (mlir::failed(results)) return mlir::failure();
     if (YieldedTypes(*regions.back()) != YieldedTypes(*regions[0]))
       return b.Error() << "has branches of different shapes";
   }

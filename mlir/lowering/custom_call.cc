@@ -1,5 +1,9 @@
 // Rules for the custom calls that exporters emit, by target. Nothing has verified their operands or attributes.
 
+#include "mlir/lowering/custom_call.h"
+
+#include <flatbuffers/flatbuffers.h>
+
 #include <string>
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
@@ -7,12 +11,14 @@
 
 #include "mlir/lowering/entry.h"
 #include "mlir/lowering/lapack.h"
+#include "mlir/lowering/lapack_variants.h"
 #include "mlir/lowering/linear_algebra.h"
 #include "mlir/lowering/quantization.h"
 #include "mlir/lowering/random.h"
 #include "mlir/lowering/reduction.h"
 #include "mlir/lowering/rules.h"
 #include "mlir/lowering/sort.h"
+#include "mlir/stablehlo/type_kinds.h"
 
 namespace ferry::lowering {
 namespace {
@@ -21,26 +27,6 @@ using stablehlo::CustomCallOp;
 
 mlir::InFlightDiagnostic Malformed(Legalizer& b, CustomCallOp op) {
   return b.Error() << "@" << op.getCallTargetName() << " does not have the operands, results or attributes it should";
-}
-
-// Without those that only spell out the results' shapes.
-ValueRange InputsOf(CustomCallOp op) {
-  auto shapes = op->getAttrOfType<mlir::DenseIntElementsAttr>("indices_of_shape_operands");
-  return op->getOperands().drop_back(std::min<size_t>(shapes ? shapes.size() : 0, op->getNumOperands()));
-}
-
-std::optional<int64_t> IntegerOption(CustomCallOp op, llvm::StringRef name) {
-  for (llvm::StringRef holder : {"backend_config", "mhlo.backend_config", "mhlo.attributes"}) {
-    auto options = op->getAttrOfType<mlir::DictionaryAttr>(holder);
-    if (auto option = options ? options.getAs<mlir::IntegerAttr>(name) : nullptr)
-      return option.getValue().trySExtValue();
-  }
-  return std::nullopt;
-}
-
-std::optional<int64_t> KnownScalar(Legalizer& b, Value old) {
-  const std::optional<Dims> known = b.state().known.Integers(b.Get(old));
-  return known && known->size() == 1 ? std::optional(known->front()) : std::nullopt;
 }
 
 // The body of the one called computation, if it has this signature on scalars of these element types.
@@ -149,6 +135,65 @@ Lowered LowerDynamicRngBitGenerator(Legalizer& b, CustomCallOp op) {
   return GenerateBits(b, algorithm.getValue(), b.Get(op->getOperand(0)), *shape);
 }
 
+// The operands are the two words of the keys and of the counters, and in polymorphic exports their number.
+Lowered LowerThreeFry(Legalizer& b, CustomCallOp op) {
+  const Values words = b.GetAll(InputsOf(op).take_front(4));
+  if (words.size() != 4 || !llvm::all_equal(ValueRange(words).getTypes()) ||
+      ElementTypeOf(words[0]) != b.Unsigned(32)) {
+    return Malformed(b, op);
+  }
+  const Words hashed = ThreeFry({{{b, words[0]}, {b, words[1]}}}, {{{b, words[2]}, {b, words[3]}}});
+  return Values{hashed[0], hashed[1]};
+}
+
+// Of a call with one result. If it is dynamic, the last operand holds it.
+FailureOr<Dims> ResultShape(Legalizer& b, CustomCallOp op) {
+  auto type = op->getNumResults() == 1 ? mlir::dyn_cast<mlir::RankedTensorType>(op->getResultTypes()[0]) : nullptr;
+  if (type && type.hasStaticShape()) return Dims(type.getShape());
+  if (!type || InputsOf(op).size() == op->getNumOperands()) return Malformed(b, op);
+  return b.GetShape(op->getOperands().back());
+}
+
+Lowered LowerPivotsToPermutation(Legalizer& b, CustomCallOp op) {
+  const Values pivots = b.GetAll(InputsOf(op));
+  const FailureOr<Dims> shape = ResultShape(b, op);
+  if (mlir::failed(shape)) return mlir::failure();
+  if (pivots.size() != 1 || RankOf(pivots[0]) == 0 || shape->empty() || ElementTypeOf(pivots[0]) != b.Int(32)) {
+    return Malformed(b, op);
+  }
+  return Values{PermutationOf(b, pivots[0], shape->back())};
+}
+
+// JAX's transforms on the CPU until 2024. The first operand is a flatbuffer, with the direction after the axes.
+template <flatbuffers::voffset_t kAxes>
+Lowered LowerDuccFft(Legalizer& b, CustomCallOp op) {
+  constexpr flatbuffers::voffset_t kIsForward = kAxes + 2;
+  const Values operands = b.GetAll(InputsOf(op));
+  const mlir::DenseElementsAttr descriptor = operands.size() >= 2 ? ConstantOf(operands[0]) : nullptr;
+  const ArrayRef<char> bytes = descriptor ? descriptor.getRawData() : ArrayRef<char>();
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+  const auto* table = verifier.VerifyOffset(0) ? flatbuffers::GetRoot<flatbuffers::Table>(bytes.data()) : nullptr;
+  if (!table || !table->VerifyTableStart(verifier) || !table->VerifyOffsetRequired(verifier, kAxes) ||
+      !table->VerifyField<uint8_t>(verifier, kIsForward, 1)) {
+    return Malformed(b, op);
+  }
+  const auto* axes = table->GetPointer<const flatbuffers::Vector<uint32_t>*>(kAxes);
+  const FailureOr<Dims> shape = ResultShape(b, op);
+  if (mlir::failed(shape)) return mlir::failure();
+
+  using enum stablehlo::FftType;
+  const Value input = operands[1];
+  const bool from_complex = IsComplex(ElementTypeOf(input)), to_complex = IsComplex(b.ResultElement());
+  if (!verifier.VerifyVector(axes) || axes->size() == 0 || axes->size() > 3 || axes->size() > shape->size() ||
+      std::ssize(*shape) != RankOf(input) || ArrayRef(*shape).drop_back() != ShapeOf(input).drop_back() ||
+      !IsFloat(PartType(ElementTypeOf(input))) ||
+      (!to_complex && (!from_complex || shape->back() / 2 + 1 != ShapeOf(input).back()))) {
+    return Malformed(b, op);
+  }
+  const auto type = !from_complex ? RFFT : !to_complex ? IRFFT : table->GetField<uint8_t>(kIsForward, 0) ? FFT : IFFT;
+  return Values{Fft(b, input, type, (to_complex ? ShapeOf(input) : ArrayRef(*shape)).take_back(axes->size()))};
+}
+
 template <hlo::Routine routine>
 Lowered LowerRoutine(Legalizer& b, CustomCallOp op) {
   const std::optional<Values> results = RunRoutine(b, routine, b.GetAll(InputsOf(op)));
@@ -182,6 +227,14 @@ constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> 
     {"SPMDShardToFullShape", LowerAnnotation},
     {"Sharding", LowerAnnotation},
     {"annotate_device_placement", LowerAnnotation},
+    {"cu_lu_pivots_to_permutation", LowerPivotsToPermutation},
+    {"cu_threefry2x32", LowerThreeFry},
+    {"cu_threefry2x32_ffi", LowerThreeFry},
+    {"ducc_fft", LowerDuccFft<14>},
+    {"dynamic_ducc_fft", LowerDuccFft<10>},
+    {"hip_lu_pivots_to_permutation", LowerPivotsToPermutation},
+    {"hip_threefry2x32", LowerThreeFry},
+    {"hip_threefry2x32_ffi", LowerThreeFry},
     {"mhlo.erf", LowerUnary<Kind::erf>},
     {"mhlo.tan", LowerUnary<Kind::tan>},
     {"mhlo.topk", LowerTopK},
@@ -197,7 +250,15 @@ constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> 
     {"xla.sdy.ShardingGroup", LowerAnnotation},
 };
 
-bool AreTensors(mlir::TypeRange types) { return llvm::all_of(types, llvm::IsaPred<mlir::TensorType>); }
+// Old exports wrap their results in a tuple.
+bool IsOnTensors(CustomCallOp op) {
+  const auto are_tensors = [](mlir::TypeRange types) {
+    return llvm::all_of(types, [](Type type) { return stablehlo::IsOfKind(type, stablehlo::kPlain); });
+  };
+  auto tuple = op->getNumResults() == 1 ? mlir::dyn_cast<mlir::TupleType>(op->getResultTypes()[0]) : nullptr;
+  return are_tensors(op->getOperandTypes()) &&
+         (tuple ? are_tensors(tuple.getTypes()) : are_tensors(op->getResultTypes()));
+}
 
 bool HostDefines(CustomCallOp op) {
   auto targets = op->getParentOfType<mlir::ModuleOp>()->getAttrOfType<mlir::ArrayAttr>(kCustomCallsAttribute);
@@ -248,18 +309,40 @@ Lowered LowerCustomCall(Legalizer& b, CustomCallOp op) {
   if (HostDefines(op)) return LowerHostFunction(b, op);
   for (const auto& [target, lower] : kTargets) {
     if (target != op.getCallTargetName()) continue;
-    if (!AreTensors(op->getOperandTypes()) || !AreTensors(op->getResultTypes())) return Malformed(b, op);
-    return lower(b, op);
+    return lower == LowerAnnotation || IsOnTensors(op) ? lower(b, op) : Lowered(Malformed(b, op));
   }
   if (const LapackRule lower = FindLapackRule(op.getCallTargetName())) {
     const auto option = [&](llvm::StringRef name) { return static_cast<char>(IntegerOption(op, name).value_or(0)); };
     const std::optional<Values> results = lower(b, {b.GetAll(InputsOf(op)), option});
     return results ? Lowered(*results) : Lowered(Malformed(b, op));
   }
+  if (const LapackVariant* variant = FindLapackVariant(op.getCallTargetName())) {
+    const std::optional<Values> results = IsOnTensors(op) ? LowerLapackVariant(b, *variant, op) : std::nullopt;
+    return results ? Lowered(*results) : Lowered(Malformed(b, op));
+  }
   return b.Error() << "has the unknown target @" << op.getCallTargetName();
 }
 
 }  // namespace
+
+ValueRange InputsOf(CustomCallOp op) {
+  auto shapes = op->getAttrOfType<mlir::DenseIntElementsAttr>("indices_of_shape_operands");
+  return op->getOperands().drop_back(std::min<size_t>(shapes ? shapes.size() : 0, op->getNumOperands()));
+}
+
+std::optional<int64_t> IntegerOption(CustomCallOp op, llvm::StringRef name) {
+  for (llvm::StringRef holder : {"backend_config", "mhlo.backend_config", "mhlo.attributes"}) {
+    auto options = op->getAttrOfType<mlir::DictionaryAttr>(holder);
+    auto option = options ? options.getAs<mlir::IntegerAttr>(name) : nullptr;
+    if (option) return option.getType().isInteger(1) ? option.getValue().isOne() : option.getValue().trySExtValue();
+  }
+  return std::nullopt;
+}
+
+std::optional<int64_t> KnownScalar(Legalizer& b, Value old) {
+  const std::optional<Dims> known = b.state().known.Integers(b.Get(old));
+  return known && known->size() == 1 ? std::optional(known->front()) : std::nullopt;
+}
 
 void AddCustomCallRules(RuleTable& rules) { rules.Add(LowerCustomCall); }
 

@@ -1,5 +1,7 @@
 // Rules for elementwise ops and conversions.
 
+#include "mlir/lowering/elementwise.h"
+
 #include <mlir/IR/TypeUtilities.h>
 
 #include "mlir/lowering/rules.h"
@@ -62,26 +64,6 @@ Value LowerImag(Legalizer& b, stablehlo::ImagOp op) {
 }
 
 Value LowerIsFinite(Legalizer& b, stablehlo::IsFiniteOp op) { return IsFinite(b.GetTerm(op.getX())); }
-
-Term Compare(stablehlo::ComparisonDirection direction, bool total_order, const Term& lhs, const Term& rhs) {
-  if (total_order && IsFloat(lhs.element())) return Compare(direction, false, TotalOrderKey(lhs), TotalOrderKey(rhs));
-  using enum stablehlo::ComparisonDirection;
-  switch (direction) {
-    case EQ:
-      return lhs == rhs;
-    case NE:
-      return lhs != rhs;
-    case GE:
-      return lhs >= rhs;
-    case GT:
-      return lhs > rhs;
-    case LE:
-      return lhs <= rhs;
-    case LT:
-      return lhs < rhs;
-  }
-  llvm_unreachable("unknown direction");
-}
 
 Value LowerCompare(Legalizer& b, stablehlo::CompareOp op) {
   return Compare(op.getComparisonDirection(), op.getCompareType() == stablehlo::ComparisonType::TOTALORDER,
@@ -182,6 +164,30 @@ Value LowerReducePrecision(Legalizer& b, stablehlo::ReducePrecisionOp op) {
 }
 
 }  // namespace
+
+Kind KindOfOp(llvm::StringRef name) {
+  return llvm::find_if(kKinds, [&](const auto& row) { return row.first == name; })->second;
+}
+
+Term Compare(stablehlo::ComparisonDirection direction, bool total_order, const Term& lhs, const Term& rhs) {
+  if (total_order && IsFloat(lhs.element())) return Compare(direction, false, TotalOrderKey(lhs), TotalOrderKey(rhs));
+  using enum stablehlo::ComparisonDirection;
+  switch (direction) {
+    case EQ:
+      return lhs == rhs;
+    case NE:
+      return lhs != rhs;
+    case GE:
+      return lhs >= rhs;
+    case GT:
+      return lhs > rhs;
+    case LE:
+      return lhs <= rhs;
+    case LT:
+      return lhs < rhs;
+  }
+  llvm_unreachable("unknown direction");
+}
 
 void AddElementwiseRules(RuleTable& rules) {
   for (auto [name, kind] : kKinds) {

@@ -5,6 +5,8 @@
 
 #include <llvm/ADT/Sequence.h>
 
+#include "mlir/lowering/serial.h"
+
 namespace ferry::lowering {
 
 using mlir::DenseElementsAttr;
@@ -27,6 +29,10 @@ Type PartType(Type element) {
 DenseElementsAttr ConstantOf(Value value) {
   auto constant = value.getDefiningOp<hlo::ConstantOp>();
   return constant ? constant.getValue() : DenseElementsAttr();
+}
+
+bool IsElementwise(mlir::Block& block) {
+  return llvm::all_of(block, llvm::IsaPred<hlo::MapOp, hlo::ConstantOp, hlo::YieldOp>);
 }
 
 void EraseDeadOps(mlir::Block& block) {
@@ -158,7 +164,9 @@ Values Emitter::Scatter(ValueRange inputs, ValueRange updates, const Indexing& i
   auto scatter = Create<hlo::ScatterOp>(inputs.getTypes(), inputs, updates, indexing.starts, indexing.start_dims,
                                         indexing.dims, /*clamp=*/false, unique);
   FillCombiner(scatter.getCombiner(), inputs, combiner);
-  return scatter.getResults();
+  if (IsElementwise(scatter.getCombiner().front())) return scatter.getResults();
+  scatter.erase();
+  return ScatterSerially(*this, inputs, updates, indexing, combiner);
 }
 
 Value Emitter::Overwrite(Value input, Value update, const Indexing& indexing) {
@@ -177,7 +185,9 @@ Values Emitter::Reduce(ValueRange inputs, ValueRange inits, ArrayRef<int64_t> di
   llvm::sort(ascending);
   auto reduce = Create<hlo::ReduceOp>(types, inputs, inits, ascending, any_order);
   FillCombiner(reduce.getCombiner(), inputs, combiner);
-  return reduce.getResults();
+  if (IsElementwise(reduce.getCombiner().front())) return reduce.getResults();
+  reduce.erase();
+  return ReduceSerially(*this, inputs, inits, ascending, combiner);
 }
 
 Value Emitter::Sum(Value input, ArrayRef<int64_t> dims) {
@@ -203,14 +213,15 @@ Value Emitter::Dot(Value lhs, Value rhs, ArrayRef<int64_t> lhs_labels, ArrayRef<
 }
 
 Values Emitter::For(int64_t count, ValueRange inits, llvm::function_ref<Values(Value, ValueRange)> body) {
-  Values state{Index(0)};
+  const auto number = [&](int64_t value) { return FullInt({}, Int(llvm::isInt<32>(count) ? 32 : 64), value); };
+  Values state{number(0)};
   llvm::append_range(state, inits);
   auto loop = Create<hlo::WhileOp>(ValueRange(state).getTypes(), state);
   FillRegion(loop.getCondition(), loop.getResultTypes(),
-             [&](ValueRange now) { return Values{Map(Kind::lt, {now[0], Index(count)})}; });
+             [&](ValueRange now) { return Values{Map(Kind::lt, {now[0], number(count)})}; });
   FillRegion(loop.getBody(), loop.getResultTypes(), [&](ValueRange now) {
     Values next = body(now[0], now.drop_front());
-    next.insert(next.begin(), Map(Kind::add, {now[0], Index(1)}));
+    next.insert(next.begin(), Map(Kind::add, {now[0], number(1)}));
     return next;
   });
   return loop.getResults().drop_front();

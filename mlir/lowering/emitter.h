@@ -80,7 +80,8 @@ class Emitter : public hlo::Builder {
   // Labels are as in hlo.dot; each one below `rank` stands in an operand.
   Value Dot(Value lhs, Value rhs, ArrayRef<int64_t> lhs_labels, ArrayRef<int64_t> rhs_labels, int64_t rank);
 
-  // Runs `body` `count` times. It gets a rank-0 i32 counter and the state, and returns the next state.
+  // Runs `body` `count` times. It gets a rank-0 counter, of 32 bits if they suffice, and the state, and returns the
+  // next state.
   Values For(int64_t count, ValueRange inits, llvm::function_ref<Values(Value, ValueRange)> body);
   void FillRegion(mlir::Region& region, mlir::TypeRange arguments, Body body);
 
@@ -105,6 +106,9 @@ inline bool IsNarrowFloat(Type element) { return IsFloat(element) && element.get
 Type PartType(Type element);
 // Null unless `value` is an hlo.constant.
 mlir::DenseElementsAttr ConstantOf(Value value);
+
+// Whether hlo allows it as a combiner. Emitter runs any other in a loop.
+bool IsElementwise(mlir::Block& block);
 
 // Erases the ops in `block`, at any depth, that have no effect and no use.
 void EraseDeadOps(mlir::Block& block);

@@ -60,7 +60,9 @@ class Legalizer : public Emitter {
     const RuleTable& rules;
     llvm::DenseMap<Value, Values> lowered;
     KnownValues known;
-    int64_t random_ops = 0;
+    // What tells the iterations of the enclosing loops apart for stablehlo.rng; null outside any.
+    Value random_key;
+    int64_t random_keys = 0;
   };
 
   Legalizer(mlir::OpBuilder& builder, State& state, Operation* op)

@@ -127,24 +127,30 @@ Value LowerTriangularSolve(Legalizer& b, stablehlo::TriangularSolveOp op) {
 }
 
 Lowered LowerFft(Legalizer& b, stablehlo::FftOp op) {
-  const Values parts = PartsOf(b, b.Get(op.getOperand()));
-  Dims shape(ShapeOf(parts[0]));
+  const Value input = b.Get(op.getOperand());
   const ArrayRef<int64_t> lengths = op.getFftLength();
-  auto kind = op.getFftType() == stablehlo::FftType::FFT ? hlo::FftKind::forward : hlo::FftKind::inverse;
-  if (op.getFftType() == stablehlo::FftType::RFFT) {
-    kind = hlo::FftKind::real_forward;
-    shape.back() = lengths.back() == 0 ? 0 : lengths.back() / 2 + 1;
-  } else if (op.getFftType() == stablehlo::FftType::IRFFT) {
-    kind = hlo::FftKind::real_inverse;
-    shape.back() = lengths.back();
-  } else if (ArrayRef(shape).take_back(lengths.size()) != lengths) {
+  if (op.getFftType() != stablehlo::FftType::IRFFT && ShapeOf(input).take_back(lengths.size()) != lengths) {
     return b.Error() << "has lengths that differ from the last dimensions of its operand";
   }
-  const llvm::SmallVector<Type> types(kind == hlo::FftKind::real_inverse ? 1 : 2, TypeOf(parts[0]).clone(shape));
-  return Values{FromParts(b, b.Create<hlo::FftOp>(types, kind, parts, lengths).getResults(), b.Get(op.getOperand()))};
+  return Values{Fft(b, input, op.getFftType(), lengths)};
 }
 
 }  // namespace
+
+Value Fft(Emitter& b, Value input, stablehlo::FftType type, ArrayRef<int64_t> lengths) {
+  const Values parts = PartsOf(b, input);
+  Dims shape(ShapeOf(input));
+  auto kind = type == stablehlo::FftType::FFT ? hlo::FftKind::forward : hlo::FftKind::inverse;
+  if (type == stablehlo::FftType::RFFT) {
+    kind = hlo::FftKind::real_forward;
+    shape.back() = lengths.back() == 0 ? 0 : lengths.back() / 2 + 1;
+  } else if (type == stablehlo::FftType::IRFFT) {
+    kind = hlo::FftKind::real_inverse;
+    shape.back() = lengths.back();
+  }
+  const llvm::SmallVector<Type> types(kind == hlo::FftKind::real_inverse ? 1 : 2, TypeOf(parts[0]).clone(shape));
+  return FromParts(b, b.Create<hlo::FftOp>(types, kind, parts, lengths).getResults(), input);
+}
 
 Value TransposeMatrices(Emitter& b, Value array) { return b.MoveDim(array, RankOf(array) - 1, RankOf(array) - 2); }
 

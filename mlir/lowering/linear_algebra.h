@@ -1,4 +1,4 @@
-// Factorizations and solves of real or complex matrices. Leading dimensions are batch dimensions.
+// Factorizations, solves and Fourier transforms of real or complex arrays. Leading dimensions are batch dimensions.
 
 #ifndef FERRY_MLIR_LOWERING_LINEAR_ALGEBRA_H_
 #define FERRY_MLIR_LOWERING_LINEAR_ALGEBRA_H_
@@ -12,7 +12,8 @@ namespace ferry::lowering {
 
 Value TransposeMatrices(Emitter& b, Value array);
 
-// These two are as in StableHLO.
+// These three are as in StableHLO.
+Value Fft(Emitter& b, Value input, stablehlo::FftType type, ArrayRef<int64_t> lengths);
 Value Cholesky(Emitter& b, Value a, bool lower);
 Value TriangularSolve(Emitter& b, Value a, Value sides, bool left_side, bool lower, stablehlo::Transpose transpose,
                       bool unit_diagonal);

@@ -8,8 +8,8 @@
 namespace ferry::lowering {
 namespace {
 
-Lowered LowerConstant(Legalizer& b, stablehlo::ConstantOp op) {
-  const auto dense = mlir::dyn_cast<mlir::DenseIntOrFPElementsAttr>(op.getValue());
+Lowered LowerConstant(Legalizer& b, Operation* op) {
+  const auto dense = op->getAttrOfType<mlir::DenseIntOrFPElementsAttr>("value");
   if (!dense) return b.Error() << "is supported only with dense values";
   return Values{b.Bitcast(b.Constant(dense), b.ResultElement())};
 }
@@ -119,7 +119,7 @@ Lowered LowerSetDimensionSize(Legalizer& b, stablehlo::SetDimensionSizeOp op) {
 }  // namespace
 
 void AddMovementRules(RuleTable& rules) {
-  rules.Add(LowerConstant);
+  for (const char* name : {"stablehlo.constant", "chlo.constant"}) rules.Add(name, LowerConstant);
   rules.Add(LowerIota, Quantized::kAsFloats);
   rules.Add(LowerDynamicIota, Quantized::kAsFloats);
   rules.Add(LowerBroadcastInDim);

@@ -1,14 +1,11 @@
 #include "mlir/lowering/random.h"
 
-#include <array>
 #include <numbers>
 
 #include "mlir/lowering/rules.h"
 
 namespace ferry::lowering {
 namespace {
-
-using Words = std::array<Term, 2>;  // of 32 bits, the low one first
 
 Words Split(const Term& wide) {
   const Type word = wide.emitter().Unsigned(32);
@@ -18,22 +15,6 @@ Words Split(const Term& wide) {
 Term Join(const Term& low, const Term& high) {
   const Type wide = low.emitter().Unsigned(64);
   return low.To(wide) | (high.To(wide) << 32);
-}
-
-Words ThreeFry(const Words& key, const Words& counter) {
-  constexpr int kRotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
-  const std::array<Term, 3> keys = {key[0], key[1], key[0] ^ key[1] ^ 0x1bd11bda};
-  Term x = counter[0] + keys[0], y = counter[1] + keys[1];
-  for (int round = 0; round < 20; ++round) {
-    const int rotation = kRotations[round % 8], injection = round / 4 + 1;
-    x = x + y;
-    y = ((y << rotation) | (y >> (32 - rotation))) ^ x;
-    if (round % 4 == 3) {
-      x = x + keys[injection % 3];
-      y = y + keys[(injection + 1) % 3] + injection;
-    }
-  }
-  return {x, y};
 }
 
 std::array<Term, 4> Philox(Words key, const Words& low, const Words& high) {
@@ -92,12 +73,11 @@ Lowered LowerRngBitGenerator(Legalizer& b, stablehlo::RngBitGeneratorOp op) {
   return GenerateBits(b, op.getRngAlgorithm(), b.Get(op.getInitialState()), b.ResultShape(1));
 }
 
-// The op has no state to advance, so each one in a program has a fixed stream of its own.
 Lowered LowerRng(Legalizer& b, stablehlo::RngOp op) {
   const FailureOr<Dims> shape = b.GetShape(op.getShape());
   if (mlir::failed(shape)) return mlir::failure();
   const Term zero(b, b.Zeros({}, b.Unsigned(64)));
-  Stream stream{zero + b.state().random_ops++, zero, zero};
+  Stream stream{{b, NewRandomKey(b)}, zero, zero};
   const auto bits = [&] { return Term(b, ThreeFryBits(b, stream, *shape, /*wide=*/true)); };
   const Term first(b, b.Expand(b.Get(op.getA()), *shape)), second(b, b.Expand(b.Get(op.getB()), *shape));
   const Type element = first.element();
@@ -118,6 +98,29 @@ Lowered LowerRng(Legalizer& b, stablehlo::RngOp op) {
 }
 
 }  // namespace
+
+Words ThreeFry(const Words& key, const Words& counter) {
+  constexpr int kRotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
+  const std::array<Term, 3> keys = {key[0], key[1], key[0] ^ key[1] ^ 0x1bd11bda};
+  Term x = counter[0] + keys[0], y = counter[1] + keys[1];
+  for (int round = 0; round < 20; ++round) {
+    const int rotation = kRotations[round % 8], injection = round / 4 + 1;
+    x = x + y;
+    y = ((y << rotation) | (y >> (32 - rotation))) ^ x;
+    if (round % 4 == 3) {
+      x = x + keys[injection % 3];
+      y = y + keys[(injection + 1) % 3] + injection;
+    }
+  }
+  return {x, y};
+}
+
+Value NewRandomKey(Legalizer& b) {
+  Legalizer::State& state = b.state();
+  const Term number(b, b.FullInt({}, b.Unsigned(64), state.random_keys++));
+  const Words key = ThreeFry(Split(state.random_key ? Term(b, state.random_key) : number.Like(0)), Split(number));
+  return Join(key[0], key[1]);
+}
 
 Lowered GenerateBits(Legalizer& b, stablehlo::RngAlgorithm algorithm, Value state, ArrayRef<int64_t> shape) {
   const Type state_element = ElementTypeOf(state), element = b.ResultElement(1);

@@ -94,6 +94,7 @@ Values Reduce(Emitter& b, ValueRange inputs, ValueRange inits, Dims dims, const 
     }
     return b.Reduce(arrays, starts, dims, any_order, body);
   };
+  if (!combiner.is_elementwise()) return reduce(inputs, inits, inits, /*any_order=*/false, combiner);
   if (const std::optional<bool> maximum = MatchArgExtremum(combiner)) {
     return reduce(inputs, inits, inits, /*any_order=*/true,
                   [&](ValueRange arguments) { return CombineArgExtremum(b, *maximum, arguments); });

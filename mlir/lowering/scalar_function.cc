@@ -2,6 +2,8 @@
 
 #include <mlir/IR/IRMapping.h>
 
+#include "mlir/lowering/serial.h"
+
 namespace ferry::lowering {
 namespace {
 
@@ -31,12 +33,16 @@ void FlattenCase(hlo::CaseOp op) {
 
 }  // namespace
 
-FailureOr<ScalarFunction> ScalarFunction::Create(Emitter& emitter, std::unique_ptr<mlir::Block> body,
-                                                 ValueRange results) {
+ScalarFunction ScalarFunction::Create(Emitter& emitter, std::unique_ptr<mlir::Block> body, ValueRange results) {
   mlir::OpBuilder inside(emitter.location().getContext());
   inside.setInsertionPointToEnd(body.get());
   auto yield = hlo::YieldOp::create(inside, emitter.location(), results);
-  body->walk(FlattenCase);
+  // A branch that is not taken must neither run forever nor have an effect.
+  const auto stop = [](Operation* op) {
+    return mlir::isa<hlo::WhileOp>(op) || !mlir::isMemoryEffectFree(op) ? mlir::WalkResult::interrupt()
+                                                                        : mlir::WalkResult::advance();
+  };
+  if (!body->walk(stop).wasInterrupted()) body->walk(FlattenCase);
   EraseDeadOps(*body);
   const Values yielded = yield.getValues();
   yield.erase();
@@ -44,15 +50,18 @@ FailureOr<ScalarFunction> ScalarFunction::Create(Emitter& emitter, std::unique_p
   for (Operation& op : llvm::make_early_inc_range(*body)) {
     if (IsIndependentOf(op, body.get())) {
       op.moveBefore(emitter.op_builder().getInsertionBlock(), emitter.op_builder().getInsertionPoint());
-    } else if (!mlir::isa<hlo::MapOp>(op)) {
-      return mlir::emitError(op.getLoc(), "only elementwise ops on scalars are supported in a combiner or comparator");
     }
   }
-  return ScalarFunction(emitter, std::move(body), yielded);
+  return {emitter, std::move(body), yielded};
 }
 
 Values ScalarFunction::Evaluate(ValueRange inputs, ValueRange wanted) const {
   const ArrayRef<int64_t> shape = ShapeOf(inputs[0]);
+  if (shape.empty()) return EvaluateOnScalars(inputs, wanted);
+  if (!is_elementwise()) {
+    return MapSerially(*emitter_, inputs, llvm::map_to_vector(wanted, ElementTypeOf),
+                       [&](ValueRange scalars) { return EvaluateOnScalars(scalars, wanted); });
+  }
   mlir::IRMapping mapping;
   mapping.map(arguments(), inputs);
   const auto lookup = [&](Value value) {
@@ -65,6 +74,13 @@ Values ScalarFunction::Evaluate(ValueRange inputs, ValueRange wanted) const {
     copy.setType(TypeOf(copy).clone(shape));
   }
   return llvm::map_to_vector<2>(wanted, lookup);
+}
+
+Values ScalarFunction::EvaluateOnScalars(ValueRange inputs, ValueRange wanted) const {
+  mlir::IRMapping mapping;
+  mapping.map(arguments(), inputs);
+  for (Operation& op : *body_) emitter_->op_builder().clone(op, mapping);
+  return llvm::map_to_vector<2>(wanted, [&](Value value) { return mapping.lookupOrDefault(value); });
 }
 
 }  // namespace ferry::lowering

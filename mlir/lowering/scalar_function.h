@@ -12,10 +12,10 @@ namespace ferry::lowering {
 class ScalarFunction {
  public:
   // `body` is in no region, and computes `results`. Its ops that need no argument move to `emitter`'s insertion point.
-  // Fails, with a diagnostic, unless the others are elementwise.
-  static FailureOr<ScalarFunction> Create(Emitter& emitter, std::unique_ptr<mlir::Block> body, ValueRange results);
+  static ScalarFunction Create(Emitter& emitter, std::unique_ptr<mlir::Block> body, ValueRange results);
 
-  // Holds only hlo.map ops of rank 0.
+  // If so, the body holds only hlo.map ops of rank 0.
+  bool is_elementwise() const { return IsElementwise(*body_); }
   mlir::Block& body() const { return *body_; }
   ValueRange arguments() const { return body_->getArguments(); }
   ValueRange results() const { return results_; }
@@ -28,6 +28,8 @@ class ScalarFunction {
  private:
   ScalarFunction(Emitter& emitter, std::unique_ptr<mlir::Block> body, ValueRange results)
       : emitter_(&emitter), body_(std::move(body)), results_(results) {}
+
+  Values EvaluateOnScalars(ValueRange inputs, ValueRange wanted) const;
 
   Emitter* emitter_;
   std::unique_ptr<mlir::Block> body_;

@@ -63,10 +63,12 @@ compiler_library(
     name = "stablehlo",
     srcs = [
         "checker.cc",
-        "checker.h",
         "ops.cc",
     ] + glob(["verify_*.cc"]) + ["shard_%d.cc" % shard for shard in range(SHARDS)],
-    hdrs = ["ops.h"],
+    hdrs = [
+        "checker.h",
+        "ops.h",
+    ],
     deps = [
         ":attributes",
         ":generated_ops",
