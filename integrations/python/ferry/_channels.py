@@ -65,7 +65,7 @@ def recv(name: str, like: Any) -> Any:
     models = [jax.typeof(leaf) for leaf in leaves]
     _check_types(name, models)
     arrays = tuple(jax.core.ShapedArray(x.shape, jax.dtypes.canonicalize_dtype(x.dtype)) for x in models)
-    return structure.unflatten(_jax.recv_p.bind(name=name, number=_number(name, structure), arrays=arrays))
+    return jax.tree.unflatten(structure, _jax.recv_p.bind(name=name, number=_number(name, structure), arrays=arrays))
 
 
 def _view(description: str) -> NDArray[Any]:
@@ -73,7 +73,7 @@ def _view(description: str) -> NDArray[Any]:
     dtype_name, dims, address = description.split(":")
     dtype, shape = np.dtype(dtype_name), [int(size) for size in dims.split(",") if size]
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(int(address))
-    return np.ndarray(shape, dtype, memory)
+    return np.ndarray(shape, dtype, memoryview(memory))
 
 
 def _fill(name: str, view: NDArray[Any], value: Any) -> None:

@@ -171,7 +171,7 @@ def _join_dlpack() -> None:
     arrays: Any = array.ArrayImpl
     export, locate = arrays.__dlpack__, arrays.__dlpack_device__
 
-    def on_host(x: jax.Array) -> jax.Array:
+    def on_host(x: jax.Array) -> Any:
         if any(device.platform != "ferry" for device in x.devices()):
             return x
         return jax.device_put(np.asarray(x), jax.local_devices(backend="cpu")[0])
@@ -180,7 +180,7 @@ def _join_dlpack() -> None:
     arrays.__dlpack_device__ = functools.wraps(locate)(lambda x: locate(on_host(x)))
 
 
-def _emit_transfer(ctx: Any, name: str, make_op: Callable[[Any], Any]) -> Sequence[Any]:
+def _emit_transfer(ctx: Any, name: str, make_op: Callable[[Any], Any]) -> Any:
     """`make_op` takes a token and gives an op whose last result is one. Returns the other results."""
     module = ctx.module_context
     if not module.lowering_parameters.for_export and module.platforms[0] not in PLATFORMS:
@@ -195,12 +195,12 @@ def _emit_transfer(ctx: Any, name: str, make_op: Callable[[Any], Any]) -> Sequen
     return values
 
 
-def _lower_send(ctx: Any, *values: Any, name: str, number: int) -> Sequence[Any]:
+def _lower_send(ctx: Any, *values: Any, name: str, number: int) -> Any:
     handle = hlo.ChannelHandle.get(number, mlir.SEND_TO_HOST_TYPE)
     return _emit_transfer(ctx, name, lambda token: hlo.SendOp(values, token, handle, is_host_transfer=True))
 
 
-def _lower_recv(ctx: Any, *, name: str, number: int, arrays: Any) -> Sequence[Any]:
+def _lower_recv(ctx: Any, *, name: str, number: int, arrays: Any) -> Any:
     handle = hlo.ChannelHandle.get(number, mlir.RECV_FROM_HOST_TYPE)
     results = [ir.RankedTensorType.get(x.shape, mlir.dtype_to_ir_type(x.dtype)) for x in arrays]
     return _emit_transfer(
