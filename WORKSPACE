@@ -1,6 +1,6 @@
 workspace(name = "ferry")
 
-load("//third_party:system.bzl", "cuda", "pjrt", "system_libraries", "system_llvm")
+load("//third_party:system.bzl", "cuda", "dlpack", "pjrt", "system_libraries", "system_llvm")
 
 # Bazel 7 downloads these three unless they are named here. Ferry uses the native rules only.
 local_repository(
@@ -28,5 +28,7 @@ system_libraries(name = "system")
 cuda(name = "cuda")
 
 pjrt(name = "pjrt")
+
+dlpack(name = "dlpack")
 
 register_toolchains("//tools/build:foreign_toolchain")

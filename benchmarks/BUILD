@@ -25,3 +25,13 @@ cc_binary(
         "@system//:benchmark",
     ],
 )
+
+cc_binary(
+    name = "c_api",
+    srcs = ["c_api_benchmark.cc"],
+    copts = ["-O1"],
+    deps = [
+        "//integrations/c",
+        "@system//:benchmark",
+    ],
+)

@@ -36,14 +36,6 @@ proto::CompileOptions LastingOptions(proto::CompileOptions options) {
   return options;
 }
 
-std::vector<DeclaredInput> ParameterNames(const proto::Executable& executable) {
-  std::vector<DeclaredInput> names;
-  for (const proto::TensorType& type : executable.parameters()) {
-    if (type.element_type() != "token") names.push_back({type.name(), std::nullopt});
-  }
-  return names;
-}
-
 InputShapes ParameterShapes(const proto::Executable& executable) {
   InputShapes shapes;
   for (const proto::TensorType& type : executable.parameters()) {

@@ -28,8 +28,7 @@ struct StoredProgram {
 // Without those that hold for one machine or one compilation only.
 proto::CompileOptions LastingOptions(proto::CompileOptions options);
 
-// The parameters of an executable, as a ShapeSource sees them.
-std::vector<DeclaredInput> ParameterNames(const proto::Executable& executable);
+// As a ShapeSource gives them.
 InputShapes ParameterShapes(const proto::Executable& executable);
 
 }  // namespace ferry

@@ -110,6 +110,8 @@ cc_test(
         ":executable_file",
         ":runtime",
         ":thread_pool",
+        "//runtime/cpu",
         "//runtime/testing:expect",
+        "@system//:xxhash",
     ],
 )

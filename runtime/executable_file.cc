@@ -19,7 +19,11 @@ namespace {
 
 // A transfer as text would change the first byte or the last two.
 constexpr std::string_view kMagic = "\211FERRY\r\n";
-constexpr uint32_t kFormatVersion = 1, kAbiVersion = 1;
+constexpr uint32_t kFormatVersion = 1;
+// Stored code of another version is compiled anew. Raise it when old code would misbehave: after a change to
+// runtime/abi.h other than a new field at the end of Context, to the parameters or workspace of a library routine, or
+// to the meaning of a field of proto/.
+constexpr uint32_t kAbiVersion = 1;
 
 static_assert(std::endian::native == std::endian::little);
 struct Header {

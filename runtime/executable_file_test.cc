@@ -1,7 +1,12 @@
 #include "runtime/executable_file.h"
 
+#include <cstring>
 #include <random>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "runtime/cpu/cpu_device.h"
 #include "runtime/io/file.h"
 #include "runtime/testing/expect.h"
 
@@ -63,6 +68,19 @@ TEST(ExecutableFile, RefusesEveryFlippedBitAndEveryOtherLength) {
   }
   EXPECT_TRUE(FailsWith(ExecutableFile::Parse(BufferOf(bytes + "\n")), "something follows its end"));
   EXPECT_TRUE(FailsWith(ExecutableFile::Parse(BufferOf(std::string(bytes).erase(6, 1))), "copied as text"));
+}
+
+TEST(ExecutableFile, TellsOtherVersionsFromDamage) {
+  std::string bytes = FileOf("", "").Serialize();
+  const size_t abi_version = bytes.find("step") + strlen("step") + 1;
+  ++bytes[abi_version];
+  const uint64_t checksum = XXH3_64bits(&bytes[16], bytes.size() - 16);
+  std::memcpy(&bytes[8], &checksum, sizeof(checksum));
+  const auto device = cpu::CpuPlatform().OpenDevice(0, {.threads = 1}).value();
+  EXPECT_TRUE(FailsWith(ExecutableFile::Parse(BufferOf(bytes)).value().LoadOn(*device),
+                        "FAILED_PRECONDITION: the code is for version"));
+  ++bytes[16];
+  EXPECT_TRUE(FailsWith(ExecutableFile::Parse(BufferOf(bytes)), "needs a newer Ferry"));
 }
 
 TEST(ExecutableFile, LeavesLargeWeightsInTheMappedFile) {

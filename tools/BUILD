@@ -29,19 +29,20 @@ cc_binary(
     deps = [":ferry_lsp_main"],
 )
 
-# For the wheel, which then holds LLVM once: the PJRT plugin and both commands.
+# The one shared library with the compiler: the C API, the PJRT plugin and both commands.
 cc_binary(
-    name = "libferry_python.so",
+    name = "libferry.so",
     additional_linker_inputs = ["exports.lds"],
     linkopts = [
         "-Wl,--version-script=$(location exports.lds)",
-        "-Wl,-soname,libferry_python.so",
+        "-Wl,-soname,libferry.so",
         "-Wl,-u,FerryMain,-u,FerryOptMain",
         "-Wl,-z,defs",
     ],
     linkshared = True,
     deps = [
         ":ferry_opt_main",
+        "//integrations/c",
         "//integrations/pjrt",
         "//tools/cli",
     ],
@@ -49,7 +50,7 @@ cc_binary(
 
 cc_import(
     name = "shared_commands",
-    shared_library = ":libferry_python.so",
+    shared_library = ":libferry.so",
 )
 
 # Each command by itself, and as a launcher of that library.

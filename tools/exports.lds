@@ -3,6 +3,7 @@
   global:
     GetPjrtApi;
     Ferry*;
+    ferry_*;
   local:
     *;
 };

@@ -59,6 +59,27 @@ std::string KeyWithShapes(const std::string& key, const InputShapes& shapes) {
   return Digest({key, text});
 }
 
+constexpr int64_t kDynamic = -1;
+
+ExecutableFile NoteOf(const std::vector<DeclaredInput>& inputs) {
+  proto::Executable note;
+  for (const DeclaredInput& input : inputs) {
+    proto::TensorType& type = *note.add_parameters();
+    type.set_name(input.name);
+    for (const int64_t size : input.shape.value_or(std::vector{kDynamic})) type.add_dims(size);
+  }
+  return ExecutableFile::FromExecutable(std::move(note));
+}
+
+std::vector<DeclaredInput> InputsOf(const ExecutableFile& note) {
+  std::vector<DeclaredInput> inputs;
+  for (const proto::TensorType& type : note.executable().parameters()) {
+    const std::vector<int64_t> shape(type.dims().begin(), type.dims().end());
+    inputs.push_back({type.name(), shape == std::vector{kDynamic} ? std::nullopt : std::optional(shape)});
+  }
+  return inputs;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<CompilationCache>> CompilationCache::Open(std::string folder, int64_t max_bytes) {
@@ -77,8 +98,8 @@ absl::StatusOr<std::unique_ptr<CompilationCache>> CompilationCache::Open(std::st
   return std::unique_ptr<CompilationCache>(new CompilationCache(FileStore(folder, max_bytes)));
 }
 
-// Whether a program needs shapes shows only once it is read. For one that does, the entry under its plain key has no
-// code, only the parameters to ask about.
+// Whether a program needs shapes shows only once it is read. For one that does, the entry under its plain key is a
+// note of the inputs to ask about.
 absl::StatusOr<ExecutableFile> CompilationCache::Compile(std::string_view program, std::string_view name,
                                                          const proto::CompileOptions& options,
                                                          const ShapeSource& shapes) const {
@@ -90,7 +111,7 @@ absl::StatusOr<ExecutableFile> CompilationCache::Compile(std::string_view progra
   const std::optional<ExecutableFile> known = options.dump_to().empty() ? store_.Find(plain_key) : std::nullopt;
   if (known && known->executable().code_case() != proto::Executable::CODE_NOT_SET) return *known;
   if (known && shapes) {
-    if (const absl::StatusOr<InputShapes> given = shapes(ParameterNames(known->executable())); given.ok()) {
+    if (const absl::StatusOr<InputShapes> given = shapes(InputsOf(*known)); given.ok()) {
       if (std::optional<ExecutableFile> found = store_.Find(KeyWithShapes(plain_key, *given))) return *found;
     }
   }
@@ -98,16 +119,12 @@ absl::StatusOr<ExecutableFile> CompilationCache::Compile(std::string_view progra
   bool is_dynamic = false;
   const ShapeSource watched = [&](const std::vector<DeclaredInput>& inputs) {
     is_dynamic = true;
+    if (!known) store_.Insert(plain_key, NoteOf(inputs));
     return shapes(inputs);
   };
   FERRY_ASSIGN_OR_RETURN(proto::Executable compiled,
                          ferry::Compile(program, name, options, shapes ? watched : nullptr));
   const ExecutableFile file = ExecutableFile::FromExecutable(std::move(compiled));
-  if (is_dynamic && !known) {
-    proto::Executable parameters;
-    *parameters.mutable_parameters() = file.executable().parameters();
-    store_.Insert(plain_key, ExecutableFile::FromExecutable(std::move(parameters)));
-  }
   store_.Insert(is_dynamic ? KeyWithShapes(plain_key, ParameterShapes(file.executable())) : plain_key, file);
   return file;
 }

@@ -71,16 +71,19 @@ need_bazel() {
   fi
 }
 
-need_cuda() {
-  local prefix=$CACHE/cuda
-  [[ $(cat "$prefix/packages" 2>/dev/null) == "${CUDA_PACKAGES[*]}" ]] && return
-  has micromamba || has conda || from_release "$CACHE/bin/micromamba" \
+# need_conda_files FOLDER SPEC...: the files of these packages, without their dependencies.
+need_conda_files() {
+  local prefix=$CACHE/$1 specs=("${@:2}")
+  [[ $(cat "$prefix/packages" 2>/dev/null) == "${specs[*]}" ]] && return
+  has micromamba || has conda || [[ -x $CACHE/bin/micromamba ]] || from_release "$CACHE/bin/micromamba" \
     "https://github.com/mamba-org/micromamba-releases/releases/download/$MICROMAMBA_VERSION/micromamba-linux-$(uname -m | sed s/x86_64/64/)" || true
   rm -rf "$prefix"
-  PATH=$PATH:$CACHE/bin from_conda "$prefix" --no-deps "${CUDA_PACKAGES[@]}" ||
-    die "CUDA's headers could not be fetched from conda-forge; put micromamba or conda on the PATH"
-  echo "${CUDA_PACKAGES[*]}" >"$prefix/packages"
+  PATH=$PATH:$CACHE/bin from_conda "$prefix" --no-deps "${specs[@]}" ||
+    die "the headers of $1 could not be fetched from conda-forge; put micromamba or conda on the PATH"
+  echo "${specs[*]}" >"$prefix/packages"
 }
+
+need_cuda() { need_conda_files cuda "${CUDA_PACKAGES[@]}"; }
 
 need_pjrt() {
   local prefix=$CACHE/pjrt download=$CACHE/pjrt/download
@@ -102,6 +105,7 @@ bazel() {
   need_packages "${BUILD_PACKAGES[@]}"
   need_pjrt
   need_cuda
+  need_conda_files dlpack dlpack=1.3 # Debian's is older than 1.0
   need_bazel
   "${BAZEL[@]}" "$@"
 }

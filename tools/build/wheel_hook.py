@@ -10,7 +10,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-LIBRARY = "tools/libferry_python.so"
+LIBRARY = "tools/libferry.so"
 LAUNCHERS = {"ferry": "tools/ferry-launcher", "ferry-opt": "tools/ferry-opt-launcher"}
 # What a manylinux system has.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so")

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-_LIBRARY = "lib/ferry/libferry_python.so"
+_LIBRARY = "lib/ferry/libferry.so"
 
 
 def _find(variable: str, installed: str, built: str) -> Path:

@@ -1,0 +1,77 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "headers",
+    hdrs = [
+        "ferry.h",
+        "ferry.hpp",
+    ],
+    includes = ["."],
+)
+
+cc_library(
+    name = "common",
+    srcs = [
+        "channels.cc",
+        "device.cc",
+        "dlpack.cc",
+        "executable.cc",
+        "execute.cc",
+        "tensor.cc",
+    ],
+    hdrs = ["handles.h"],
+    copts = ["-O1"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":headers",
+        "//device_context",
+        "//runtime:executable_file",
+        "//runtime:platforms",
+        "@dlpack",
+    ],
+    alwayslink = True,
+)
+
+# The C API with the compiler, for //tools:libferry.so.
+cc_library(
+    name = "c",
+    srcs = ["compile.cc"],
+    copts = ["-O1"],
+    deps = [
+        ":common",
+        "//compiler:load",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "runtime",
+    srcs = ["no_compiler.cc"],
+    copts = ["-O1"],
+    deps = [":common"],
+    alwayslink = True,
+)
+
+cc_binary(
+    name = "libferry_runtime.so",
+    additional_linker_inputs = ["exports.lds"],
+    linkopts = [
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-soname,libferry_runtime.so",
+        "-Wl,-z,defs",
+    ],
+    linkshared = True,
+    deps = [":runtime"],
+)
+
+cc_test(
+    name = "api_test",
+    size = "medium",
+    srcs = ["api_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":c",
+        "@dlpack",
+        "@system//:gtest_main",
+    ],
+)

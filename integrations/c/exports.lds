@@ -1,0 +1,4 @@
+{
+  global: ferry_*;
+  local: *;
+};
