@@ -47,9 +47,8 @@ std::string Digest(std::initializer_list<std::string_view> parts) {
 }
 
 absl::StatusOr<std::string> KeyOf(std::string_view program, const proto::CompileOptions& options) {
-  static const std::string* const build = new std::string(ReadBuildNotes());
   FERRY_ASSIGN_OR_RETURN(const cpu::Target target, cpu::FindTarget(options.target(), options.cpu()));
-  return Digest({*build, program, options.SerializeAsString(), target.triple, target.cpu, target.features,
+  return Digest({CompilerBuild(), program, options.SerializeAsString(), target.triple, target.cpu, target.features,
                  absl::StrCat(target.l2_bytes, " ", target.threads)});
 }
 
@@ -81,6 +80,11 @@ std::vector<DeclaredInput> InputsOf(const ExecutableFile& note) {
 }
 
 }  // namespace
+
+const std::string& CompilerBuild() {
+  static const auto& build = *new std::string(Digest({ReadBuildNotes()}));
+  return build;
+}
 
 absl::StatusOr<std::unique_ptr<CompilationCache>> CompilationCache::Open(std::string folder, int64_t max_bytes) {
   if (const char* set = std::getenv("FERRY_CACHE_DIR"); set && folder.empty()) folder = set;

@@ -16,6 +16,9 @@
 
 namespace ferry {
 
+// A hash of the program or library that holds the compiler.
+const std::string& CompilerBuild();
+
 // Thread-safe.
 class CompilationCache {
  public:

@@ -18,10 +18,13 @@ cc_library(
     deps = [
         ":xla",
         "//compiler",
+        "//compiler/cache",
         "//device_context",
         "//mlir/vhlo:schema",
         "//runtime",
+        "//runtime:executable_file",
         "//runtime:platforms",
+        "//runtime/io:file",
         "@pjrt//:headers",
     ],
     alwayslink = True,

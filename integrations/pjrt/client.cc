@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "compiler/cache/cache.h"
 #include "runtime/platforms.h"
 
 using ferry::Shape, ferry::Tensor;
@@ -46,7 +47,7 @@ absl::Status CreateClient(PJRT_Client_Create_Args& args) {
   FERRY_ASSIGN_OR_RETURN(client->platform, PlatformOption({args.create_options, args.num_options}));
   PJRT_TopologyDescription& topology = client->topology;
   topology.platform_name = client->platform == "cpu" ? "ferry" : "ferry_" + client->platform;
-  topology.platform_version = "Ferry";
+  topology.platform_version = "Ferry, build " + CompilerBuild();  // So JAX's persistent cache has it in its keys
 
   int count = 1;  // With none, opening the first says why.
   for (const auto& platform : Platforms()) {

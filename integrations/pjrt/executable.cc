@@ -5,6 +5,7 @@
 
 #include "compiler/compiler.h"
 #include "integrations/pjrt/xla.pb.h"
+#include "runtime/io/file.h"
 
 namespace ferry::pjrt {
 namespace {
@@ -20,39 +21,37 @@ absl::StatusOr<PJRT_Device*> ChooseDevice(const PJRT_Client& client, const std::
   return client.FindDevice(partitions.empty() || partitions[0].device_ids().empty() ? 0 : partitions[0].device_ids(0));
 }
 
-absl::StatusOr<PJRT_LoadedExecutable*> Load(proto::Executable executable, PJRT_Device& device, std::string options) {
-  FERRY_ASSIGN_OR_RETURN(std::shared_ptr<LoadedExecutable> loaded, device.device->Load(executable));
-  FERRY_ASSIGN_OR_RETURN(std::shared_ptr<Program> program, Program::Create(std::move(executable), std::move(options)));
+absl::StatusOr<PJRT_LoadedExecutable*> Load(ExecutableFile file, PJRT_Device& device, std::string options) {
+  FERRY_ASSIGN_OR_RETURN(std::shared_ptr<LoadedExecutable> loaded, file.LoadOn(*device.device));
+  FERRY_ASSIGN_OR_RETURN(std::shared_ptr<Program> program, Program::Create(std::move(file), std::move(options)));
   return new PJRT_LoadedExecutable{std::move(program), &device, std::move(loaded)};
 }
 
 absl::Status CompileProgram(PJRT_Client_Compile_Args& args) {
   const std::string format(args.program->format, args.program->format_size);
   if (format != "mlir") return InvalidArgument("Ferry compiles StableHLO, not the format '", format, "'");
-  std::string options(args.compile_options, args.compile_options_size);
-  FERRY_ASSIGN_OR_RETURN(PJRT_Device * device, ChooseDevice(*args.client, options));
-  proto::CompileOptions compile_options;
-  compile_options.set_interactive(true);
+  std::string xla_options(args.compile_options, args.compile_options_size);
+  FERRY_ASSIGN_OR_RETURN(PJRT_Device * device, ChooseDevice(*args.client, xla_options));
+  proto::CompileOptions options;
+  options.set_device(args.client->platform);
+  options.set_arch(device->device->architecture());
+  options.set_interactive(true);
   FERRY_ASSIGN_OR_RETURN(proto::Executable executable,
-                         Compile({args.program->code, args.program->code_size}, "program", compile_options));
-  FERRY_ASSIGN_OR_RETURN(args.executable, Load(std::move(executable), *device, std::move(options)));
+                         Compile({args.program->code, args.program->code_size}, "program", options));
+  FERRY_ASSIGN_OR_RETURN(args.executable,
+                         Load(ExecutableFile::FromExecutable(std::move(executable)), *device, std::move(xla_options)));
   return absl::OkStatus();
 }
 
 absl::Status Deserialize(PJRT_Executable_DeserializeAndLoad_Args& args) {
   std::string options(args.overridden_serialized_compile_options, args.overridden_serialized_compile_options_size);
   FERRY_ASSIGN_OR_RETURN(PJRT_Device * device, ChooseDevice(*args.client, options));
-  proto::Executable executable;
-  if (!executable.ParseFromString({args.serialized_executable, args.serialized_executable_size})) {
-    return InvalidArgument("these bytes are not an executable of Ferry's");
-  }
-  FERRY_ASSIGN_OR_RETURN(args.loaded_executable, Load(std::move(executable), *device, std::move(options)));
+  const std::span given(args.serialized_executable, args.serialized_executable_size);
+  FERRY_ASSIGN_OR_RETURN(const Buffer bytes, Buffer::Allocate(HostAllocator::Default(), std::ssize(given)));
+  std::ranges::copy(given, bytes.data());
+  FERRY_ASSIGN_OR_RETURN(ExecutableFile file, ExecutableFile::Parse(bytes));
+  FERRY_ASSIGN_OR_RETURN(args.loaded_executable, Load(std::move(file), *device, std::move(options)));
   return absl::OkStatus();
-}
-
-int64_t CodeBytes(const proto::Executable& executable) {
-  const size_t bytes = executable.cpu().ByteSizeLong() + executable.cuda().ByteSizeLong();
-  return static_cast<int64_t>(bytes + executable.constants().size());
 }
 
 void MeasureMemory(PJRT_Executable_GetCompiledMemoryStats_Args& args) {
@@ -63,11 +62,11 @@ void MeasureMemory(PJRT_Executable_GetCompiledMemoryStats_Args& args) {
     outputs += result.shape.byte_size();
     if (result.aliased_parameter >= 0) aliased += result.shape.byte_size();
   }
-  args.generated_code_size_in_bytes = CodeBytes(program.executable);
+  args.generated_code_size_in_bytes = program.file.byte_size();
   args.argument_size_in_bytes = arguments;
   args.output_size_in_bytes = outputs;
   args.alias_size_in_bytes = aliased;
-  args.temp_size_in_bytes = program.executable.arena_bytes();
+  args.temp_size_in_bytes = program.file.executable().arena_bytes();
   args.peak_memory_in_bytes = args.total_size_in_bytes = arguments + outputs - aliased + args.temp_size_in_bytes;
   args.host_generated_code_size_in_bytes = args.host_argument_size_in_bytes = args.host_output_size_in_bytes =
       args.host_alias_size_in_bytes = args.host_temp_size_in_bytes = 0;
@@ -87,7 +86,10 @@ absl::Status GetHloModule(PJRT_Executable& executable, PJRT_Program& out) {
 
 const std::string& Fingerprint(PJRT_Executable& executable) {
   std::call_once(executable.has_fingerprint, [&] {
-    executable.fingerprint = absl::StrCat(std::hash<std::string>()(executable.program->executable.SerializeAsString()));
+    const ExecutableFile& file = executable.program->file;
+    const std::hash<std::string_view> hash;
+    executable.fingerprint =
+        absl::StrCat(hash(file.executable().SerializeAsString()), "-", hash(BytesOf(file.constants())));
   });
   return executable.fingerprint;
 }
@@ -118,7 +120,7 @@ void DefineProperties(PJRT_Api& api) {
     args.memory_kind_sizes = args.executable->program->outputs.memory_kind_name_sizes.data();
   });
   Define(api.PJRT_Executable_SizeOfGeneratedCodeInBytes,
-         [](auto& args) { args.size_in_bytes = CodeBytes(args.executable->program->executable); });
+         [](auto& args) { args.size_in_bytes = args.executable->program->file.byte_size(); });
   Define(api.PJRT_Executable_GetCostAnalysis,
          [](auto& args) { Lend(args.executable->program->costs, args.properties, args.num_properties); });
   Define(api.PJRT_Executable_GetCompiledMemoryStats, [](auto& args) { MeasureMemory(args); });
@@ -139,7 +141,7 @@ void DefineExecutables(PJRT_Api& api) {
   Define(api.PJRT_Client_Compile, [](auto& args) { return CompileProgram(args); });
   Define(api.PJRT_Executable_DeserializeAndLoad, [](auto& args) { return Deserialize(args); });
   Define(api.PJRT_Executable_Serialize, [](auto& args) {
-    GiveBytes(args.executable->program->executable.SerializeAsString(), args, args.serialized_executable,
+    GiveBytes(args.executable->program->file.Serialize(), args, args.serialized_executable,
               args.serialized_executable_deleter);
   });
   Define(api.PJRT_Executable_Destroy, [](auto& args) { delete args.executable; });

@@ -117,7 +117,8 @@ absl::StatusOr<PendingRun> RunInline(const Args& args, std::span<const Tensor> a
   }
   if (!interruptible.SawInterrupt()) return results.status();
   // jaxlib has turned the exception into text if a callback was running, so the interpreter must raise it again.
-  if (absl::StrContains(results.status().message(), "KeyboardInterrupt")) {
+  const absl::string_view message = results.status().message();
+  if (absl::StrContains(message, "CpuCallback error") && absl::StrContains(message, "KeyboardInterrupt")) {
     std::raise(SIGINT);
   } else if (!absl::IsCancelled(results.status())) {
     return results.status();

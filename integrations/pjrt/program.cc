@@ -19,7 +19,7 @@ std::vector<int> NumberTensors(const google::protobuf::RepeatedPtrField<proto::T
 
 absl::Status DescribeOutputs(Program& program) {
   auto& outputs = program.outputs;
-  const auto& kinds = program.executable.result_memory_kinds();
+  const auto& kinds = program.file.executable().result_memory_kinds();
   for (int i = 0; i < std::ssize(program.result_of_output); ++i) {
     const int result = program.result_of_output[i];
     const Shape shape = result == Program::kToken ? Shape() : program.signature.results[result].shape;
@@ -98,14 +98,14 @@ void AddAliases(const Program& program, xla::Module::Aliases& aliases) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Program>> Program::Create(proto::Executable executable, std::string options) {
-  auto program = std::make_shared<Program>();
+absl::StatusOr<std::shared_ptr<Program>> Program::Create(ExecutableFile file, std::string options) {
+  auto program = std::make_shared<Program>(std::move(file));
+  const proto::Executable& executable = program->file.executable();
   FERRY_ASSIGN_OR_RETURN(program->signature, Signature::FromProto(executable));
   program->parameter_of_argument = NumberTensors(executable.parameters());
   program->result_of_output = NumberTensors(executable.results());
   program->name = executable.module_name().empty() ? program->signature.entry : executable.module_name();
   program->costs = {Cost("flops", executable.cost().flops()), Cost("bytes accessed", executable.cost().bytes())};
-  program->executable = std::move(executable);
   program->options = std::move(options);
   FERRY_RETURN_IF_ERROR(DescribeOutputs(*program));
   return program;

@@ -13,7 +13,7 @@
 
 #include "integrations/pjrt/entry.h"
 #include "integrations/pjrt/layouts.h"
-#include "proto/executable.pb.h"
+#include "runtime/executable_file.h"
 #include "runtime/signature.h"
 
 namespace ferry::pjrt {
@@ -21,7 +21,12 @@ namespace ferry::pjrt {
 // Constant once it is made.
 struct Program {
   // `options` is XLA's serialized CompileOptionsProto.
-  static absl::StatusOr<std::shared_ptr<Program>> Create(proto::Executable executable, std::string options);
+  static absl::StatusOr<std::shared_ptr<Program>> Create(ExecutableFile file, std::string options);
+
+  ExecutableFile file;
+  Signature signature;
+  std::string name, options;
+  std::vector<PJRT_NamedValue> costs;
 
   // For the arguments and outputs of PJRT, which count tokens: the index in the signature, or kToken.
   static constexpr int kToken = -1;
@@ -38,11 +43,6 @@ struct Program {
     std::vector<PJRT_Layouts_MemoryLayout> owned_layouts;
     std::vector<PJRT_Layouts_MemoryLayout*> layouts;
   } outputs;
-
-  proto::Executable executable;
-  Signature signature;
-  std::string name, options;
-  std::vector<PJRT_NamedValue> costs;
 };
 
 // XLA's serialized HloModuleProtoWithConfig, from which frameworks read layouts and aliases. It has the program's

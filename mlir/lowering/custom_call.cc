@@ -227,6 +227,7 @@ constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> 
     {"SPMDShardToFullShape", LowerAnnotation},
     {"Sharding", LowerAnnotation},
     {"annotate_device_placement", LowerAnnotation},
+    {"dce_sink", LowerAnnotation},
     {"cu_lu_pivots_to_permutation", LowerPivotsToPermutation},
     {"cu_threefry2x32", LowerThreeFry},
     {"cu_threefry2x32_ffi", LowerThreeFry},
