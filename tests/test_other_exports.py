@@ -102,7 +102,8 @@ def test_text_of_2022():
       %1 = "mhlo.slice"(%0) {limit_indices = dense<[3, 1]> : tensor<2xi64>, start_indices = dense<0> : tensor<2xi64>,
                              strides = dense<1> : tensor<2xi64>} : (tensor<3x2xf32>) -> tensor<3x1xf32>
       %2 = mhlo.constant dense<0.5> : tensor<f32>
-      %3 = "mhlo.broadcast_in_dim"(%2) {broadcast_dimensions = dense<> : tensor<0xi64>} : (tensor<f32>) -> tensor<3x1xf32>
+      %3 = "mhlo.broadcast_in_dim"(%2) {broadcast_dimensions = dense<> : tensor<0xi64>}
+          : (tensor<f32>) -> tensor<3x1xf32>
       %4 = "mhlo.custom_call"(%1) {call_target_name = "mhlo.tan"} : (tensor<3x1xf32>) -> tensor<3x1xf32>
       %5 = "mhlo.compare"(%4, %3) {comparison_direction = #mhlo<comparison_direction LT>}
           : (tensor<3x1xf32>, tensor<3x1xf32>) -> tensor<3x1xi1>

@@ -124,7 +124,8 @@ def failures(seeds):
 def shrink(case):
     """Leaves `case` returning as little as still fails."""
     kept = case.returned
-    for case.returned in [[i] for i in range(len(case.jaxpr.out_avals))]:
+    for i in range(len(case.jaxpr.out_avals)):
+        case.returned = [i]
         if failure([case]):
             return
     for dropped in reversed(kept):

@@ -30,10 +30,10 @@ def tensor(array):
 
 def check_op(op, inputs, want, attributes="", region=""):
     """Runs one op in its generic syntax."""
-    want = [np.asarray(x) for x in want]
+    name, want = op if "." in op else f"stablehlo.{op}", [np.asarray(x) for x in want]
     types, results = ", ".join(map(tensor, inputs)), ", ".join(map(tensor, want))
     text = f"""func.func @main({", ".join(f"%x{i}: {tensor(x)}" for i, x in enumerate(inputs))}) -> ({results}) {{
-      %r:{len(want)} = "{op if "." in op else "stablehlo." + op}"({", ".join(f"%x{i}" for i in range(len(inputs)))}) {region} {{{attributes}}}
+      %r:{len(want)} = "{name}"({", ".join(f"%x{i}" for i in range(len(inputs)))}) {region} {{{attributes}}}
           : ({types}) -> ({results})
       return {", ".join(f"%r#{i}" for i in range(len(want)))} : {results}
     }}"""
