@@ -18,6 +18,10 @@ def accumulate_products(a, b):
     return lax.fori_loop(0, 3, lambda i, total: total + (a + i) @ b, jnp.zeros((len(a), b.shape[1]), a.dtype))
 
 
+def recur(h, w):
+    return lax.fori_loop(0, 3, lambda _, h: ((h @ w) % 3 @ w.T) % 3, h)
+
+
 def update_on_odd_steps(x):
     def step(i, x):
         return lax.cond(i % 2 == 1, lambda x: x.at[i].set(x[i - 1] + 1), lambda x: x, x)
@@ -72,6 +76,7 @@ PROGRAMS = {
     "product of transposes": (lambda a, b: a.T @ b.T, (131, 99), (307, 131)),
     "product added in place": (accumulate_products, (101, 70), (70, 333)),
     "product split along its depth": (jnp.matmul, (27, 9001), (9001, 33)),
+    "products with one matrix in a loop": (recur, (9, 192), (192, 192)),
     "products of tiny matrices": (lambda a, b: a @ b @ a.mT, (4099, 3, 3), (4099, 3, 3)),
     "products fused by rows": (lambda q, k: centred_rows(q @ k.mT), (12, 72, 16), (12, 130, 16)),
     "attention on long rows": (attend, (1040, 2, 40), (1100, 2, 40)),

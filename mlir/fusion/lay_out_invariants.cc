@@ -1,5 +1,5 @@
-// Transposes, once and outside a loop, a matrix that the loop multiplies with, if its rows would otherwise be summed
-// lane by lane at every step.
+// Lays out, once and outside a loop, a matrix that the loop multiplies with: transposed, if its rows would otherwise be
+// summed lane by lane at every step, and in panels, if each step would pack it again for a few rows.
 
 #include "mlir/fusion/passes.h"
 #include "mlir/hlo/builder.h"
@@ -8,8 +8,11 @@ namespace ferry::hlo {
 namespace {
 
 constexpr int64_t kMinColumns = 8;
-constexpr int64_t kLongRow = 256;       // a matrix-vector product along rows this long is as fast as it is
-constexpr int64_t kMaxBytes = 4 << 20;  // of the extra copy
+constexpr int64_t kLongRow = 256;                // a matrix-vector product along rows this long is as fast as it is
+constexpr int64_t kMaxBytes = 16 << 20;          // of the extra copy
+constexpr int64_t kPanelBytes = 256;             // the widest register tile
+constexpr int64_t kMinPackedBytes = 32 << 10;    // a smaller matrix is multiplied where it lies
+constexpr int64_t kMinRows = 8, kMaxRows = 128;  // of the other factor; more of them hide the packing
 
 // The outermost loop that `value` is made outside of and `op` inside, with no branch between them.
 mlir::Operation* LoopAround(mlir::Operation* op, mlir::Value value) {
@@ -19,7 +22,7 @@ mlir::Operation* LoopAround(mlir::Operation* op, mlir::Value value) {
   return loop;
 }
 
-void LayOut(DotOp dot, bool is_lhs) {
+void Transpose(DotOp dot, bool is_lhs) {
   mlir::OpOperand& operand = dot->getOpOperand(is_lhs ? 0 : 1);
   const mlir::Value matrix = operand.get();
   Dims labels(is_lhs ? dot.getLhsDims() : dot.getRhsDims());
@@ -42,17 +45,45 @@ void LayOut(DotOp dot, bool is_lhs) {
   is_lhs ? dot.setLhsDims(labels) : dot.setRhsDims(labels);
 }
 
+// For a plain product of rows with a matrix whose columns come last.
+void CutIntoPanels(DotOp dot) {
+  const mlir::Value matrix = dot.getRhs();
+  const int64_t rank = RankOf(dot), width = kPanelBytes / ElementBytes(ElementTypeOf(matrix));
+  mlir::Operation* loop = LoopAround(dot, matrix);
+  if (!loop || rank == 0 || !dot.getRhsDims().equals({rank, rank - 1}) ||
+      llvm::is_contained(dot.getLhsDims(), rank - 1) || BytesOf(matrix) < kMinPackedBytes ||
+      BytesOf(matrix) > kMaxBytes) {
+    return;
+  }
+  const int64_t depth = ShapeOf(matrix)[0], columns = ShapeOf(matrix)[1], rows = SizeOf(dot) / columns;
+  if (columns % width != 0 || columns == width || rows < kMinRows || rows > kMaxRows) return;
+
+  mlir::OpBuilder op_builder(loop);
+  Builder builder(op_builder, dot.getLoc());
+  const mlir::Value panels = builder.Transpose(builder.Reshape(matrix, {depth, columns / width, width}), {1, 0, 2});
+  op_builder.setInsertionPoint(dot);
+  Dims shape(ShapeOf(dot)), lhs_labels(dot.getLhsDims());
+  shape.back() /= width;
+  shape.push_back(width);
+  for (int64_t& label : lhs_labels) label += label == rank;
+  const mlir::Value product = builder.Create<DotOp>(dot.getType().clone(shape), dot.getLhs(), panels, lhs_labels,
+                                                    Dims{rank - 1, rank + 1, rank});
+  dot.replaceAllUsesWith(builder.Reshape(product, ShapeOf(dot)));
+  dot.erase();
+}
+
 mlir::LogicalResult LayOutInvariants(mlir::ModuleOp module) {
   module.walk([](DotOp dot) {
-    LayOut(dot, /*is_lhs=*/true);
-    LayOut(dot, /*is_lhs=*/false);
+    Transpose(dot, /*is_lhs=*/true);
+    Transpose(dot, /*is_lhs=*/false);
+    CutIntoPanels(dot);
   });
   return mlir::success();
 }
 
 }  // namespace
 
-const PassInfo kLayOutInvariants{"hlo-lay-out-invariants", "Transpose the matrices that loops multiply with",
+const PassInfo kLayOutInvariants{"hlo-lay-out-invariants", "Transpose or pack the matrices that loops multiply with",
                                  LayOutInvariants};
 
 }  // namespace ferry::hlo

@@ -26,6 +26,8 @@ isa_variants(
         "qr.cc",
         "quicksort.cc",
         "quicksort.h",
+        "reflect.h",
+        "rotation_queue.h",
         "schur.h",
         "simd.h",
         "strip.h",

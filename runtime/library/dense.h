@@ -8,6 +8,7 @@
 #include <cfloat>
 
 #include "runtime/library/numbers.h"
+#include "runtime/library/reflect.h"
 #include "runtime/library/routines.h"
 #include "runtime/library/team.h"
 
@@ -131,14 +132,7 @@ struct Matrix {
 
   // Multiplies the columns from `first` on by I - tau v v^H. Above row `top`, v is zero.
   void ReflectColumns(Array<S> v, S tau, int64_t top, int64_t first) const {
-    if (Magnitude(tau) == 0) return;
-    for (int64_t j = first; j < columns; ++j) {
-      VectorOf<S> minus_dot = {};
-      for (int64_t i = top / kWidth * kWidth; i < rows; i += kWidth) {
-        minus_dot = MulSub(minus_dot, Load(Column(j) + i), Conj(Load(v + i)));
-      }
-      Subtract(Column(j), v, MulSub(S{}, SumOfLanes<S>(minus_dot), tau), top, rows);
-    }
+    Reflection<S>{v, tau, top, rows}.ApplyTo(Column(first), stride, columns - first);
   }
 
   // Multiplies the rows from `top` on by I - tau v v^H from the right. Before `first`, v is zero. `work` is a column.
@@ -150,12 +144,13 @@ struct Matrix {
   }
 
   // Turns zeros into the first columns of a product of reflectors. Reflector j is in column j, from row j + `offset`.
-  void Accumulate(const Matrix& reflectors, Array<S> taus, int64_t offset) const {
-    if (columns == 0) return;
-    for (int64_t j = 0; j < columns; ++j) Set(j, j, FromReal<S>(1));
-    for (int64_t j = reflectors.columns - 1 - offset; j >= 0; --j) {
-      ReflectColumns(reflectors.Column(j), taus.Get(j), j + offset, j + offset);
-    }
+  void Accumulate(const Matrix& reflectors, Array<S> taus, int64_t offset, Team team) const {
+    team.ForPieces(columns, 2 * kReflectedTogether, [&](int64_t begin, int64_t end) {
+      for (int64_t j = begin; j < end; ++j) Set(j, j, FromReal<S>(1));
+      for (int64_t j = std::min(end, reflectors.columns) - 1 - offset; j >= 0; --j) {
+        Reflection<S>{reflectors.Column(j), taus.Get(j), j + offset, rows}.ApplyTo(Column(begin), stride, end - begin);
+      }
+    });
   }
 
   // y -= x * factor, in rows [top, bottom).
@@ -180,26 +175,33 @@ struct Matrix {
   int64_t rows, columns, stride;  // Vectors that are not wanted have no columns, and ignore what is done to them
 };
 
-// Replaces `a` by q^H a q, which is zero below its real subdiagonal. `q` starts as zeros. If `a` is Hermitian, only the
-// diagonal and what is below it come out right. Takes n + 2 columns of `memory`.
+// Clears column j below a real subdiagonal, with a reflector that it puts in the zeros of `v`. Returns its tau.
 template <typename S>
-void ReduceToHessenberg(const Matrix<S>& a, const Matrix<S>& q, bool hermitian, char* memory) {
+S ReflectBelowSubdiagonal(const Matrix<S>& a, int64_t j, Array<S> v) {
+  for (int64_t i = j + 1; i < a.rows; ++i) {
+    v.Set(i, a(i, j));
+    a.Set(i, j, S{});
+  }
+  const auto [tau, beta] = Reflector<S>::For(v + (j + 1), a.rows - j - 1);
+  a.Set(j + 1, j, FromReal<S>(beta));
+  return tau;
+}
+
+// Replaces `a` by q^H a q, which is zero below its real subdiagonal. `q` starts as zeros. Takes n + 2 columns of
+// `memory`.
+template <typename S>
+void ReduceToHessenberg(const Matrix<S>& a, const Matrix<S>& q, char* memory) {
   const int64_t n = a.rows;
   const Matrix<S> reflectors = Matrix<S>::Carve(memory, n, n);
   const Array<S> taus = Matrix<S>::Carve(memory, n, 1).data, work = Matrix<S>::Carve(memory, n, 1).data;
   for (int64_t j = 0; j + 1 < n; ++j) {
     const Array<S> v = reflectors.Column(j);
-    for (int64_t i = j + 1; i < n; ++i) {
-      v.Set(i, a(i, j));
-      a.Set(i, j, S{});
-    }
-    const auto [tau, beta] = Reflector<S>::For(v + (j + 1), n - j - 1);
+    const S tau = ReflectBelowSubdiagonal(a, j, v);
     taus.Set(j, tau);
-    a.Set(j + 1, j, FromReal<S>(beta));
-    a.ReflectRows(v, tau, hermitian ? j + 1 : 0, j + 1, work);
+    a.ReflectRows(v, tau, 0, j + 1, work);
     a.ReflectColumns(v, Conj(tau), j + 1, j + 1);
   }
-  q.Accumulate(reflectors, taus, 1);
+  q.Accumulate(reflectors, taus, 1, Team{});
 }
 
 // Sorts `values` by `before`, and the columns of the matrices with them.
@@ -241,13 +243,13 @@ class MatrixBatch {
   int64_t rows_, columns_;
 };
 
-// Calls `solve(item, memory)`, which writes the `results` and returns whether it succeeded. A failure gives NaN and
-// status 1.
+// Calls `solve(item, team, memory)`, which writes the `results` and returns whether it succeeded. A failure gives NaN
+// and status 1.
 template <typename Solve, typename... Results>
 void SolveEach(abi::Context* context, const FactorPlan& plan, Buffers next, Solve solve, const Results&... results) {
   const Array<int32_t> status = next.Take<int32_t>();
-  ForEachItem(context, plan.sharing, plan.batch, next.workspace(), [&](int64_t item, Team, char* memory) {
-    const bool solved = solve(item, memory);
+  ForEachItem(context, plan.sharing, plan.batch, next.workspace(), [&](int64_t item, Team team, char* memory) {
+    const bool solved = solve(item, team, memory);
     if (!solved) (results.WriteNan(item), ...);
     status.Set(item, !solved);
   });

@@ -120,7 +120,7 @@ void Schur(abi::Context* context, void* const* buffers, const int64_t* parameter
   Buffers next(buffers);
   const MatrixBatch<S> matrices(next, n, n), forms(next, n, n), vectors(next, n, n);
   const MatrixBatch<Number> values(next, n, 1);
-  const auto solve = [&](int64_t item, char* memory) {
+  const auto solve = [&](int64_t item, Team, char* memory) {
     const SchurForm<S> form = {Matrix<S>::Carve(memory, n, n), Matrix<S>::Carve(memory, n, n)};
     const double size = form.t.FillScaled([&](int64_t i, int64_t j) { return matrices.Get(item, i, j); });
     if (size == 0 || !form.Find(memory)) return false;
@@ -140,7 +140,7 @@ void Eig(abi::Context* context, void* const* buffers, const int64_t* parameters)
   Buffers next(buffers);
   const MatrixBatch<S> matrices(next, n, n);
   const MatrixBatch<Number> values(next, n, 1), left(next, n, n, all), right(next, n, n, any);
-  const auto solve = [&](int64_t item, char* memory) {
+  const auto solve = [&](int64_t item, Team, char* memory) {
     const SchurForm<Number> complex = {Matrix<Number>::Carve(memory, n, n),
                                        Matrix<Number>::Carve(memory, n, any ? n : 0)};
     const SchurForm<S> form = {ViewAs<S>(complex.t), ViewAs<S>(complex.u)};

@@ -2,13 +2,58 @@
 // tridiagonal, and the implicit QR algorithm makes that diagonal.
 
 #include "runtime/library/dense.h"
+#include "runtime/library/rotation_queue.h"
 
 namespace ferry::library {
 namespace {
 
+// Does a -= v w^H + w v^H in column k, and adds the column's part of a u to `product`. The column counts from the
+// vector that holds its diagonal; below that it also stands for row k.
+template <typename S>
+FERRY_INLINE void UpdateAndMultiply(const Matrix<S>& a, int64_t k, Array<S> v, Array<S> w, Array<S> u,
+                                    Array<S> product) {
+  constexpr int64_t kWidth = Matrix<S>::kWidth;
+  const Array<S> column = a.Column(k);
+  const S v_k = Conj(v.Get(k)), w_k = Conj(w.Get(k)), minus_u_k = S{} - u.Get(k);
+  VectorOf<S> minus_dot = {};
+  for (int64_t top = k / kWidth * kWidth, i = top, end = a.rows; i < end; i += kWidth) {
+    const VectorOf<S> part = MulSub(MulSub(Load(column + i), Load(v + i), w_k), Load(w + i), v_k);
+    Store(column + i, part);
+    minus_dot = MulSub(minus_dot, Conj(part), Load(u + i));
+    if (i > top) Store(product + i, MulSub(Load(product + i), part, minus_u_k));
+  }
+  product.Set(k, product.Get(k) - SumOfLanes<S>(minus_dot));
+}
+
+// Leaves q^H a q, which is real, on the diagonal of `a` and below it. `q` starts as zeros. Each step's update waits for
+// the next step's pass over the lower triangle. Takes n + 3 columns of `memory`.
+template <typename S>
+void ReduceToTridiagonal(const Matrix<S>& a, const Matrix<S>& q, Team team, char* memory) {
+  const int64_t n = a.rows;
+  const Matrix<S> reflectors = Matrix<S>::Carve(memory, n, n);
+  const Array<S> taus = Matrix<S>::Carve(memory, n, 1).data;
+  Matrix<S> w = Matrix<S>::Carve(memory, n, 1), product = Matrix<S>::Carve(memory, n, 1);
+  for (int64_t j = 0; j < n; ++j) {
+    const Array<S> v = reflectors.Column(std::max<int64_t>(j - 1, 0)), u = reflectors.Column(j);
+    for (int64_t i = 0; i < n; i += a.kWidth) Store(product.data + i, VectorOf<S>{});
+    a.Subtract(a.Column(j), v, Conj(w(j, 0)), j, n);
+    a.Subtract(a.Column(j), w.data, Conj(v.Get(j)), j, n);
+    if (j + 1 == n) break;
+    const S tau = ReflectBelowSubdiagonal(a, j, u);
+    taus.Set(j, tau);
+    for (int64_t k = j + 1; k < n; ++k) UpdateAndMultiply(a, k, v, w.data, u, product.data);
+    product.Scale(0, tau);
+    S dot = {};
+    for (int64_t i = j + 1; i < n; ++i) dot = dot + Conj(product(i, 0)) * u.Get(i);
+    a.Subtract(product.data, u, tau * dot * 0.5, j + 1, n);
+    std::swap(w, product);
+  }
+  q.Accumulate(reflectors, taus, 1, team);
+}
+
 // One QR step on rows [first, last], with Wilkinson's shift. `d` is the diagonal, and `e` lies beside it.
 template <typename S>
-void Sweep(double* d, double* e, int64_t first, int64_t last, const Matrix<S>& vectors) {
+void Sweep(double* d, double* e, int64_t first, int64_t last, RotationQueue<S>& vectors) {
   const double half_gap = (d[last - 1] - d[last]) / 2, corner = e[last - 1];
   const double shift = d[last] - corner * corner / (half_gap + __builtin_copysign(Hypot(half_gap, corner), half_gap));
   double x = d[first] - shift, bulge = e[first];
@@ -29,9 +74,9 @@ void Sweep(double* d, double* e, int64_t first, int64_t last, const Matrix<S>& v
 }
 
 template <typename S>
-bool Diagonalize(double* d, double* e, const Matrix<S>& vectors) {
-  int64_t sweeps_left = 30 * vectors.rows;
-  for (int64_t last = vectors.rows - 1; last > 0;) {
+bool Diagonalize(double* d, double* e, int64_t n, RotationQueue<S> vectors) {
+  int64_t sweeps_left = 30 * n;
+  for (int64_t last = n - 1; last > 0;) {
     int64_t first = last;
     while (first > 0 && !IsNegligible(e[first - 1], d[first - 1], d[first])) --first;
     if (first > 0) e[first - 1] = 0;
@@ -42,6 +87,7 @@ bool Diagonalize(double* d, double* e, const Matrix<S>& vectors) {
     if (--sweeps_left < 0) return false;
     Sweep(d, e, first, last, vectors);
   }
+  vectors.Flush();
   return true;
 }
 
@@ -54,19 +100,20 @@ void Eigh(abi::Context* context, void* const* buffers, const int64_t* parameters
   Buffers next(buffers);
   const MatrixBatch<S> matrices(next, n, n), vectors(next, n, n);
   const MatrixBatch<double> values(next, n, 1);
-  const auto solve = [&](int64_t item, char* memory) {
+  const auto solve = [&](int64_t item, Team team, char* memory) {
     const Matrix<S> a = Matrix<S>::Carve(memory, n, n), q = Matrix<S>::Carve(memory, n, n);
     const double size = a.FillScaled([&](int64_t i, int64_t j) {
       const S lower = matrices.Get(item, std::max(i, j), std::min(i, j));
       return i > j ? lower : i < j ? Conj(lower) : FromReal<S>(RealPart(lower));
     });
     if (size == 0) return false;
-    ReduceToHessenberg(a, q, /*hermitian=*/true, memory);
+    ReduceToTridiagonal(a, q, team, memory);
 
     double *d = reinterpret_cast<double*>(memory), *e = d + n;
     for (int64_t i = 0; i < n; ++i) d[i] = RealPart(a(i, i));
     for (int64_t i = 0; i + 1 < n; ++i) e[i] = RealPart(a(i + 1, i));
-    if (!Diagonalize(d, e, q)) return false;
+    memory += 2 * DenseColumnBytes(n);
+    if (!Diagonalize(d, e, n, RotationQueue<S>(q, team, memory, n * DenseColumnBytes(n)))) return false;
     SortWithColumns(d, n, [](double x, double y) { return x < y; }, q);
     vectors.Write(item, q);
     values.Write(item, [&](int64_t i, int64_t) { return size * d[i]; });

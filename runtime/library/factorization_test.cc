@@ -243,7 +243,7 @@ bool RealLess(Number a, Number b) { return a.real() < b.real(); }
 using SpectralTest = IsaTest;
 
 TEST_P(SpectralTest, EighReadsTheLowerTriangle) {
-  for (const int64_t n : {0, 1, 2, 7, 40}) {
+  for (const int64_t n : {0, 1, 2, 7, 40, 99}) {
     ForEachHardMatrix(n, n, [&](const Matrices& type, const Matrix& a) {
       const Matrix hermitian = Make(n, n, [&](int64_t i, int64_t j) { return a(i, j) + std::conj(a(j, i)); });
       const auto results =
@@ -307,7 +307,8 @@ TEST_P(SpectralTest, EigBalances) {
 }
 
 TEST_P(SpectralTest, SvdTakesAnyShape) {
-  for (const auto [m, n] : {std::pair{0, 3}, {3, 0}, {1, 1}, {7, 3}, {3, 7}, {2, 20}, {33, 33}, {50, 21}, {21, 50}}) {
+  for (const auto [m, n] :
+       {std::pair{0, 3}, {3, 0}, {1, 1}, {7, 3}, {3, 7}, {2, 20}, {33, 33}, {50, 21}, {21, 50}, {101, 53}}) {
     ForEachHardMatrix(m, n, [&](const Matrices& type, const Matrix& a) {
       const auto values = SvdOf(type, a, Vectors::kNone);
       EXPECT_EQ(values[1](0, 0), 0.0);

@@ -38,7 +38,9 @@ Call PlanReflections(const std::string& name, const Matrices& a, int64_t columns
 }
 
 Call PlanSpectral(const std::string& name, const Matrices& a, int64_t columns, Vectors vectors, int64_t item_bytes) {
-  const Sharing sharing = ChooseSharing(a.batch, 500 + 3.0 * a.n * columns * std::min(a.n, columns), false);
+  constexpr int64_t kMinSharedOrder = 96;
+  const Sharing sharing = ChooseSharing(a.batch, 500 + 3.0 * a.n * columns * std::min(a.n, columns),
+                                        a.batch == 1 && a.n >= kMinSharedOrder);
   return MakeCall(name + SuffixOf(a), FactorPlan{a.batch, a.n, columns, 0, vectors, sharing}, item_bytes);
 }
 

@@ -5,6 +5,7 @@
 
 #include "runtime/library/lines.h"
 #include "runtime/library/numbers.h"
+#include "runtime/library/reflect.h"
 #include "runtime/library/routines.h"
 #include "runtime/library/team.h"
 
@@ -116,7 +117,7 @@ class Reflections {
  private:
   using T = RealOf<S>;
   static constexpr int64_t kWidth = kLanes<T>;
-  static constexpr int kGroup = 4;  // columns that share each load of a reflector
+  static constexpr int kGroup = kReflectedTogether;
 
   static int64_t TopOf(int64_t j) { return j / kWidth * kWidth; }
   Array<S> Column(int64_t j) const { return columns_ + j * height_; }
@@ -206,32 +207,7 @@ class Reflections {
 
   // Applies reflector j, with this `tau`, to columns [begin, end).
   void Reflect(int64_t j, S tau, int64_t begin, int64_t end) const {
-    if (Magnitude(tau) == 0) return;
-    for (; begin + kGroup <= end; begin += kGroup) Reflect<kGroup>(j, tau, Column(begin));
-    for (; begin < end; ++begin) Reflect<1>(j, tau, Column(begin));
-  }
-
-  template <int kCount>
-  FERRY_INLINE void Reflect(int64_t j, S tau, Array<S> columns) const {
-    const Array<S> reflector = Reflector(j);
-    const int64_t height = height_;
-    VectorOf<S> minus_dots[kCount] = {};
-    for (int64_t i = TopOf(j); i < height; i += kWidth) {
-      const VectorOf<S> v = Conj(Load(reflector + i));
-#pragma unroll
-      for (int c = 0; c < kCount; ++c) minus_dots[c] = MulSub(minus_dots[c], Load(columns + (c * height + i)), v);
-    }
-    S factors[kCount];
-#pragma unroll
-    for (int c = 0; c < kCount; ++c) factors[c] = MulSub(S{}, SumOfLanes<S>(minus_dots[c]), tau);
-    for (int64_t i = TopOf(j); i < height; i += kWidth) {
-      const VectorOf<S> v = Load(reflector + i);
-#pragma unroll
-      for (int c = 0; c < kCount; ++c) {
-        const Array<S> at = columns + (c * height + i);
-        Store(at, MulSub(Load(at), v, factors[c]));
-      }
-    }
+    Reflection<S>{Reflector(j), tau, TopOf(j), height_}.ApplyTo(Column(begin), height_, end - begin);
   }
 
   const FactorPlan& plan_;

@@ -24,7 +24,7 @@ struct SchurForm {
   // Makes `t` upper triangular, but for blocks of 2 by 2 that hold the complex eigenvalues of a real matrix. Those have
   // equal elements on their diagonals. `u` starts as zeros. Takes n + 2 columns of `memory`.
   bool Find(char* memory) const {
-    ReduceToHessenberg(t, u, /*hermitian=*/false, memory);
+    ReduceToHessenberg(t, u, memory);
     const int64_t most_sweeps = 30 * std::max<int64_t>(t.rows, 10);
     for (int64_t last = t.rows - 1, sweeps = 0; last > 0;) {
       int64_t first = last;

@@ -2,6 +2,7 @@
 // implicit QR algorithm makes that diagonal.
 
 #include "runtime/library/dense.h"
+#include "runtime/library/rotation_queue.h"
 
 namespace ferry::library {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 template <typename S>
 struct Bidiagonal {
   // `a` is not wide, and is used up. `u` and `v` start as zeros.
-  void Reduce(const Matrix<S>& a, char* memory) const {
+  void Reduce(const Matrix<S>& a, Team team, char* memory) const {
     const int64_t m = a.rows, n = a.columns;
     const Matrix<S> right = Matrix<S>::Carve(memory, n, n), taus = Matrix<S>::Carve(memory, n, 2);
     const Array<S> work = Matrix<S>::Carve(memory, m, 1).data;
@@ -28,11 +29,15 @@ struct Bidiagonal {
       taus.Set(j, 1, across.tau);
       a.ReflectRows(right.Column(j), across.tau, j + 1, j + 1, work);
     }
-    u.Accumulate(a, taus.Column(0), 0);
-    v.Accumulate(right, taus.Column(1), 1);
+    u.Accumulate(a, taus.Column(0), 0, team);
+    v.Accumulate(right, taus.Column(1), 1, team);
   }
 
-  bool Diagonalize(int64_t n) const {
+  using Queue = RotationQueue<S>;
+
+  // Takes n short columns of `memory`.
+  bool Diagonalize(int64_t n, Team team, char* memory) const {
+    Queue of_u(u, team, memory, n * DenseColumnBytes(n) / 2), of_v(v, team, memory, n * DenseColumnBytes(n) / 2);
     int64_t sweeps_left = 30 * n;
     for (int64_t last = n - 1; last > 0;) {
       int64_t first = last;
@@ -43,13 +48,15 @@ struct Bidiagonal {
         continue;
       }
       if (--sweeps_left < 0) return false;
-      if (!SplitAtZero(first, last)) Sweep(first, last);
+      if (!SplitAtZero(first, last, of_u, of_v)) Sweep(first, last, of_u, of_v);
     }
+    of_u.Flush();
+    of_v.Flush();
     return true;
   }
 
   // A QR step would stall at a zero on the diagonal. Rotations clear the rest of its row, or of the last column.
-  bool SplitAtZero(int64_t first, int64_t last) const {
+  bool SplitAtZero(int64_t first, int64_t last, Queue& of_u, Queue& of_v) const {
     int64_t k = first;
     while (k <= last && !IsNegligible(d[k], k > first ? e[k - 1] : 0, k < last ? e[k] : 0)) ++k;
     if (k > last) return false;
@@ -60,7 +67,7 @@ struct Bidiagonal {
     for (int64_t j = k + step;; j += step) {
       const Rotation rotation = Rotation::For(d[j], stray);
       d[j] = rotation.length;
-      (k < last ? u : v).Rotate(j, k, rotation);
+      (k < last ? of_u : of_v).Rotate(j, k, rotation);
       if (j == end) return true;
       stray = 0;
       rotation.Apply(beyond(j), stray);
@@ -68,7 +75,7 @@ struct Bidiagonal {
   }
 
   // One QR step on rows [first, last]. The shift is Wilkinson's for b b^T.
-  void Sweep(int64_t first, int64_t last) const {
+  void Sweep(int64_t first, int64_t last, Queue& of_u, Queue& of_v) const {
     const double f = Magnitude(d[last - 1]), g = e[last - 1], h = Magnitude(d[last]);
     const double larger = (Hypot(f + h, g) + Hypot(f - h, g)) / 2;
     const double shift = h * h <= f * f + g * g ? f * h / larger : larger;
@@ -78,13 +85,13 @@ struct Bidiagonal {
       if (k > first) e[k - 1] = right.length;
       right.Apply(d[k], e[k]);
       right.Apply(bulge = 0, d[k + 1]);
-      v.Rotate(k, k + 1, right);
+      of_v.Rotate(k, k + 1, right);
 
       const Rotation left = Rotation::For(d[k], bulge);
       d[k] = left.length;
       left.Apply(e[k], d[k + 1]);
       if (k + 1 < last) left.Apply(bulge = 0, e[k + 1]);
-      u.Rotate(k, k + 1, left);
+      of_u.Rotate(k, k + 1, left);
       x = e[k];
     }
   }
@@ -106,7 +113,7 @@ void Svd(abi::Context* context, void* const* buffers, const int64_t* parameters)
   const MatrixBatch<double> values(next, n, 1);
   const MatrixBatch<S> left(next, plan.rows, all ? plan.rows : n, any),
       right(next, all ? plan.columns : n, plan.columns, any);
-  const auto solve = [&](int64_t item, char* memory) {
+  const auto solve = [&](int64_t item, Team team, char* memory) {
     const Matrix<S> a = Matrix<S>::Carve(memory, m, n);
     const double size = a.FillScaled(
         [&](int64_t i, int64_t j) { return wide ? Conj(matrices.Get(item, j, i)) : matrices.Get(item, i, j); });
@@ -118,8 +125,8 @@ void Svd(abi::Context* context, void* const* buffers, const int64_t* parameters)
                              Matrix<S>::Carve(memory, n, any ? n : 0),
                              Matrix<double>::Carve(memory, n, 1).data.planes[0],
                              Matrix<double>::Carve(memory, n, 1).data.planes[0]};
-    b.Reduce(a, memory);
-    if (!b.Diagonalize(n)) return false;
+    b.Reduce(a, team, memory);
+    if (!b.Diagonalize(n, team, memory)) return false;
     for (int64_t j = 0; j < n; ++j) {
       if (any && b.d[j] < 0) b.v.Scale(j, FromReal<S>(-1));
       b.d[j] = Magnitude(b.d[j]);
