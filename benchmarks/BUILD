@@ -35,3 +35,12 @@ cc_binary(
         "@system//:benchmark",
     ],
 )
+
+cc_binary(
+    name = "gpu_transfer",
+    srcs = ["gpu_transfer_benchmark.cc"],
+    deps = [
+        "//device_context",
+        "//runtime/cuda",
+    ],
+)

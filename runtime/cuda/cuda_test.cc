@@ -193,11 +193,14 @@ TEST_F(Cuda, TransfersPassAKernelThatIsRunning) {
   ChannelQueue& sent = rendezvous.ToHostQueue(1);
   const auto asked = std::make_shared<Event>();
   rendezvous.OnRecv(2, [&](std::span<const Tensor>) { return asked->Resolve(absl::OkStatus()), absl::OkStatus(); });
-  const PendingRun run =
-      program
-          ->Enqueue(context_->compute_stream(), {Scalar(9)}, {.channels = &rendezvous, .cancellation = &cancellation})
-          .value();
+  const PendingRun run = program
+                             ->Enqueue(context_->compute_stream(), {Scalar(9)},
+                                       {.channels = &rendezvous,
+                                        .cancellation = &cancellation,
+                                        .deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20)})
+                             .value();
   EXPECT_EQ(sent.Pop().value()[0].elements<int64_t>()[0], 9);
+  run.done->AndThen([asked](const absl::Status& status) { asked->Resolve(status); });
   EXPECT_OK(asked->Await());
   EXPECT_EQ(Download<int64_t>(Scalar(4)), Integers{4});
   EXPECT_FALSE(run.done->IsReady());
@@ -231,10 +234,7 @@ TEST_F(Cuda, AnExecutableThatContradictsItselfIsRefused) {
                         "FAILED_PRECONDITION: step 3: the executable has a command that needs a later"));
 }
 
-// These make the driver report errors, so compute-sanitizer leaves them out.
-using CudaErrors = Cuda;
-
-TEST_F(CudaErrors, ABadLaunchIsAStatusAndTheDeviceGoesOn) {
+TEST_F(Cuda, ABadLaunchIsAStatusAndTheDeviceGoesOn) {
   EXPECT_TRUE(FailsWith(Load(0, {Launch("absent", {})}), "kernel absent: cuModuleGetFunction"));
   const std::string too_wide = Launch("add", {Arena(0), Result(0)}, 1, 2048);
   EXPECT_TRUE(FailsWith(Load(0, {too_wide}).value()->Run({}), "kernel add: cuLaunchKernel"));
@@ -244,7 +244,7 @@ TEST_F(CudaErrors, ABadLaunchIsAStatusAndTheDeviceGoesOn) {
   EXPECT_EQ(Call(*Load(0, {Fill(Result(0), 0xff)}).value(), {}), -1);
 }
 
-TEST_F(CudaErrors, RunningOutOfMemoryIsAStatusAndTheMemoryComesBack) {
+TEST_F(Cuda, RunningOutOfMemoryIsAStatusAndTheMemoryComesBack) {
   const int64_t total = std::stoll(device_->description().substr(device_->description().find("multiprocessors, ") + 17))
                         << 20;
   const Tensor small = Scalar(1);
@@ -253,7 +253,7 @@ TEST_F(CudaErrors, RunningOutOfMemoryIsAStatusAndTheMemoryComesBack) {
   EXPECT_EQ(Download<int64_t>(Scalar(2)), Integers{2});
 }
 
-TEST_F(CudaErrors, AKernelsFaultIsAStatus) {
+TEST_F(Cuda, AKernelsFaultIsAStatus) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   // In a process of its own, which CUDA then shuts out.
   const auto fault = [&] {

@@ -1,0 +1,77 @@
+"""Runs some items of one of check.py's jobs on the GPU, and prints a line of JSON for each."""
+
+import argparse
+import json
+import runpy
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from benchmarks.case import Case, chosen
+
+PLATFORM = "ferry_cuda"
+SUITE = Path(__file__).parent / "conformance"
+# The runtime's words for a fault that spoils the process.
+FATAL = "no further use of the GPU"
+
+Figures = dict[str, float]
+
+
+@cache
+def suite() -> tuple[dict[str, Any], dict[str, Any]]:
+    return runpy.run_path(str(SUITE / "run.py")), json.loads((SUITE / "cases/index.json").read_text())
+
+
+def conform(name: str, rival: str) -> Figures:
+    runner, index = suite()
+    case, stem = index[name], SUITE / "cases" / name
+    got = runner["run_jax"](argparse.Namespace(platform=PLATFORM), stem, case)
+    want = runner["load"](f"{stem}.expected.npz", case["results"])
+    if not all(runner["agrees"](*x, case["any_order"]) for x in zip(got, want, case["rules"], strict=True)):
+        raise ValueError("wrong result")
+    return {}
+
+
+def agree(name: str, rival: str) -> Figures:
+    # The tolerances are for products in full f32, and by default a GPU may use TF32.
+    jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update("jax_platforms", f"cpu,{PLATFORM}")
+    case = Case(next(chosen([name])))
+    want, compiled = case.compile("cpu").results(), case.compile(PLATFORM)
+    # Later runs replay CUDA graphs.
+    for _ in range(3):
+        case.check(compiled.results(), want)
+    return {}
+
+
+def time(name: str, rival: str) -> Figures:
+    jax.config.update("jax_platforms", ",".join(dict.fromkeys(["cpu", rival, PLATFORM])))
+    case = Case(next(chosen([name])))
+    xla, ferry = case.compile(rival), case.compile(PLATFORM)
+    return {
+        "xla_run": xla.run_seconds(),
+        "run": ferry.run_seconds(),
+        "xla_compile": xla.compile_seconds,
+        "compile": ferry.compile_seconds,
+    }
+
+
+def main(job: str, rival: str, *names: str) -> None:
+    jobs: dict[str, Callable[[str, str], Figures]] = {"conform": conform, "agree": agree, "time": time}
+    for name in names:
+        figures, failure = {}, ""
+        try:
+            figures = jobs[job](name, rival)
+        except Exception as error:
+            failure = " ".join(str(error).split()) or repr(error)
+        print(json.dumps({"name": name, "failure": failure, "figures": figures}), flush=True)
+        if FATAL in failure:
+            return
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
