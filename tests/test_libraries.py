@@ -168,6 +168,7 @@ def test_allocates_nothing_with_scratch_and_one_thread(tmp_path, mixture):
     forbidden = [name for name in symbols(library, "--undefined-only") if not harmless.fullmatch(name)]
     assert "aligned_alloc" in forbidden and "syscall" in forbidden
     source = """
+        #include <stdlib.h>
         #include "model.h"
         static char scratch[MODEL_SCRATCH_BYTES(1)];
         static double memory[MODEL_INPUT_COUNT + MODEL_OUTPUT_COUNT][1 << 15];
@@ -177,9 +178,10 @@ def test_allocates_nothing_with_scratch_and_one_thread(tmp_path, mixture):
           for (int i = 0; i < MODEL_INPUT_COUNT + MODEL_OUTPUT_COUNT; ++i) arrays[i] = memory[i];
           for (int i = 0; i < MODEL_INPUT_ARRAYS_1_ELEMENTS; ++i) memory[MODEL_INPUT_ARRAYS_1][i] = i * i % 11;
           const ferry_run_options options = {.scratch = scratch, .scratch_bytes = model_scratch_bytes(1), .threads = 1};
-          return model_run((const void**)arrays, arrays + MODEL_INPUT_COUNT, &options);
+          _Exit(model_run((const void**)arrays, arrays + MODEL_INPUT_COUNT, &options));
         }"""
-    run_c(tmp_path, source, library, *(f"-Wl,--wrap={name},--defsym=__wrap_{name}=Trap" for name in forbidden))
+    output_of("llvm-objcopy-22", *(f"--redefine-sym={name}=Trap" for name in forbidden), library)
+    run_c(tmp_path, source, library)
 
 
 def test_several_models_share_a_program_and_a_pool(tmp_path):
