@@ -63,10 +63,12 @@ compiler_library(
         "nests.cc",
         "nests.h",
         "resident.cc",
+        "row_loop.cc",
     ],
     hdrs = [
         "lower_op.h",
         "resident.h",
+        "row_loop.h",
     ],
     deps = [
         ":schedule",

@@ -3,6 +3,7 @@
 #include "compiler/cuda/library_calls.h"
 #include "compiler/cuda/lower_op.h"
 #include "compiler/cuda/resident.h"
+#include "compiler/cuda/row_loop.h"
 #include "compiler/cuda/tuning.h"
 #include "compiler/describe.h"
 #include "compiler/structure.h"
@@ -17,7 +18,6 @@ using mlir::Value;
 using proto::cuda::Sequence;
 using proto::cuda::Slice;
 
-constexpr int64_t kMaxUnrolledCommands = 1024;
 // In LLVM's instructions: enough to repay starting ptxas once more.
 constexpr int64_t kModuleSize = 4000;
 
@@ -41,13 +41,28 @@ int64_t Take(int64_t& used, int64_t bytes) {
   return std::exchange(used, used + static_cast<int64_t>(llvm::alignTo(bytes, abi::kAlignment)));
 }
 
-int64_t CountCommands(const Sequence& sequence) {
-  int64_t count = sequence.commands_size();
-  for (const proto::cuda::Command& command : sequence.commands()) {
-    count += CountCommands(command.loop().condition()) + CountCommands(command.loop().body());
-    for (const Sequence& branch : command.choice().branches()) count += CountCommands(branch);
+bool IsStraight(hlo::WhileOp loop) {
+  return llvm::none_of(llvm::concat<Operation>(loop.getCondition().front(), loop.getBody().front()), [](Operation& op) {
+    return mlir::isa<hlo::WhileOp, hlo::CaseOp, hlo::SendOp, hlo::RecvOp>(op);
+  });
+}
+
+using OpSet = llvm::SmallPtrSet<Operation*, 8>;
+
+// The ops of a straight loop's body that none of its results depends on, such as the step of its counter.
+OpSet OnlyForCondition(hlo::WhileOp loop) {
+  mlir::Block& body = loop.getBody().front();
+  OpSet unneeded(llvm::from_range, llvm::make_pointer_range(body));
+  llvm::SetVector<Value> needed;
+  for (auto [result, state] : llvm::zip(loop.getResults(), body.getArguments())) {
+    if (!result.use_empty()) needed.insert(state);
   }
-  return count;
+  for (size_t i = 0; i < needed.size(); ++i) {
+    auto state = mlir::dyn_cast<mlir::BlockArgument>(needed[i]);
+    if (state && state.getOwner() == &body) needed.insert(body.back().getOperand(state.getArgNumber()));
+    if (Operation* maker = needed[i].getDefiningOp(); unneeded.erase(maker)) needed.insert_range(maker->getOperands());
+  }
+  return unneeded;
 }
 
 class CommandWriter {
@@ -105,7 +120,7 @@ class CommandWriter {
            SliceOf(op->getOperand(0)).space() == Slice::PARAMETER && SliceOf(op->getResult(0)).space() == Slice::RESULT;
   }
 
-  void WriteBlock(mlir::Block& block, Sequence& sequence) {
+  void WriteBlock(mlir::Block& block, Sequence& sequence, const OpSet& skipped = {}) {
     llvm::SmallVector<Operation*> run;  // small ops that will share a kernel, without the idle ones between them
     const auto end_run = [&] {
       if (run.size() == 1 && !mlir::isa<hlo::CaseOp>(run[0])) {
@@ -116,16 +131,10 @@ class CommandWriter {
       run.clear();
     };
     for (Operation& op : block) {
-      if (IsIdle(&op, buffers_)) continue;
-      const bool fits = !MayBeOneBuffer(&op) && FitsInBlock(&op, buffers_), is_loop = mlir::isa<hlo::WhileOp>(op);
-      if (!fits || is_loop || std::ssize(run) == kMaxOpsInRun) end_run();
-      if (!fits) {
-        WriteOp(&op, sequence);
-      } else if (is_loop) {
-        WriteResident(&op, &op, sequence);
-      } else {
-        run.push_back(&op);
-      }
+      if (IsIdle(&op, buffers_) || skipped.contains(&op)) continue;
+      const bool joins = !mlir::isa<hlo::WhileOp>(op) && !MayBeOneBuffer(&op) && FitsInBlock(&op, buffers_);
+      if (!joins || std::ssize(run) == kMaxOpsInRun) end_run();
+      joins ? run.push_back(&op) : WriteOp(&op, sequence);
     }
     end_run();
   }
@@ -151,27 +160,34 @@ class CommandWriter {
         })
         .Default([&](Operation*) {
           if (IsGenerated(op)) return WriteKernels(op, sequence);
-          if (llvm::any_of(op->getResults(), hlo::SizeOf)) Add(sequence, op, LibraryCommand(op, SlicesOf(op)));
+          if (llvm::none_of(op->getResults(), hlo::SizeOf)) return;
+          mlir::FailureOr<proto::cuda::Command> command = LibraryCommand(op, SlicesOf(op));
+          failed_ |= mlir::failed(command);
+          if (mlir::succeeded(command)) Add(sequence, op, *std::move(command));
         });
   }
 
-  // A short counted loop becomes its trips in a row, which a graph runs without ever testing the condition.
   void WriteWhile(hlo::WhileOp loop, Sequence& sequence) {
-    Sequence body;
-    WriteBlock(loop.getBody().front(), body);
+    if (const int64_t rows = IndependentRows(loop)) {
+      std::vector<int> slots;
+      const Launches launches = Lower([&](Routine& routine) { slots = LowerRowLoop(loop, rows, buffers_, routine); });
+      return WriteLaunches(loop, launches, slots, sequence);
+    }
+    if (FitsInBlock(loop, buffers_)) return WriteResident(loop, loop, sequence);
+
+    // A short counted loop becomes its trips in a row, which a graph runs without ever testing the condition.
+    mlir::Block& body = loop.getBody().front();
     auto trips = loop->getAttrOfType<mlir::IntegerAttr>(hlo::kTrips);
-    const auto is_pure = [](Operation* op) {
-      return mlir::WalkResult(mlir::failure(mlir::isa<hlo::SendOp, hlo::RecvOp>(op)));
-    };
-    if (trips && trips.getInt() <= kMaxUnrolledCommands / (CountCommands(body) + 1) &&
-        !loop->walk(is_pure).wasInterrupted()) {
-      for (int64_t trip = 0; trip < trips.getInt(); ++trip) sequence.MergeFrom(body);
+    if (trips && trips.getInt() <= kMaxUnrolledOps / std::ssize(body.getOperations()) && IsStraight(loop)) {
+      Sequence trip;
+      WriteBlock(body, trip, OnlyForCondition(loop));
+      for (int64_t i = 0; i < trips.getInt(); ++i) sequence.MergeFrom(trip);
       return;
     }
     proto::cuda::While& command = *Add(sequence, loop).mutable_loop();
     WriteBlock(loop.getCondition().front(), *command.mutable_condition());
     *command.mutable_flag() = SliceOf(loop.getCondition().front().back().getOperand(0));
-    *command.mutable_body() = std::move(body);
+    WriteBlock(body, *command.mutable_body());
   }
 
   Launches Lower(llvm::function_ref<void(Routine&)> lower) {

@@ -90,7 +90,7 @@ void DescribeFft(hlo::FftOp op, Slices slices, proto::cuda::Fft& fft) {
   fft.mutable_result()->Add(slices.begin() + op->getNumOperands(), slices.end());
 }
 
-void DescribeLinalg(Operation* op, Slices slices, proto::cuda::Linalg& linalg) {
+mlir::LogicalResult DescribeLinalg(Operation* op, Slices slices, proto::cuda::Linalg& linalg) {
   using proto::cuda::Linalg;
   Linalg::Routine routine = Linalg::CHOLESKY;
   linalg.set_complex(op->getNumResults() == 2);
@@ -100,7 +100,10 @@ void DescribeLinalg(Operation* op, Slices slices, proto::cuda::Linalg& linalg) {
     linalg.set_transpose(solve.getTranspose());
     linalg.set_unit_diagonal(solve.getUnitDiagonal());
   } else if (auto other = mlir::dyn_cast<hlo::LinalgOp>(op)) {
-    Linalg::Routine_Parse(stringifyRoutine(other.getRoutine()).upper(), &routine);
+    const llvm::StringRef name = stringifyRoutine(other.getRoutine());
+    if (!Linalg::Routine_Parse(name.upper(), &routine)) {
+      return mlir::emitError(op->getLoc()) << "the factorization " << name << " runs only on a CPU";
+    }
     linalg.set_complex(other.getComplex());
   }
   const Value last = op->getOperands().back();
@@ -114,6 +117,7 @@ void DescribeLinalg(Operation* op, Slices slices, proto::cuda::Linalg& linalg) {
   if (routine == Linalg::HOUSEHOLDER_PRODUCT) linalg.set_reflectors(ShapeOf(last).back());
   linalg.mutable_operands()->Add(slices.begin(), slices.begin() + op->getNumOperands());
   linalg.mutable_results()->Add(slices.begin() + op->getNumOperands(), slices.end());
+  return mlir::success();
 }
 
 }  // namespace
@@ -134,15 +138,15 @@ void ChooseLibraries(mlir::ModuleOp module) {
   hlo::RemoveDeadCode(module);
 }
 
-Command LibraryCommand(Operation* op, Slices slices) {
+mlir::FailureOr<Command> LibraryCommand(Operation* op, Slices slices) {
   Command command;
   if (auto text = op->getAttrOfType<mlir::StringAttr>(kCommandAttribute)) {
     google::protobuf::TextFormat::ParseFromString(text.str(), &command);
     PlaceOperands(slices, command);
   } else if (auto fft = mlir::dyn_cast<hlo::FftOp>(op)) {
     DescribeFft(fft, slices, *command.mutable_fft());
-  } else {
-    DescribeLinalg(op, slices, *command.mutable_linalg());
+  } else if (mlir::failed(DescribeLinalg(op, slices, *command.mutable_linalg()))) {
+    return mlir::failure();
   }
   return command;
 }

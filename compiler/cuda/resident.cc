@@ -123,17 +123,18 @@ class ResidentWriter {
     return std::min<int>(kMaxResidentThreads, llvm::PowerOf2Ceil(wanted));
   }
 
-  // The smallest values get shared memory first. Outside a loop, one that is in global memory anyway stays there.
+  // The smallest values get shared memory first. One that is in global memory anyway moves only for a loop.
   void AllocatePlaces() {
     auto by_size = llvm::to_vector(llvm::make_pointer_range(llvm::make_second_range(places_)));
     std::ranges::sort(by_size, {}, [](Place* place) { return std::pair(hlo::BytesOf(place->example), place->home); });
     int64_t room = kKeptSharedBytes;
     for (Place* place : by_size) {
       const int64_t bytes = static_cast<int64_t>(llvm::alignTo(hlo::BytesOf(place->example), kVectorBytes));
+      const bool is_quick_to_move = is_loop_ && hlo::SizeOf(place->example) <= kMinSplitSteps * writer_->threads();
       if (place->in_registers) {
         place->buffer =
             writer_->NewRegisters(scalar::StorageType(hlo::ElementTypeOf(place->example)), hlo::SizeOf(place->example));
-      } else if (bytes > 0 && bytes <= room && (is_loop_ || (!place->comes_in && !place->goes_out))) {
+      } else if (bytes > 0 && bytes <= room && (is_quick_to_move || (!place->comes_in && !place->goes_out))) {
         place->buffer = writer_->NewShared(bytes);
         room -= bytes;
       }

@@ -68,6 +68,11 @@ inline constexpr int64_t kMaxRegisterElements = 4;  // of a value that every thr
 inline constexpr int64_t kMaxRepeatedSteps = 16;    // of an op that every thread computes
 inline constexpr int64_t kTripsPerPoll = 1024;      // of the stop flag
 
+//===--- Other loops ---===//
+
+inline constexpr int64_t kMaxRowStateBytes = 256;  // that a thread keeps in registers
+inline constexpr int64_t kMaxUnrolledOps = 2048;   // of all the trips together, as commands in a row
+
 //===--- Libraries ---===//
 
 inline constexpr int64_t kMinLibraryProducts = 256 << 10;  // multiply-adds of a whole dot

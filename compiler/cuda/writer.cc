@@ -64,7 +64,7 @@ void Writer::AddLaunch(Routine& routine, int threads, llvm::function_ref<void(Wr
 Writer::Writer(Routine& routine, int threads, State& state)
     : routine_(routine),
       state_(state),
-      launch_{.kernel = routine.name + "_" + std::to_string(routine.launches.size()), .threads = threads} {
+      launch_{.kernel = routine.name + "_" + std::to_string(routine.launches.size()), .blocks = 0, .threads = threads} {
   llvm::IRBuilder<>& ir = state.ir;
   state.draft = llvm::Function::Create(llvm::FunctionType::get(ir.getVoidTy(), false), llvm::Function::ExternalLinkage,
                                        "", routine.module);
@@ -93,6 +93,7 @@ void Writer::Finish() {
     argument.addAttr(llvm::Attribute::NoAlias);
     argument.addAttr(llvm::Attribute::ReadOnly);
   }
+  launch_.blocks = std::max<int64_t>(launch_.blocks, 1);
   routine_.launches.push_back(std::move(launch_));
 }
 
@@ -213,11 +214,11 @@ void Writer::While(llvm::function_ref<Expr()> condition, Body body) {
 }
 
 void Writer::ForEachBlock(int64_t count, IndexedBody body) {
-  const int64_t blocks = std::min(count, kMaxBlocks);
-  launch_.blocks = std::max(launch_.blocks, blocks);
-  Value* number = state_.ir.CreateIntrinsic(intrinsic::nvvm_read_ptx_sreg_ctaid_x, {});
-  // Another call may make the grid larger.
-  If(state_.Name(builder(), Type::kBool, state_.ir.CreateICmpULT(number, state_.ir.getInt32(blocks))), [&] {
+  llvm::IRBuilder<>& ir = state_.ir;
+  const int64_t first = launch_.blocks, blocks = std::clamp<int64_t>((kMaxBlocks - first) / 2, 1, count);
+  launch_.blocks += blocks;
+  Value* number = ir.CreateSub(ir.CreateIntrinsic(intrinsic::nvvm_read_ptx_sreg_ctaid_x, {}), ir.getInt32(first));
+  If(state_.Name(builder(), Type::kBool, ir.CreateICmpULT(number, ir.getInt32(blocks))), [&] {
     const Expr block = state_.NameIndex(builder(), 0, blocks - 1, number);
     For(llvm::divideCeilSigned(count, blocks), [&](Expr round) { IfBelow(Times(round, blocks) + block, count, body); });
   });

@@ -66,7 +66,7 @@ class Writer {
   void For(int64_t count, IndexedBody body);
   void Unroll(int64_t count, IndexedBody body);
   void While(llvm::function_ref<Expr()> condition, Body body);
-  // Gives each number below `count` to a block, and makes the grid as large as that takes.
+  // Adds blocks to the grid, and gives each number below `count` to one of them.
   void ForEachBlock(int64_t count, IndexedBody body);
   void ReturnIf(Expr condition);
 
