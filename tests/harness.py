@@ -15,6 +15,12 @@ jax.config.update("jax_enable_x64", True)
 
 FERRY = Path(os.environ.get("FERRY", Path(__file__).parents[1] / "bazel-bin/tools/ferry"))
 
+# With FERRY_DEVICE=cuda, programs run on the simulator behind the stand-in driver.
+DEVICE = os.environ.get("FERRY_DEVICE", "cpu")
+STAND_INS = FERRY.parents[1] / "runtime/cuda/testing"
+TOOLKIT = Path.home() / ".cache/ferry/cuda"
+SIMULATOR_ENVIRONMENT = {**os.environ, "LD_LIBRARY_PATH": str(STAND_INS), "CUDA_HOME": str(TOOLKIT)}
+
 DTYPES = {
     name: np.dtype(dtype)
     for name, dtype in dict(
@@ -60,11 +66,11 @@ def integers(shape, low, high, dtype="i32", seed=0):
     return np.asarray(np.random.default_rng(seed).integers(low, high, shape)).astype(DTYPES[dtype])
 
 
-def run_text(text, inputs, threads=None, cpu=None):
+def run_text(text, inputs, threads=None, cpu=None, device=DEVICE, flags=()):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "program.mlir").write_text(text)
-        command = [FERRY, "run", folder / "program.mlir", "--output", folder / "out.npz"]
+        command = [FERRY, "run", folder / "program.mlir", "--output", folder / "out.npz", "--device", device, *flags]
         if inputs:
             np.savez(folder / "in.npz", *inputs)
             command += ["--input", folder / "in.npz"]
@@ -72,7 +78,8 @@ def run_text(text, inputs, threads=None, cpu=None):
             command += ["--threads", str(threads)]
         if cpu:
             command += ["--cpu", cpu]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        environment = SIMULATOR_ENVIRONMENT if device == "cuda" else None
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment)
         assert done.returncode == 0, f"ferry exited with {done.returncode}: {done.stderr[:2000]}"
         with np.load(folder / "out.npz") as saved:
             return [saved[f"arr_{i}"] for i in range(len(saved.files))]
@@ -88,8 +95,8 @@ class Program:
         self.text = exported.mlir_module()
         self._dtypes = [aval.dtype for aval in exported.out_avals]
 
-    def run(self, threads=None, inputs=None):
-        results = run_text(self.text, inputs or self.inputs, threads)
+    def run(self, threads=None, inputs=None, device=DEVICE, flags=()):
+        results = run_text(self.text, inputs or self.inputs, threads, device=device, flags=flags)
         # NumPy's files know bf16 only as two bytes.
         return [x.view(dtype) if x.dtype.kind == "V" else x for x, dtype in zip(results, self._dtypes, strict=True)]
 

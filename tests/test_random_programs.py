@@ -16,7 +16,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from harness import assert_equal, assert_identical, is_inexact, run_text
+from harness import DEVICE, assert_equal, assert_identical, is_inexact, run_text
 from jax.extend import backend, core
 from random_programs import SMALL, generate
 
@@ -88,9 +88,9 @@ class Module:
         lowered.compiler_ir().operation.write_bytecode(self.bytecode)
         self.dtypes = [value.dtype for value in jax.tree.leaves(lowered.out_info)]
 
-    def run(self, inputs, threads):
+    def run(self, inputs, threads=None, device=DEVICE):
         # NumPy's files know bf16 only as two bytes.
-        results = zip(run_text(self.text, inputs, threads), self.dtypes, strict=True)
+        results = zip(run_text(self.text, inputs, threads, device=device), self.dtypes, strict=True)
         return [x.view(dtype) if x.dtype.kind == "V" else x for x, dtype in results]
 
     def run_on_xla(self):
