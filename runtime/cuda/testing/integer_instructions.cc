@@ -131,6 +131,11 @@ constexpr Handler kFunnelLeft =
 constexpr Handler kFunnelRight =
     Lanewise([](Values v) { return (ZeroExtend(v.a, 32) | v.b << 32) >> Count32(v, v.c); });
 
+constexpr Handler kMinRelu =
+    Lanewise([](Values v) -> uint64_t { return std::max<Wide>(std::min(Exact(v, v.a), Exact(v, v.b)), 0); });
+constexpr Handler kMaxRelu =
+    Lanewise([](Values v) -> uint64_t { return std::max<Wide>(std::max(Exact(v, v.a), Exact(v, v.b)), 0); });
+
 enum CarryUse : uint8_t { kCarryIn = 1, kCarryOut = 2, kBorrow = 4 };
 
 void AddWithCarry(Warp& warp, const Instruction& instruction, Mask lanes) {
@@ -224,6 +229,8 @@ bool DecodeIntegerInstruction(Decoder& decoder, std::string_view opcode) {
   const auto* plain = std::ranges::find(kPlainInstructions, opcode, &Plain::opcode);
   if (carry_out || opcode == "addc" || opcode == "subc" || opcode == "madc") {
     DecodeCarry(decoder, opcode, carry_out);
+  } else if ((opcode == "min" || opcode == "max") && decoder.Take("relu")) {
+    decoder.EmitLanewise(opcode == "min" ? kMinRelu : kMaxRelu, 2);
   } else if (plain != std::end(kPlainInstructions)) {
     decoder.EmitLanewise(plain->run, plain->sources);
   } else if (opcode == "setp") {

@@ -50,6 +50,8 @@ TEST(Simulator, InstructionsFollowTheirDocumentation) {
       {"shr.s32 r, 0x80000000, 99;", 0xffffffff},
       {"shl.b32 r, 1, 32;", 0},
       {"div.s32 r, -7, 2;", -3},
+      {"min.relu.s32 r, -7, 2;", 0},
+      {"max.relu.s32 r, -7, 2;", 2},
       {"bfe.s32 r, 0x0f00, 8, 4;", 0xffffffff},
       {"bfi.b32 r, 5, 0xffff, 4, 4;", 0xff5f},
       {"prmt.b32 r, 0x03028100, 0x07060504, 0x9740;", 0xff070400},
