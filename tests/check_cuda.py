@@ -52,6 +52,7 @@ SMALLER = {
     "top_k_logits": {50257: 20001},
     "fft_filter": {512: 64, 257: 33},
     "wave_equation_3d": {64: 40},
+    "least_squares": {300: 40},
     "transformer_block_bf16": {512: 128, 1536: 384, 2048: 256},
     "quantized_layer_i8": {1024: 128},
     "long_attention": {2048: 256},

@@ -83,6 +83,7 @@ void Writer::Finish() {
   function->setDoesNotThrow();
   function->setConvergent();
   function->addFnAttr("nvvm.maxntid", std::to_string(launch_.threads));
+  function->addFnAttr("nvvm.minctasm", "1");  // or ptxas spills a few registers to fit one more block
   function->splice(function->end(), state_.draft);
   state_.draft->eraseFromParent();
   for (auto [argument, entry] : llvm::zip(function->args(), parameters)) {
