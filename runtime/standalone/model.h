@@ -30,10 +30,8 @@ struct Transfer {
 struct Scratch {
   size_t arena_bytes, thread_bytes;
 
-  // With room to align the start.
-  constexpr size_t BytesFor(int threads) const {
-    return arena_bytes + thread_bytes == 0 ? 0 : kFalseSharingBytes + arena_bytes + thread_bytes * threads;
-  }
+  // With room to align the start. It is never zero, so it can be the size of a C array.
+  constexpr size_t BytesFor(int threads) const { return kFalseSharingBytes + arena_bytes + thread_bytes * threads; }
 };
 
 struct Model {

@@ -145,8 +145,8 @@ int Run(const Model& model, const void* const* inputs, void* const* outputs, con
   const int threads = CountThreads(model.scratch, options);
   char* memory = static_cast<char*>(options.scratch);
   std::optional<BorrowedMemory> own_memory;
-  if (const size_t bytes = model.scratch.BytesFor(threads); !memory && bytes > 0) {
-    memory = own_memory.emplace(bytes).data();
+  if (!memory && model.scratch.arena_bytes + model.scratch.thread_bytes > 0) {
+    memory = own_memory.emplace(model.scratch.BytesFor(threads)).data();
     if (!memory) return FERRY_RUN_OUT_OF_MEMORY;
   }
   memory += -AddressOf(memory) % kFalseSharingBytes;
