@@ -262,7 +262,8 @@ def test_the_header_keeps_any_name_as_text(tmp_path):
         #include "m.h"
         int main(void) {
           for (const ferry_run_array* input = m_inputs; input->name; ++input) printf("%s|", input->name);
-          printf("%d %d %d %s %d", M_INPUT_X, M_INPUT_2_BYTES, M_INPUT_COUNT, m_inputs[9].type, (int)m_inputs[7].shape[1]);
+          printf("%d %d %d ", M_INPUT_X, M_INPUT_2_BYTES, M_INPUT_COUNT);
+          printf("%s %d", m_inputs[9].type, (int)m_inputs[7].shape[1]);
           return 0;
         }"""
     want = "|".join(['*/ "??/\nint oops;\\', *names[1:], "1 8 10 bf16 7"])
