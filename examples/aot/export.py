@@ -16,6 +16,8 @@ import numpy as np
 
 from examples.digits.train import SIZE, read_digits
 
+State = tuple[jax.Array, jax.Array, jax.Array]
+
 FOLDER = Path(__file__).parent
 WEIGHTS = dict(np.load(FOLDER.parent / "digits/weights.npz"))
 
@@ -28,7 +30,7 @@ def digit(image: jax.Array) -> dict[str, jax.Array]:
 def controller(period: jax.Array) -> None:
     """Holds a pendulum upright: cancels gravity, and adds a PID term with a filtered derivative."""
 
-    def step(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def step(state: State) -> State:
         last_angle, speed, integral = state
         angle = ferry.recv("angle", period)
         speed += 0.5 * ((angle - last_angle) / period - speed)
