@@ -69,9 +69,12 @@ cc_test(
     size = "medium",
     srcs = ["api_test.cc"],
     copts = ["-O0"],
+    # LLVM comes last, because one of its archives has a main() too.
+    # do not sort
     deps = [
         ":c",
         "@dlpack",
         "@system//:gtest_main",
+        "@llvm",
     ],
 )
