@@ -17,6 +17,8 @@ FERRY = Path(os.environ.get("FERRY", Path(__file__).parents[1] / "bazel-bin/tool
 
 # With FERRY_DEVICE=cuda, programs run on the simulator behind the stand-in driver.
 DEVICE = os.environ.get("FERRY_DEVICE", "cpu")
+if DEVICE == "cuda":
+    jax.config.update("jax_default_matmul_precision", "highest")  # the tolerances leave no room for TF32
 STAND_INS = FERRY.parents[1] / "runtime/cuda/testing"
 TOOLKIT = Path.home() / ".cache/ferry/cuda"
 SIMULATOR_ENVIRONMENT = {**os.environ, "LD_LIBRARY_PATH": str(STAND_INS), "CUDA_HOME": str(TOOLKIT)}
