@@ -12,7 +12,10 @@ void Describe(mlir::Operation* op, llvm::DenseMap<mlir::Value, uintptr_t>& numbe
   };
   add(op->getName());
   add(op->getPropertiesAsAttribute());
-  for (mlir::Value operand : op->getOperands()) key.push_back(numbers.lookup(operand));
+  for (mlir::Value operand : op->getOperands()) {
+    key.push_back(numbers.lookup(operand));
+    add(operand.getType());
+  }
   for (mlir::Region& region : op->getRegions()) {
     llvm::for_each(region.getArguments(), define);
     for (mlir::Operation& inner : region.front()) Describe(&inner, numbers, key);

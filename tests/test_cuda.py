@@ -115,6 +115,12 @@ PROGRAMS = {
     ),
     "a few updates": ("launch", lambda x, i, u: x.at[i].set(u), whole(4, 999), integers(9, 0, 4), whole(9, 999)),
     "short sorts": (r"st\.shared", lambda x: (jnp.argsort(x), jnp.argsort(x[:, :3], descending=True)), whole(45, 100)),
+    "sorts that differ only in their keys": (
+        "launch",
+        lambda x, i: (lax.top_k(x, 5), lax.top_k(x[:40], 5), jnp.argsort(x), jnp.argsort(i)),
+        random(100),
+        whole(100, dtype="i32"),
+    ),
     "merged sorts": (r"kernel\d_2", jnp.argsort, whole(2, 4200, dtype="f64")),
     "top-k of long rows": (r"kernel\d_1", lambda x: lax.top_k(x, 50), random((2, 9001))),
     "top-k by merging": (r"kernel\d_2", lambda x: lax.top_k(x, 1500), random(9001, "u32")),
