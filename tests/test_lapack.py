@@ -5,16 +5,25 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from harness import assert_close, assert_identical, random, run_text
+from jax._src.lax.linalg import geqp3
 from jax.lax import linalg
 
 TYPES = ["f32", "f64", "c64", "c128"]
 SHAPES = [(1, 1), (2, 3, 4, 4), (2, 9, 5), (5, 9), (53, 53)]
+# The targets that JAX exports only on request.
+UNSTABLE = [
+    jax.export.DisabledSafetyCheck.custom_call(target)
+    for target in [
+        "tridiagonal_solve_perturbed_ffi",
+        *(f"lapack_{t}{f}_ffi" for t in "sdcz" for f in ("geqp3", "gesvd")),
+    ]
+]
 
 
 def run(function, *inputs, threads=None):
     flat = jax.jit(lambda *arrays: jax.tree.leaves(function(*arrays)))
-    text = jax.export.export(flat, platforms=["cpu"])(*inputs).mlir_module()
-    assert "@lapack_" in text
+    text = jax.export.export(flat, platforms=["cpu"], disabled_checks=UNSTABLE)(*inputs).mlir_module()
+    assert "_ffi(" in text
     return run_text(text, inputs, threads)
 
 
@@ -109,6 +118,7 @@ def test_eigh_reads_one_triangle(dtype, lower):
 def test_svd(dtype, shape):
     a, k = random(shape, dtype), min(shape[-2:])
     check(lambda a: (jnp.linalg.svd(a, compute_uv=False), jnp.linalg.pinv(a)), a)
+    check(lambda a: linalg.svd(a, compute_uv=False, algorithm=linalg.SvdAlgorithm.QR), a)
     u, s, vh = run(jnp.linalg.svd, a)
     products = [adjoint(u) @ u, vh @ adjoint(vh)]
     assert_close([u[..., :k] * s[..., None, :] @ vh[..., :k, :], *products], [a, *map(identity_like, products)])
@@ -125,6 +135,61 @@ def test_eig(dtype):
     expected = np.asarray(jnp.linalg.eigvals(a))
     nearest = np.abs(expected[..., None] - values[:, None]).argmin(-1)
     assert_close([np.take_along_axis(values, nearest, -1)], [expected])
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_pivoted_qr_has_lapacks_order(dtype):
+    def factor(*arrays):
+        fixed = jnp.zeros(9, np.int32).at[4].set(1).at[7].set(1)
+        return [linalg.qr(a, pivoting=True) for a in arrays], geqp3(arrays[3], fixed)
+
+    check(factor, *(random(shape, dtype) for shape in SHAPES))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_hessenberg_and_tridiagonal_forms(dtype):
+    def reduce(*arrays):
+        return [[linalg.hessenberg(a), linalg.tridiagonal(a), linalg.tridiagonal(a, lower=False)] for a in arrays]
+
+    check(reduce, *(random(shape, dtype) for shape in [(1, 1), (2, 3, 2, 2), (2, 9, 9)]))
+    a = random((37, 37), dtype)
+    h, q = run(lambda a: jax.scipy.linalg.hessenberg(a, calc_q=True), a)
+    assert_close([q @ h @ adjoint(q), adjoint(q) @ q], [a, identity_like(a)])
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_schur(dtype):
+    a = random((2, 21, 21), dtype)
+    t, u = run(linalg.schur, a)
+    assert_close([u @ t @ adjoint(u), adjoint(u) @ u], [a, identity_like(a)])
+    assert not np.tril(t, -1 if dtype[0] == "c" else -2).any()
+    for item, i in np.argwhere(t.diagonal(-1, 1, 2)):
+        (p, q), (r, s) = t[item, i : i + 2, i : i + 2]
+        assert p == s and q * r < 0
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_perturbed_solve_finds_the_null_space(dtype):
+    one = np.ones(3, random((), dtype).dtype)
+    (x,) = run(
+        lambda *arrays: linalg.tridiagonal_solve(*arrays, perturb_singular=True),
+        one,
+        0 * one,
+        one,
+        one.cumsum()[:, None],
+    )
+    assert_close([x[:, 0] / x[0]], [np.array([1, 0, -1], one.dtype)])
+
+
+def test_cholesky_names_the_failing_minor():
+    a = np.tile(np.eye(11) + 0.1, (4, 1, 1))
+    a[1, 0, 0] = a[2, 6, 6] = a[2, 9, 9] = a[3, 10, 10] = -1
+    text = """func.func @main(%a: tensor<4x11x11xf64>) -> tensor<4xi32> {
+      %r:2 = stablehlo.custom_call @lapack_dpotrf_ffi(%a) {mhlo.backend_config = {uplo = 76 : ui8}}
+          : (tensor<4x11x11xf64>) -> (tensor<4x11x11xf64>, tensor<4xi32>)
+      return %r#1 : tensor<4xi32>
+    }"""
+    assert run_text(text, [a])[0].tolist() == [0, 1, 7, 11]
 
 
 def test_nan_stays_in_its_matrix():

@@ -65,7 +65,8 @@ library::Call Plan(hlo::LinalgOp op) {
   using hlo::Routine;
   using library::Vectors;
   const mlir::Value last = op.getParts().back();
-  const mlir::Value matrix = op.getRoutine() == Routine::tridiagonal_solve ? last : op.getParts().front();
+  // The first operand that is a matrix.
+  const mlir::Value matrix = hlo::RankOf(last) > hlo::RankOf(op.getParts().front()) ? last : op.getParts().front();
   const library::Matrices a = {ElementBytesOf(matrix), op.getComplex(), BatchOf(matrix, 2),
                                ShapeOf(matrix).drop_back().back()};
   const int64_t columns = ShapeOf(matrix).back();
@@ -74,10 +75,16 @@ library::Call Plan(hlo::LinalgOp op) {
       return library::PlanLu(a, columns);
     case Routine::qr:
       return library::PlanQr(a, columns);
+    case Routine::pivoted_qr:
+      return library::PlanPivotedQr(a, columns);
+    case Routine::hessenberg:
+      return library::PlanHessenberg(a);
     case Routine::householder_product:
       return library::PlanHouseholderProduct(a, columns, ShapeOf(last).back());
     case Routine::tridiagonal_solve:
       return library::PlanTridiagonalSolve(a, columns);
+    case Routine::perturbed_tridiagonal_solve:
+      return library::PlanTridiagonalSolve(a, columns, /*perturb=*/true);
     case Routine::eigh:
       return library::PlanEigh(a);
     case Routine::eig_values:
@@ -86,6 +93,8 @@ library::Call Plan(hlo::LinalgOp op) {
       return library::PlanEig(a, Vectors::kSome);
     case Routine::eig_both:
       return library::PlanEig(a, Vectors::kAll);
+    case Routine::schur:
+      return library::PlanSchur(a);
     case Routine::svd_values:
       return library::PlanSvd(a, columns, Vectors::kNone);
     case Routine::svd_thin:

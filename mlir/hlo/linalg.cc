@@ -9,8 +9,8 @@
 namespace ferry::hlo {
 namespace {
 
-// An array is a letter for its type and one for each dimension after the batch; k is min(m, n). The types are
-// x: real or complex, as the op says; r: real; c: complex; i: i32.
+// An array is a letter for its type and one for each dimension after the batch; k is min(m, n), and l is m - 1. The
+// types are x: real or complex, as the op says; r: real; c: complex; i: i32.
 struct Signature {
   llvm::StringLiteral operands, results;
   bool only_f64 = false;
@@ -22,9 +22,14 @@ Signature SignatureOf(Routine routine) {
       return {"xmn", "xmn ik i"};
     case Routine::qr:
       return {"xmn", "xmn xk"};
+    case Routine::pivoted_qr:
+      return {"xmn xn", "xmn in xk"};
+    case Routine::hessenberg:
+      return {"xmm", "xmm xl"};
     case Routine::householder_product:
       return {"xmn xj", "xmn"};
     case Routine::tridiagonal_solve:
+    case Routine::perturbed_tridiagonal_solve:
       return {"xm xm xm xmn", "xm xm xm xmn i"};
     case Routine::eigh:
       return {"xmm", "xmm rm i", true};
@@ -34,6 +39,8 @@ Signature SignatureOf(Routine routine) {
       return {"xmm", "cm cmm i", true};
     case Routine::eig_both:
       return {"xmm", "cm cmm cmm i", true};
+    case Routine::schur:
+      return {"xmm", "xmm xmm cm i", true};
     case Routine::svd_values:
       return {"xmn", "rk i", true};
     case Routine::svd_thin:
@@ -76,6 +83,7 @@ std::optional<LinalgOp::ResultArrays> LinalgOp::inferResults(Routine routine, ml
   const int64_t m = sizes.lookup('m'), n = sizes.lookup('n');
   if (!parts.empty() || (sizes.contains('j') && (sizes['j'] > n || n > m))) return std::nullopt;
   sizes['k'] = std::min(m, n);
+  sizes['l'] = std::max<int64_t>(m - 1, 0);
 
   ResultArrays results;
   for (llvm::StringRef array : llvm::split(signature.results, ' ')) {

@@ -31,7 +31,7 @@ def Hlo_FftKind : Hlo_Enum<"FftKind", ["forward", "inverse", "real_forward", "re
 
 def Hlo_Routine : Hlo_Enum<"Routine", [
   "lu", "qr", "householder_product", "tridiagonal_solve", "eigh", "eig_values", "eig_right", "eig_both", "svd_values",
-  "svd_thin", "svd_full"]>;
+  "svd_thin", "svd_full", "pivoted_qr", "hessenberg", "schur", "perturbed_tridiagonal_solve"]>;
 
 def Hlo_Tensor : StaticShapeTensorOf<[AnyType]>;
 def Hlo_Tensors : Variadic<Hlo_Tensor>;
@@ -188,8 +188,9 @@ def Hlo_TriangularSolveOp : Hlo_Op<"triangular_solve", [Pure, SameVariadicOperan
 def Hlo_LinalgOp : Hlo_Op<"linalg", [Pure]> {
   let summary = "The other dense factorizations, with LAPACK's results";
   let description = [{
-    They are getrf, geqrf, orgqr, gtsv, syevd on the lower triangle, geev and gesdd; linalg.cc lists their operands and
-    results. Pivots count from 1, and a last i32 result is LAPACK's `info`.
+    They are getrf, geqrf, orgqr, gtsv, syevd on the lower triangle, geev, gesdd, geqp3, gehrd, gees, and a gtsv that
+    enlarges tiny pivots; linalg.cc lists their operands and results. Pivots count from 1, and a last i32 result is
+    LAPACK's `info`.
   }];
   let arguments = (ins Hlo_Routine:$routine, Hlo_Tensors:$parts, UnitAttr:$complex);
   let results = (outs Hlo_Tensors:$results);

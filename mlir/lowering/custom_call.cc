@@ -306,6 +306,17 @@ Lowered LowerHostFunction(Legalizer& b, CustomCallOp op) {
   return Values(recv.getResults());
 }
 
+bool ComparesWithZero(Operation* op) {
+  if (!mlir::isa<stablehlo::CompareOp>(op)) return false;
+  Operation* source = op->getOperand(1).getDefiningOp();
+  if (mlir::isa_and_present<stablehlo::BroadcastInDimOp, stablehlo::DynamicBroadcastInDimOp>(source)) {
+    source = source->getOperand(0).getDefiningOp();
+  }
+  auto constant = mlir::dyn_cast_if_present<stablehlo::ConstantOp>(source);
+  auto numbers = constant ? mlir::dyn_cast<mlir::DenseIntElementsAttr>(constant.getValue()) : nullptr;
+  return numbers && numbers.isSplat() && numbers.getSplatValue<llvm::APInt>().isZero();
+}
+
 Lowered LowerCustomCall(Legalizer& b, CustomCallOp op) {
   if (HostDefines(op)) return LowerHostFunction(b, op);
   for (const auto& [target, lower] : kTargets) {
@@ -313,8 +324,10 @@ Lowered LowerCustomCall(Legalizer& b, CustomCallOp op) {
     return lower == LowerAnnotation || IsOnTensors(op) ? lower(b, op) : Lowered(Malformed(b, op));
   }
   if (const LapackRule lower = FindLapackRule(op.getCallTargetName())) {
-    const auto option = [&](llvm::StringRef name) { return static_cast<char>(IntegerOption(op, name).value_or(0)); };
-    const std::optional<Values> results = lower(b, {b.GetAll(InputsOf(op)), option});
+    const auto option = [&](llvm::StringRef name) { return IntegerOption(op, name).value_or(0); };
+    const bool reads_status =
+        op->getNumResults() > 0 && !llvm::all_of(op->getResults().back().getUsers(), ComparesWithZero);
+    const std::optional<Values> results = lower(b, {b.GetAll(InputsOf(op)), option, reads_status});
     return results ? Lowered(*results) : Lowered(Malformed(b, op));
   }
   if (const LapackVariant* variant = FindLapackVariant(op.getCallTargetName())) {

@@ -13,8 +13,10 @@ namespace ferry::lowering {
 
 struct LapackCall {
   Values operands;
-  // The letter that an option such as `uplo` holds, or 0.
-  llvm::function_ref<char(llvm::StringRef)> option;
+  // The number or letter that an option such as `uplo` holds, or 0.
+  llvm::function_ref<int64_t(llvm::StringRef)> option;
+  // Whether the program asks more of the last result, LAPACK's `info`, than whether it is 0.
+  bool reads_status = false;
 };
 
 // Gives nothing if the operands or options do not fit.
