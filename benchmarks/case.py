@@ -49,7 +49,7 @@ class Case:
 
 
 class Compiled:
-    """A case on one of JAX's platforms, compiled with nothing cached."""
+    """A case that is compiled for one of JAX's platforms."""
 
     def __init__(self, case: Case, platform: str) -> None:
         self._inputs = jax.device_put(case.inputs, jax.devices(platform)[0])

@@ -31,17 +31,18 @@ def row(name: str, ratios: Figures, xla: Figures | None = None) -> str:
 def main() -> int:
     options = parser(__doc__).parse_args()
     jax.config.update("jax_platforms", "cpu,ferry")
+    for platform in ("cpu", "ferry"):  # leaves start-up out of the first workload
+        jax.jit(jax.nn.softmax)(jax.device_put(np.ones((99, 99), np.float32), jax.devices(platform)[0]))
     print("| Workload | XLA run, ms | Run | XLA compile, ms | Compile | Temporary memory |\n| --- |" + " --: |" * 5)
     groups: dict[str, list[Figures]] = {}
     failed = 0
     for workload in chosen(options.names):
         case = Case(workload)
-        rounds = []
         try:
-            for _ in range(options.rounds):
-                xla, ferry = case.compile("cpu"), case.compile("ferry")
-                case.check(ferry.results(), xla.results())
-                rounds.append((measure(xla), measure(ferry)))
+            # Only once: the plugin would reuse its kernels.
+            xla, ferry = case.compile("cpu"), case.compile("ferry")
+            case.check(ferry.results(), xla.results())
+            rounds = [(measure(xla), measure(ferry)) for _ in range(options.rounds)]
         except (ValueError, RuntimeError) as error:
             print(f"| {workload.name} | FAILED: {error} |")
             failed += 1

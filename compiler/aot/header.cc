@@ -159,11 +159,7 @@ std::string ListChannels(const std::vector<Transfer>& transfers) {
   return text;
 }
 
-// What is said to Ferry's own linter is left out.
-std::string CommonDeclarations() {
-  return absl::StrReplaceAll(std::string(RunOptionsHeader()), {{"// NOLINTBEGIN(modernize-use-using)\n\n", ""},
-                                                               {"// NOLINTEND(modernize-use-using)\n\n", ""}});
-}
+
 
 }  // namespace
 
@@ -183,7 +179,7 @@ std::string WriteHeader(const std::string& name, const Signature& signature, sta
                                          {"$entry", Quoted(signature.entry)},
                                          {"$cpu", code.cpu()},
                                          {"$triple", code.triple()},
-                                         {"$common", CommonDeclarations()},
+                                         {"$common", RunOptionsHeader()},
                                          {"$input_count", std::to_string(signature.parameters.size())},
                                          {"$output_count", std::to_string(signature.results.size())},
                                          {"$inputs", inputs.macros},

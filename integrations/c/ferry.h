@@ -17,7 +17,6 @@
 
 #define FERRY_API __attribute__((visibility("default")))
 
-// NOLINTBEGIN(modernize-use-using)
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -306,6 +305,4 @@ FERRY_API void ferry_execution_release(ferry_execution* execution);
 #ifdef __cplusplus
 }  // extern "C"
 #endif
-// NOLINTEND(modernize-use-using)
-
 #endif  // FERRY_H_

@@ -11,8 +11,6 @@
 extern "C" {
 #endif
 
-// NOLINTBEGIN(modernize-use-using)
-
 // What a run returns. After a failure the outputs hold nothing of use.
 enum {
   FERRY_RUN_OK = 0,
@@ -86,8 +84,6 @@ typedef struct ferry_run_options {
   // Later options take these places, so a library refuses one that it does not know.
   void* reserved[8];
 } ferry_run_options;
-
-// NOLINTEND(modernize-use-using)
 
 #ifdef __cplusplus
 }

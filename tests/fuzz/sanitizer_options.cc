@@ -2,6 +2,6 @@
 // arenas that it shares with Ferry. A file may ask for more memory than there is, which Ferry reports.
 
 extern "C" [[gnu::visibility("default")]] const char*
-__asan_default_options() {  // NOLINT(bugprone-reserved-identifier)
+__asan_default_options() {  // NOLINT(clang-diagnostic-reserved-identifier)
   return "detect_container_overflow=0:allow_user_poisoning=0:allocator_may_return_null=1:malloc_context_size=0";
 }
