@@ -159,8 +159,6 @@ std::string ListChannels(const std::vector<Transfer>& transfers) {
   return text;
 }
 
-
-
 }  // namespace
 
 bool IsGeneratedHeader(std::string_view text) { return text.find(", compiled by Ferry for ") != text.npos; }
