@@ -177,7 +177,7 @@ std::string WriteHeader(const std::string& name, const Signature& signature, sta
                                          {"$entry", Quoted(signature.entry)},
                                          {"$cpu", code.cpu()},
                                          {"$triple", code.triple()},
-                                         {"$common", RunOptionsHeader()},
+                                         {"$common", std::string(RunOptionsHeader())},
                                          {"$input_count", std::to_string(signature.parameters.size())},
                                          {"$output_count", std::to_string(signature.results.size())},
                                          {"$inputs", inputs.macros},

@@ -100,7 +100,7 @@ TEST(ReadTest, SaysWhatAFileIsInstead) {
 
 TEST(ReadTest, NamesUnknownOps) {
   EXPECT_EQ(Convert(Main("", "  stablehlo.frob")), "model:2:3: error: stablehlo.frob is not a StableHLO op");
-  EXPECT_EQ(Convert(Main("", "  mhlo.add")), "model:2:3: error: mhlo.add is not a StableHLO op");
+  EXPECT_EQ(Convert(Main("", "  tosa.add")), "model:2:3: error: tosa.add is not a StableHLO op");
   EXPECT_EQ(Convert(Main("", R"(  "stablehlo.frob"() : () -> ())")),
             "model:2:3: error: stablehlo.frob is not a StableHLO op");
   EXPECT_THAT(Convert(Main("", R"(  "tf.Add"() : () -> ())")),

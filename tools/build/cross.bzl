@@ -12,7 +12,11 @@ LIBC_ONLY_COPTS = ["-fno-exceptions"] + select({
 })
 
 def foreign_toolchain(name):
-    """The platform of the other architecture, and NAME_toolchain, with which Clang compiles for it."""
+    """Declares the platform of the other architecture, and a toolchain with which Clang compiles for it.
+
+    Args:
+      name: the platform; the toolchain is NAME_toolchain.
+    """
     constraints = ["@platforms//os:linux", "@platforms//cpu:" + _FOREIGN]
     triple = _FOREIGN + "-linux-gnu"
     native.platform(name = name, constraint_values = constraints)

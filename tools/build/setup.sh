@@ -6,7 +6,7 @@ BAZEL_VERSION=$(cat .bazelversion)
 BUILDIFIER_VERSION=8.5.1
 # Ferry uses Bazel's native rules on purpose: it builds with no download.
 BUILDIFIER_WARNINGS=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-common,-native-cc-info
-BUILDIFIER_WARNINGS+=,-native-sh-test,-native-cc-toolchain,-native-cc-toolchain-suite
+BUILDIFIER_WARNINGS+=,-native-cc-import,-native-sh-test,-native-cc-toolchain,-native-cc-toolchain-suite
 BUILD_PACKAGES=(
   clang-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools libzstd-dev zlib1g-dev
   libabsl-dev libprotobuf-dev protobuf-compiler libgtest-dev libgmock-dev libcli11-dev libzip-dev

@@ -33,7 +33,7 @@ func.func @main(%a: tensor<3x3xf32>) -> tensor<3x3xf32> {
 // -----
 
 func.func @main(%a: tensor<3x3xf32>) -> tensor<3x3xf32> {
-  // expected-error @+1 {{has the unknown target @lapack_sgees_ffi}}
-  %0 = stablehlo.custom_call @lapack_sgees_ffi(%a) : (tensor<3x3xf32>) -> tensor<3x3xf32>
+  // expected-error @+1 {{has the unknown target @lapack_sgges_ffi}}
+  %0 = stablehlo.custom_call @lapack_sgges_ffi(%a) : (tensor<3x3xf32>) -> tensor<3x3xf32>
   return %0 : tensor<3x3xf32>
 }
