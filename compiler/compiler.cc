@@ -136,7 +136,7 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   const StepNumbers steps = report ? ListSteps(function, *buffers, *report) : StepNumbers();
   stopwatch.Finished("buffers");
   if (const auto* gpu = std::get_if<cuda::Target>(&*target)) {
-    const absl::Status status = cuda::GenerateCode(function, *buffers, *gpu, diagnostics, dump, executable);
+    absl::Status status = cuda::GenerateCode(function, *buffers, *gpu, diagnostics, dump, executable);
     if (!status.ok()) return status;
   } else {
     cpu::GenerateCode(function, *buffers, report && options.mark_steps() ? &steps : nullptr,

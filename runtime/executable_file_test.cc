@@ -30,7 +30,8 @@ ExecutableFile FileOf(const std::string& constants, const std::string& source) {
 TEST(ExecutableFile, StoresTheWeightsOfItsSourceOnce) {
   for (const int zero_percent : {0, 90, 99, 100}) {
     const std::string first = RandomBytes(50'000, 1, zero_percent), second = RandomBytes(30'001, 2, zero_percent);
-    const std::string constants = first + "padding" + second, source = "ops" + second + "more ops" + first + "end";
+    const std::string constants = absl::StrCat(first, "padding", second),
+                      source = absl::StrCat("ops", second, "more ops", first, "end");
     const std::string bytes = FileOf(constants, source).Serialize();
     EXPECT_LT(bytes.size(), constants.size() * 1.02) << zero_percent;
 

@@ -128,7 +128,7 @@ absl::StatusOr<ExecutableFile> CompilationCache::Compile(std::string_view progra
   };
   FERRY_ASSIGN_OR_RETURN(proto::Executable compiled,
                          ferry::Compile(program, name, options, shapes ? watched : nullptr));
-  const ExecutableFile file = ExecutableFile::FromExecutable(std::move(compiled));
+  ExecutableFile file = ExecutableFile::FromExecutable(std::move(compiled));
   store_.Insert(is_dynamic ? KeyWithShapes(plain_key, ParameterShapes(file.executable())) : plain_key, file);
   return file;
 }

@@ -33,9 +33,10 @@ class Cutter {
     for (Operation& op : block) {
       if (total > kMaxSteps) {
         const int64_t steps = CountSteps(op);
+        in_part += steps;
         if (steps > kMaxSteps || &op == &block.back()) {
           current = nullptr;
-        } else if (!current || (in_part += steps) > kMaxSteps) {
+        } else if (!current || in_part > kMaxSteps) {
           current = &op;
           in_part = steps;
         }

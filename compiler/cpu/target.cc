@@ -63,7 +63,7 @@ void DescribeHost(Target& target) {
 
 // Each architecture has one spelling, so that triples can be compared.
 absl::StatusOr<llvm::Triple> ParseTriple(const std::string& text) {
-  const llvm::Triple host(llvm::sys::getProcessTriple());
+  llvm::Triple host(llvm::sys::getProcessTriple());
   if (text.empty()) return host;
   const llvm::Triple triple(llvm::Triple::normalize(text));
   const bool is_linux = text == triple.getArchName() ||

@@ -13,8 +13,9 @@ absl::Status CompileModule(llvm::Module& module, const Target& target, proto::cu
   if (!ptx.ok()) return ptx.status();
   compiled.set_ptx(*std::move(ptx));
   absl::StatusOr<std::string> cubin = Assemble(compiled.ptx(), target);
-  if (cubin.ok()) compiled.set_cubin(*std::move(cubin));
-  return cubin.status();
+  if (!cubin.ok()) return cubin.status();
+  compiled.set_cubin(*std::move(cubin));
+  return absl::OkStatus();
 }
 
 }  // namespace

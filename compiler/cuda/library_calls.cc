@@ -16,6 +16,12 @@ using mlir::Value;
 using proto::cuda::Command;
 using proto::cuda::Slice;
 using Slices = llvm::ArrayRef<Slice>;
+using SliceList = google::protobuf::RepeatedPtrField<Slice>;
+
+void Deal(mlir::Operation* op, Slices slices, SliceList& operands, SliceList& results) {
+  for (auto [number, slice] : llvm::enumerate(slices))
+    *(number < op->getNumOperands() ? operands : results).Add() = slice;
+}
 
 // Lowering widens the operands of a dot. Returns the value before that, moved around alike, or else null.
 Value BeforeWidening(Value value, hlo::Builder& builder) {
@@ -86,8 +92,7 @@ void DescribeFft(hlo::FftOp op, Slices slices, proto::cuda::Fft& fft) {
   fft.set_part_type(PartTypeOf(op.getParts()[0]));
   fft.set_batch(llvm::product_of(ShapeOf(op.getParts()[0]).drop_back(op.getLengths().size())));
   fft.mutable_lengths()->Add(op.getLengths().begin(), op.getLengths().end());
-  fft.mutable_input()->Add(slices.begin(), slices.begin() + op->getNumOperands());
-  fft.mutable_result()->Add(slices.begin() + op->getNumOperands(), slices.end());
+  Deal(op, slices, *fft.mutable_input(), *fft.mutable_result());
 }
 
 mlir::LogicalResult DescribeLinalg(Operation* op, Slices slices, proto::cuda::Linalg& linalg) {
@@ -115,8 +120,7 @@ mlir::LogicalResult DescribeLinalg(Operation* op, Slices slices, proto::cuda::Li
   linalg.set_rows(ShapeOf(matrix).drop_back().back());
   linalg.set_columns(ShapeOf(matrix).back());
   if (routine == Linalg::HOUSEHOLDER_PRODUCT) linalg.set_reflectors(ShapeOf(last).back());
-  linalg.mutable_operands()->Add(slices.begin(), slices.begin() + op->getNumOperands());
-  linalg.mutable_results()->Add(slices.begin() + op->getNumOperands(), slices.end());
+  Deal(op, slices, *linalg.mutable_operands(), *linalg.mutable_results());
   return mlir::success();
 }
 

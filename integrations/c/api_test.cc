@@ -319,6 +319,7 @@ TEST_F(Api, TakesMemoryFromTheHostsAllocator) {
 TEST_F(Api, ChainsRunsWithoutWaiting) {
   const Executable add = Compile(kAdd);
   std::vector<Execution> runs;
+  runs.reserve(100);
   for (int i = 0; i < 100; ++i)
     runs.push_back(add.Start({i ? runs.back().results[0] : x_, y_}, {.donate = true}).value());
   EXPECT_EQ(Read(runs.back().results[0]), (Floats{1001, 2002, 3003}));

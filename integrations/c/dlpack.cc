@@ -120,6 +120,7 @@ absl::StatusOr<Managed*> Export(const ferry_tensor* tensor) {
     std::vector<int64_t> strides;
     Managed managed;
   };
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the device is set below
   auto* exported = new Exported{*tensor, DenseStrides(tensor->tensor.shape())};
   const Tensor& kept = exported->handle.tensor;
   Managed& managed = exported->managed;

@@ -136,7 +136,7 @@ Lowered LowerScan(Legalizer& b, chlo::ScanOp op) {
     return Dims(llvm::map_range(OtherDims(RankOf(array), dim), [&](int64_t other) { return ShapeOf(array)[other]; }));
   };
   bool failed = false;
-  const Values results = b.For(steps, inits, [&](Value step, ValueRange state) {
+  Values results = b.For(steps, inits, [&](Value step, ValueRange state) {
     const Value position = op.getIsReverse() ? Value(steps - 1 - Term(b, step)) : step;
     const auto slice_of = [&](Value array) { return Indexing{{position}, {dim}, OtherDims(RankOf(array), dim)}; };
     Values arguments;

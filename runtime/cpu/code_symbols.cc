@@ -11,7 +11,6 @@
 
 // A debugger finds these two by name: it stops in the function, and then reads the descriptor. They are weak, since
 // LLVM has its own.
-// NOLINTBEGIN(clang-diagnostic-reserved-identifier)
 extern "C" {
 struct JitDescriptor {
   enum Action : uint32_t { kNone, kRegister, kUnregister };
@@ -23,7 +22,6 @@ struct JitDescriptor {
 [[gnu::weak]] constinit JitDescriptor __jit_debug_descriptor;
 [[gnu::weak, gnu::noinline]] void __jit_debug_register_code() { asm volatile("" ::: "memory"); }
 }
-// NOLINTEND(clang-diagnostic-reserved-identifier)
 
 namespace ferry::cpu {
 namespace {

@@ -38,8 +38,8 @@ int Outside(int x) { return x + 20; }
 constexpr int kOutsideTable[] = {0, 2};
 
 abi::LibraryKernel FindOutside(std::string_view name) {
-  return name == "outside" ? std::bit_cast<abi::LibraryKernel>(&Outside)
-                           : std::bit_cast<abi::LibraryKernel>(&kOutsideTable);
+  return name == "outside" ? reinterpret_cast<abi::LibraryKernel>(&Outside)
+                           : reinterpret_cast<abi::LibraryKernel>(const_cast<int*>(kOutsideTable));
 }
 
 std::vector<std::string> Mappings() { return absl::StrSplit(ReadFile("/proc/self/maps").value(), '\n'); }

@@ -381,7 +381,8 @@ TEST_P(Libraries, FourierTransformsAgreeWithTheirDefinition) {
       for (int64_t out = 0; out < out_count; ++out) {
         std::complex<double> sum;
         for (int64_t j = 0, first = out / (rows * out_n) * rows * in_n; j < rows * in_n; ++j) {
-          const double turns = 1.0 * (out / out_n % rows) * (j / in_n) / rows + 1.0 * (out % out_n) * (j % in_n) / n;
+          const int64_t out_row = out / out_n % rows, in_row = j / in_n;
+          const double turns = 1.0 * out_row * in_row / rows + 1.0 * (out % out_n) * (j % in_n) / n;
           const double weight = to_real && 2 * (j % in_n) % n != 0 ? 2 : 1;
           sum += std::complex(in[0][first + j], in[1][first + j]) *
                  std::polar(weight, (inverse ? 2 : -2) * std::numbers::pi * turns);
@@ -447,6 +448,7 @@ TEST_P(Libraries, FactorizationsAgreeWithTheHost) {
       }
     }
     std::vector<void*> buffers;
+    buffers.reserve(host.size());
     for (const Tensor& tensor : host) buffers.push_back(tensor.buffer().data());
     cuda::RunOnHost(spec, buffers);
     std::vector<Numbers> want, got = Compute(type_, in, shapes, command + "}}");

@@ -60,7 +60,7 @@ class SharedLibrary {
 #define FERRY_FUNCTION_TABLE(LIST) \
   LIST(FERRY_DECLARE_FUNCTION)     \
   void Bind(SharedLibrary& library) { LIST(FERRY_BIND_FUNCTION) }
-#define FERRY_DECLARE_FUNCTION(name) Function<decltype(::name)> name;
+#define FERRY_DECLARE_FUNCTION(name) Function<decltype(::name)> name;  // NOLINT(bugprone-macro-parentheses)
 #define FERRY_BIND_FUNCTION(name) library.Bind(FERRY_QUOTE(name), name);
 #define FERRY_QUOTE(name) #name
 

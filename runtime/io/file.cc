@@ -114,7 +114,7 @@ absl::StatusOr<Buffer> MapFile(const std::string& path, std::string_view prefix)
     if (fstat(fd, &file) != 0) return SystemError("read", path);
     void* data = mmap(nullptr, file.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (data != MAP_FAILED) {
-      const Buffer mapped(data, file.st_size, {data, [size = file.st_size](void* data) { munmap(data, size); }});
+      Buffer mapped(data, file.st_size, {data, [size = file.st_size](void* data) { munmap(data, size); }});
       if (BytesOf(mapped).starts_with(prefix)) return mapped;
     }
   }

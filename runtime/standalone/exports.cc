@@ -24,7 +24,7 @@ size_t ferry_model_scratch_bytes(int threads) {
 const char* ferry_model_error(int code) { return DescribeError(code); }
 
 void ferry_model_parallel_for(void*, ferry_run_task task, void* job, int count) {
-  void* const arguments[] = {&task, job};
+  void* const arguments[] = {static_cast<void*>(&task), job};
   const abi::Task call_each = [](void* const* arguments, int64_t begin, int64_t end, char*) {
     for (int64_t index = begin; index < end; ++index)
       (*static_cast<ferry_run_task*>(arguments[0]))(arguments[1], index);

@@ -94,7 +94,8 @@ void BorrowedPool::ParallelFor(abi::Task task, void* const* arguments, int64_t c
 
 BorrowedMemory::BorrowedMemory(size_t bytes) {
   for (std::atomic<Block*>& spare : spare_blocks) {
-    if (spare.load(std::memory_order_relaxed) && (block_ = spare.exchange(nullptr, std::memory_order_acquire))) break;
+    if (spare.load(std::memory_order_relaxed)) block_ = spare.exchange(nullptr, std::memory_order_acquire);
+    if (block_) break;
   }
   if (block_ && block_->bytes >= bytes) return;
   std::free(block_);

@@ -9,7 +9,9 @@ def _clang_tidy(target, ctx):
     compilation = target[CcInfo].compilation_context
     _, flags = cxx_command(ctx, compilation)
     extra_inputs = getattr(ctx.rule.files, "additional_compiler_inputs", [])
-    flags = flags + [ctx.expand_location(flag, getattr(ctx.rule.attr, "additional_compiler_inputs", [])) for flag in ctx.rule.attr.copts]
+    inputs = getattr(ctx.rule.attr, "additional_compiler_inputs", [])
+    flags = flags + [word for flag in ctx.rule.attr.copts for word in ctx.tokenize(ctx.expand_location(flag, inputs))]
+    flags = flags + ["-D" + define for define in ctx.rule.attr.local_defines]
     stamps = []
     for src in ctx.rule.files.srcs:
         if src.is_source and src.extension == "cc":

@@ -21,7 +21,7 @@ constexpr size_t kWorkspaceBytes = 768;
 struct Plan {
   std::vector<int64_t> lengths;
   int64_t batch = 0;
-  cufftType type{};
+  cufftType type = CUFFT_C2C;
   bool allocates = true;
   CUstream stream = nullptr;
   void* workspace = nullptr;

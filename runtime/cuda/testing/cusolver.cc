@@ -90,6 +90,7 @@ struct Routine {
 
     for (size_t i = 0; i < arrays.operands.size(); ++i) copy(i, true);
     std::vector<void*> buffers;
+    buffers.reserve(parts.size());
     for (std::vector<char>& part : parts) buffers.push_back(part.data());
     RunOnHost(spec, buffers);
     // potrf leaves a matrix that it cannot factor half done, and only says so.
@@ -261,10 +262,12 @@ cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t str
     return SizeWork(size);                                                                                             \
   }
 
+// NOLINTBEGIN(bugprone-multi-level-implicit-pointer-conversion): lists of pointers are device memory too
 FERRY_DEFINE_SOLVERS(S, float, orgqr)
 FERRY_DEFINE_SOLVERS(D, double, orgqr)
 FERRY_DEFINE_SOLVERS(C, cuComplex, ungqr)
 FERRY_DEFINE_SOLVERS(Z, cuDoubleComplex, ungqr)
+// NOLINTEND(bugprone-multi-level-implicit-pointer-conversion)
 
 #define FERRY_DEFINE_SPECTRAL(S, T, syevd)                                                                             \
   cusolverStatus_t cusolverDn##S##syevd(cusolverDnHandle_t handle, cusolverEigMode_t job, cublasFillMode_t triangle,   \

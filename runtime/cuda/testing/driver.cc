@@ -46,7 +46,9 @@ struct PinnedMemory {
   std::optional<std::pair<const char*, Range>> Find(const void* host) {
     const std::lock_guard lock(mutex);
     auto found = ranges.upper_bound(static_cast<const char*>(host));
-    if (found == ranges.begin() || (--found)->first + found->second.bytes <= host) return std::nullopt;
+    if (found == ranges.begin()) return std::nullopt;
+    --found;
+    if (found->first + found->second.bytes <= host) return std::nullopt;
     return *found;
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cctype>
+#include <cmath>
 #include <cstdlib>
 #include <utility>
 
@@ -25,7 +26,7 @@ class Parser {
   ModuleText Parse() && {
     while (!token_.empty()) {
       if (Take(".version")) {
-        module_.version = static_cast<int>(std::strtod(Next().data(), nullptr) * 10 + 0.5);
+        module_.version = static_cast<int>(std::lround(std::strtod(std::string(Next()).c_str(), nullptr) * 10));
       } else if (Take(".target")) {
         if (!token_.starts_with("sm_")) Fail("expected an architecture");
         if (!token_.empty()) module_.target = static_cast<int>(std::strtol(Next().data() + 3, nullptr, 10));
@@ -84,7 +85,7 @@ class Parser {
   }
   uint64_t ParseInteger() {
     if (token_.empty() || !std::isdigit(token_[0])) Fail("expected a number");
-    return std::strtoull(Next().data(), nullptr, 0);
+    return std::strtoull(std::string(Next()).c_str(), nullptr, 0);
   }
 
   template <typename Item>
@@ -113,9 +114,9 @@ class Parser {
       const char format = token_.size() > 2 && token_[0] == '0' ? static_cast<char>(std::tolower(token_[1])) : 0;
       const bool decimal = token_.find('.') != std::string_view::npos;
       operand.kind = format == 'd' || decimal ? Operand::kDouble : Operand::kBits;
-      operand.value = format == 'd' || format == 'f' ? std::strtoull(Next().data() + 2, nullptr, 16)
-                      : decimal                      ? std::bit_cast<uint64_t>(std::strtod(Next().data(), nullptr))
-                                                     : ParseInteger();
+      operand.value = format == 'd' || format == 'f' ? std::strtoull(std::string(Next()).c_str() + 2, nullptr, 16)
+                      : decimal ? std::bit_cast<uint64_t>(std::strtod(std::string(Next()).c_str(), nullptr))
+                                : ParseInteger();
     } else {
       operand.name = Next();
       if (Take("+") || token_ == "-") operand.value = ParseOperand().value;
