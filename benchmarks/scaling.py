@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.c_caller import FERRY
 from benchmarks.case import Case, chosen, parser
 
-FERRY = Path(__file__).parents[1] / "bazel-bin/tools/ferry"
 SCALE = 10
 
 

@@ -31,6 +31,25 @@ bool IsNegligible(S element, S before, S after) {
   return Magnitude(element) <= std::max(DBL_EPSILON / 2 * (Magnitude(before) + Magnitude(after)), kTiny);
 }
 
+// Calls `sweep(first, last)` on the last block that has not split off, until all of `e` beside the diagonal `d` is
+// negligible. Returns whether that happened in time.
+template <typename Sweep>
+bool SweepUntilDiagonal(const double* d, double* e, int64_t n, Sweep sweep) {
+  int64_t sweeps_left = 30 * n;
+  for (int64_t last = n - 1; last > 0;) {
+    int64_t first = last;
+    while (first > 0 && !IsNegligible(e[first - 1], d[first - 1], d[first])) --first;
+    if (first > 0) e[first - 1] = 0;
+    if (first == last) {
+      --last;
+      continue;
+    }
+    if (--sweeps_left < 0) return false;
+    sweep(first, last);
+  }
+  return true;
+}
+
 template <typename S>
 FERRY_INLINE double Square(S value) {
   return RealPart(value * Conj(value));

@@ -75,18 +75,8 @@ void Sweep(double* d, double* e, int64_t first, int64_t last, RotationQueue<S>& 
 
 template <typename S>
 bool Diagonalize(double* d, double* e, int64_t n, RotationQueue<S> vectors) {
-  int64_t sweeps_left = 30 * n;
-  for (int64_t last = n - 1; last > 0;) {
-    int64_t first = last;
-    while (first > 0 && !IsNegligible(e[first - 1], d[first - 1], d[first])) --first;
-    if (first > 0) e[first - 1] = 0;
-    if (first == last) {
-      --last;
-      continue;
-    }
-    if (--sweeps_left < 0) return false;
-    Sweep(d, e, first, last, vectors);
-  }
+  if (!SweepUntilDiagonal(d, e, n, [&](int64_t first, int64_t last) { Sweep(d, e, first, last, vectors); }))
+    return false;
   vectors.Flush();
   return true;
 }

@@ -38,18 +38,10 @@ struct Bidiagonal {
   // Takes n short columns of `memory`.
   bool Diagonalize(int64_t n, Team team, char* memory) const {
     Queue of_u(u, team, memory, n * DenseColumnBytes(n) / 2), of_v(v, team, memory, n * DenseColumnBytes(n) / 2);
-    int64_t sweeps_left = 30 * n;
-    for (int64_t last = n - 1; last > 0;) {
-      int64_t first = last;
-      while (first > 0 && !IsNegligible(e[first - 1], d[first - 1], d[first])) --first;
-      if (first > 0) e[first - 1] = 0;
-      if (first == last) {
-        --last;
-        continue;
-      }
-      if (--sweeps_left < 0) return false;
+    const auto step = [&](int64_t first, int64_t last) {
       if (!SplitAtZero(first, last, of_u, of_v)) Sweep(first, last, of_u, of_v);
-    }
+    };
+    if (!SweepUntilDiagonal(d, e, n, step)) return false;
     of_u.Flush();
     of_v.Flush();
     return true;
