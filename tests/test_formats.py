@@ -78,6 +78,12 @@ def test_a_cut_off_export_is_refused(convert):
         assert "program: error: " in convert(serialized[:size], status=1)
 
 
+def test_a_misaligned_export_is_refused(convert):
+    serialized = bytes(jax.export.export(jax.jit(model))(*ARGUMENTS).serialize())
+    root = int.from_bytes(serialized[:4], "little")
+    assert "program: error: " in convert((root + 1).to_bytes(4, "little") + b"\0" + serialized[4:], status=1)
+
+
 def test_jaxlib_reads_chlo_ops(convert):
     text = jax.jit(lambda x: jax.lax.top_k(jax.lax.erf_inv(x), 2)).lower(jnp.ones(5)).as_text()
     artifact = convert(text, ".vhlo", "--target-version", "1.11.0")

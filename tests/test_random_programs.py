@@ -4,7 +4,8 @@ For a longer run, which saves a smaller form of each program that fails:
 
     ./dev python tests/test_random_programs.py --first 1000 --count 5000 --save failures
 
-A mismatch may be XLA's: it gets an update wrong that overlaps its own source, as in seed 1014.
+There StableHLO's reference interpreter settles each mismatch, since XLA gets an update wrong that overlaps its own
+source, as in seed 1014.
 """
 
 import argparse
@@ -14,10 +15,14 @@ import sys
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from harness import DEVICE, assert_equal, assert_identical, is_inexact, run_text
 from jax.extend import backend, core
+from jax.interpreters import mlir
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
 from random_programs import SMALL, generate
 
 # Programs share a module, since starting either compiler costs as much as a program does.
@@ -79,9 +84,11 @@ class Case:
 class Module:
     """Programs side by side."""
 
-    def __init__(self, cases):
-        inputs = [case.inputs for case in cases]
-        function = jax.jit(lambda inputs: [case(x) for case, x in zip(cases, inputs, strict=True)], keep_unused=True)
+    def __init__(self, cases, finish=lambda result: result):
+        def run_all(inputs):
+            return [[finish(result) for result in case(x)] for case, x in zip(cases, inputs, strict=True)]
+
+        inputs, function = [case.inputs for case in cases], jax.jit(run_all, keep_unused=True)
         lowered = function.trace(inputs).lower(lowering_platforms=("ferry",))
         self.inputs, self.text, self.bytecode = jax.tree.leaves(inputs), lowered.as_text(), io.BytesIO()
         # StableHLO cannot parse its own text of a dynamic_slice of rank 0.
@@ -97,6 +104,26 @@ class Module:
         options = backend.get_compile_options(1, 1, env_options_overrides=XLA_OPTIONS)
         executable = backend.get_backend().compile_and_load(self.bytecode.getvalue(), jax.devices()[:1], options)
         return [np.asarray(x) for x in executable.execute(jax.device_put(self.inputs))]
+
+    def run_on_reference(self):
+        """Slow, so it only settles disputes."""
+        with mlir.make_ir_context(), ir.Location.unknown():
+            module = ir.Module.parse(self.bytecode.getvalue())
+            results = stablehlo.eval_module(module, [mlir.ir_attribute(x) for x in self.inputs])
+            return [np.broadcast_to(np.array(x), x.type.shape) for x in results]
+
+
+def as_plain_numbers(x):
+    """jaxlib cannot hand the interpreter's complex or bf16 results to NumPy."""
+    return jnp.stack([x.real, x.imag]).astype(np.float64) if is_inexact(x.dtype) else x
+
+
+def is_xlas_fault(cases):
+    """Whether the reference interpreter sides with Ferry on each result in dispute."""
+    module, reference = Module(cases), Module(cases, as_plain_numbers).run_on_reference()
+    results = zip(module.run(module.inputs, threads=2), module.run_on_xla(), reference, strict=True)
+    disputes = [(own, want) for own, xla, want in results if not np.array_equal(own, xla)]
+    return bool(disputes) and all(np.array_equal(as_plain_numbers(own), want) for own, want in disputes)
 
 
 def failure(cases):
@@ -140,6 +167,13 @@ def test_random_programs(first):
     assert [([case.seed for case in cases], message) for cases, message in failures(range(first, first + BATCH))] == []
 
 
+def test_an_overlapping_update_agrees_with_the_reference_interpreter():
+    case = Case(3533)
+    want = Module([case], as_plain_numbers).run_on_reference()
+    module = Module([case])
+    assert_equal([np.asarray(as_plain_numbers(x)) for x in module.run(module.inputs)], want)
+
+
 def save(cases, folder):
     if len(cases) == 1:
         shrink(cases[0])
@@ -158,14 +192,17 @@ def main():
     options = parser.parse_args()
     jax.config.update("jax_traceback_in_locations_limit", 0)
     gc.set_threshold(100_000)
-    seeds, failed = range(options.first, options.first + options.count), 0
+    seeds, failed, of_xla = range(options.first, options.first + options.count), 0, 0
     for start in range(0, len(seeds), BATCH):
         for cases, message in failures(seeds[start : start + BATCH]):
+            if is_xlas_fault(cases):
+                of_xla += len(cases)
+                continue
             failed += len(cases)
             print(f"seed {', '.join(str(case.seed) for case in cases)}: {message}", flush=True)
             if options.save:
                 save(cases, options.save)
-    print(f"{failed} of {options.count} programs failed")
+    print(f"{failed} of {options.count} programs failed, and XLA got {of_xla} wrong")
     return int(failed > 0)
 
 
