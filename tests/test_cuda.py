@@ -19,8 +19,10 @@ from harness import (
     assert_identical,
     integers,
     random,
+    run_text,
 )
 from jax import lax
+from test_lapack import UNSTABLE
 from test_random_programs import Case, Module
 
 
@@ -224,6 +226,18 @@ def test_factorizations_and_transforms(order):
 
     program = Program(solve, random((3, order, order), "f64"), random((2, order, 6), "f64"))
     assert_close(program.run(device="cuda"), program.run(device="cpu"))
+
+
+@pytest.mark.parametrize("dtype", ["f32", "c128"])
+def test_factorizations_that_the_host_does(dtype):
+    def factor(a):
+        bands = [jnp.diagonal(a, 0, 1, 2)] * 3
+        solved = lax.linalg.tridiagonal_solve(*bands, a, perturb_singular=True)
+        return lax.linalg.qr(a[..., :4], pivoting=True), lax.linalg.hessenberg(a), lax.linalg.schur(a), solved
+
+    a = random((2, 6, 6), dtype)
+    text = jax.export.export(jax.jit(factor), platforms=["cpu"], disabled_checks=UNSTABLE)(a).mlir_module()
+    assert_close(run_text(text, [a], device="cuda"), run_text(text, [a], device="cpu"))
 
 
 @pytest.mark.parametrize(("precision", "allowed"), [("default", True), ("highest", False), ("F32_F32_F32", False)])

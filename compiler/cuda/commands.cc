@@ -160,10 +160,7 @@ class CommandWriter {
         })
         .Default([&](Operation*) {
           if (IsGenerated(op)) return WriteKernels(op, sequence);
-          if (llvm::none_of(op->getResults(), hlo::SizeOf)) return;
-          mlir::FailureOr<proto::cuda::Command> command = LibraryCommand(op, SlicesOf(op));
-          failed_ |= mlir::failed(command);
-          if (mlir::succeeded(command)) Add(sequence, op, *std::move(command));
+          if (llvm::any_of(op->getResults(), hlo::SizeOf)) Add(sequence, op, LibraryCommand(op, SlicesOf(op)));
         });
   }
 

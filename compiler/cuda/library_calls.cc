@@ -95,7 +95,7 @@ void DescribeFft(hlo::FftOp op, Slices slices, proto::cuda::Fft& fft) {
   Deal(op, slices, *fft.mutable_input(), *fft.mutable_result());
 }
 
-mlir::LogicalResult DescribeLinalg(Operation* op, Slices slices, proto::cuda::Linalg& linalg) {
+void DescribeLinalg(Operation* op, Slices slices, proto::cuda::Linalg& linalg) {
   using proto::cuda::Linalg;
   Linalg::Routine routine = Linalg::CHOLESKY;
   linalg.set_complex(op->getNumResults() == 2);
@@ -105,15 +105,13 @@ mlir::LogicalResult DescribeLinalg(Operation* op, Slices slices, proto::cuda::Li
     linalg.set_transpose(solve.getTranspose());
     linalg.set_unit_diagonal(solve.getUnitDiagonal());
   } else if (auto other = mlir::dyn_cast<hlo::LinalgOp>(op)) {
-    const llvm::StringRef name = stringifyRoutine(other.getRoutine());
-    if (!Linalg::Routine_Parse(name.upper(), &routine)) {
-      return mlir::emitError(op->getLoc()) << "the factorization " << name << " runs only on a CPU";
-    }
+    Linalg::Routine_Parse(stringifyRoutine(other.getRoutine()).upper(), &routine);
     linalg.set_complex(other.getComplex());
   }
   const Value last = op->getOperands().back();
-  const Value matrix =
-      routine == Linalg::TRIANGULAR_SOLVE || routine == Linalg::TRIDIAGONAL_SOLVE ? last : op->getOperand(0);
+  const bool is_solve = routine == Linalg::TRIANGULAR_SOLVE || routine == Linalg::TRIDIAGONAL_SOLVE ||
+                        routine == Linalg::PERTURBED_TRIDIAGONAL_SOLVE;
+  const Value matrix = is_solve ? last : op->getOperand(0);
   linalg.set_routine(routine);
   linalg.set_part_type(PartTypeOf(matrix));
   linalg.set_batch(llvm::product_of(ShapeOf(matrix).drop_back(2)));
@@ -121,7 +119,6 @@ mlir::LogicalResult DescribeLinalg(Operation* op, Slices slices, proto::cuda::Li
   linalg.set_columns(ShapeOf(matrix).back());
   if (routine == Linalg::HOUSEHOLDER_PRODUCT) linalg.set_reflectors(ShapeOf(last).back());
   Deal(op, slices, *linalg.mutable_operands(), *linalg.mutable_results());
-  return mlir::success();
 }
 
 }  // namespace
@@ -142,15 +139,15 @@ void ChooseLibraries(mlir::ModuleOp module) {
   hlo::RemoveDeadCode(module);
 }
 
-mlir::FailureOr<Command> LibraryCommand(Operation* op, Slices slices) {
+Command LibraryCommand(Operation* op, Slices slices) {
   Command command;
   if (auto text = op->getAttrOfType<mlir::StringAttr>(kCommandAttribute)) {
     google::protobuf::TextFormat::ParseFromString(text.str(), &command);
     PlaceOperands(slices, command);
   } else if (auto fft = mlir::dyn_cast<hlo::FftOp>(op)) {
     DescribeFft(fft, slices, *command.mutable_fft());
-  } else if (mlir::failed(DescribeLinalg(op, slices, *command.mutable_linalg()))) {
-    return mlir::failure();
+  } else {
+    DescribeLinalg(op, slices, *command.mutable_linalg());
   }
   return command;
 }

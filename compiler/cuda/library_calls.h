@@ -14,8 +14,7 @@ namespace ferry::cuda {
 void ChooseLibraries(mlir::ModuleOp module);
 
 // For such an op, an FFT or a factorization. `slices` holds those of its operands and then its results.
-// On failure it has emitted a diagnostic.
-mlir::FailureOr<proto::cuda::Command> LibraryCommand(mlir::Operation* op, llvm::ArrayRef<proto::cuda::Slice> slices);
+proto::cuda::Command LibraryCommand(mlir::Operation* op, llvm::ArrayRef<proto::cuda::Slice> slices);
 
 }  // namespace ferry::cuda
 

@@ -15,7 +15,8 @@ namespace {
 using proto::cuda::Linalg;
 
 // By routine. An array is a letter for its type (x: real or complex, as the command says; r: real; c: complex; i: i32),
-// and then its rows and columns: m and n are the command's, k is the lesser of them, and j is the reflectors.
+// and then its rows and columns: m and n are the command's, k is the lesser of them, l is m - 1, and j is the
+// reflectors.
 constexpr std::pair<const char*, const char*> kSignatures[Linalg::Routine_ARRAYSIZE] = {
     {"xmm", "xmm"},
     {"xmm xmn", "xmn"},
@@ -30,11 +31,20 @@ constexpr std::pair<const char*, const char*> kSignatures[Linalg::Routine_ARRAYS
     {"xmn", "rk1 i11"},
     {"xmn", "rk1 xmk xkn i11"},
     {"xmn", "rk1 xmm xnn i11"},
+    {"xmn xn1", "xmn in1 xk1"},
+    {"xmm", "xmm xl1"},
+    {"xmm", "xmm xmm cm1 i11"},
+    {"xm1 xm1 xm1 xmn", "xm1 xm1 xm1 xmn i11"},
 };
 
 std::vector<LinalgArray> ArraysOf(const char* signature, const LinalgSpec& linalg) {
-  const int64_t sizes[] = {linalg.rows, linalg.columns, std::min(linalg.rows, linalg.columns), linalg.reflectors, 1};
-  const auto size_of = [&](char letter) { return sizes[std::string_view("mnkj1").find(letter)]; };
+  const int64_t sizes[] = {linalg.rows,
+                           linalg.columns,
+                           std::min(linalg.rows, linalg.columns),
+                           std::max<int64_t>(linalg.rows - 1, 0),
+                           linalg.reflectors,
+                           1};
+  const auto size_of = [&](char letter) { return sizes[std::string_view("mnklj1").find(letter)]; };
   std::vector<LinalgArray> arrays;
   for (absl::string_view array : absl::StrSplit(signature, ' ')) {
     const bool complex = array[0] == 'c' || (array[0] == 'x' && linalg.complex);
@@ -60,7 +70,14 @@ library::Call Plan(const LinalgSpec& linalg) {
     case Linalg::HOUSEHOLDER_PRODUCT:
       return library::PlanHouseholderProduct(a, columns, linalg.reflectors);
     case Linalg::TRIDIAGONAL_SOLVE:
-      return library::PlanTridiagonalSolve(a, columns);
+    case Linalg::PERTURBED_TRIDIAGONAL_SOLVE:
+      return library::PlanTridiagonalSolve(a, columns, linalg.routine == Linalg::PERTURBED_TRIDIAGONAL_SOLVE);
+    case Linalg::PIVOTED_QR:
+      return library::PlanPivotedQr(a, columns);
+    case Linalg::HESSENBERG:
+      return library::PlanHessenberg(a);
+    case Linalg::SCHUR:
+      return library::PlanSchur(a);
     case Linalg::EIGH:
       return library::PlanEigh(a);
     // Each family is listed in the order of Vectors.

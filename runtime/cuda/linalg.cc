@@ -343,13 +343,15 @@ bool RunsOnHost(const LinalgSpec& spec) {
     case Linalg::TRIANGULAR_SOLVE:
     case Linalg::LU:
       return false;
-    case Linalg::TRIDIAGONAL_SOLVE:
-    case Linalg::EIG_VALUES:
-    case Linalg::EIG_RIGHT:
-    case Linalg::EIG_BOTH:
-      return true;
-    default:
+    case Linalg::QR:
+    case Linalg::HOUSEHOLDER_PRODUCT:
+    case Linalg::EIGH:
+    case Linalg::SVD_VALUES:
+    case Linalg::SVD_THIN:
+    case Linalg::SVD_FULL:
       return std::max(spec.rows, spec.columns) <= kMaxSizeOnHost;
+    default:
+      return true;
   }
 }
 
@@ -357,8 +359,9 @@ bool RunsOnHost(const LinalgSpec& spec) {
 
 OperationOr LoadLinalg(Loader& loader, const Linalg& linalg) {
   const bool wide = linalg.part_type() == "f64";
-  if (!Linalg::Routine_IsValid(linalg.routine()) ||
-      !(wide || (linalg.part_type() == "f32" && linalg.routine() < Linalg::EIGH))) {
+  const bool is_spectral =
+      (linalg.routine() >= Linalg::EIGH && linalg.routine() <= Linalg::SVD_FULL) || linalg.routine() == Linalg::SCHUR;
+  if (!Linalg::Routine_IsValid(linalg.routine()) || !(wide || (linalg.part_type() == "f32" && !is_spectral))) {
     return Unknown("a factorization");
   }
   if (std::min({linalg.batch(), linalg.rows(), linalg.columns(), linalg.reflectors()}) < 0 ||
