@@ -19,6 +19,7 @@ compiler_library(
         "//mlir:phases",
         "//mlir/io",
         "//mlir/lowering",
+        "//mlir/sdy",
         "//proto:executable",
         "//proto:options",
         "//runtime:executable_file",

@@ -21,6 +21,7 @@
 #include "mlir/io/read.h"
 #include "mlir/lowering/entry.h"
 #include "mlir/phases.h"
+#include "mlir/sdy/sdy.h"
 
 namespace ferry {
 namespace {
@@ -62,6 +63,46 @@ absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source)
   return absl::OkStatus();
 }
 
+bool HasXlaShardings(mlir::func::FuncOp entry) {
+  const auto has_any = [](mlir::ArrayAttr list) {
+    return list && llvm::any_of(list.getAsRange<mlir::DictionaryAttr>(),
+                                [](mlir::DictionaryAttr attributes) { return attributes.contains("mhlo.sharding"); });
+  };
+  return has_any(entry.getArgAttrsAttr()) || has_any(entry.getResAttrsAttr());
+}
+
+// Settles how many devices run the program.
+mlir::LogicalResult SetDevices(mlir::func::FuncOp entry, const proto::CompileOptions& options,
+                               proto::Executable& executable) {
+  auto module = entry->getParentOfType<mlir::ModuleOp>();
+  const auto choose = [&](int64_t given, int64_t declared) {
+    return given != 0 ? given : options.devices_as_declared() ? declared : 1;
+  };
+  const int64_t declared = sdy::DeclaredPartitions(module);
+  const int64_t replicas = choose(options.replicas(), sdy::DeclaredReplicas(module));
+  // Shardings in XLA's older form are not read, so a program of whole arrays that has them runs on one device.
+  const int64_t partitions = choose(options.partitions(), HasXlaShardings(entry) ? 1 : declared);
+  const auto error = [&] { return mlir::emitError(entry.getLoc()); };
+  if (replicas < 1 || partitions < 1 || replicas > sdy::kMaxDevices / partitions) {
+    return error() << "there cannot be " << replicas << " replicas of " << partitions << " partitions; the limit is "
+                   << sdy::kMaxDevices << " devices";
+  }
+  if (partitions > 1 && declared > 1 && partitions != declared)
+    return error() << "the program is written for " << declared << " partitions, not for " << partitions;
+  if (partitions > 1 && HasXlaShardings(entry))
+    return error() << "the program has GSPMD's shardings, and Ferry reads Shardy's; set jax_use_shardy_partitioner";
+  mlir::Builder builder(module);
+  for (const llvm::StringRef name : {lowering::kReplicasAttribute, lowering::kPartitionsAttribute})
+    module->removeAttr(name);
+  if (replicas * partitions == 1) return mlir::success();
+  module->setAttr(lowering::kReplicasAttribute, builder.getI64IntegerAttr(replicas));
+  module->setAttr(lowering::kPartitionsAttribute, builder.getI64IntegerAttr(partitions));
+  if (options.pass_shards()) module->setAttr(lowering::kPassesShardsAttribute, builder.getUnitAttr());
+  executable.set_replicas(static_cast<int32_t>(replicas));
+  executable.set_partitions(static_cast<int32_t>(partitions));
+  return mlir::success();
+}
+
 using Target = std::variant<cpu::Target, cuda::Target>;
 
 absl::StatusOr<Target> FindTarget(const proto::CompileOptions& options) {
@@ -73,6 +114,7 @@ absl::StatusOr<Target> FindTarget(const proto::CompileOptions& options) {
 mlir::LogicalResult RunPhases(mlir::ModuleOp module, const Target& target, Dump& dump, Stopwatch& stopwatch) {
   for (const Phase& phase : kPhases) {
     if (phase.passes == FusionPasses && std::holds_alternative<cuda::Target>(target)) cuda::ChooseLibraries(module);
+    if (phase.passes == PartitionPasses && !module->hasAttr(lowering::kPartitionsAttribute)) continue;
     mlir::PassManager passes(module.getContext());
     passes.enableVerifier(false);  // ferry-opt checks each pass; here it would take longer than they do
     for (const PassInfo* pass : phase.passes()) passes.addPass(CreatePass(*pass));
@@ -99,7 +141,9 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
 
   stopwatch.Finished("start");
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> read = ReadProgram(program, name, context);
+  const bool is_partitioned = options.partitions() > 1 || (options.partitions() == 0 && options.devices_as_declared());
+  absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> read =
+      ReadProgram(program, name, context, is_partitioned ? Shardings::kResolve : Shardings::kRemove);
   if (!read.ok()) return read.status();
   mlir::ModuleOp module = read->get();
   if (!options.device().empty()) {
@@ -122,6 +166,7 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   if (!entry) return diagnostics.status();
   if (absl::Status status = SetInputShapes(entry, shapes); !status.ok()) return status;
   proto::Executable executable;
+  if (mlir::failed(SetDevices(entry, options, executable))) return diagnostics.status();
   DescribeForFramework(entry, executable);
   if (mlir::failed(RunPhases(module, *target, dump, stopwatch))) return diagnostics.status();
   mlir::func::FuncOp function = *module.getOps<mlir::func::FuncOp>().begin();

@@ -22,6 +22,14 @@ void DescribeTypes(mlir::ArrayAttr types, mlir::ArrayAttr names, TensorTypes& de
   }
 }
 
+void DescribeShardings(mlir::ArrayAttr shardings, TensorTypes& described) {
+  if (!shardings) return;
+  auto tensors = llvm::make_filter_range(described, [](const auto& type) { return type.element_type() != "token"; });
+  for (auto [type, matrix] : llvm::zip(tensors, shardings.getAsRange<mlir::DenseIntElementsAttr>())) {
+    for (const int64_t part : matrix.getValues<int64_t>()) type.add_sharding(static_cast<int32_t>(part));
+  }
+}
+
 // Strings as they are, numbers as strtod reads them, and the rest in MLIR's syntax.
 std::string TextOf(mlir::Attribute attribute) {
   if (auto string = mlir::dyn_cast<mlir::StringAttr>(attribute)) return string.str();
@@ -76,6 +84,9 @@ void DescribeSignature(mlir::func::FuncOp function, proto::Executable& executabl
                 *executable.mutable_parameters());
   DescribeTypes(list(lowering::kResultTypesAttribute), list(lowering::kResultNamesAttribute),
                 *executable.mutable_results());
+  DescribeShardings(list(lowering::kParameterShardingsAttribute), *executable.mutable_parameters());
+  DescribeShardings(list(lowering::kResultShardingsAttribute), *executable.mutable_results());
+  executable.set_is_sharded(function->hasAttr(lowering::kParameterShardingsAttribute));
   llvm::SmallVector<proto::TensorType*> arguments;
   for (proto::TensorType& parameter : *executable.mutable_parameters()) {
     if (parameter.element_type() != "token") arguments.push_back(&parameter);
@@ -98,6 +109,19 @@ void DescribeAliases(const BufferAssignment& buffers, proto::Executable& executa
 
 proto::Transfer DescribeTransfer(hlo::SendOp send) { return Describe(send, proto::Transfer::TO_HOST); }
 proto::Transfer DescribeTransfer(hlo::RecvOp recv) { return Describe(recv, proto::Transfer::FROM_HOST); }
+
+// The two lists of kinds have one order.
+proto::Collective DescribeCollective(hlo::CollectiveOp op) {
+  proto::Collective collective;
+  collective.set_kind(static_cast<proto::Collective::Kind>(op.getKind()));
+  collective.mutable_groups()->Add(op.getGroups().begin(), op.getGroups().end());
+  collective.set_group_size(static_cast<int32_t>(op.getGroupSize()));
+  collective.set_channel(static_cast<int64_t>(op.getChannel()));
+  mlir::Builder builder(op);
+  DescribeTypes(builder.getTypeArrayAttr(op->getOperandTypes()), nullptr, *collective.mutable_inputs());
+  DescribeTypes(builder.getTypeArrayAttr(op->getResultTypes()), nullptr, *collective.mutable_results());
+  return collective;
+}
 
 void AppendElements(mlir::DenseElementsAttr elements, std::string& bytes) {
   // MLIR packs booleans into bits, and gives every other element whole bytes.

@@ -26,6 +26,7 @@ void DescribeAliases(const BufferAssignment& buffers, proto::Executable& executa
 
 proto::Transfer DescribeTransfer(hlo::SendOp send);
 proto::Transfer DescribeTransfer(hlo::RecvOp recv);
+proto::Collective DescribeCollective(hlo::CollectiveOp collective);
 
 // Appends the elements as they lie in memory at run time.
 void AppendElements(mlir::DenseElementsAttr elements, std::string& bytes);

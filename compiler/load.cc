@@ -15,13 +15,16 @@ bool AskFor(proto::CompileOptions options, const ExecutableFile& file) {
   options.clear_arch();
   options.clear_custom_calls();
   options.clear_interactive();
+  options.clear_devices_as_declared();
+  if (options.replicas() == std::max(file.executable().replicas(), 1)) options.clear_replicas();
+  if (options.partitions() == std::max(file.executable().partitions(), 1)) options.clear_partitions();
   return options.ByteSizeLong() == 0;
 }
 
-absl::StatusOr<LoadedProgram> Describe(const absl::StatusOr<std::shared_ptr<LoadedExecutable>>& loaded,
-                                       const proto::Executable& executable) {
-  FERRY_RETURN_IF_ERROR(loaded.status());
-  return LoadedProgram{*loaded, executable.arena_bytes()};
+absl::StatusOr<LoadedProgram> Load(const ExecutableFile& file, Device& device) {
+  FERRY_ASSIGN_OR_RETURN(std::shared_ptr<LoadedExecutable> loaded, file.LoadOn(device));
+  return LoadedProgram{std::move(loaded), file.executable().arena_bytes(),
+                       std::bind_front(&ExecutableFile::LoadOn, file)};
 }
 
 }  // namespace
@@ -34,7 +37,9 @@ absl::StatusOr<ExecutableFile> CompileToFile(std::string_view program, std::stri
   }
   FERRY_ASSIGN_OR_RETURN(proto::Executable executable, Compile(program, name, options, shapes));
   // The name is fixed so that the bytes do not depend on a path. The few programs that have no VHLO form, such as those
-  // with a chlo.top_k of dynamic shape, are kept as they came.
+  // with a chlo.top_k of dynamic shape or with shardings, are kept as they came.
+  if (executable.is_sharded())
+    return ExecutableFile::FromExecutable(std::move(executable), program, LastingOptions(options));
   const absl::StatusOr<std::string> vhlo = ConvertProgram(program, "source", {.vhlo_version = vhlo::kNewestVersion});
   return ExecutableFile::FromExecutable(std::move(executable), vhlo.ok() ? *vhlo : program, LastingOptions(options));
 }
@@ -47,7 +52,7 @@ absl::StatusOr<LoadedProgram> CompileAndLoad(const Buffer& program, std::string_
     const absl::StatusOr<ExecutableFile> file = ExecutableFile::Parse(program);
     if (!file.ok()) return ErrorAt(std::string(name), file.status());
     if (!report && AskFor(options, *file)) {
-      absl::StatusOr<LoadedProgram> loaded = Describe(file->LoadOn(device), file->executable());
+      absl::StatusOr<LoadedProgram> loaded = Load(*file, device);
       if (!absl::IsFailedPrecondition(loaded.status()) || !file->has_source()) return loaded;
       keeps_shapes = true;  // A file takes the same inputs on every machine
     }
@@ -55,10 +60,10 @@ absl::StatusOr<LoadedProgram> CompileAndLoad(const Buffer& program, std::string_
   const ShapeSource wanted = keeps_shapes ? ShapeSource() : shapes;
   if (cache && !report) {
     FERRY_ASSIGN_OR_RETURN(const ExecutableFile cached, cache->Compile(BytesOf(program), name, options, wanted));
-    return Describe(cached.LoadOn(device), cached.executable());
+    return Load(cached, device);
   }
-  FERRY_ASSIGN_OR_RETURN(const proto::Executable compiled, Compile(BytesOf(program), name, options, wanted, report));
-  return Describe(device.Load(compiled), compiled);
+  FERRY_ASSIGN_OR_RETURN(proto::Executable compiled, Compile(BytesOf(program), name, options, wanted, report));
+  return Load(ExecutableFile::FromExecutable(std::move(compiled)), device);
 }
 
 }  // namespace ferry

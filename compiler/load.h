@@ -23,6 +23,8 @@ absl::StatusOr<ExecutableFile> CompileToFile(std::string_view program, std::stri
 struct LoadedProgram {
   std::shared_ptr<LoadedExecutable> executable;
   int64_t arena_bytes;
+  // For the other devices of a launch. It holds the program's weights.
+  std::function<absl::StatusOr<std::shared_ptr<LoadedExecutable>>(Device&)> load_on;
 };
 
 // Like Compile and then Device::Load, through `cache` if there is one. The code of a .ferry file is loaded as it is,

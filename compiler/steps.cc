@@ -36,6 +36,10 @@ std::string ChannelOf(TransferOp op) {
 std::string NameOf(Operation& op) {
   if (auto send = mlir::dyn_cast<hlo::SendOp>(op)) return "send on " + ChannelOf(send);
   if (auto recv = mlir::dyn_cast<hlo::RecvOp>(op)) return "recv on " + ChannelOf(recv);
+  if (auto collective = mlir::dyn_cast<hlo::CollectiveOp>(op)) {
+    const llvm::StringRef reason = collective.getReason();
+    return (stringifyCollectiveKind(collective.getKind()) + (reason.empty() ? "" : " for ") + reason).str();
+  }
   if (auto linalg = mlir::dyn_cast<hlo::LinalgOp>(op)) return stringifyRoutine(linalg.getRoutine()).str();
   auto map = mlir::dyn_cast<hlo::MapOp>(op);
   return (map ? stringifyKind(map.getKind()) : op.getName().stripDialect()).str();
@@ -76,7 +80,7 @@ void ListBlock(mlir::Block& block, int depth, const BufferAssignment& buffers, S
       continue;
     numbers[&op] = static_cast<int>(report.steps.size());
     Report::Step& step = report.steps.emplace_back(Report::Step{.depth = depth, .what = Describe(op)});
-    step.is_transfer = mlir::isa<hlo::SendOp, hlo::RecvOp>(op);
+    step.is_transfer = mlir::isa<hlo::SendOp, hlo::RecvOp, hlo::CollectiveOp>(op);
     if (!mlir::isa<hlo::WhileOp, hlo::CaseOp>(op)) step.cost = CostOf(&op);
     if (auto place = op.getLoc()->findInstanceOf<mlir::FileLineColLoc>()) {
       step.place = llvm::formatv("{0}:{1}", place.getFilename().getValue(), place.getLine());

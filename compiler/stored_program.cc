@@ -16,6 +16,7 @@ absl::StatusOr<StoredProgram> StoredProgram::Open(std::string_view bytes, std::s
     return InvalidArgument(std::string(name), ": the .ferry file was saved without its source");
   }
   stored.options.MergeFrom(options);
+  stored.options.clear_devices_as_declared();  // The file has settled that
   if (options.entry().empty() || options.entry() == file->executable().entry()) {
     stored.shapes = [shapes, own = ParameterShapes(file->executable())](const std::vector<DeclaredInput>& inputs) {
       const absl::StatusOr<InputShapes> given = shapes ? shapes(inputs) : own;

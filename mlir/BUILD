@@ -48,5 +48,6 @@ compiler_library(
         "//mlir/fusion",
         "//mlir/lowering",
         "//mlir/optimize",
+        "//mlir/partition",
     ],
 )

@@ -8,6 +8,7 @@
 #include "mlir/fusion/passes.h"
 #include "mlir/lowering/passes.h"
 #include "mlir/optimize/passes.h"
+#include "mlir/partition/passes.h"
 
 namespace ferry {
 
@@ -19,6 +20,7 @@ struct Phase {
 
 inline constexpr std::array kPhases = {
     Phase{"ferry-lower", "From StableHLO to hlo", LoweringPasses},
+    Phase{"ferry-partition", "Make the program that each of several devices runs", PartitionPasses},
     Phase{"ferry-optimize", "Simplify hlo", OptimizationPasses},
     Phase{"ferry-fuse", "Group hlo into kernels and order them", FusionPasses},
 };

@@ -29,6 +29,7 @@ struct Context {
 
   // Does Executable.transfers[index]: a send reads `buffers` and a recv fills them before it returns. Not zero on
   // failure, and the entry then returns that value at once.
+  // A negative index stands for Executable.collectives[~index], whose buffers are its inputs and then its results.
   int32_t (*transfer)(Context* context, int64_t index, void* const* buffers);
 
   // Never null. Loops poll it with relaxed atomic loads, and the entry returns kStopped once it is not zero.

@@ -27,8 +27,7 @@ absl::StatusOr<std::vector<Tensor>> LoadedExecutable::Run(std::span<const Tensor
   absl::Status status = execution.Begin(options.channels, arguments);
   if (status.ok()) status = execution.AllocateResults(arguments, nullptr, results);
   if (status.ok()) status = execution.Execute(arguments, results);
-  execution.End(status);
-  if (!status.ok()) return status;
+  FERRY_RETURN_IF_ERROR(execution.End(status));
   return results;
 }
 
@@ -43,19 +42,16 @@ absl::StatusOr<PendingRun> LoadedExecutable::Enqueue(Stream& stream, std::vector
   const auto done = std::make_shared<Event>();
   absl::Status status = state->execution.Begin(options.channels, state->arguments);
   if (status.ok()) status = state->execution.AllocateResults(state->arguments, done, state->results);
-  if (!status.ok()) {
-    state->execution.End(status);
-    return status;
-  }
+  if (!status.ok()) return state->execution.End(status);
 
   PendingRun run{state->results, done};
   const EventRef executed =
       stream.Call([state = state.get()] { return state->execution.Execute(state->arguments, state->results); });
   // The run lets go of everything before it is seen to be done, even if the stream failed without calling it.
   executed->AndThen([state = std::move(state), done](const absl::Status& outcome) mutable {
-    state->execution.End(outcome);
+    const absl::Status status = state->execution.End(outcome);
     state.reset();
-    done->Resolve(outcome);
+    done->Resolve(status);
   });
   return run;
 }
@@ -65,6 +61,9 @@ absl::Status LoadedExecutable::Execution::Begin(HostChannels* channels, std::spa
   // First, so that hosts that wait on a channel learn of every later failure.
   if (channels != nullptr) FERRY_RETURN_IF_ERROR(channels->Begin(signature, cancellation_));
   channels_ = channels;
+  if (signature.device_count() > 1 && peers_ == nullptr) {
+    return InvalidArgument("@", signature.entry, " runs on ", signature.device_count(), " devices at once, not on one");
+  }
 
   if (arguments.size() != signature.parameters.size()) {
     return InvalidArgument("@", signature.entry, " takes ", signature.parameters.size(), " arguments, but got ",
@@ -105,6 +104,10 @@ absl::Status LoadedExecutable::Execution::Execute(std::span<const Tensor> argume
 
 absl::Status LoadedExecutable::Execution::Exchange(int64_t index, Stream& stream, void* const* buffers) {
   FERRY_RETURN_IF_ERROR(cancellation_.status());
+  if (index < 0) {
+    const absl::Status status = peers_->Exchange(~index, stream, buffers, cancellation_);
+    return status.ok() ? status : ErrorAt(executable_.signature().collectives[~index].Label(), status);
+  }
   const Transfer& transfer = executable_.signature().transfers[index];
   absl::InlinedVector<Tensor, 4> values;
   for (const TensorSpec& spec : transfer.values) {
@@ -118,8 +121,10 @@ absl::Status LoadedExecutable::Execution::Exchange(int64_t index, Stream& stream
                  status);
 }
 
-void LoadedExecutable::Execution::End(const absl::Status& outcome) {
+absl::Status LoadedExecutable::Execution::End(absl::Status outcome) {
+  if (peers_ != nullptr) outcome = peers_->End(outcome, cancellation_);
   if (channels_ != nullptr) channels_->End(outcome);
+  return outcome;
 }
 
 }  // namespace ferry

@@ -32,6 +32,17 @@ class RunObserver {
   virtual void TaskEnds(int thread) = 0;
 };
 
+// The other devices of a launch, as one of them sees them. runtime/distributed/launch.h implements it.
+class Peers {
+ public:
+  virtual ~Peers() = default;
+
+  // Does signature.collectives[index] on the memory of its inputs and results, which is ready and on `stream`'s device.
+  virtual absl::Status Exchange(int64_t index, Stream& stream, void* const* buffers, CancellationManager& run) = 0;
+  // Called once, after the run has done all else or has failed. Returns the run's outcome.
+  virtual absl::Status End(const absl::Status& outcome, CancellationManager& run) = 0;
+};
+
 // What it points to lives until the run has ended.
 struct RunOptions {
   HostChannels* channels = nullptr;
@@ -41,6 +52,8 @@ struct RunOptions {
   // another tensor shares is left alone, so a caller keeps an argument by keeping a copy of its tensor.
   bool donate = false;
   RunObserver* observer = nullptr;
+  // For a program that was compiled for several devices.
+  Peers* peers = nullptr;
 };
 
 struct PendingRun {
@@ -72,12 +85,14 @@ class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
         : executable_(executable),
           cancellation_(options.cancellation, options.deadline),
           donate_(options.donate),
-          observer_(options.observer) {}
+          observer_(options.observer),
+          peers_(options.peers) {}
 
     CancellationManager& cancellation() { return cancellation_; }
     RunObserver* observer() const { return observer_; }
 
     // Does signature().transfers[index] on device memory that is ready. An error names the channel.
+    // A negative index stands for signature().collectives[~index].
     absl::Status Exchange(int64_t index, Stream& stream, void* const* buffers);
 
    private:
@@ -87,12 +102,13 @@ class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
     absl::Status AllocateResults(std::span<const Tensor> arguments, const EventRef& definition_event,
                                  std::vector<Tensor>& results) const;
     absl::Status Execute(std::span<const Tensor> arguments, std::span<const Tensor> results);
-    void End(const absl::Status& outcome);
+    absl::Status End(absl::Status outcome);
 
     const LoadedExecutable& executable_;
     CancellationManager cancellation_;
     const bool donate_;
     RunObserver* const observer_;
+    Peers* const peers_;
     HostChannels* channels_ = nullptr;  // Set once they have begun
   };
 

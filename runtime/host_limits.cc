@@ -21,6 +21,13 @@ absl::StatusOr<int> DefaultThreadCount() {
   return threads.ok() ? threads : ErrorAt(kThreadsVariable, threads.status());
 }
 
+absl::StatusOr<int> CpuDeviceCount() {
+  const char* text = std::getenv("FERRY_NUM_DEVICES");
+  if (text == nullptr || *text == '\0') return 1;
+  if (const std::optional<int> count = ToThreadCount(text)) return *count;
+  return InvalidArgument("FERRY_NUM_DEVICES is '", text, "', which is not a number from 1 to ", kMaxThreads);
+}
+
 int64_t HostMemoryBytes() {
   const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   return std::min(physical, ReadCgroupLimits().memory_bytes.value_or(physical));

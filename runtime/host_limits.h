@@ -18,6 +18,9 @@ absl::StatusOr<int> ParseThreadCount(const std::string& text);
 // FERRY_NUM_THREADS if it is set, else UsableCpuCount().
 absl::StatusOr<int> DefaultThreadCount();
 
+// FERRY_NUM_DEVICES if it is set, else 1.
+absl::StatusOr<int> CpuDeviceCount();
+
 // Physical memory, or the control group's limit if that is less.
 int64_t HostMemoryBytes();
 

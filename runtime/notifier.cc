@@ -47,7 +47,14 @@ bool Notifier::Spinner::Spin() {
   return !expired_;
 }
 
-void Notifier::Sleep(uint32_t word) { syscall(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, word, nullptr, nullptr, 0); }
+std::chrono::nanoseconds Notifier::Sleep(uint32_t word, std::chrono::nanoseconds limit) {
+  constexpr int64_t kSecond = 1'000'000'000;
+  const timespec time = {limit.count() / kSecond, limit.count() % kSecond};
+  const bool is_limited = limit != std::chrono::nanoseconds::max();
+  const std::chrono::steady_clock::time_point start = Now();
+  syscall(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, word, is_limited ? &time : nullptr, nullptr, 0);
+  return is_limited ? Now() - start : std::chrono::nanoseconds::zero();
+}
 
 void Notifier::Wake() {
   uint32_t word = word_.load();

@@ -19,13 +19,21 @@ class Notifier {
   // Returns once `ready()` is true. Whoever makes it true calls Notify afterwards.
   template <typename Predicate>
   void Await(Predicate ready, std::chrono::nanoseconds spin_time = std::chrono::microseconds(50)) {
+    AwaitFor(ready, std::chrono::nanoseconds::max(), spin_time);
+  }
+
+  // The same, but it gives up after sleeping for `patience`, and returns whether `ready()` is true.
+  template <typename Predicate>
+  bool AwaitFor(Predicate ready, std::chrono::nanoseconds patience, std::chrono::nanoseconds spin_time) {
     for (Spinner spinner(spin_time); !ready();) {
       if (spinner.Spin()) continue;
       const uint32_t word = word_.fetch_or(kHasSleepers) | kHasSleepers;
       std::atomic_thread_fence(std::memory_order_seq_cst);
-      if (ready()) return;
-      Sleep(word);
+      if (ready()) break;
+      if (patience <= patience.zero()) return false;
+      patience -= Sleep(word, patience);
     }
+    return true;
   }
 
   // Makes no system call unless a waiter sleeps.
@@ -50,7 +58,8 @@ class Notifier {
 
   static constexpr uint32_t kHasSleepers = 1;
 
-  void Sleep(uint32_t word);
+  // Returns for how long.
+  std::chrono::nanoseconds Sleep(uint32_t word, std::chrono::nanoseconds limit);
   void Wake();
 
   // Twice the number of wake-ups, plus kHasSleepers.

@@ -4,6 +4,7 @@
 
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_platform.h"
+#include "runtime/host_limits.h"
 #include "runtime/library/library.h"
 
 namespace ferry {
@@ -31,7 +32,7 @@ absl::StatusOr<DeviceName> DeviceName::Parse(const std::string& text) {
   const bool good_ordinal =
       colon == std::string::npos || (absl::SimpleAtoi(text.substr(colon + 1), &name.ordinal) && name.ordinal >= 0);
   if (good_ordinal && (name.platform == "cpu" || name.platform == "cuda")) return name;
-  return InvalidArgument("'", text, "' is not cpu, cuda or cuda:N");
+  return InvalidArgument("'", text, "' is not cpu, cuda, cpu:N or cuda:N");
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceName& name, const DeviceOptions& options) {
@@ -44,6 +45,20 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceName& name, const
   }
   return absl::NotFoundError(absl::StrCat("there is no device ", name.platform, ":", name.ordinal,
                                           "; `ferry devices` lists those that this build can use"));
+}
+
+absl::StatusOr<std::vector<std::unique_ptr<Device>>> OpenDevices(const DeviceName& first, int count,
+                                                                 DeviceOptions options) {
+  if (count > kMaxThreads) return InvalidArgument("a process has at most ", kMaxThreads, " devices, not ", count);
+  FERRY_ASSIGN_OR_RETURN(const int threads, options.threads > 0 ? options.threads : DefaultThreadCount());
+  options.threads = std::max(threads / count, 1);
+  std::vector<std::unique_ptr<Device>> devices;
+  for (DeviceName name = first; std::ssize(devices) < count; ++name.ordinal) {
+    FERRY_ASSIGN_OR_RETURN(devices.emplace_back(), name.platform == "cpu"
+                                                       ? cpu::CpuPlatform(FindRoutine).OpenDevice(name.ordinal, options)
+                                                       : OpenDevice(name, options));
+  }
+  return devices;
 }
 
 }  // namespace ferry

@@ -23,6 +23,10 @@ struct DeviceName {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceName& name = {}, const DeviceOptions& options = {});
 
+// `count` devices from `first` on, which share the threads of `options`. Of CPU devices there are as many as one asks.
+absl::StatusOr<std::vector<std::unique_ptr<Device>>> OpenDevices(const DeviceName& first, int count,
+                                                                 DeviceOptions options = {});
+
 }  // namespace ferry
 
 #endif  // FERRY_RUNTIME_PLATFORMS_H_

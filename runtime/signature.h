@@ -41,14 +41,32 @@ struct Transfer {
   std::string ChannelLabel() const;
 };
 
+// One exchange between the devices of a launch. proto/executable.proto says what each kind does.
+struct Collective {
+  enum class Kind : uint8_t { kDeviceId, kAllGather, kAllToAll, kSum, kPermute, kSend, kRecv };
+
+  Kind kind;
+  std::vector<std::vector<int>> groups;
+  int64_t channel;
+  std::vector<TensorSpec> inputs, results;
+
+  // As in "all_gather of f32[8]".
+  std::string Label() const;
+};
+
 // Tokens hold no data, and are left out everywhere.
 struct Signature {
   static absl::StatusOr<Signature> FromProto(const proto::Executable& executable);
+
+  int device_count() const { return replicas * partitions; }
 
   std::string entry;
   std::vector<TensorSpec> parameters;
   std::vector<TensorSpec> results;
   std::vector<Transfer> transfers;
+  int replicas = 1, partitions = 1;
+  bool is_sharded = false;  // The partitions compute one result together
+  std::vector<Collective> collectives;
 };
 
 }  // namespace ferry

@@ -133,6 +133,7 @@ absl::StatusOr<Library> MakeLibrary(proto::Executable executable, const LibraryO
   FERRY_RETURN_IF_ERROR(CheckLibraryName(options.name));
   if (executable.cpu().objects().empty()) return InvalidArgument("a library holds code for a CPU only");
   FERRY_ASSIGN_OR_RETURN(const Signature signature, Signature::FromProto(executable));
+  if (signature.device_count() > 1) return InvalidArgument("a library runs on one device");
   const standalone::Scratch scratch = {AlignUp(executable.arena_bytes(), kFalseSharingBytes),
                                        AlignUp(executable.worker_scratch_bytes(), kFalseSharingBytes)};
   if (const uint64_t bytes = std::max(scratch.arena_bytes, scratch.thread_bytes); bytes > kMaxScratchBytes) {

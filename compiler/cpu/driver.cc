@@ -208,7 +208,14 @@ class Driver {
           .Case([&](hlo::CopyOp copy) { EmitCopy(copy); })
           .Case([&](hlo::WhileOp loop) { EmitWhile(loop); })
           .Case([&](hlo::CaseOp choice) { EmitCase(choice); })
-          .Case<hlo::SendOp, hlo::RecvOp>([&](auto transfer) { EmitTransfer(&op, DescribeTransfer(transfer)); })
+          .Case<hlo::SendOp, hlo::RecvOp>([&](auto transfer) {
+            *executable_.add_transfers() = DescribeTransfer(transfer);
+            EmitTransfer(&op, executable_.transfers_size() - 1);
+          })
+          .Case([&](hlo::CollectiveOp collective) {
+            *executable_.add_collectives() = DescribeCollective(collective);
+            EmitTransfer(&op, ~int64_t{executable_.collectives_size() - 1});
+          })
           .Default([&](Operation*) { EmitLibraryCall(&op); });
       EndStep();
     }
@@ -319,12 +326,10 @@ class Driver {
     ir_.SetInsertPoint(after);
   }
 
-  void EmitTransfer(Operation* op, proto::Transfer transfer) {
+  void EmitTransfer(Operation* op, int64_t index) {
     Mark(op);
-    llvm::Value* index = ir_.getInt64(executable_.transfers_size());
-    *executable_.add_transfers() = std::move(transfer);
     llvm::Value* code = Call(ir_.getInt32Ty(), Field(offsetof(Context, transfer)),
-                             {frame_.function->getArg(0), index, PassArguments(PointersOf(op))});
+                             {frame_.function->getArg(0), ir_.getInt64(index), PassArguments(PointersOf(op))});
     ReturnIfNotZero(code, code);
   }
 

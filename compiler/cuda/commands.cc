@@ -43,7 +43,7 @@ int64_t Take(int64_t& used, int64_t bytes) {
 
 bool IsStraight(hlo::WhileOp loop) {
   return llvm::none_of(llvm::concat<Operation>(loop.getCondition().front(), loop.getBody().front()), [](Operation& op) {
-    return mlir::isa<hlo::WhileOp, hlo::CaseOp, hlo::SendOp, hlo::RecvOp>(op);
+    return mlir::isa<hlo::WhileOp, hlo::CaseOp, hlo::SendOp, hlo::RecvOp, hlo::CollectiveOp>(op);
   });
 }
 
@@ -156,6 +156,12 @@ class CommandWriter {
           proto::cuda::Exchange& command = *Add(sequence, op).mutable_exchange();
           command.set_transfer(executable_.transfers_size());
           *executable_.add_transfers() = DescribeTransfer(transfer);
+          for (const Slice& slice : SlicesOf(op)) *command.add_values() = slice;
+        })
+        .Case([&](hlo::CollectiveOp collective) {
+          proto::cuda::Exchange& command = *Add(sequence, op).mutable_collective();
+          command.set_transfer(executable_.collectives_size());
+          *executable_.add_collectives() = DescribeCollective(collective);
           for (const Slice& slice : SlicesOf(op)) *command.add_values() = slice;
         })
         .Default([&](Operation*) {

@@ -27,6 +27,7 @@ cc_library(
         "//device_context",
         "//runtime:executable_file",
         "//runtime:platforms",
+        "//runtime/distributed:launch",
         "@dlpack",
     ],
     alwayslink = True,

@@ -103,6 +103,27 @@ TEST_F(Api, DescribesAndRunsAProgram) {
   EXPECT_EQ(Read(add.Run({x_, y_}).value()[0]), (Floats{11, 22, 33}));
 }
 
+TEST_F(Api, RunsReplicasTogether) {
+  constexpr char kSwap[] = R"(func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
+    %y = "stablehlo.collective_permute"(%x) {source_target_pairs = dense<[[0, 1], [1, 0]]> : tensor<2x2xi64>}
+        : (tensor<3xf32>) -> tensor<3xf32>
+    return %y : tensor<3xf32>
+  })";
+  const Device other = Device::Open("cpu", {.threads = 1}).value();
+  const Executable first = Executable::Compile(device_, kSwap, {.replicas = 2}).value();
+  const Executable second = Executable::Compile(other, kSwap, {.replicas = 2}).value();
+  EXPECT_EQ(ferry_executable_device_count(first.get()), 2);
+  const auto results = RunTogether({{first, {x_}}, {second, {y_}}}).value();
+  EXPECT_EQ(Read(results[0][0]), Read(y_));
+  EXPECT_EQ(Read(results[1][0]), Read(x_));
+
+  EXPECT_TRUE(Refused(first.Run({x_}).status(), "runs on 2 devices at once"));
+  EXPECT_TRUE(Refused(RunTogether({{first, {x_}}}).status(), "runs on 2 devices, not on 1"));
+  EXPECT_TRUE(Refused(Status(ferry_execute_together(nullptr, 2)), "no runs"));
+  const Executable unrelated = Executable::Compile(other, kAdd, {.replicas = 2}).value();
+  EXPECT_TRUE(Refused(RunTogether({{first, {x_}}, {unrelated, {y_}}}).status(), "not of one program"));
+}
+
 TEST_F(Api, CompilesForTheShapesThatItIsGiven) {
   constexpr char kNegate[] = R"(func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {
     %y = stablehlo.negate %x : tensor<?xf32>

@@ -52,6 +52,8 @@ absl::StatusOr<Request> Request::Read(const ferry_compile_options* pointer) {
   request.options.set_target(TextOf(given.target));
   request.options.set_cpu(TextOf(given.cpu));
   request.options.set_arch(TextOf(given.arch));
+  request.options.set_replicas(given.replicas);
+  request.options.set_partitions(given.partitions);
   for (const auto& [target, call] : RegisteredCustomCalls()) request.options.add_custom_calls(target);
   return request;
 }

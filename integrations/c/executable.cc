@@ -109,6 +109,9 @@ size_t ferry_executable_parameter_count(const ferry_executable* executable) {
   return executable ? executable->parameters.size() : 0;
 }
 
+size_t ferry_executable_device_count(const ferry_executable* executable) {
+  return executable ? executable->state->loaded->signature().device_count() : 0;
+}
 size_t ferry_executable_result_count(const ferry_executable* executable) {
   return executable ? executable->results.size() : 0;
 }

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "integrations/c/handles.h"
+#include "runtime/distributed/launch.h"
 
 namespace ferry::c {
 namespace {
@@ -118,6 +119,32 @@ absl::Status Begin(Call& call, const ferry_executable* executable, ferry_tensor*
   return status;
 }
 
+// Members trust each other's sizes.
+bool AreOneProgram(const Signature& a, const Signature& b) {
+  const auto same_shapes = [](const std::vector<TensorSpec>& x, const std::vector<TensorSpec>& y) {
+    return std::ranges::equal(x, y, {}, &TensorSpec::shape, &TensorSpec::shape);
+  };
+  return a.replicas == b.replicas && a.partitions == b.partitions &&
+         std::ranges::equal(a.collectives, b.collectives, [&](const Collective& x, const Collective& y) {
+           return x.kind == y.kind && x.groups == y.groups && same_shapes(x.inputs, y.inputs) &&
+                  same_shapes(x.results, y.results);
+         });
+}
+
+absl::Status CheckTogether(std::span<const ferry_device_run> runs) {
+  for (const ferry_device_run& run : runs) {
+    FERRY_REQUIRE(run.executable);
+    const ExecutableState &first = *runs[0].executable->state, &own = *run.executable->state;
+    const Signature& signature = own.loaded->signature();
+    if (std::cmp_not_equal(signature.device_count(), runs.size()))
+      return InvalidArgument("@", signature.entry, " runs on ", signature.device_count(), " devices, not on ",
+                             runs.size());
+    if (own.device->id.platform != first.device->id.platform || !AreOneProgram(signature, first.loaded->signature()))
+      return InvalidArgument("the runs are not of one program on one kind of device");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 extern "C" {
@@ -130,6 +157,27 @@ ferry_status* ferry_execute(const ferry_executable* executable, ferry_tensor* co
     FERRY_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors,
                            call.executable->loaded->Run(call.arguments, call.options));
     call.Deliver(tensors, results);
+    return absl::OkStatus();
+  });
+}
+
+ferry_status* ferry_execute_together(const ferry_device_run* given, size_t count) {
+  return Guard([&] {
+    if (given == nullptr || count == 0) return InvalidArgument("there are no runs");
+    absl::Status status = CheckTogether({given, count});
+    std::vector<Call> calls(count);
+    std::vector<DeviceRun> runs;
+    for (size_t i = 0; i < count; ++i) {
+      const ferry_device_run& run = given[i];
+      if (status.ok())
+        status = Begin(calls[i], run.executable, run.arguments, run.argument_count, run.results, run.result_count,
+                       run.options);
+      if (status.ok()) runs.push_back({calls[i].executable->loaded.get(), calls[i].arguments, calls[i].options});
+      if (run.results != nullptr) std::fill_n(run.results, run.result_count, nullptr);
+    }
+    FERRY_RETURN_IF_ERROR(status);
+    FERRY_RETURN_IF_ERROR(RunOnDevices(runs));
+    for (size_t i = 0; i < count; ++i) calls[i].Deliver(runs[i].results, given[i].results);
     return absl::OkStatus();
   });
 }

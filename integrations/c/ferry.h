@@ -22,7 +22,7 @@ extern "C" {
 #endif
 
 // Grows with each addition. ferry_api_version gives the library's.
-#define FERRY_API_VERSION 1
+#define FERRY_API_VERSION 2
 FERRY_API int ferry_api_version(void);
 
 //===--- Status ---===//
@@ -75,7 +75,7 @@ typedef struct ferry_device_options {
 
 // Of "cpu" or "cuda".
 FERRY_API int32_t ferry_device_count(const char* platform);
-// `name` is "cpu", "cuda" or "cuda:N". Each device that is opened has its own threads.
+// `name` is "cpu" or "cuda", or one of them with ":N". Each device that is opened has its own threads.
 FERRY_API ferry_status* ferry_device_open(const char* name, const ferry_device_options* options, ferry_device** device);
 // As in "cpu:0". These two live as long as the device.
 FERRY_API const char* ferry_device_name(const ferry_device* device);
@@ -170,6 +170,8 @@ typedef struct ferry_compile_options {
   // The compilation cache of ferry_compile. Defaults: FERRY_CACHE_DIR, else none; FERRY_CACHE_MIB, else 2 GiB.
   const char* cache_dir;
   int64_t cache_bytes;
+  // Default: 1. With more, run it by ferry_execute_together. Partitions take and return whole arrays.
+  int32_t replicas, partitions;
 } ferry_compile_options;
 
 // `program` is StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file. In libferry_runtime these two
@@ -284,6 +286,22 @@ typedef struct ferry_execute_options {
 FERRY_API ferry_status* ferry_execute(const ferry_executable* executable, ferry_tensor* const* arguments,
                                       size_t argument_count, ferry_tensor** results, size_t result_count,
                                       const ferry_execute_options* options);
+
+// What ferry_execute takes, for one device of several.
+typedef struct ferry_device_run {
+  const ferry_executable* executable;
+  ferry_tensor* const* arguments;
+  size_t argument_count;
+  ferry_tensor** results;
+  size_t result_count;
+  const ferry_execute_options* options;
+} ferry_device_run;
+
+// Replicas times partitions.
+FERRY_API size_t ferry_executable_device_count(const ferry_executable* executable);
+// Runs a program on that many devices at once, and returns when all have ended. Load it on each, and give replica r's
+// partition p at `runs[r * partitions + p]`. If one run fails, all do.
+FERRY_API ferry_status* ferry_execute_together(const ferry_device_run* runs, size_t count);
 
 // Returns at once, with results that later runs can already take as arguments. The runs of a device take turns in the
 // order of these calls, but one with channels or custom calls has a thread of its own.

@@ -227,6 +227,29 @@ class Executable : public Handle<ferry_executable, ferry_executable_release> {
   }
 };
 
+struct DeviceRun {
+  const Executable& executable;
+  TensorList arguments;
+  ferry_execute_options options = {};
+};
+
+// The results of each device, in the order of the runs.
+inline Result<std::vector<std::vector<Tensor>>> RunTogether(std::vector<DeviceRun> runs) {
+  std::vector<std::vector<ferry_tensor*>> handles(runs.size());
+  std::vector<ferry_device_run> calls(runs.size());
+  for (size_t i = 0; i < runs.size(); ++i) {
+    auto& [executable, arguments, options] = runs[i];
+    options.struct_size = sizeof(options);
+    handles[i].resize(executable.result_count());
+    calls[i] = {executable.get(), arguments.data(), arguments.size(), handles[i].data(), handles[i].size(), &options};
+  }
+  Status status(ferry_execute_together(calls.data(), calls.size()));
+  std::vector<std::vector<Tensor>> results;
+  results.reserve(runs.size());
+  for (const auto& of_device : handles) results.emplace_back(of_device.begin(), of_device.end());
+  return {std::move(status), std::move(results)};
+}
+
 // It belongs to its Channels.
 class Queue {
  public:

@@ -232,10 +232,10 @@ absl::StatusOr<Tensor> CopyToMemory(const Tensor& tensor, const PJRT_Memory& fro
     return DefinedBy(copy, stream.Copy(kind, tensor.buffer(), copy.buffer(), tensor.definition_event()));
   };
   if (!from.is_on_host()) {
-    return start(from.device->context.device_to_host_stream(),
+    return start(from.device->context->device_to_host_stream(),
                  to.is_on_host() ? CopyKind::kDeviceToHost : CopyKind::kDeviceToDevice);
   }
-  Stream& uploads = to.device->context.host_to_device_stream();
+  Stream& uploads = to.device->context->host_to_device_stream();
   if (!to.is_on_host()) return start(uploads, CopyKind::kHostToDevice);
   return DefinedBy(copy, uploads.Call([tensor, copy] {
     if (tensor.definition_event()) FERRY_RETURN_IF_ERROR(tensor.definition_event()->Await());
@@ -257,8 +257,11 @@ void DefineBuffers(PJRT_Api& api) {
   Define(api.PJRT_Buffer_CopyRawToHost, [](auto& args) { return RawToHost(args); });
   Define(api.PJRT_Buffer_CopyToMemory,
          [](auto& args) { return Copy(*args.buffer, *args.dst_memory, args.dst_buffer); });
-  Define(api.PJRT_Buffer_CopyToDevice,
-         [](auto& args) { return Copy(*args.buffer, *args.dst_device->memories[0], args.dst_buffer); });
+  Define(api.PJRT_Buffer_CopyToDevice, [](auto& args) {
+    if (!args.dst_device->is_local())
+      return InvalidArgument(args.dst_device->description.text, " is in another process");
+    return Copy(*args.buffer, *args.dst_device->memories[0], args.dst_buffer);
+  });
   Define(api.PJRT_Buffer_IncreaseExternalReferenceCount,
          [](auto& args) { return args.buffer->AddExternalReference(); });
   Define(api.PJRT_Buffer_DecreaseExternalReferenceCount,

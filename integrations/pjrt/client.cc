@@ -1,8 +1,12 @@
 #include "integrations/pjrt/client.h"
 
+#include <climits>
+#include <cstdlib>
 #include <numeric>
 
 #include "compiler/cache/cache.h"
+#include "integrations/pjrt/cluster.h"
+#include "runtime/distributed/launch.h"
 #include "runtime/platforms.h"
 
 using ferry::Shape, ferry::Tensor;
@@ -13,15 +17,20 @@ absl::StatusOr<Tensor> PJRT_Memory::Allocate(const Shape& shape) const {
   return kind == 0 ? device->device->Allocate(shape) : Tensor::Allocate(shape, device->device->host_allocator());
 }
 
-PJRT_Device::PJRT_Device(std::unique_ptr<ferry::Device> opened, const std::string& platform_name, int id)
-    : device(std::move(opened)),
-      context(*device),
-      queue(context.compute_stream()),
-      description{id, device->description(), absl::StrCat(platform_name, ":", id)} {
+PJRT_Device::PJRT_Device(std::unique_ptr<ferry::Device> opened, PJRT_DeviceDescription described, int ordinal)
+    : device(std::move(opened)), ordinal(ordinal), description(std::move(described)) {
+  if (!is_local()) return;
+  queue.emplace(context.emplace(*device).compute_stream());
   for (const std::string_view kind : ferry::pjrt::kMemoryKinds) {
     const std::string text = absl::StrCat(description.text, " ", std::string(kind));
     memories.push_back(&owned_memories.emplace_back(this, static_cast<int>(memories.size()), text));
   }
+}
+
+// Runs use the transport, and it uses the devices. A run may wait for those of the other devices.
+PJRT_Client::~PJRT_Client() {
+  for (PJRT_Device* device : local_devices) device->queue->cancellation().StartCancel();
+  for (PJRT_Device* device : local_devices) device->queue->Drain();
 }
 
 absl::StatusOr<PJRT_Device*> PJRT_Client::FindDevice(int64_t id) const {
@@ -32,31 +41,78 @@ absl::StatusOr<PJRT_Device*> PJRT_Client::FindDevice(int64_t id) const {
 namespace ferry::pjrt {
 namespace {
 
+struct ClientOptions {
+  std::string device = "cpu";
+  int64_t node_id = 0, num_nodes = 1;
+  int64_t connect = 1;      // With 0, the client has its own devices only, and opens no port
+  int64_t num_devices = 0;  // Of the CPU, unless FERRY_NUM_DEVICES is set
+};
+
 // A framework adds options of its own, so those that are unknown are passed over.
-absl::StatusOr<std::string> PlatformOption(std::span<const PJRT_NamedValue> options) {
-  for (const PJRT_NamedValue& option : options) {
-    if (std::string_view(option.name, option.name_size) != "device") continue;
-    if (option.type != PJRT_NamedValue_kString) return InvalidArgument("the option 'device' must be a string");
-    return std::string(option.string_value, option.value_size);
+absl::StatusOr<ClientOptions> ReadOptions(std::span<const PJRT_NamedValue> given) {
+  constexpr std::pair<std::string_view, int64_t ClientOptions::*> kNumbers[] = {
+      {"node_id", &ClientOptions::node_id},
+      {"num_nodes", &ClientOptions::num_nodes},
+      {"connect", &ClientOptions::connect},
+      {"num_devices", &ClientOptions::num_devices}};
+  ClientOptions options;
+  for (const PJRT_NamedValue& option : given) {
+    const std::string name(option.name, option.name_size);
+    if (name == "device") {
+      if (option.type != PJRT_NamedValue_kString) return InvalidArgument("the option 'device' must be a string");
+      options.device.assign(option.string_value, option.value_size);
+    }
+    for (const auto& [known, number] : kNumbers) {
+      if (name != known) continue;
+      if (option.type != PJRT_NamedValue_kInt64 || option.int64_value < 0 || option.int64_value > INT_MAX)
+        return InvalidArgument("the option '", name, "' must be a count");
+      options.*number = option.int64_value;
+    }
   }
-  return "cpu";
+  return options;
+}
+
+int CountDevices(const ClientOptions& options) {
+  if (options.device == "cpu" && options.num_devices > 0 && !std::getenv("FERRY_NUM_DEVICES"))
+    return static_cast<int>(options.num_devices);
+  int count = 1;  // With none, opening the first says why.
+  for (const auto& platform : Platforms()) {
+    if (platform->name() == options.device) count = std::max(count, platform->device_count());
+  }
+  return count;
 }
 
 absl::Status CreateClient(PJRT_Client_Create_Args& args) {
+  FERRY_ASSIGN_OR_RETURN(const ClientOptions options, ReadOptions({args.create_options, args.num_options}));
   auto client = std::make_unique<PJRT_Client>();
-  FERRY_ASSIGN_OR_RETURN(client->platform, PlatformOption({args.create_options, args.num_options}));
+  client->platform = options.device;
+  client->process = static_cast<int>(options.node_id);
+  FERRY_ASSIGN_OR_RETURN(client->timeout, CollectiveTimeout());
   PJRT_TopologyDescription& topology = client->topology;
   topology.platform_name = client->platform == "cpu" ? "ferry" : "ferry_" + client->platform;
   topology.platform_version = "Ferry, build " + CompilerBuild();  // So JAX's persistent cache has it in its keys
 
-  int count = 1;  // With none, opening the first says why.
-  for (const auto& platform : Platforms()) {
-    if (platform->name() == client->platform) count = std::max(count, platform->device_count());
+  FERRY_ASSIGN_OR_RETURN(auto opened, OpenDevices({options.device, 0}, CountDevices(options)));
+  Job job;
+  std::vector<Device*> own;
+  for (const std::unique_ptr<Device>& device : opened) {
+    own.push_back(device.get());
+    job.process_of_device.push_back(client->process);
+    job.kind_of_device.push_back(device->description());
   }
-  for (int id = 0; id < count; ++id) {
-    FERRY_ASSIGN_OR_RETURN(std::unique_ptr<Device> opened, OpenDevice({client->platform, id}, {}));
-    PJRT_Device& device = client->owned_devices.emplace_back(std::move(opened), topology.platform_name, id);
+  if (options.num_nodes > 1 && options.connect != 0) {
+    FERRY_ASSIGN_OR_RETURN(job,
+                           JoinJob(args, options.device, client->process, static_cast<int>(options.num_nodes), own));
+    client->transport = std::move(job.transport);
+  }
+  for (int id = 0; id < std::ssize(job.process_of_device); ++id) {
+    const PJRT_DeviceDescription description = {id, job.process_of_device[id], job.kind_of_device[id],
+                                                absl::StrCat(topology.platform_name, ":", id)};
+    const int ordinal = description.process == client->process ? static_cast<int>(client->local_devices.size()) : -1;
+    PJRT_Device& device =
+        client->owned_devices.emplace_back(ordinal < 0 ? nullptr : std::move(opened[ordinal]), description, ordinal);
     client->devices.push_back(&device);
+    if (device.is_local()) client->local_devices.push_back(&device);
     client->memories.insert(client->memories.end(), device.memories.begin(), device.memories.end());
     topology.devices.push_back(&device.description);
   }
@@ -74,6 +130,20 @@ absl::Status AssignDevices(PJRT_Client_DefaultDeviceAssignment_Args& args) {
 
 absl::Status FindDevice(const PJRT_Client& client, int id, PJRT_Device*& found) {
   FERRY_ASSIGN_OR_RETURN(found, client.FindDevice(id));
+  return absl::OkStatus();
+}
+
+absl::Status FindLocalDevice(PJRT_Client_LookupAddressableDevice_Args& args) {
+  const std::vector<PJRT_Device*>& devices = args.client->local_devices;
+  if (args.local_hardware_id < 0 || args.local_hardware_id >= std::ssize(devices))
+    return InvalidArgument("this process has no device number ", args.local_hardware_id);
+  args.addressable_device = devices[args.local_hardware_id];
+  return absl::OkStatus();
+}
+
+absl::Status GetDefaultMemory(PJRT_Device_DefaultMemory_Args& args) {
+  if (!args.device->is_local()) return InvalidArgument(args.device->description.text, " is in another process");
+  args.memory = args.device->memories[0];
   return absl::OkStatus();
 }
 
@@ -96,7 +166,8 @@ void DefineTopology(PJRT_Api& api) {
 
 void DefineDevices(PJRT_Api& api) {
   Define(api.PJRT_DeviceDescription_Id, [](auto& args) { args.id = args.device_description->id; });
-  Define(api.PJRT_DeviceDescription_ProcessIndex, [](auto& args) { args.process_index = 0; });
+  Define(api.PJRT_DeviceDescription_ProcessIndex,
+         [](auto& args) { args.process_index = args.device_description->process; });
   Define(api.PJRT_DeviceDescription_Attributes, [](auto& args) { args.attributes = {}, args.num_attributes = 0; });
   Define(api.PJRT_DeviceDescription_Kind,
          [](auto& args) { Lend(args.device_description->kind, args.device_kind, args.device_kind_size); });
@@ -106,11 +177,11 @@ void DefineDevices(PJRT_Api& api) {
          [](auto& args) { Lend(args.device_description->text, args.to_string, args.to_string_size); });
 
   Define(api.PJRT_Device_GetDescription, [](auto& args) { args.device_description = &args.device->description; });
-  Define(api.PJRT_Device_IsAddressable, [](auto& args) { args.is_addressable = true; });
-  Define(api.PJRT_Device_LocalHardwareId, [](auto& args) { args.local_hardware_id = args.device->description.id; });
+  Define(api.PJRT_Device_IsAddressable, [](auto& args) { args.is_addressable = args.device->is_local(); });
+  Define(api.PJRT_Device_LocalHardwareId, [](auto& args) { args.local_hardware_id = args.device->ordinal; });
   Define(api.PJRT_Device_AddressableMemories,
          [](auto& args) { Lend(args.device->memories, args.memories, args.num_memories); });
-  Define(api.PJRT_Device_DefaultMemory, [](auto& args) { args.memory = args.device->memories[0]; });
+  Define(api.PJRT_Device_DefaultMemory, [](auto& args) { return GetDefaultMemory(args); });
   // These only serve a profiler, and a framework aborts if they fail.
   Define(api.PJRT_Device_CreateAsyncTrackingEvent, [](auto& args) { args.event = nullptr; });
   Define(api.PJRT_AsyncTrackingEvent_Destroy, [](auto&) {});
@@ -138,16 +209,15 @@ void DefineClient(PJRT_Api& api) {
   Define(api.PJRT_Client_PlatformVersion, [](auto& args) {
     Lend(args.client->topology.platform_version, args.platform_version, args.platform_version_size);
   });
-  Define(api.PJRT_Client_ProcessIndex, [](auto& args) { args.process_index = 0; });
+  Define(api.PJRT_Client_ProcessIndex, [](auto& args) { args.process_index = args.client->process; });
   Define(api.PJRT_Client_UpdateGlobalProcessInfo, [](auto&) {});
   Define(api.PJRT_Client_Devices, [](auto& args) { Lend(args.client->devices, args.devices, args.num_devices); });
   Define(api.PJRT_Client_AddressableDevices,
-         [](auto& args) { Lend(args.client->devices, args.addressable_devices, args.num_addressable_devices); });
+         [](auto& args) { Lend(args.client->local_devices, args.addressable_devices, args.num_addressable_devices); });
   Define(api.PJRT_Client_AddressableMemories,
          [](auto& args) { Lend(args.client->memories, args.addressable_memories, args.num_addressable_memories); });
   Define(api.PJRT_Client_LookupDevice, [](auto& args) { return FindDevice(*args.client, args.id, args.device); });
-  Define(api.PJRT_Client_LookupAddressableDevice,
-         [](auto& args) { return FindDevice(*args.client, args.local_hardware_id, args.addressable_device); });
+  Define(api.PJRT_Client_LookupAddressableDevice, [](auto& args) { return FindLocalDevice(args); });
   Define(api.PJRT_Client_DefaultDeviceAssignment, [](auto& args) { return AssignDevices(args); });
   DefineTopology(api);
   DefineDevices(api);

@@ -6,6 +6,8 @@
 #include <array>
 #include <deque>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +18,7 @@
 #include "integrations/pjrt/entry.h"
 #include "integrations/pjrt/run_queue.h"
 #include "runtime/device.h"
+#include "runtime/distributed/transport.h"
 
 namespace ferry::pjrt {
 
@@ -38,16 +41,21 @@ struct PJRT_Memory {
 };
 
 struct PJRT_DeviceDescription {
-  int id;
+  int id, process;
   std::string kind, text;
 };
 
 struct PJRT_Device {
-  PJRT_Device(std::unique_ptr<ferry::Device> opened, const std::string& platform_name, int id);
+  PJRT_Device(std::unique_ptr<ferry::Device> opened, PJRT_DeviceDescription described, int ordinal);
 
+  bool is_local() const { return device != nullptr; }
+
+  // A device of another process has none of these four.
   const std::unique_ptr<ferry::Device> device;
-  ferry::GeneralDeviceContext context;
-  ferry::pjrt::RunQueue queue;
+  std::optional<ferry::GeneralDeviceContext> context;
+  std::optional<ferry::pjrt::RunQueue> queue;
+  const int ordinal;
+
   PJRT_DeviceDescription description;
   std::deque<PJRT_Memory> owned_memories;
   std::vector<PJRT_Memory*> memories;  // By kind
@@ -60,11 +68,19 @@ struct PJRT_TopologyDescription {
 
 // It outlives its buffers and executables.
 struct PJRT_Client {
+  ~PJRT_Client();
+
   absl::StatusOr<PJRT_Device*> FindDevice(int64_t id) const;
 
   std::string platform;  // Ferry's name for it
+  int process = 0;
+  std::chrono::milliseconds timeout;
+  // All devices queue the launches that they share in one order, or they would wait for each other for ever.
+  std::mutex launch_order;
   std::deque<PJRT_Device> owned_devices;
-  std::vector<PJRT_Device*> devices;  // By id
+  std::unique_ptr<ferry::Transport> transport;  // Null in a job of one process
+  std::vector<PJRT_Device*> devices;            // By id
+  std::vector<PJRT_Device*> local_devices;
   std::vector<PJRT_Memory*> memories;
   PJRT_TopologyDescription topology;
 };

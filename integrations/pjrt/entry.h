@@ -35,6 +35,11 @@ inline absl::Status ToStatus(PJRT_Error_Code code, const char* message, size_t s
   return absl::Status(static_cast<absl::StatusCode>(code), {message, size});
 }
 
+// A PJRT_CallbackError.
+inline PJRT_Error* MakeError(PJRT_Error_Code code, const char* message, size_t size) {
+  return ToError(ToStatus(code, message, size));
+}
+
 // Sets `entry` to a lambda without captures that takes the arguments by reference and returns a status or nothing.
 template <typename Args, typename Body>
 void Define(PJRT_Error* (*&entry)(Args*), Body) {

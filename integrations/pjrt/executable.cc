@@ -10,47 +10,85 @@
 namespace ferry::pjrt {
 namespace {
 
-absl::StatusOr<PJRT_Device*> ChooseDevice(const PJRT_Client& client, const std::string& serialized_options) {
+struct Assignment {
+  int replicas, partitions;
+  std::vector<PJRT_Device*> devices;
+};
+
+absl::StatusOr<Assignment> ReadAssignment(const PJRT_Client& client, const std::string& serialized_options) {
   xla::CompileOptions options;
   if (!options.ParseFromString(serialized_options)) return InvalidArgument("the compile options are malformed");
   const xla::CompileOptions::Build& build = options.build();
-  if (build.replica_count() > 1 || build.partition_count() > 1) {
-    return absl::UnimplementedError("Ferry runs each program on one device");
+  const int64_t replicas = std::max<int64_t>(build.replica_count(), 1),
+                partitions = std::max<int64_t>(build.partition_count(), 1);
+  if (replicas > std::ssize(client.devices) / partitions) {
+    return InvalidArgument(replicas, " replicas of ", partitions, " partitions need more than the ",
+                           client.devices.size(), " devices that there are");
   }
-  const auto& partitions = build.device_assignment().partitions();
-  return client.FindDevice(partitions.empty() || partitions[0].device_ids().empty() ? 0 : partitions[0].device_ids(0));
+  Assignment assignment{static_cast<int>(replicas), static_cast<int>(partitions)};
+  const auto& table = build.device_assignment().partitions();
+  for (int number = 0; number < replicas * partitions; ++number) {
+    const int replica = number / assignment.partitions, partition = number % assignment.partitions;
+    const bool is_given = partition < table.size() && replica < table[partition].device_ids_size();
+    const int64_t by_default = replicas * partitions == 1 ? client.local_devices[0]->description.id : number;
+    FERRY_ASSIGN_OR_RETURN(PJRT_Device * device,
+                           client.FindDevice(is_given ? table[partition].device_ids(replica) : by_default));
+    if (std::ranges::count(assignment.devices, device) > 0)
+      return InvalidArgument(device->description.text, " is assigned twice");
+    assignment.devices.push_back(device);
+  }
+  return assignment;
 }
 
-absl::StatusOr<PJRT_LoadedExecutable*> Load(ExecutableFile file, PJRT_Device& device, std::string options) {
-  FERRY_ASSIGN_OR_RETURN(std::shared_ptr<LoadedExecutable> loaded, file.LoadOn(*device.device));
-  FERRY_ASSIGN_OR_RETURN(std::shared_ptr<Program> program, Program::Create(std::move(file), std::move(options)));
-  return new PJRT_LoadedExecutable{std::move(program), &device, std::move(loaded)};
+absl::StatusOr<PJRT_LoadedExecutable*> Load(ExecutableFile file, PJRT_Client& client, const Assignment& assignment,
+                                            std::string options) {
+  auto executable = std::make_unique<PJRT_LoadedExecutable>(nullptr, &client);
+  FERRY_ASSIGN_OR_RETURN(executable->program, Program::Create(std::move(file), std::move(options)));
+  const Program& program = *executable->program;
+  if (program.signature.device_count() != std::ssize(assignment.devices)) {
+    return InvalidArgument(program.name, " runs on ", program.signature.device_count(), " devices, not on ",
+                           assignment.devices.size());
+  }
+  for (PJRT_Device* device : assignment.devices) {
+    if (device->is_local()) {
+      executable->devices.push_back(device);
+      executable->member_numbers.push_back(static_cast<int>(executable->members.size()));
+      FERRY_ASSIGN_OR_RETURN(executable->loaded.emplace_back(), program.file.LoadOn(*device->device));
+    }
+    executable->members.push_back({device->description.id, device->is_local()});
+  }
+  return executable.release();
 }
 
 absl::Status CompileProgram(PJRT_Client_Compile_Args& args) {
   const std::string format(args.program->format, args.program->format_size);
   if (format != "mlir") return InvalidArgument("Ferry compiles StableHLO, not the format '", format, "'");
   std::string xla_options(args.compile_options, args.compile_options_size);
-  FERRY_ASSIGN_OR_RETURN(PJRT_Device * device, ChooseDevice(*args.client, xla_options));
+  FERRY_ASSIGN_OR_RETURN(const Assignment assignment, ReadAssignment(*args.client, xla_options));
   proto::CompileOptions options;
   options.set_device(args.client->platform);
-  options.set_arch(device->device->architecture());
+  const auto local = std::ranges::find_if(assignment.devices, &PJRT_Device::is_local);
+  options.set_arch(
+      (local == assignment.devices.end() ? args.client->local_devices[0] : *local)->device->architecture());
+  options.set_replicas(assignment.replicas);
+  options.set_partitions(assignment.partitions);
+  options.set_pass_shards(true);
   options.set_interactive(true);
   FERRY_ASSIGN_OR_RETURN(proto::Executable executable,
                          Compile({args.program->code, args.program->code_size}, "program", options));
-  FERRY_ASSIGN_OR_RETURN(args.executable,
-                         Load(ExecutableFile::FromExecutable(std::move(executable)), *device, std::move(xla_options)));
+  FERRY_ASSIGN_OR_RETURN(args.executable, Load(ExecutableFile::FromExecutable(std::move(executable)), *args.client,
+                                               assignment, std::move(xla_options)));
   return absl::OkStatus();
 }
 
 absl::Status Deserialize(PJRT_Executable_DeserializeAndLoad_Args& args) {
   std::string options(args.overridden_serialized_compile_options, args.overridden_serialized_compile_options_size);
-  FERRY_ASSIGN_OR_RETURN(PJRT_Device * device, ChooseDevice(*args.client, options));
+  FERRY_ASSIGN_OR_RETURN(const Assignment assignment, ReadAssignment(*args.client, options));
   const std::span given(args.serialized_executable, args.serialized_executable_size);
   FERRY_ASSIGN_OR_RETURN(const Buffer bytes, Buffer::Allocate(HostAllocator::Default(), std::ssize(given)));
   std::ranges::copy(given, bytes.data());
   FERRY_ASSIGN_OR_RETURN(ExecutableFile file, ExecutableFile::Parse(bytes));
-  FERRY_ASSIGN_OR_RETURN(args.loaded_executable, Load(std::move(file), *device, std::move(options)));
+  FERRY_ASSIGN_OR_RETURN(args.loaded_executable, Load(std::move(file), *args.client, assignment, std::move(options)));
   return absl::OkStatus();
 }
 
@@ -94,19 +132,26 @@ const std::string& Fingerprint(PJRT_Executable& executable) {
   return executable.fingerprint;
 }
 
-std::string DeviceAssignment(const PJRT_Device& device) {
+std::string DeviceAssignment(const PJRT_LoadedExecutable& executable) {
+  const Signature& signature = executable.program->signature;
   xla::DeviceAssignment assignment;
-  assignment.set_replica_count(1);
-  assignment.set_partition_count(1);
-  assignment.add_partitions()->add_device_ids(device.description.id);
+  assignment.set_replica_count(signature.replicas);
+  assignment.set_partition_count(signature.partitions);
+  for (int partition = 0; partition < signature.partitions; ++partition) {
+    xla::DeviceAssignment::Replicas& replicas = *assignment.add_partitions();
+    for (int number = partition; number < signature.device_count(); number += signature.partitions)
+      replicas.add_device_ids(executable.members[number].device);
+  }
   return assignment.SerializeAsString();
 }
 
 void DefineProperties(PJRT_Api& api) {
   Define(api.PJRT_Executable_Name,
          [](auto& args) { Lend(args.executable->program->name, args.executable_name, args.executable_name_size); });
-  Define(api.PJRT_Executable_NumReplicas, [](auto& args) { args.num_replicas = 1; });
-  Define(api.PJRT_Executable_NumPartitions, [](auto& args) { args.num_partitions = 1; });
+  Define(api.PJRT_Executable_NumReplicas,
+         [](auto& args) { args.num_replicas = args.executable->program->signature.replicas; });
+  Define(api.PJRT_Executable_NumPartitions,
+         [](auto& args) { args.num_partitions = args.executable->program->signature.partitions; });
   Define(api.PJRT_Executable_NumOutputs,
          [](auto& args) { args.num_outputs = args.executable->program->result_of_output.size(); });
   Define(api.PJRT_Executable_OutputElementTypes,
@@ -149,9 +194,9 @@ void DefineExecutables(PJRT_Api& api) {
   Define(api.PJRT_LoadedExecutable_GetExecutable,
          [](auto& args) { args.executable = new PJRT_Executable{args.loaded_executable->program}; });
   Define(api.PJRT_LoadedExecutable_AddressableDevices,
-         [](auto& args) { args.addressable_devices = &args.executable->device, args.num_addressable_devices = 1; });
+         [](auto& args) { Lend(args.executable->devices, args.addressable_devices, args.num_addressable_devices); });
   Define(api.PJRT_LoadedExecutable_GetDeviceAssignment, [](auto& args) {
-    GiveBytes(DeviceAssignment(*args.executable->device), args, args.serialized_device_assignment,
+    GiveBytes(DeviceAssignment(*args.executable), args, args.serialized_device_assignment,
               args.serialized_device_assignment_deleter);
   });
   Define(api.PJRT_LoadedExecutable_Delete, [](auto& args) { args.executable->deleted = true; });

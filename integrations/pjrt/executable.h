@@ -7,9 +7,11 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "integrations/pjrt/client.h"
 #include "integrations/pjrt/program.h"
+#include "runtime/distributed/launch.h"
 
 struct PJRT_Executable {
   std::shared_ptr<ferry::pjrt::Program> program;
@@ -21,8 +23,14 @@ struct PJRT_Executable {
 
 struct PJRT_LoadedExecutable {
   std::shared_ptr<ferry::pjrt::Program> program;
-  PJRT_Device* device;
-  std::shared_ptr<ferry::LoadedExecutable> loaded;
+  PJRT_Client* client;
+  std::vector<ferry::Launch::Member> members;  // All the program's devices, in its order
+
+  // Each has an element for each member that is in this process.
+  std::vector<PJRT_Device*> devices;
+  std::vector<int> member_numbers;
+  std::vector<std::shared_ptr<ferry::LoadedExecutable>> loaded;
+
   std::shared_ptr<ferry::pjrt::RunTime> run_time = std::make_shared<ferry::pjrt::RunTime>();
   std::atomic<bool> deleted = false;
 };

@@ -43,9 +43,7 @@ absl::Status Send(const PJRT_SendCallbackInfo& info, std::span<const Tensor> val
                       .size = static_cast<size_t>(copy.buffer().size()),
                       .deleter = [](void*, void* owner) { delete static_cast<Buffer*>(owner); },
                       .deleter_arg = new Buffer(copy.buffer())};
-  PJRT_CallbackError make_error = [](PJRT_Error_Code code, const char* message, size_t size) {
-    return ToError(ToStatus(code, message, size));
-  };
+  PJRT_CallbackError make_error = MakeError;
   const std::unique_ptr<PJRT_Error> error(
       info.send_callback(&chunk, &make_error, chunk.size, /*done=*/true, info.user_arg));
   return error ? error->status : absl::OkStatus();
@@ -75,13 +73,13 @@ void AddChunk(Delivery& delivery, const PJRT_Chunk& chunk) {
 
 }  // namespace
 
-void ConnectCallbacks(const PJRT_ExecuteOptions& options, Rendezvous& rendezvous) {
+void ConnectCallbacks(const PJRT_ExecuteOptions& options, size_t device, Rendezvous& rendezvous) {
   for (size_t i = 0; i < options.num_send_ops; ++i) {
-    const PJRT_SendCallbackInfo& info = options.send_callbacks[0][i];
+    const PJRT_SendCallbackInfo& info = options.send_callbacks[device][i];
     rendezvous.OnSend(info.channel_id, [&info](auto values) { return Send(info, values); });
   }
   for (size_t i = 0; i < options.num_recv_ops; ++i) {
-    const PJRT_RecvCallbackInfo& info = options.recv_callbacks[0][i];
+    const PJRT_RecvCallbackInfo& info = options.recv_callbacks[device][i];
     rendezvous.OnRecv(info.channel_id,
                       [&info, &rendezvous](auto values) { return Recv(info, values, rendezvous.cancellation()); });
   }

@@ -8,8 +8,8 @@
 
 namespace ferry::pjrt {
 
-// The callbacks of `options` must live until the run has ended.
-void ConnectCallbacks(const PJRT_ExecuteOptions& options, Rendezvous& rendezvous);
+// `device` counts those of the call. The callbacks of `options` must live until the run has ended.
+void ConnectCallbacks(const PJRT_ExecuteOptions& options, size_t device, Rendezvous& rendezvous);
 
 void DefineHostCallbacks(PJRT_Api& api);
 

@@ -22,8 +22,10 @@ bool IsNamedChannel(const Transfer& transfer) {
   return transfer.channel_name.find_first_not_of("0123456789") != std::string::npos;
 }
 
-absl::Status ExchangeByName(const Transfer& transfer, std::span<const Tensor> values) {
-  if (current_exchange == nullptr) {
+NamedChannels::NamedChannels() : exchange_(current_exchange) {}
+
+absl::Status NamedChannels::Exchange(const Transfer& transfer, std::span<const Tensor> values) {
+  if (exchange_ == nullptr) {
     return absl::FailedPreconditionError("nothing is connected; call the function inside `with ferry.channels(...)`");
   }
   std::string text = absl::StrCat(transfer.direction == Direction::kToHost ? "send " : "recv ", transfer.channel);
@@ -35,9 +37,10 @@ absl::Status ExchangeByName(const Transfer& transfer, std::span<const Tensor> va
   absl::StrAppend(&text, "\n", transfer.channel_name);
 
   // A program that the handler runs does not inherit these channels.
-  const FerryChannelExchange exchange = std::exchange(current_exchange, nullptr);
-  const char* error = exchange(text.c_str());
-  current_exchange = exchange;
+  const FerryChannelExchange own = std::exchange(current_exchange, nullptr);
+  const std::lock_guard lock(mutex_);
+  const char* error = exchange_(text.c_str());
+  current_exchange = own;
   return error == nullptr ? absl::OkStatus() : absl::UnknownError(error);
 }
 

@@ -1,11 +1,12 @@
 // Hands the sends and recvs of named channels to the framework, by a function that it sets for each thread.
 //
 // PJRT's own callbacks belong to one compilation, and so do not survive an export. These need only the channel's name.
-// A program that has any must run on the thread that calls Execute.
+// A program that has any must end before Execute returns.
 
 #ifndef FERRY_INTEGRATIONS_PJRT_NAMED_CHANNELS_H_
 #define FERRY_INTEGRATIONS_PJRT_NAMED_CHANNELS_H_
 
+#include <mutex>
 #include <span>
 
 #include <absl/status/status.h>
@@ -30,8 +31,18 @@ namespace ferry::pjrt {
 // JAX's callbacks have their number as their name.
 bool IsNamedChannel(const Transfer& transfer);
 
-// The body of a Rendezvous handler for `transfer`, in either direction.
-absl::Status ExchangeByName(const Transfer& transfer, std::span<const Tensor> values);
+// Serves the named channels of one call, on all its devices, with the function of the thread that makes it.
+class NamedChannels {
+ public:
+  NamedChannels();
+
+  // The body of a Rendezvous handler for `transfer`, in either direction. Devices take turns.
+  absl::Status Exchange(const Transfer& transfer, std::span<const Tensor> values);
+
+ private:
+  const FerryChannelExchange exchange_;
+  std::mutex mutex_;
+};
 
 }  // namespace ferry::pjrt
 

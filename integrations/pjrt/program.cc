@@ -80,6 +80,50 @@ xla::ProgramShape XlaSignature(const Program& program) {
   return signature;
 }
 
+// XLA lists the devices by their tiles, in row-major order. After the array's dimensions come the terms and the copies.
+xla::Sharding XlaSharding(const proto::TensorType& type, int devices) {
+  constexpr int kReplicated = 0, kTiled = 3, kUnreduced = 6;
+  xla::Sharding sharding;
+  std::vector<std::pair<int64_t, int>> tile_and_device(devices);
+  int64_t tiles = 1;
+  for (auto row = type.sharding().begin(); type.sharding().end() - row >= devices; row += devices) {
+    const int64_t count = *std::max_element(row, row + devices) + 1;
+    for (int device = 0; device < devices; ++device)
+      tile_and_device[device] = {tile_and_device[device].first * count + row[device], device};
+    tiles *= count;
+    sharding.add_tile_counts(count);
+  }
+  if (tiles <= 1) return {};
+  const int64_t terms = *sharding.tile_counts().rbegin();
+  if (terms == devices) {
+    sharding.Clear();
+    sharding.set_type(kUnreduced);
+    return sharding;
+  }
+  sharding.set_type(kTiled);
+  terms > 1 ? sharding.add_last_tile_types(kUnreduced) : sharding.mutable_tile_counts()->RemoveLast();
+  if (tiles < devices) {
+    sharding.add_tile_counts(devices / tiles);
+    terms > 1 ? sharding.add_last_tile_types(kReplicated) : sharding.set_last_tile_is_replicated(true);
+  }
+  std::ranges::sort(tile_and_device);
+  for (const auto& [tile, device] : tile_and_device) sharding.add_devices(device);
+  return sharding;
+}
+
+void AddShardings(const Program& program, xla::Module& module) {
+  constexpr int kTuple = 2;
+  const int devices = program.signature.partitions;
+  for (const proto::TensorType& type : program.file.executable().parameters())
+    *module.add_parameter_shardings() = XlaSharding(type, devices);
+  xla::Sharding tuple;
+  tuple.set_type(kTuple);
+  for (const proto::TensorType& type : program.file.executable().results())
+    *tuple.add_tuple_shardings() = XlaSharding(type, devices);
+  if (tuple.tuple_shardings_size() > 0)
+    *module.mutable_output_sharding() = tuple.tuple_shardings_size() == 1 ? tuple.tuple_shardings(0) : tuple;
+}
+
 void AddAliases(const Program& program, xla::Module::Aliases& aliases) {
   constexpr int kMayAlias = 1;
   std::vector<int> argument_of_parameter;
@@ -115,8 +159,8 @@ std::string ToHloModule(const Program& program) {
   const xla::ProgramShape signature = XlaSignature(program);
   xla::ModuleWithConfig message;
   *message.mutable_config()->mutable_shape() = signature;
-  message.mutable_config()->set_replica_count(1);
-  message.mutable_config()->set_partition_count(1);
+  message.mutable_config()->set_replica_count(program.signature.replicas);
+  message.mutable_config()->set_partition_count(program.signature.partitions);
 
   xla::Module& module = *message.mutable_module();
   xla::Computation& entry = *module.add_computations();
@@ -125,6 +169,7 @@ std::string ToHloModule(const Program& program) {
   entry.set_name("main");
   *module.mutable_shape() = *entry.mutable_shape() = signature;
   AddAliases(program, *module.mutable_aliases());
+  if (program.signature.partitions > 1) AddShardings(program, module);
 
   const auto add = [&](const std::string& name, const char* opcode, const xla::Shape& shape) -> xla::Instruction& {
     xla::Instruction& instruction = *entry.add_instructions();

@@ -45,8 +45,8 @@ struct Program {
   } outputs;
 };
 
-// XLA's serialized HloModuleProtoWithConfig, from which frameworks read layouts and aliases. It has the program's
-// signature, and one custom call for its body.
+// XLA's serialized HloModuleProtoWithConfig, from which frameworks read layouts, aliases and shardings. It has the
+// program's signature, and one custom call for its body.
 std::string ToHloModule(const Program& program);
 
 }  // namespace ferry::pjrt

@@ -25,14 +25,15 @@ void RunQueue::AwaitAllBut(size_t count) {
 }
 
 absl::StatusOr<PendingRun> RunQueue::Enqueue(const LoadedExecutable& executable, std::vector<Tensor> arguments,
-                                             std::shared_ptr<RunTime> time) {
+                                             std::shared_ptr<RunTime> time, std::shared_ptr<Peers> peers) {
   // From before the wait, so that an interrupt meanwhile concerns this run too.
   auto interruptible = std::make_shared<InterruptibleRun>(cancellation_, *time);
   AwaitAllBut(kCapacity - 1);
   const Clock::time_point enqueued = Clock::now();
-  FERRY_ASSIGN_OR_RETURN(PendingRun run,
-                         executable.Enqueue(stream_, std::move(arguments),
-                                            {.cancellation = &interruptible->cancellation(), .donate = true}));
+  FERRY_ASSIGN_OR_RETURN(
+      PendingRun run,
+      executable.Enqueue(stream_, std::move(arguments),
+                         {.cancellation = &interruptible->cancellation(), .donate = true, .peers = peers.get()}));
   const auto retired = std::make_shared<Event>();
   ++unfinished_;
   {
@@ -40,11 +41,12 @@ absl::StatusOr<PendingRun> RunQueue::Enqueue(const LoadedExecutable& executable,
     while (!recent_.empty() && recent_.front()->IsReady()) recent_.pop_front();
     recent_.push_back(retired);
   }
-  run.done->AndThen([this, interruptible = std::move(interruptible), time = std::move(time), enqueued,
-                     retired](const absl::Status& outcome) mutable {
+  run.done->AndThen([this, interruptible = std::move(interruptible), time = std::move(time), peers = std::move(peers),
+                     enqueued, retired](const absl::Status& outcome) mutable {
     const Clock::time_point now = Clock::now(), start = std::max(enqueued, last_end_.exchange(now));
     if (outcome.ok()) *time = std::max(now - start, Clock::duration(1));
     interruptible.reset();
+    peers.reset();
     --unfinished_;
     retired->Resolve(outcome);
   });

@@ -33,8 +33,9 @@ class RunQueue {
   CancellationManager& cancellation() { return cancellation_; }
 
   // First waits while the queue is full. Donates the arguments that nothing else holds, and updates `time`.
+  // `peers` may be null.
   absl::StatusOr<PendingRun> Enqueue(const LoadedExecutable& executable, std::vector<Tensor> arguments,
-                                     std::shared_ptr<RunTime> time);
+                                     std::shared_ptr<RunTime> time, std::shared_ptr<Peers> peers);
 
  private:
   void AwaitAllBut(size_t count);

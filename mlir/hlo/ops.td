@@ -33,6 +33,9 @@ def Hlo_Routine : Hlo_Enum<"Routine", [
   "lu", "qr", "householder_product", "tridiagonal_solve", "eigh", "eig_values", "eig_right", "eig_both", "svd_values",
   "svd_thin", "svd_full", "pivoted_qr", "hessenberg", "schur", "perturbed_tridiagonal_solve"]>;
 
+def Hlo_CollectiveKind : Hlo_Enum<"CollectiveKind", ["device_id", "all_gather", "all_to_all", "sum", "permute", "send", "recv"]>;
+def Hlo_ShardKind : Hlo_Enum<"ShardKind", ["constrain", "enter", "leave"]>;
+
 def Hlo_Tensor : StaticShapeTensorOf<[AnyType]>;
 def Hlo_Tensors : Variadic<Hlo_Tensor>;
 
@@ -239,6 +242,39 @@ def Hlo_RecvOp : Hlo_Op<"recv", [MemoryEffects<[MemWrite]>]> {
 def Hlo_YieldOp : Hlo_Op<"yield", [Pure, Terminator]> {
   let arguments = (ins Hlo_Tensors:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+  let hasVerifier = 0;
+}
+
+//===--- Several devices ---===//
+
+def Hlo_CollectiveOp : Hlo_Op<"collective", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Moves arrays between devices; `Collective` in proto/executable.proto says how";
+  let description = [{
+    `groups` holds `group_size` devices for each group. `reason` says why the compiler added the op, if it did. All
+    devices run one program, so an op whose results are unused is dead, unless it is a send or a recv.
+  }];
+  let arguments = (ins Hlo_CollectiveKind:$kind, Hlo_Tensors:$inputs, DenseI64ArrayAttr:$groups, I64Attr:$group_size,
+                       I64Attr:$channel, StrAttr:$reason);
+  let results = (outs Hlo_Tensors:$results);
+  let assemblyFormat = "$kind $inputs attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 0;
+}
+
+// These two last until hlo-partition. Their attributes are those of ferry::Sharding.
+
+def Hlo_ManualOp : Hlo_Op<"manual", [RecursiveMemoryEffects]> {
+  let summary = "The body of a shard_map, in which the devices of each part of `devices.terms` have values of their own";
+  let arguments = (ins AnyIntElementsAttr:$devices);
+  let results = (outs Hlo_Tensors:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "attr-dict `:` functional-type(operands, results) $body";
+  let hasVerifier = 0;
+}
+
+def Hlo_ShardOp : Hlo_TensorOp<"shard"> {
+  let summary = "Asks for a sharding; or in an hlo.manual, takes a shard of a value from outside or makes a whole of shards";
+  let arguments = (ins Hlo_ShardKind:$kind, Hlo_Tensor:$input, AnyIntElementsAttr:$sharding);
+  let assemblyFormat = "$kind $input attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 0;
 }
 

@@ -153,7 +153,8 @@ mlir::LogicalResult Normalize(mlir::ModuleOp module) {
 
 bool IsPortableArtifact(std::string_view bytes) { return vhlo::IsPortable(bytes) || JaxExport::Open(bytes); }
 
-absl::StatusOr<Module> ReadProgram(std::string_view bytes, std::string_view name, mlir::MLIRContext& context) {
+absl::StatusOr<Module> ReadProgram(std::string_view bytes, std::string_view name, mlir::MLIRContext& context,
+                                   Shardings shardings) {
   mlir::DialectRegistry registry;
   RegisterDialects(registry);
   context.appendDialectRegistry(registry);
@@ -165,7 +166,11 @@ absl::StatusOr<Module> ReadProgram(std::string_view bytes, std::string_view name
   const llvm::StringRef program = exported ? exported->artifact : llvm::StringRef(bytes);
   const auto file = mlir::FileLineColLoc::get(&context, name, 0, 0);
   Module module = program.starts_with(vhlo::kMagic) ? ParseArtifact(program, file) : ParseTextOfAnyAge(program, file);
-  if (module && succeeded(CheckLimits(*module)) && succeeded(sdy::StripShardings(*module)) &&
+  const bool resolves = module && shardings == Shardings::kResolve && sdy::DeclaredPartitions(*module) > 1;
+  // Resolving gives types to Shardy's ops, so the limits are checked again.
+  if (module && succeeded(CheckLimits(*module)) &&
+      (resolves ? succeeded(sdy::ResolveShardings(*module)) && succeeded(CheckLimits(*module))
+                : succeeded(sdy::StripShardings(*module))) &&
       succeeded(Normalize(*module)) && succeeded(mlir::verify(*module)) &&
       (!exported || succeeded(exported->Complete(*module)))) {
     return module;

@@ -13,6 +13,8 @@ compiler_library(
         "//mlir/hlo:precision",
         "//mlir/io",
         "//mlir/optimize",
+        "//mlir/partition:sharding",
+        "//mlir/sdy",
         "//mlir/stablehlo",
         "@system//:flatbuffers",
     ],

@@ -100,18 +100,17 @@ Lowered Receive(Legalizer& b, Operation* op, int64_t channel, llvm::StringRef na
     if (!tensor.hasStaticShape()) return b.Error() << "needs static shapes";
     types.push_back(mlir::RankedTensorType::get(tensor.getShape(), StorageType(tensor.getElementType())));
   }
+  if (auto recv = mlir::dyn_cast<stablehlo::RecvOp>(op); recv && !recv.getIsHostTransfer())
+    return TransferBetweenDevices(b, op, types);
   return Values(b.Create<hlo::RecvOp>(types, channel, name, b.op_builder().getTypeArrayAttr(types)).getResults());
 }
 
-constexpr llvm::StringLiteral kNeedsHost = "between devices is not supported; set is_host_transfer to reach the host";
-
 Lowered LowerSend(Legalizer& b, stablehlo::SendOp op) {
-  if (!op.getIsHostTransfer()) return b.Error() << kNeedsHost;
+  if (!op.getIsHostTransfer()) return TransferBetweenDevices(b, op, {});
   return Send(b, op, op.getChannelHandle().getHandle(), ChannelName(op));
 }
 
 Lowered LowerRecv(Legalizer& b, stablehlo::RecvOp op) {
-  if (!op.getIsHostTransfer()) return b.Error() << kNeedsHost;
   return Receive(b, op, op.getChannelHandle().getHandle(), ChannelName(op));
 }
 

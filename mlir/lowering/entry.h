@@ -16,6 +16,11 @@ inline constexpr llvm::StringLiteral kEntryAttribute = "ferry.entry";
 inline constexpr llvm::StringLiteral kInputTypesAttribute = "ferry.input_types";
 // JAX's name for the device; "cpu" by default. It fills in the parameter by which a multi-platform export chooses.
 inline constexpr llvm::StringLiteral kPlatformAttribute = "ferry.platform";
+// The numbers of replicas and partitions to compile for; 1 by default.
+inline constexpr llvm::StringLiteral kReplicasAttribute = "ferry.replicas";
+inline constexpr llvm::StringLiteral kPartitionsAttribute = "ferry.partitions";
+// A unit: each partition takes and returns its shards, and not the whole arrays.
+inline constexpr llvm::StringLiteral kPassesShardsAttribute = "ferry.passes_shards";
 // The targets of stablehlo.custom_call, as strings, for which the host has functions of its own.
 inline constexpr llvm::StringLiteral kCustomCallsAttribute = "ferry.custom_calls";
 
@@ -28,6 +33,10 @@ inline constexpr llvm::StringLiteral kParameterTypesAttribute = "ferry.parameter
 inline constexpr llvm::StringLiteral kParameterNamesAttribute = "ferry.parameter_names";
 inline constexpr llvm::StringLiteral kResultTypesAttribute = "ferry.result_types";
 inline constexpr llvm::StringLiteral kResultNamesAttribute = "ferry.result_names";
+// If the program has any shardings: for each of the lowered function's arguments and results, a ferry::Sharding's
+// attribute, or a unit where the program leaves it open. hlo-partition replaces them with those that it chose.
+inline constexpr llvm::StringLiteral kParameterShardingsAttribute = "ferry.parameter_shardings";
+inline constexpr llvm::StringLiteral kResultShardingsAttribute = "ferry.result_shardings";
 // The numbers of the lowered function's arguments that callers have no further use for.
 inline constexpr llvm::StringLiteral kDonatedAttribute = "ferry.donated";
 

@@ -1,5 +1,5 @@
-// hlo-expand-complex: turns each complex value into a real and an imaginary one. Where a complex array crosses to the
-// host, it is a real one with a last dimension of 2.
+// hlo-expand-complex: turns each complex value into a real and an imaginary one. Where a complex array leaves its
+// device, it is a real one with a last dimension of 2.
 
 #include <vector>
 
@@ -116,7 +116,7 @@ class Expander {
 
   LogicalResult ExpandOp(Operation* op) {
     Emitter b(builder_, op->getLoc());
-    if (mlir::isa<mlir::func::ReturnOp, hlo::SendOp, hlo::RecvOp>(op)) {
+    if (mlir::isa<mlir::func::ReturnOp, hlo::SendOp, hlo::RecvOp, hlo::CollectiveOp>(op)) {
       const Operation::result_range results =
           Copy(op, InterleavedTypes(op->getResultTypes()), Interleaved(b, op->getOperands()))->getResults();
       BindInterleaved(b, op->getResults(), results);

@@ -4,9 +4,11 @@
 #include <mlir/IR/TypeUtilities.h>
 
 #include "mlir/lowering/entry.h"
+#include "mlir/lowering/exchanges.h"
 #include "mlir/lowering/passes.h"
 #include "mlir/lowering/quantization.h"
 #include "mlir/lowering/rules.h"
+#include "mlir/sdy/sdy.h"
 #include "mlir/stablehlo/ops.h"
 
 namespace ferry::lowering {
@@ -78,6 +80,27 @@ int64_t ChoosePlatform(Operation* module) {
   return 0;
 }
 
+void RecordShardings(FuncOp entry, FuncOp function) {
+  mlir::Builder builder(entry);
+  bool has_any = function
+                     ->walk([](Operation* op) {
+                       return mlir::WalkResult(mlir::failure(mlir::isa<hlo::ManualOp, hlo::ShardOp>(op)));
+                     })
+                     .wasInterrupted();
+  const auto append = [&](llvm::SmallVector<mlir::Attribute>& list, Type type, mlir::Attribute sharding) {
+    has_any |= sharding != nullptr;
+    list.append(CountTensors(type), sharding && mlir::isa<mlir::TensorType>(type) ? sharding : builder.getUnitAttr());
+  };
+  llvm::SmallVector<mlir::Attribute> parameters, results;
+  for (mlir::BlockArgument argument : entry.getArguments().drop_front(TakesPlatformIndex(entry)))
+    append(parameters, argument.getType(), entry.getArgAttr(argument.getArgNumber(), sdy::kShardingAttribute));
+  for (auto [index, type] : llvm::enumerate(entry.getResultTypes()))
+    append(results, type, entry.getResultAttr(index, sdy::kShardingAttribute));
+  if (!has_any) return;
+  function->setAttr(kParameterShardingsAttribute, builder.getArrayAttr(parameters));
+  function->setAttr(kResultShardingsAttribute, builder.getArrayAttr(results));
+}
+
 LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
   mlir::Block* body = function.addEntryBlock();
   mlir::OpBuilder builder = mlir::OpBuilder::atBlockEnd(body);
@@ -122,6 +145,7 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
   function->setAttr(kResultTypesAttribute, builder.getTypeArrayAttr(results.types));
   function->setAttr(kResultNamesAttribute, builder.getStrArrayAttr(results.names));
   if (!donated.empty()) function->setAttr(kDonatedAttribute, builder.getDenseI64ArrayAttr(donated));
+  if (Devices::Of(entry).partitions > 1) RecordShardings(entry, function);
   return mlir::success();
 }
 

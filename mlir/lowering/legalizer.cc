@@ -97,7 +97,7 @@ void Legalizer::Bind(ValueRange old, ValueRange leaves) {
 Lowered Legalizer::Inline(mlir::Region& region, ValueRange arguments) {
   if (!region.hasOneBlock()) return Error() << "needs a body of one block";
   Bind(region.getArguments(), arguments);
-  for (Operation& op : region.front().without_terminator()) {
+  for (Operation& op : llvm::drop_end(region.front())) {
     if (mlir::failed(Legalizer(op_builder(), state_, &op).LowerOp())) return mlir::failure();
   }
   Operation* terminator = &region.front().back();

@@ -21,6 +21,9 @@ void AddRandomRules(RuleTable& rules);
 void AddReductionRules(RuleTable& rules);
 void AddSortRules(RuleTable& rules);
 
+// For a send, or a recv of `results`, that is not a host transfer.
+Lowered TransferBetweenDevices(Legalizer& b, Operation* op, mlir::TypeRange results);
+
 }  // namespace ferry::lowering
 
 #endif  // FERRY_MLIR_LOWERING_RULES_H_

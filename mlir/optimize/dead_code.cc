@@ -29,7 +29,10 @@ class Liveness {
  public:
   explicit Liveness(mlir::ModuleOp module) {
     module.walk([&](Operation* op) {
-      const bool is_root = mlir::isa<SendOp, RecvOp>(op) || !mlir::isa_and_present<HloDialect>(op->getDialect());
+      auto collective = mlir::dyn_cast<CollectiveOp>(op);
+      const bool is_root = mlir::isa<SendOp, RecvOp>(op) ||
+                           (collective && collective.getKind() >= CollectiveKind::send) ||
+                           !mlir::isa_and_present<HloDialect>(op->getDialect());
       if (is_root) MarkOp(op);
     });
     while (!pending_.empty()) MarkSource(pending_.pop_back_val());

@@ -6,7 +6,15 @@ compiler_library(
     name = "sdy",
     srcs = [
         "dialect.cc",
-        "strip.cc",
+        "mesh.cc",
+        "resolve.cc",
     ],
-    hdrs = ["sdy.h"],
+    hdrs = [
+        "mesh.h",
+        "sdy.h",
+    ],
+    deps = [
+        "//mlir/partition:sharding",
+        "//mlir/stablehlo:attributes",
+    ],
 )

@@ -2,6 +2,7 @@
 #include <mlir/IR/OpImplementation.h>
 
 #include "mlir/sdy/sdy.h"
+#include "mlir/stablehlo/attributes.h"
 
 MLIR_DEFINE_EXPLICIT_TYPE_ID(ferry::sdy::SdyDialect)
 
@@ -14,40 +15,110 @@ using mlir::OperationState;
 using mlir::ParseResult;
 using mlir::success;
 
-bool SkipToken(OpAsmParser& parser) {
-  std::string text;
-  llvm::StringRef word;
-  llvm::APInt number;
-  mlir::StringAttr symbol;
-  return succeeded(parser.parseOptionalComma()) || succeeded(parser.parseOptionalEqual()) ||
-         succeeded(parser.parseOptionalColon()) || succeeded(parser.parseOptionalQuestion()) ||
-         succeeded(parser.parseOptionalString(&text)) || succeeded(parser.parseOptionalKeyword(&word)) ||
-         succeeded(parser.parseOptionalSymbolName(symbol)) || parser.parseOptionalInteger(number).has_value();
-}
+using Delimiter = mlir::AsmParser::Delimiter;
+using Reader = ParseResult (*)(mlir::AsmParser&, mlir::Attribute&);
 
-// Skips a mesh or a sharding: one pair of brackets and all within.
-ParseResult SkipBrackets(OpAsmParser& parser) {
-  int depth = 0;
-  do {
-    if (succeeded(parser.parseOptionalLess()) || succeeded(parser.parseOptionalLSquare()) ||
-        succeeded(parser.parseOptionalLBrace()) || succeeded(parser.parseOptionalLParen())) {
-      ++depth;
-    } else if (depth > 0 && (succeeded(parser.parseOptionalGreater()) || succeeded(parser.parseOptionalRSquare()) ||
-                             succeeded(parser.parseOptionalRBrace()) || succeeded(parser.parseOptionalRParen()))) {
-      --depth;
-    } else if (depth == 0 || !SkipToken(parser)) {
-      return parser.emitError(parser.getCurrentLocation(), "expected a sharding");
-    }
-  } while (depth > 0);
+template <Delimiter kDelimiter, Reader kElement>
+ParseResult ReadList(mlir::AsmParser& parser, mlir::Attribute& list) {
+  llvm::SmallVector<mlir::Attribute> elements;
+  if (parser.parseCommaSeparatedList(kDelimiter, [&] { return kElement(parser, elements.emplace_back()); }))
+    return failure();
+  list = parser.getBuilder().getArrayAttr(elements);
   return success();
 }
 
-// Skips each `name=value`.
-ParseResult SkipSettings(OpAsmParser& parser) {
-  while (succeeded(parser.parseOptionalKeyword("in_shardings")) ||
-         succeeded(parser.parseOptionalKeyword("out_shardings")) ||
-         succeeded(parser.parseOptionalKeyword("manual_axes"))) {
-    if (parser.parseEqual() || SkipBrackets(parser)) return failure();
+// `"x"` or `"x":(2)4`
+ParseResult ReadAxis(mlir::AsmParser& parser, mlir::Attribute& axis) {
+  std::string name;
+  stablehlo::SubAxisInfoAttr part;
+  if (parser.parseString(&name)) return failure();
+  if (int64_t before = 0, size = 0; succeeded(parser.parseOptionalColon())) {
+    if (parser.parseLParen() || parser.parseInteger(before) || parser.parseRParen() || parser.parseInteger(size))
+      return failure();
+    part = stablehlo::SubAxisInfoAttr::get(parser.getContext(), before, size);
+  }
+  axis = stablehlo::AxisRefAttr::get(parser.getContext(), name, part);
+  return success();
+}
+
+constexpr Reader kReadAxes = ReadList<Delimiter::Braces, ReadAxis>;
+
+// `<["x"=2, "y"=4], device_ids=[...]>`
+ParseResult ReadMesh(mlir::AsmParser& parser, mlir::Attribute& mesh) {
+  llvm::SmallVector<stablehlo::MeshAxisAttr> axes;
+  llvm::SmallVector<int64_t> ids;
+  const auto read_axis = [&] {
+    std::string name;
+    int64_t size = 0;
+    if (parser.parseString(&name) || parser.parseEqual() || parser.parseInteger(size)) return failure();
+    axes.push_back(stablehlo::MeshAxisAttr::get(parser.getContext(), name, size));
+    return success();
+  };
+  if (parser.parseLess() || parser.parseCommaSeparatedList(Delimiter::Square, read_axis)) return failure();
+  if (succeeded(parser.parseOptionalComma()) &&
+      (parser.parseKeyword("device_ids") || parser.parseEqual() ||
+       parser.parseCommaSeparatedList(Delimiter::Square, [&] { return parser.parseInteger(ids.emplace_back()); }))) {
+    return failure();
+  }
+  mesh = stablehlo::MeshAttr::get(parser.getContext(), axes,
+                                  ids.empty() ? nullptr : parser.getBuilder().getI64TensorAttr(ids));
+  return parser.parseGreater();
+}
+
+// `{"x", "y", ?}p0`
+ParseResult ReadDimension(mlir::AsmParser& parser, mlir::Attribute& dimension) {
+  llvm::SmallVector<mlir::Attribute> axes;
+  bool is_closed = true;
+  const auto read = [&] {
+    if (failed(parser.parseOptionalQuestion())) return ReadAxis(parser, axes.emplace_back());
+    is_closed = false;
+    return ParseResult(success());
+  };
+  if (parser.parseCommaSeparatedList(Delimiter::Braces, read)) return failure();
+  llvm::StringRef priority;
+  std::ignore = parser.parseOptionalKeyword(&priority);
+  mlir::Builder& builder = parser.getBuilder();
+  dimension = builder.getArrayAttr({builder.getArrayAttr(axes), builder.getBoolAttr(is_closed)});
+  return success();
+}
+
+// `<@mesh, [{"x"}, {}], replicated={"y"}, unreduced={"z"}>`
+ParseResult ReadSharding(mlir::AsmParser& parser, mlir::Attribute& sharding) {
+  mlir::Builder& builder = parser.getBuilder();
+  mlir::Attribute mesh, dims, unreduced = builder.getArrayAttr({}), ignored;
+  if (parser.parseLess()) return failure();
+  if (mlir::StringAttr name; succeeded(parser.parseOptionalSymbolName(name))) {
+    mesh = mlir::FlatSymbolRefAttr::get(name);
+  } else if (parser.parseKeyword("mesh") || ReadMesh(parser, mesh)) {
+    return failure();
+  }
+  if (parser.parseComma() || ReadList<Delimiter::Square, ReadDimension>(parser, dims)) return failure();
+  bool is_known = true;
+  while (succeeded(parser.parseOptionalComma())) {
+    llvm::StringRef key, reduction;
+    if (parser.parseKeyword(&key) || parser.parseEqual()) return failure();
+    if (succeeded(parser.parseOptionalKeyword(&reduction))) is_known = reduction == "sum";
+    if (kReadAxes(parser, key == "unreduced" ? unreduced : ignored)) return failure();
+  }
+  sharding = is_known ? mlir::Attribute(builder.getArrayAttr({mesh, dims, unreduced})) : builder.getUnitAttr();
+  return parser.parseGreater();
+}
+
+constexpr Reader kReadShardings = ReadList<Delimiter::Square, ReadSharding>;
+
+ParseResult ReadInto(OpAsmParser& parser, OperationState& state, llvm::StringRef name, Reader read) {
+  mlir::Attribute value;
+  if (read(parser, value)) return failure();
+  state.addAttribute(name, value);
+  return success();
+}
+
+// Each `name=value` of a computation.
+ParseResult ParseSettings(OpAsmParser& parser, OperationState& state) {
+  for (const llvm::StringRef name : {"in_shardings", "out_shardings", "manual_axes"}) {
+    if (failed(parser.parseOptionalKeyword(name))) continue;
+    if (parser.parseEqual() || ReadInto(parser, state, name, name == "manual_axes" ? kReadAxes : kReadShardings))
+      return failure();
   }
   return success();
 }
@@ -55,19 +126,21 @@ ParseResult SkipSettings(OpAsmParser& parser) {
 // `@name = <...>`
 ParseResult ParseMesh(OpAsmParser& parser, OperationState& state) {
   mlir::StringAttr name;
-  return failure(parser.parseSymbolName(name) || parser.parseEqual() || SkipBrackets(parser) ||
-                 parser.parseOptionalAttrDict(state.attributes));
+  return failure(parser.parseSymbolName(name, "sym_name", state.attributes) || parser.parseEqual() ||
+                 ReadInto(parser, state, "mesh", ReadMesh) || parser.parseOptionalAttrDict(state.attributes));
 }
 
 // `%x <sharding> : T` or `%x name=value : T`
 template <bool kHasResult>
 ParseResult ParseAnnotation(OpAsmParser& parser, OperationState& state) {
   OpAsmParser::UnresolvedOperand operand;
-  llvm::StringRef name;
+  llvm::StringRef word;
   mlir::Type type;
   if (parser.parseOperand(operand)) return failure();
-  if (succeeded(parser.parseOptionalKeyword(&name)) ? parser.parseEqual() || !SkipToken(parser)
-                                                    : failed(SkipBrackets(parser))) {
+  if (failed(parser.parseOptionalKeyword(&word))) {
+    if (ReadInto(parser, state, "sharding", ReadSharding)) return failure();
+  } else if (llvm::APInt number;
+             parser.parseEqual() || (failed(parser.parseOptionalKeyword(&word)) && parser.parseInteger(number))) {
     return failure();
   }
   if (parser.parseOptionalAttrDict(state.attributes) || parser.parseColonType(type)) return failure();
@@ -81,8 +154,9 @@ ParseResult ParseComputation(OpAsmParser& parser, OperationState& state) {
   llvm::SmallVector<OpAsmParser::UnresolvedOperand> operands;
   llvm::SmallVector<OpAsmParser::Argument> arguments;
   mlir::FunctionType type;
-  if ((succeeded(parser.parseOptionalLess()) && (!SkipToken(parser) || parser.parseGreater())) ||
-      parser.parseOperandList(operands, OpAsmParser::Delimiter::Paren) || SkipSettings(parser) ||
+  std::string name;
+  if ((succeeded(parser.parseOptionalLess()) && (parser.parseString(&name) || parser.parseGreater())) ||
+      parser.parseOperandList(operands, OpAsmParser::Delimiter::Paren) || ParseSettings(parser, state) ||
       parser.parseArgumentList(arguments, OpAsmParser::Delimiter::Paren, /*allowType=*/true) ||
       parser.parseRegion(*state.addRegion(), arguments, /*enableNameShadowing=*/true) ||
       parser.parseOptionalAttrDict(state.attributes) || parser.parseColonType(type)) {
@@ -120,11 +194,18 @@ constexpr struct {
 SdyDialect::SdyDialect(mlir::MLIRContext* context)
     : Dialect(getDialectNamespace(), context, mlir::TypeID::get<SdyDialect>()) {
   allowUnknownOperations();
+  context->loadDialect<stablehlo::StablehloDialect>();
 }
 
-// MLIR has found the attribute's end already.
-mlir::Attribute SdyDialect::parseAttribute(mlir::DialectAsmParser&, mlir::Type) const {
-  return mlir::UnitAttr::get(getContext());
+// MLIR has found the attribute's end already, so one that is not known need not be read.
+mlir::Attribute SdyDialect::parseAttribute(mlir::DialectAsmParser& parser, mlir::Type) const {
+  mlir::Attribute value = mlir::UnitAttr::get(getContext());
+  const auto is = [&](llvm::StringRef keyword) { return succeeded(parser.parseOptionalKeyword(keyword)); };
+  if (is("mesh") && ReadMesh(parser, value)) return nullptr;
+  if (is("sharding") && ReadSharding(parser, value)) return nullptr;
+  if (is("sharding_per_value") && (parser.parseLess() || kReadShardings(parser, value) || parser.parseGreater()))
+    return nullptr;
+  return is("manual_axes") && kReadAxes(parser, value) ? nullptr : value;
 }
 
 std::optional<mlir::Dialect::ParseOpHook> SdyDialect::getParseOperationHook(llvm::StringRef name) const {

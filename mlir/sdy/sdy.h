@@ -1,5 +1,9 @@
-// Shardy's dialect, as far as one device needs it: JAX's programs hold its ops and attributes even there. They are
-// parsed, without what they say about meshes, only to be removed.
+// Shardy's dialect, as far as JAX writes it. Its attributes are read as StableHLO's and builtin ones:
+//
+//   a mesh, an axis    stablehlo::MeshAttr, stablehlo::AxisRefAttr
+//   a dimension        [[axis...], is closed]
+//   a sharding         [mesh or its symbol, [dimension...], [unreduced axis...]]
+//   any other          unit
 
 #ifndef FERRY_MLIR_SDY_SDY_H_
 #define FERRY_MLIR_SDY_SDY_H_
@@ -18,9 +22,25 @@ class SdyDialect : public mlir::Dialect {
   std::optional<ParseOpHook> getParseOperationHook(llvm::StringRef name) const override;
 };
 
-// Leaves the program that one device runs. Safe on a module that is not verified yet. Fails, with a diagnostic, on a
-// computation that is written for each of several devices.
+inline constexpr int64_t kMaxDevices = 4096;
+
+// What the module says of itself. One if it says nothing.
+int64_t DeclaredReplicas(mlir::ModuleOp module);
+int64_t DeclaredPartitions(mlir::ModuleOp module);
+
+// Leaves the program that one device runs. Fails, with a diagnostic, on a computation that is written for each of
+// several devices. Like the next, it is safe on a module that is not verified yet.
 mlir::LogicalResult StripShardings(mlir::ModuleOp module);
+
+// Leaves the two ops below and the shardings of arguments and results, all as the attributes of ferry::Sharding.
+mlir::LogicalResult ResolveShardings(mlir::ModuleOp module);
+
+inline constexpr llvm::StringLiteral kShardingAttribute = "ferry.sharding";
+// Has that attribute.
+inline constexpr llvm::StringLiteral kConstraintOp = "sdy.sharding_constraint";
+// Has `in_shardings` and `out_shardings` by the manual axes alone, and those axes as the `terms` of a scalar's
+// kShardingAttribute.
+inline constexpr llvm::StringLiteral kManualOp = "sdy.manual_computation";
 
 }  // namespace ferry::sdy
 

@@ -134,9 +134,9 @@ llvm::StringRef Decoder::ReadString(Cursor& in) {
 }
 
 Attribute Decoder::DecodeAttribute(const Entry<Attribute>& entry) {
-  // One device needs nothing of what a sharding says.
-  if (entry.dialect == "sdy") return mlir::UnitAttr::get(context_);
   Cursor in(entry.bytes, error_);
+  if (entry.dialect == "sdy" && entry.is_binary) return DecodeSdyAttribute(in);
+  if (entry.dialect == "sdy") return mlir::UnitAttr::get(context_);
   if (!entry.is_binary) return TextOf(entry.bytes) ? mlir::parseAttribute(*TextOf(entry.bytes), context_) : nullptr;
   if (entry.dialect == "vhlo") return DecodeVhloAttribute(in.Unsigned(), in);
   if (entry.dialect == "builtin") return DecodeBuiltinAttribute(in);
@@ -312,6 +312,54 @@ Attribute Decoder::DecodeMesh(uint64_t code, Cursor& in) {
     default:
       error_.Unknown("VHLO attribute " + llvm::Twine(code));
       return nullptr;
+  }
+}
+
+// mlir/sdy/sdy.h says what each becomes.
+Attribute Decoder::DecodeSdyAttribute(Cursor& in) {
+  enum Code : uint8_t { kManualAxes, kMeshAxis, kMesh, kSubAxis, kAxis, kDimension, kSharding, kShardings };
+  constexpr uint64_t kUnreducedSharding = 15, kUnreducedShardings = 16;
+  const auto array = [&](llvm::ArrayRef<Attribute> elements) {
+    return error_ ? nullptr : mlir::ArrayAttr::get(context_, elements);
+  };
+  const auto list = [&] { return array(ReadList(in, [&] { return Read(in); })); };
+  switch (const uint64_t code = in.Unsigned()) {
+    case kManualAxes:
+      return array(ReadList(in, [&]() -> Attribute {
+        auto name = Read<StringAttr>(in);
+        return name ? stablehlo::AxisRefAttr::get(context_, name, nullptr) : nullptr;
+      }));
+    case kMeshAxis: {
+      const llvm::StringRef name = ReadString(in);
+      return stablehlo::MeshAxisAttr::get(context_, name, in.Signed());
+    }
+    case kMesh: {
+      const auto axes = ReadList(in, [&] { return Read<stablehlo::MeshAxisAttr>(in); });
+      const auto ids = ReadIntegers(in);
+      if (error_) return nullptr;
+      return stablehlo::MeshAttr::get(context_, axes,
+                                      ids.empty() ? nullptr : mlir::Builder(context_).getI64TensorAttr(ids));
+    }
+    case kSubAxis:
+      return DecodeMesh(static_cast<uint64_t>(AttributeCode::kSubAxis), in);
+    case kAxis: {
+      const llvm::StringRef name = ReadString(in);
+      const Attribute part = ReadOptionalAttribute(in);
+      return stablehlo::AxisRefAttr::get(context_, name, part ? Expect<stablehlo::SubAxisInfoAttr>(part) : nullptr);
+    }
+    case kDimension:
+      return array({list(), mlir::BoolAttr::get(context_, in.Byte() != 0)});
+    case kSharding:
+    case kUnreducedSharding: {
+      const Attribute mesh = Read(in), dims = list();
+      list();  // The axes that must stay replicated
+      return array({mesh, dims, code == kSharding ? array({}) : list()});
+    }
+    case kShardings:
+    case kUnreducedShardings:
+      return list();
+    default:
+      return mlir::UnitAttr::get(context_);
   }
 }
 

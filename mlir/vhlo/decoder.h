@@ -70,6 +70,7 @@ class Decoder {
   mlir::Attribute DecodeNumber(Cursor& in);
   mlir::Attribute DecodeTensor(Cursor& in);
   mlir::Attribute DecodeMesh(uint64_t code, Cursor& in);
+  mlir::Attribute DecodeSdyAttribute(Cursor& in);
   mlir::Type DecodeType(const Entry<mlir::Type>& entry);
   mlir::Type DecodeBuiltinType(Cursor& in);
   mlir::Type DecodeVhloType(uint64_t code, Cursor& in);

@@ -37,6 +37,14 @@ enum Has : uint8_t {
   kHasProperties = 0x40,
 };
 
+// The properties of the ops of Shardy that matter, in the order in which they are stored.
+constexpr std::pair<llvm::StringRef, llvm::StringRef> kSdyFields[] = {{"manual_computation", "in_shardings"},
+                                                                      {"manual_computation", "manual_axes"},
+                                                                      {"manual_computation", "out_shardings"},
+                                                                      {"mesh", "mesh"},
+                                                                      {"mesh", "sym_name"},
+                                                                      {"sharding_constraint", "sharding"}};
+
 // A name in the file's table of ops.
 struct OpKind {
   llvm::StringRef dialect, name;
@@ -195,8 +203,8 @@ class Reader {
     }
   }
 
-  // Ops of sdy and chlo have builtin types, whose codes change with MLIR's releases. On one device they follow from
-  // the operands, so they are never decoded.
+  // Ops of sdy and chlo have builtin types, whose codes change with MLIR's releases. They follow from the
+  // operands and shardings, so they are never decoded.
   static bool IsForeign(mlir::Operation* op) {
     return op && llvm::is_contained({"sdy", "chlo"}, op->getName().getDialectNamespace());
   }
@@ -300,6 +308,11 @@ class Reader {
     } else if (properties && mlir::isa<mlir::ModuleOp>(op)) {
       for (const llvm::StringRef name : {"sym_name", "sym_visibility"}) {
         if (const mlir::Attribute value = decoder_.ReadOptionalAttribute(in)) others.set(name, value);
+      }
+    } else if (properties && kind.dialect == "sdy") {
+      for (const auto& [name, field] : kSdyFields) {
+        if (name != kind.name) continue;
+        if (const mlir::Attribute value = decoder_.Read(in)) others.set(field, value);
       }
     }
     for (const mlir::NamedAttribute& attribute : others) op->setAttr(attribute.getName(), attribute.getValue());

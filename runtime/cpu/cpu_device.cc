@@ -121,10 +121,10 @@ class CpuExecutable final : public LoadedExecutable {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(RoutineFinder routines, int threads, Allocator& allocator)
-      : pool_(threads), routines_(routines), allocator_(allocator) {}
+  CpuDevice(int ordinal, RoutineFinder routines, int threads, Allocator& allocator)
+      : pool_(threads), ordinal_(ordinal), routines_(routines), allocator_(allocator) {}
 
-  std::string name() const override { return "cpu:0"; }
+  std::string name() const override { return absl::StrCat("cpu:", ordinal_); }
 
   std::string description() const override {
     std::string model = "CPU";
@@ -157,15 +157,21 @@ class CpuDevice final : public Device {
 
  private:
   ThreadPool pool_;
+  const int ordinal_;
   const RoutineFinder routines_;
   Allocator& allocator_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> CpuPlatform::OpenDevice(int, const DeviceOptions& options) const {
+// A bad setting is reported when a device is opened.
+int CpuPlatform::device_count() const { return CpuDeviceCount().value_or(1); }
+
+absl::StatusOr<std::unique_ptr<Device>> CpuPlatform::OpenDevice(int ordinal, const DeviceOptions& options) const {
+  FERRY_ASSIGN_OR_RETURN(const int devices, CpuDeviceCount());
   FERRY_ASSIGN_OR_RETURN(const int threads, options.threads > 0 ? options.threads : DefaultThreadCount());
-  return std::make_unique<CpuDevice>(routines_, std::min(threads, kMaxThreads),
+  const int own = options.threads > 0 ? threads : std::max(threads / devices, 1);
+  return std::make_unique<CpuDevice>(ordinal, routines_, std::min(own, kMaxThreads),
                                      options.host_allocator ? *options.host_allocator : HostAllocator::Default());
 }
 

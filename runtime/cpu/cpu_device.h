@@ -13,14 +13,15 @@
 
 namespace ferry::cpu {
 
-// Each device that it opens has a thread pool of its own.
+// Each device that it opens has a thread pool of its own, by default with an equal share of the threads. It opens any
+// ordinal, since a CPU device is only that pool.
 class CpuPlatform final : public Platform {
  public:
   // Without `routines`, its devices refuse programs that sort, transform or factorize. See runtime/platforms.h.
   explicit CpuPlatform(RoutineFinder routines = nullptr) : routines_(routines) {}
 
   std::string name() const override { return "cpu"; }
-  int device_count() const override { return 1; }
+  int device_count() const override;
   absl::StatusOr<std::unique_ptr<Device>> OpenDevice(int ordinal, const DeviceOptions& options) const override;
 
  private:

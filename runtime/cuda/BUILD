@@ -11,6 +11,13 @@ ptx_library(
 )
 
 cc_library(
+    name = "nccl",
+    hdrs = ["nccl.h"],
+    visibility = [":__subpackages__"],
+    deps = ["@cuda//:headers"],
+)
+
+cc_library(
     name = "host_linalg",
     srcs = ["host_linalg.cc"],
     hdrs = ["host_linalg.h"],
@@ -39,12 +46,15 @@ cc_library(
             "driver.h",
             "host_linalg.*",
             "kernels.*",
+            "nccl.h",
+            "nccl_transport.h",
             "shared_library.h",
         ],
     ),
     hdrs = [
         "cuda_platform.h",
         "driver.h",
+        "nccl_transport.h",
         "shared_library.h",
     ],
     # Its time goes to the driver.
@@ -54,9 +64,11 @@ cc_library(
     deps = [
         ":host_linalg",
         ":kernels",
+        ":nccl",
         "//proto:executable",
         "//runtime",
         "//runtime/cpu",
+        "//runtime/distributed:transport",
         "@cuda//:headers",
     ],
 )

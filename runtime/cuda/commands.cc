@@ -65,6 +65,14 @@ struct Exchange final : Operation {
   std::vector<Place> values;
 };
 
+struct Collaborate final : Operation {
+  absl::Status Enqueue(Frame& frame) const override { return frame.ExchangeWithPeers(collective, values); }
+  bool recordable() const override { return false; }
+
+  int64_t collective = 0;
+  std::vector<Place> values;
+};
+
 absl::StatusOr<Sizes> ToSizes(const google::protobuf::RepeatedField<int64_t>& values) {
   Sizes sizes = {1, 1, 1};
   if (values.size() > 3 || std::ranges::any_of(values, [](int64_t size) { return size < 1 || size > INT_MAX; })) {
@@ -130,6 +138,24 @@ OperationOr LoadExchange(Loader& loader, const proto::cuda::Exchange& exchange) 
   for (int i = 0; i < exchange.values_size(); ++i) {
     FERRY_ASSIGN_OR_RETURN(result->values.emplace_back(),
                            loader.Resolve(exchange.values(i), transfers[index].values[i].shape.byte_size()));
+  }
+  return result;
+}
+
+OperationOr LoadCollective(Loader& loader, const proto::cuda::Exchange& exchange) {
+  const std::vector<Collective>& collectives = loader.signature().collectives;
+  auto result = std::make_unique<Collaborate>();
+  const int64_t index = result->collective = exchange.transfer();
+  if (index < 0 || index >= std::ssize(collectives) || collectives[index].kind == Collective::Kind::kSum ||
+      std::cmp_not_equal(exchange.values_size(),
+                         collectives[index].inputs.size() + collectives[index].results.size())) {
+    return Malformed("an exchange does not fit its collective");
+  }
+  for (const auto* specs : {&collectives[index].inputs, &collectives[index].results}) {
+    for (const TensorSpec& spec : *specs) {
+      const proto::cuda::Slice& slice = exchange.values(static_cast<int>(result->values.size()));
+      FERRY_ASSIGN_OR_RETURN(result->values.emplace_back(), loader.Resolve(slice, spec.shape.byte_size()));
+    }
   }
   return result;
 }

@@ -69,6 +69,8 @@ class Frame {
   // while the host takes its turn. A send is finished by the next Wait, Send or Receive.
   absl::Status Send(int64_t transfer, std::span<const Place> values);
   absl::Status Receive(int64_t transfer, std::span<const Place> values);
+  // Waits, and does Executable.collectives[index] in place.
+  absl::Status ExchangeWithPeers(int64_t index, std::span<const Place> values);
 
  private:
   absl::Status Launch(const char* kernel, void* arguments, int64_t threads);

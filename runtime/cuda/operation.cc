@@ -136,6 +136,8 @@ OperationOr Loader::Load(const Command& command) {
       return LoadCase(*this, command.choice());
     case Command::kExchange:
       return LoadExchange(*this, command.exchange());
+    case Command::kCollective:
+      return LoadCollective(*this, command.collective());
     case Command::kMatmul:
       return LoadMatmul(*this, command.matmul());
     case Command::kConvolution:

@@ -96,6 +96,7 @@ OperationOr LoadLaunch(Loader& loader, const proto::cuda::Launch& launch);
 OperationOr LoadCopy(Loader& loader, const proto::cuda::Copy& copy);
 OperationOr LoadFill(Loader& loader, const proto::cuda::Fill& fill);
 OperationOr LoadExchange(Loader& loader, const proto::cuda::Exchange& exchange);
+OperationOr LoadCollective(Loader& loader, const proto::cuda::Exchange& exchange);
 
 // control_flow.cc
 std::unique_ptr<Operation> MakeSequence(std::vector<std::unique_ptr<Operation>> operations);

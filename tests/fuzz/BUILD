@@ -3,7 +3,10 @@ load("//tools/build:rules.bzl", "compiler_library")
 compiler_library(
     name = "program",
     srcs = ["program_fuzzer.cc"],
-    deps = ["//mlir/io:convert"],
+    deps = [
+        "//mlir/io",
+        "//mlir/io:convert",
+    ],
     alwayslink = True,
 )
 

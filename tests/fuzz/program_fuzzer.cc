@@ -6,9 +6,14 @@
 #include <string_view>
 
 #include "mlir/io/convert.h"
+#include "mlir/io/read.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
+  if (bytes.find("num_partitions") != bytes.npos) {  // A conversion drops the shardings that a compilation resolves.
+    mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+    ferry::ReadProgram(bytes, "input", context, ferry::Shardings::kResolve).IgnoreError();
+  }
   ferry::ConvertOptions options;
   if (size % 2 == 0) options.vhlo_version = ferry::vhlo::kNewestVersion;
   const absl::StatusOr<std::string> written = ferry::ConvertProgram(bytes, "input", options);

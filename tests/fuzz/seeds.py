@@ -13,6 +13,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import jax
 import numpy as np
 
 ROOT = Path(__file__).parents[2]
@@ -23,8 +24,19 @@ VERSIONS = ["0.9.0", "0.10.0", "0.12.0", "0.14.0", "0.15.0", "1.0.0", "1.11.0", 
 MAX_BYTES = 4096
 
 
+def export_for_four_devices():
+    mesh = jax.sharding.AbstractMesh((2, 2), ("x", "y"))
+    total = jax.shard_map(
+        lambda x: jax.lax.psum(x, "x"), mesh=mesh, in_specs=jax.P("x", "y"), out_specs=jax.P(None, "y")
+    )
+    function = jax.jit(lambda x: jax.lax.with_sharding_constraint(total(x), jax.NamedSharding(mesh, jax.P(("y", "x")))))
+    argument = jax.ShapeDtypeStruct((8, 4), np.float32, sharding=jax.NamedSharding(mesh, jax.P("x")))
+    return jax.export.export(function, platforms=["cpu"])(argument)
+
+
 def texts():
     """Small programs, of which some are invalid."""
+    yield export_for_four_devices().mlir_module()
     files = [*ROOT.glob("tests/filecheck/**/*.mlir"), *CONFORMANCE.glob("syntax/*.mlir")]
     files += [*CONFORMANCE.glob("cases/spec/*.mlir"), *CONFORMANCE.glob("cases/quantized/*.mlir")]
     for file in sorted(files):
@@ -35,8 +47,6 @@ def texts():
 
 
 def artifacts():
-    import jax
-
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "in.mlir"), Path(folder, "out.vhlo")
         for i, text in enumerate(texts()):
@@ -47,7 +57,7 @@ def artifacts():
                     yield target.read_bytes()
                     break
 
-    jax.config.update("jax_traceback_in_locations_limit", 2)
+    yield export_for_four_devices().serialize()
     mesh = jax.make_mesh((1,), ("x",), axis_types=(jax.sharding.AxisType.Auto,))
     sharded = jax.shard_map(lambda x: jax.lax.psum(x, "x"), mesh=mesh, in_specs=jax.P("x"), out_specs=jax.P())
     for function, size, platforms in [
@@ -79,6 +89,7 @@ SEEDS = {"text": lambda: map(str.encode, texts()), "vhlo": artifacts, "tensors":
 
 if __name__ == "__main__":
     kind, folder = sys.argv[1:]
+    jax.config.update("jax_traceback_in_locations_limit", 2)
     Path(folder).mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(SEEDS[kind]()):
         Path(folder, f"seed-{number}").write_bytes(seed)

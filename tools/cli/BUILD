@@ -34,6 +34,7 @@ cc_library(
         "//mlir/io:convert",
         "//runtime",
         "//runtime:platforms",
+        "//runtime/distributed:launch",
         "//runtime/io",
         "//runtime/io:file",
         "//tools:mains",

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <absl/status/status.h>
+#include <absl/strings/numbers.h>
 
 namespace ferry::cli {
 
@@ -34,6 +35,26 @@ inline auto StoreIn(std::string& target) {
     return value.empty() ? absl::InvalidArgumentError("the value is empty") : absl::OkStatus();
   };
 }
+
+inline auto StoreCount(int& target) {
+  return [&target](const std::string& value) {
+    if (absl::SimpleAtoi(value, &target) && target > 0) return absl::OkStatus();
+    return absl::InvalidArgumentError("'" + value + "' is not a positive number");
+  };
+}
+
+// For a program of several devices. Zero is the command's default.
+struct DeviceCounts {
+  // The parsers write to this object.
+  void AddTo(std::vector<Option>& options, const std::string& by_default) {
+    options.push_back({"--replicas", "N", "Run N copies of the program side by side (default: " + by_default + ")",
+                       StoreCount(replicas)});
+    options.push_back(
+        {"--partitions", "N", "Devices for each replica (default: " + by_default + ")", StoreCount(partitions)});
+  }
+
+  int replicas = 0, partitions = 0;
+};
 
 inline auto SetTrue(bool& flag) {
   return [&flag](const std::string&) {

@@ -28,6 +28,7 @@ struct CompileFlags {
   std::optional<Emit> emit;
   proto::CompileOptions options;
   ShapeFlags shapes;
+  DeviceCounts devices;
 };
 
 absl::Status ParseEmit(const std::string& text, CompileFlags& flags) {
@@ -106,6 +107,8 @@ absl::Status EmitLibrary(const CompileFlags& flags, const std::string& program) 
 
 absl::Status CompileToFile(CompileFlags& flags) {
   flags.options.set_entry(flags.entry.substr(flags.entry.starts_with('@')));
+  flags.options.set_replicas(flags.devices.replicas);
+  flags.options.set_partitions(flags.devices.partitions);
   if (!flags.emit) flags.emit = EmitFor(flags.output);
   FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(flags.program));
   FERRY_RETURN_IF_ERROR(CheckOutput(flags, flags.output));
@@ -117,7 +120,7 @@ absl::Status CompileToFile(CompileFlags& flags) {
 Command CompileCommand() {
   auto flags = std::make_shared<CompileFlags>();
   proto::CompileOptions& options = flags->options;
-  return {
+  Command command{
       "compile",
       "Compile a program to a .ferry file, or to a library with a C header",
       {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file",
@@ -138,6 +141,8 @@ Command CompileCommand() {
        flags->shapes.Describe(),
        {"--dump-to", "DIR", "Write the program after each phase of the compiler", StoreIn(*options.mutable_dump_to())}},
       [flags] { return CompileToFile(*flags); }};
+  flags->devices.AddTo(command.options, "1");
+  return command;
 }
 
 }  // namespace ferry::cli

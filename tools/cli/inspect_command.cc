@@ -20,6 +20,7 @@ namespace {
 struct InspectFlags {
   std::string program, graph, entry;
   ShapeFlags shapes;
+  DeviceCounts devices;
 };
 
 void AppendTensors(std::string& text, const char* heading, const std::vector<TensorSpec>& tensors) {
@@ -32,6 +33,9 @@ void AppendTensors(std::string& text, const char* heading, const std::vector<Ten
 
 std::string Format(const Signature& signature, const proto::Executable& executable, const Report& report) {
   std::string text = absl::StrCat("@", signature.entry, "\n");
+  if (signature.device_count() > 1)
+    absl::StrAppend(&text, "on each device, of ", signature.replicas, " replicas of ", signature.partitions,
+                    " partitions\n");
   AppendTensors(text, "inputs", signature.parameters);
   AppendTensors(text, "results", signature.results);
   for (const Transfer& transfer : signature.transfers) {
@@ -59,6 +63,10 @@ absl::Status Inspect(const InspectFlags& flags) {
   FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(flags.program));
   proto::CompileOptions options;
   options.set_entry(flags.entry.substr(flags.entry.starts_with('@')));
+  options.set_replicas(flags.devices.replicas);
+  options.set_partitions(flags.devices.partitions);
+  options.set_devices_as_declared(true);
+  options.set_pass_shards(true);
   Report report;
   FERRY_ASSIGN_OR_RETURN(const proto::Executable executable,
                          Compile(program, flags.program, options, flags.shapes, &report));
@@ -77,15 +85,17 @@ absl::Status Inspect(const InspectFlags& flags) {
 
 Command InspectCommand() {
   auto flags = std::make_shared<InspectFlags>();
-  return {"inspect",
-          "Show a program's signature, ops, cost and kernels",
-          {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file",
-            StoreIn(flags->program)},
-           {"--graph", "FILE", "Draw the kernels: FILE.dot, or through Graphviz FILE.svg, .png or .pdf",
-            StoreIn(flags->graph)},
-           {"--entry", "NAME", "The function to show (default: main)", StoreIn(flags->entry)},
-           flags->shapes.Describe()},
-          [flags] { return Inspect(*flags); }};
+  Command command{"inspect",
+                  "Show a program's signature, ops, cost and kernels",
+                  {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file",
+                    StoreIn(flags->program)},
+                   {"--graph", "FILE", "Draw the kernels: FILE.dot, or through Graphviz FILE.svg, .png or .pdf",
+                    StoreIn(flags->graph)},
+                   {"--entry", "NAME", "The function to show (default: main)", StoreIn(flags->entry)},
+                   flags->shapes.Describe()},
+                  [flags] { return Inspect(*flags); }};
+  flags->devices.AddTo(command.options, "as the program declares");
+  return command;
 }
 
 }  // namespace ferry::cli

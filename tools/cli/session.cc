@@ -2,9 +2,11 @@
 
 #include <chrono>
 #include <filesystem>
+#include <list>
 #include <set>
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
 
 #include "compiler/load.h"
 #include "runtime/host_limits.h"
@@ -36,11 +38,34 @@ auto AppendTo(std::vector<ChannelFile>& list) {
   return [&list](const std::string& text) { return ParseInto(list.emplace_back(), ChannelFile::Parse)(text); };
 }
 
+// How many different values the files hold for each array. The partitions of a sharded program have the same.
+int StackHeight(const Signature& signature) {
+  return signature.is_sharded ? signature.replicas : signature.device_count();
+}
+
+// The arrays as the files hold them.
+absl::StatusOr<std::vector<TensorSpec>> Stacked(std::vector<TensorSpec> specs, int height) {
+  for (TensorSpec& spec : height > 1 ? std::span(specs) : std::span<TensorSpec>()) {
+    std::vector<int64_t> dims = {height};
+    dims.insert(dims.end(), spec.shape.dims().begin(), spec.shape.dims().end());
+    FERRY_ASSIGN_OR_RETURN(spec.shape, Shape::Create(spec.shape.type(), dims));
+  }
+  return specs;
+}
+
+// With several devices, `{}` in a path stands for the number of each.
+std::vector<ChannelFile> ForDevice(std::vector<ChannelFile> files, size_t device, size_t devices) {
+  for (ChannelFile& file : files) {
+    if (devices > 1) absl::StrReplaceAll({{"{}", absl::StrCat(device)}}, &file.path);
+  }
+  return files;
+}
+
 }  // namespace
 
 std::vector<Option> SessionOptions::Describe() {
   constexpr bool kRepeatable = true;
-  return {
+  std::vector<Option> options = {
       {"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file", StoreIn(program)},
       {"-i,--input", "FILE", "Arguments, from .npy, .npz or .safetensors; may be repeated",
        [this](const std::string& path) { return StoreIn(inputs.emplace_back())(path); }, kRepeatable},
@@ -49,13 +74,16 @@ std::vector<Option> SessionOptions::Describe() {
       {"--collect", "CHANNEL=FILE", "Save the values that it sends on a channel", AppendTo(collects), kRepeatable},
       {"--entry", "NAME", "The function to run (default: main)", StoreIn(entry)},
       shapes.Describe(),
-      {"--device", "cpu|cuda[:N]", "Where to run (default: cpu)", ParseInto(device, DeviceName::Parse)},
+      {"--device", "cpu|cuda[:N]", "Where to run, or the first of several devices (default: cpu)",
+       ParseInto(device, DeviceName::Parse)},
       {"--threads", "N", "Default: FERRY_NUM_THREADS, else the CPUs that the process may use",
        ParseInto(threads, ParseThreadCount)},
       {"--timeout", "SECONDS", "Stop a run that takes longer", ParseInto(timeout_seconds, ParseSeconds)},
       {"--cpu", "NAME", "Compile for this LLVM CPU, such as x86-64-v3 (default: the host's)", StoreIn(cpu)},
       {"--dump-to", "DIR", "Write the program after each phase of the compiler", StoreIn(dump_to)},
   };
+  devices.AddTo(options, "as the program declares");
+  return options;
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Open(const SessionOptions& options) {
@@ -65,31 +93,53 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Open(const SessionOptions& opt
 }
 
 absl::Status Session::Prepare() {
-  FERRY_ASSIGN_OR_RETURN(device_, OpenDevice(options_.device, {.threads = options_.threads}));
-  context_.emplace(*device_);
+  FERRY_ASSIGN_OR_RETURN(members_.emplace_back().device, OpenDevice(options_.device, {.threads = options_.threads}));
   FERRY_ASSIGN_OR_RETURN(const Buffer program, MapFile(options_.program, ExecutableFile::kPrefix));
   FERRY_RETURN_IF_ERROR(CheckOutputPaths());
   FERRY_ASSIGN_OR_RETURN(const std::vector<Input> inputs, ReadInputs(options_.inputs));
   FERRY_RETURN_IF_ERROR(CompileAndLoad(program, inputs));
+  FERRY_RETURN_IF_ERROR(BindMembers(inputs));
+  if (members_.size() > 1) FERRY_RETURN_IF_ERROR(CheckOutputPaths());
+  FERRY_ASSIGN_OR_RETURN(const std::vector<TensorSpec> results, Stacked(signature().results, StackHeight(signature())));
+  std::vector<Shape> result_shapes(results.size());
+  std::ranges::transform(results, result_shapes.begin(), &TensorSpec::shape);
+  return CheckFormatHolds(options_.output, result_shapes);
+}
 
-  FERRY_ASSIGN_OR_RETURN(arguments_, BindInputs(signature(), inputs));
-  FERRY_ASSIGN_OR_RETURN(channels_, FileChannels::Create(signature(), options_.feeds, options_.collects));
-  std::vector<Shape> result_shapes;
-  for (const TensorSpec& result : signature().results) result_shapes.push_back(result.shape);
-  FERRY_RETURN_IF_ERROR(CheckFormatHolds(options_.output, result_shapes));
-
-  for (Tensor& argument : arguments_) {
-    if (device_->CanRead(argument)) continue;
-    FERRY_ASSIGN_OR_RETURN(argument, context_->CopyCPUTensorToDeviceSync(argument));
+absl::Status Session::BindMembers(std::span<const Input> inputs) {
+  const int height = StackHeight(signature());
+  Signature in_files{.entry = signature().entry};
+  if (height > 1) absl::StrAppend(&in_files.entry, " on ", height, " devices");
+  FERRY_ASSIGN_OR_RETURN(in_files.parameters, Stacked(signature().parameters, height));
+  FERRY_ASSIGN_OR_RETURN(const std::vector<Tensor> stacks, BindInputs(in_files, inputs));
+  for (size_t number = 0; number < members_.size(); ++number) {
+    Member& member = members_[number];
+    member.context.emplace(*member.device);
+    FERRY_ASSIGN_OR_RETURN(member.channels,
+                           FileChannels::Create(signature(), ForDevice(options_.feeds, number, members_.size()),
+                                                ForDevice(options_.collects, number, members_.size())));
+    const auto row = static_cast<int64_t>(number * height / members_.size());
+    for (size_t i = 0; i < stacks.size(); ++i) {
+      const Shape& shape = signature().parameters[i].shape;
+      Tensor& argument =
+          member.arguments.emplace_back(shape, stacks[i].buffer().Slice(row * shape.byte_size(), shape.byte_size()));
+      if (member.device->CanRead(argument)) continue;
+      FERRY_ASSIGN_OR_RETURN(argument, member.context->CopyCPUTensorToDeviceSync(argument));
+    }
   }
   return absl::OkStatus();
 }
 
 absl::Status Session::CheckOutputPaths() const {
+  std::vector<ChannelFile> collects, feeds;
+  for (size_t number = 0; number < members_.size(); ++number) {
+    std::ranges::move(ForDevice(options_.collects, number, members_.size()), std::back_inserter(collects));
+    std::ranges::move(ForDevice(options_.feeds, number, members_.size()), std::back_inserter(feeds));
+  }
   std::vector<std::string> paths;
   if (!options_.output.empty()) paths.push_back(options_.output);
   if (!options_.trace.empty()) paths.push_back(options_.trace);
-  for (const ChannelFile& collect : options_.collects) paths.push_back(collect.path);
+  for (const ChannelFile& collect : collects) paths.push_back(collect.path);
 
   const auto no_interrupts = DelayInterrupts();
   std::error_code ignored;
@@ -97,10 +147,9 @@ absl::Status Session::CheckOutputPaths() const {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
   };
   // A collection is saved even after a failure, so it must not replace what the run reads.
-  for (const ChannelFile& collect : options_.collects) {
+  for (const ChannelFile& collect : collects) {
     const auto is_target = [&](const std::string& read) { return identity(read) == identity(collect.path); };
-    if (std::ranges::any_of(options_.inputs, is_target) ||
-        std::ranges::any_of(options_.feeds, is_target, &ChannelFile::path)) {
+    if (std::ranges::any_of(options_.inputs, is_target) || std::ranges::any_of(feeds, is_target, &ChannelFile::path)) {
       return InvalidArgument("cannot write ", collect.path, ": it is also an input or a feed");
     }
   }
@@ -108,7 +157,8 @@ absl::Status Session::CheckOutputPaths() const {
   for (const std::string& path : paths) {
     FERRY_RETURN_IF_ERROR(CheckWritable(path));
     if (!std::filesystem::is_other(path, ignored) && !taken.insert(identity(path)).second) {
-      return InvalidArgument("cannot write ", path, ": it is also the program or another output");
+      return InvalidArgument("cannot write ", path, ": it is also the program or another output",
+                             members_.size() > 1 ? "; put {} in its name, for the number of each device" : "");
     }
   }
   return absl::OkStatus();
@@ -118,61 +168,107 @@ absl::Status Session::CompileAndLoad(const Buffer& program, std::span<const Inpu
   proto::CompileOptions compile_options;
   compile_options.set_entry(options_.entry.substr(options_.entry.starts_with('@')));
   compile_options.set_device(options_.device.platform);
-  compile_options.set_arch(device_->architecture());
+  compile_options.set_arch(device().architecture());
   compile_options.set_cpu(options_.cpu);
   compile_options.set_dump_to(options_.dump_to);
   compile_options.set_mark_steps(options_.mark_steps);
+  compile_options.set_replicas(options_.devices.replicas);
+  compile_options.set_partitions(options_.devices.partitions);
+  compile_options.set_devices_as_declared(true);
   const auto shapes = [&](const std::vector<DeclaredInput>& declared) {
-    return options_.shapes.empty() ? ShapesOfInputs(declared, inputs) : options_.shapes(declared);
+    if (!options_.shapes.empty()) return options_.shapes(declared);
+    if (options_.devices.replicas <= 1) return ShapesOfInputs(declared, inputs);
+    return absl::StatusOr<InputShapes>(
+        InvalidArgument("with --replicas, give the dynamic sizes of one replica's inputs by --shape"));
   };
   std::unique_ptr<CompilationCache> cache;
   if (options_.cache_dir) {
     FERRY_ASSIGN_OR_RETURN(cache, CompilationCache::Open(*options_.cache_dir));
   }
   const Clock::time_point start = Clock::now();
-  FERRY_ASSIGN_OR_RETURN(const LoadedProgram loaded,
-                         ferry::CompileAndLoad(program, options_.program, compile_options, shapes, *device_,
+  FERRY_ASSIGN_OR_RETURN(LoadedProgram loaded,
+                         ferry::CompileAndLoad(program, options_.program, compile_options, shapes, device(),
                                                cache.get(), options_.mark_steps ? &report_ : nullptr));
   compile_seconds_ = std::chrono::duration<double>(Clock::now() - start).count();
-  executable_ = loaded.executable;
+  members_.front().executable = loaded.executable;
   temporary_bytes_ = loaded.arena_bytes;
+  const int count = signature().device_count();
+  if (count == 1) return absl::OkStatus();
+
+  // Only now is it known how many share the threads.
+  FERRY_ASSIGN_OR_RETURN(auto devices, OpenDevices(options_.device, count, {.threads = options_.threads}));
+  const std::unique_ptr<Device> first = std::move(members_.front().device);
+  loaded.executable.reset();
+  members_.clear();
+  for (std::unique_ptr<Device>& device : devices) {
+    Member& member = members_.emplace_back(std::move(device));
+    FERRY_ASSIGN_OR_RETURN(member.executable, loaded.load_on(*member.device));
+  }
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Tensor>> Session::Run(Sends sends, RunObserver* observer) {
-  RunOptions run_options{.observer = observer};
-  std::optional<Rendezvous> rendezvous;
-  if (!signature().transfers.empty()) {
-    run_options.channels = &rendezvous.emplace();
-    channels_->Connect(*rendezvous, sends);
+absl::StatusOr<std::vector<DeviceRun>> Session::Run(Sends sends, RunObserver* observer) {
+  std::vector<DeviceRun> runs;
+  std::list<Rendezvous> rendezvous;
+  for (Member& member : members_) {
+    RunOptions& options = runs.emplace_back(member.executable.get(), member.arguments).options;
+    options.observer = std::exchange(observer, nullptr);
+    if (!signature().transfers.empty()) {
+      options.channels = &rendezvous.emplace_back();
+      member.channels->Connect(rendezvous.back(), sends);
+    }
+    if (options_.timeout_seconds) {
+      const std::chrono::duration<double> timeout(*options_.timeout_seconds);
+      options.deadline = Clock::now() + std::chrono::ceil<Clock::duration>(timeout);
+    }
   }
-  if (options_.timeout_seconds) {
-    const std::chrono::duration<double> timeout(*options_.timeout_seconds);
-    run_options.deadline = Clock::now() + std::chrono::ceil<Clock::duration>(timeout);
+  FERRY_RETURN_IF_ERROR(RunOnDevices(runs));
+  return runs;
+}
+
+absl::Status Session::SaveCollected() {
+  absl::Status status;
+  for (Member& member : members_) status.Update(member.channels->Save());
+  return status;
+}
+
+// On the host, as the files hold them.
+absl::StatusOr<std::vector<Tensor>> Session::JoinResults(std::span<const DeviceRun> runs) {
+  const int height = StackHeight(signature());
+  FERRY_ASSIGN_OR_RETURN(const std::vector<TensorSpec> specs, Stacked(signature().results, height));
+  const auto on_host = [&](int row, size_t i) -> absl::StatusOr<Tensor> {
+    const size_t number = row * members_.size() / height;
+    const Tensor& result = runs[number].results[i];
+    return device().shares_host_memory() ? result : members_[number].context->CopyDeviceTensorToCPUSync(result);
+  };
+  std::vector<Tensor> stacks(specs.size());
+  for (size_t i = 0; i < specs.size(); ++i) {
+    FERRY_ASSIGN_OR_RETURN(stacks[i], height == 1 ? on_host(0, i) : Tensor::Allocate(specs[i].shape));
+    for (int row = 0; row < height && height > 1; ++row) {
+      FERRY_ASSIGN_OR_RETURN(const Tensor result, on_host(row, i));
+      std::ranges::copy(result.elements<char>(), stacks[i].buffer().data() + row * result.buffer().size());
+    }
   }
-  return executable_->Run(arguments_, run_options);
+  return stacks;
 }
 
 absl::StatusOr<std::vector<Tensor>> Session::RunAndSave(Sends sends) {
-  const OnInterrupt save_collected([this] { return channels_->Save(); });
+  const OnInterrupt save_collected([this] { return SaveCollected(); });
   // The deadline alone cannot end a run that is inside one long kernel, or printing to a full pipe.
   constexpr double kGraceSeconds = 0.1;
   std::optional<Watchdog> watchdog;
   if (options_.timeout_seconds) watchdog.emplace(*options_.timeout_seconds + kGraceSeconds);
-  absl::StatusOr<std::vector<Tensor>> results = Run(sends);
+  const absl::StatusOr<std::vector<DeviceRun>> runs = Run(sends);
   watchdog.reset();
-  absl::Status saved = channels_->Save();
-  if (!results.ok()) {
+  absl::Status saved = SaveCollected();
+  if (!runs.ok()) {
     PrintError(saved);
-    return results;
+    return runs.status();
   }
-  for (Tensor& result : *results) {
-    if (device_->shares_host_memory()) break;
-    FERRY_ASSIGN_OR_RETURN(result, context_->CopyDeviceTensorToCPUSync(result));
-  }
+  FERRY_ASSIGN_OR_RETURN(std::vector<Tensor> results, JoinResults(*runs));
   if (!options_.output.empty()) {
     const auto no_interrupts = DelayInterrupts(options_.output);
-    saved.Update(WriteTensorFile(options_.output, *results));
+    saved.Update(WriteTensorFile(options_.output, results));
   }
   FERRY_RETURN_IF_ERROR(saved);
   return results;

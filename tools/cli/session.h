@@ -3,6 +3,7 @@
 #ifndef FERRY_TOOLS_CLI_SESSION_H_
 #define FERRY_TOOLS_CLI_SESSION_H_
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include "compiler/report.h"
 #include "device_context/general_device_context.h"
 #include "runtime/device.h"
+#include "runtime/distributed/launch.h"
 #include "runtime/platforms.h"
 #include "tools/cli/command.h"
 #include "tools/cli/file_channels.h"
@@ -26,6 +28,7 @@ struct SessionOptions {
   std::vector<std::string> inputs;
   std::vector<ChannelFile> feeds, collects;
   ShapeFlags shapes;
+  DeviceCounts devices;
   DeviceName device;
   int threads = 0;
   std::optional<double> timeout_seconds;
@@ -40,7 +43,7 @@ class Session {
   // Finds what it can of the user's mistakes before the run. `options` outlives the session.
   static absl::StatusOr<std::unique_ptr<Session>> Open(const SessionOptions& options);
 
-  Device& device() const { return *device_; }
+  Device& device() const { return *members_.front().device; }
   // From the program's bytes to loaded code.
   double compile_seconds() const { return compile_seconds_; }
 
@@ -50,24 +53,31 @@ class Session {
 
   // Runs, and writes --collect and --output. What was collected is saved even after a failure or an interrupt.
   absl::StatusOr<std::vector<Tensor>> RunAndSave(Sends sends);
-  // The results are complete, and on the device.
-  absl::StatusOr<std::vector<Tensor>> Run(Sends sends, RunObserver* observer = nullptr);
+  // The results of each device are complete, and on it. `observer` watches the first.
+  absl::StatusOr<std::vector<DeviceRun>> Run(Sends sends, RunObserver* observer = nullptr);
 
-  const Signature& signature() const { return executable_->signature(); }
+  const Signature& signature() const { return members_.front().executable->signature(); }
 
  private:
+  struct Member {
+    std::unique_ptr<Device> device;
+    std::optional<GeneralDeviceContext> context;
+    std::shared_ptr<LoadedExecutable> executable;
+    std::vector<Tensor> arguments;
+    std::unique_ptr<FileChannels> channels;
+  };
+
   explicit Session(const SessionOptions& options) : options_(options) {}
 
   absl::Status Prepare();
   absl::Status CheckOutputPaths() const;
   absl::Status CompileAndLoad(const Buffer& program, std::span<const Input> inputs);
+  absl::Status BindMembers(std::span<const Input> inputs);
+  absl::Status SaveCollected();
+  absl::StatusOr<std::vector<Tensor>> JoinResults(std::span<const DeviceRun> runs);
 
   const SessionOptions& options_;
-  std::unique_ptr<Device> device_;
-  std::optional<GeneralDeviceContext> context_;
-  std::shared_ptr<LoadedExecutable> executable_;
-  std::vector<Tensor> arguments_;
-  std::unique_ptr<FileChannels> channels_;
+  std::deque<Member> members_;  // One for each of the program's devices
   double compile_seconds_ = 0;
   int64_t temporary_bytes_ = 0;
   Report report_;

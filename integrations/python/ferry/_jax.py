@@ -5,6 +5,8 @@ Importing this file registers the platforms, or raises an ImportError that says 
 
 import functools
 import importlib
+import os
+import re
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -53,7 +55,7 @@ def _unsupported(cause: Exception) -> ImportError:
 
 
 try:
-    from jax._src import array, compilation_cache, core, dispatch, effects, xla_bridge
+    from jax._src import array, compilation_cache, config, core, dispatch, effects, mesh, xla_bridge
     from jax._src.interpreters import ad, batching, mlir
     from jax._src.lax import linalg
     from jax._src.lib import xla_client
@@ -79,10 +81,23 @@ except (ImportError, AttributeError, TypeError) as error:
     raise _unsupported(error) from error
 
 
+def _cpu_device_count() -> int:
+    """As many as the program asks of JAX's own CPU back end, or 0."""
+    forced = re.search(r"--xla_force_host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
+    return max(int(jax.config.values["jax_num_cpu_devices"]), 0) or (int(forced[1]) if forced else 0)
+
+
 def _make_client(platform: str) -> Any:
     if not xla_client.pjrt_plugin_loaded(platform):
         xla_client.load_pjrt_plugin_dynamically(platform, str(plugin_path()))
-    return xla_bridge.make_pjrt_c_api_client(platform, {"device": PLATFORMS[platform]})
+    # A job that merely has Ferry installed must not wait for it in its other processes.
+    is_named = platform in (jax.config.values["jax_platforms"] or "").split(",")
+    options: dict[str, Any] = {
+        "device": PLATFORMS[platform],
+        "connect": int(is_named),
+        "num_devices": _cpu_device_count(),
+    }
+    return xla_bridge.make_pjrt_c_api_client(platform, options)
 
 
 def _cpu_rule(primitive: core.Primitive) -> Rule:
@@ -101,12 +116,25 @@ class _AsTpu:
         return getattr(self._context, name)
 
 
+def _outside_the_mesh(callback: Rule, *operands: Any) -> Any:
+    """A callback runs on the calling thread, and gets arrays of the CPU's, which are on no mesh of that thread's."""
+    abstract = config.abstract_mesh_context_manager.swap_local(mesh.empty_abstract_mesh)
+    concrete = config.device_context.swap_local(mesh.empty_concrete_mesh)
+    try:
+        return callback(*operands)
+    finally:
+        config.abstract_mesh_context_manager.set_local(abstract)
+        config.device_context.set_local(concrete)
+
+
 def _over_send_and_recv(rule: Rule) -> Rule:
     def lower(ctx: Any, *operands: Any, **params: Any) -> Any:
         if len(ctx.module_context.platforms) > 1:
             return rule(ctx, *operands, **params)  # It refuses, in JAX's words.
         if "partitioned" in params:
-            params["partitioned"] = False  # On one device, the one part is the whole.
+            params["partitioned"] = False  # It is then called once, with the whole array.
+        if "callback" in params:
+            params["callback"] = functools.partial(_outside_the_mesh, params["callback"])
         disguised = ctx.replace(module_context=_AsTpu(ctx.module_context))
         results = rule(disguised, *operands, **params)
         if disguised.tokens_out is not None:

@@ -33,6 +33,7 @@ cc_binary(
         "cusolver.cc",
         "driver.cc",
         "library.h",
+        "nccl.cc",
         "streams.cc",
         "streams.h",
     ],
@@ -46,6 +47,7 @@ cc_binary(
         "exports.lds",
         ":simulator",
         "//runtime/cuda:host_linalg",
+        "//runtime/cuda:nccl",
         "@cuda//:headers",
     ],
 )
@@ -60,6 +62,7 @@ aliases(
         "libcudnn.so.9",
         "libcufft.so.12",
         "libcusolver.so.12",
+        "libnccl.so.2",
     ],
     visibility = ["//visibility:public"],
 )

@@ -142,9 +142,15 @@ CUresult cuInit(unsigned flags) {
 }
 
 CUresult cuDriverGetVersion(int* version) { return sim::Answer(version, CUDA_VERSION); }
-CUresult cuDeviceGetCount(int* count) { return sim::Answer(count, 1); }
+// They are all one GPU, under several numbers.
+CUresult cuDeviceGetCount(int* count) {
+  const char* wanted = std::getenv("FERRY_SIMULATED_GPUS");
+  return sim::Answer(count, wanted ? static_cast<int>(std::strtol(wanted, nullptr, 10)) : 1);
+}
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
-  return ordinal ? CUDA_ERROR_INVALID_DEVICE : sim::Answer(device, 0);
+  int count = 0;
+  cuDeviceGetCount(&count);
+  return ordinal < count ? sim::Answer(device, ordinal) : CUDA_ERROR_INVALID_DEVICE;
 }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return sim::Answer(bytes, sim::kMemoryBytes); }
 

@@ -1,1 +1,1 @@
-{ global: cu*; local: *; };
+{ global: cu*; nccl*; local: *; };

@@ -119,6 +119,8 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamSynchronize(CUstream stream) { return sim::Synchronize(stream); }
 
+CUresult cuStreamQuery(CUstream stream) { return sim::Synchronize(stream); }
+
 CUresult cuEventCreate(CUevent* event, unsigned) {
   if (const CUresult failure = sim::CheckContext()) return failure;
   *event = new CUevent_st;

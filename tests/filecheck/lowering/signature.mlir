@@ -99,7 +99,7 @@ func.func @main() {
 // -----
 
 func.func @main(%x: tensor<2xf32>) -> tensor<4xf32> {
-  // expected-error @+1 {{stablehlo.all_gather involves several devices}}
+  // expected-error @+1 {{stablehlo.all_gather does not fit the devices of --replicas 1}}
   %0 = "stablehlo.all_gather"(%x) {all_gather_dim = 0, replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>}
       : (tensor<2xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>

@@ -1,0 +1,29 @@
+// Finds the devices of a job's other processes through the framework's key-value store, and connects to them.
+
+#ifndef FERRY_INTEGRATIONS_PJRT_CLUSTER_H_
+#define FERRY_INTEGRATIONS_PJRT_CLUSTER_H_
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "integrations/pjrt/entry.h"
+#include "runtime/device.h"
+#include "runtime/distributed/transport.h"
+
+namespace ferry::pjrt {
+
+struct Job {
+  std::vector<int> process_of_device;
+  std::vector<std::string> kind_of_device;
+  std::unique_ptr<Transport> transport;
+};
+
+// Returns once all `process_count` processes have called it. Devices are numbered in the order of their processes.
+absl::StatusOr<Job> JoinJob(const PJRT_Client_Create_Args& args, const std::string& platform, int process,
+                            int process_count, std::span<Device* const> devices);
+
+}  // namespace ferry::pjrt
+
+#endif  // FERRY_INTEGRATIONS_PJRT_CLUSTER_H_

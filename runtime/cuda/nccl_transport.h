@@ -1,0 +1,20 @@
+// NCCL between the GPUs of several processes. It is loaded here, on first use.
+
+#ifndef FERRY_RUNTIME_CUDA_NCCL_TRANSPORT_H_
+#define FERRY_RUNTIME_CUDA_NCCL_TRANSPORT_H_
+
+#include <memory>
+#include <span>
+
+#include "runtime/device.h"
+#include "runtime/distributed/transport.h"
+
+namespace ferry::cuda {
+
+// `gpus` are this process's devices of `cluster`, in order, and outlive the transport. Returns once all processes have
+// called it.
+absl::StatusOr<std::unique_ptr<Transport>> ConnectNccl(const Cluster& cluster, std::span<Device* const> gpus);
+
+}  // namespace ferry::cuda
+
+#endif  // FERRY_RUNTIME_CUDA_NCCL_TRANSPORT_H_
