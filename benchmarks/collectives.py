@@ -20,14 +20,14 @@ from benchmarks.workloads import WORKLOADS
 SIZES = {"4 KiB": (4 << 10, 2000), "64 MiB": (64 << 20, 10)}
 
 
-def seconds_of(call: Callable[[], object], calls: int) -> float:
+def seconds_of(call: Callable[[], object], calls: int, warm_up: int = 3) -> float:
     """The median. All processes must make the same number of calls."""
     times = []
-    for _ in range(calls + 3):
+    for _ in range(warm_up + calls):
         start = time.perf_counter()
         jax.block_until_ready(call())
         times.append(time.perf_counter() - start)
-    return statistics.median(times[3:])
+    return statistics.median(times[warm_up:])
 
 
 def time_all_reduce() -> dict[str, float]:
@@ -43,21 +43,31 @@ def time_all_reduce() -> dict[str, float]:
 
 
 def time_step() -> dict[str, float]:
-    mesh = Mesh(np.array(jax.devices()), ("x",))
+    """The two take turns call by call, since a shared machine's speed drifts."""
     function, (parameters, *batch) = WORKLOADS["mlp_train_step"].build(np.random.default_rng(0), 16)
-    parameters = jax.device_put(parameters, NamedSharding(mesh, PartitionSpec()))
-    batch = jax.device_put(batch, NamedSharding(mesh, PartitionSpec("x")))
-    return {"step": seconds_of(functools.partial(jax.jit(function), parameters, *batch), 30)}
+
+    def step_on(count: int) -> Callable[[], object]:
+        mesh = Mesh(np.array(jax.devices()[:count]), ("x",))
+        return functools.partial(
+            jax.jit(function),
+            jax.device_put(parameters, NamedSharding(mesh, PartitionSpec())),
+            *jax.device_put(batch, NamedSharding(mesh, PartitionSpec("x"))),
+        )
+
+    steps = step_on(1), step_on(2)
+    one, two = np.median([[seconds_of(step, 1, warm_up=0) for step in steps] for _ in range(100)], 0)
+    return {"one": one, "two": two}
 
 
-def measure(job: str, platform: str, processes: int, devices: int, threads: int = 2) -> dict[str, float]:
+def measure(job: str, platform: str, processes: int) -> dict[str, float]:
+    """Runs a job on two devices, with a thread each."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     environment = os.environ | {
         "JAX_PLATFORMS": platform,
-        "JAX_NUM_CPU_DEVICES": str(devices),
-        "FERRY_NUM_THREADS": str(threads),
+        "JAX_NUM_CPU_DEVICES": str(2 // processes),
+        "FERRY_NUM_THREADS": str(2 // processes),
         "FERRY_BIND_ADDRESS": "127.0.0.1",
     }
     command = [sys.executable, "-m", "benchmarks.collectives", "--worker", job, address, str(processes)]
@@ -81,22 +91,16 @@ def main() -> None:
     if options.worker:
         return work(*options.worker)
 
-    def compare(label: str, first: Callable[[], dict[str, float]], second: Callable[[], dict[str, float]]) -> None:
-        rounds = [(first(), second()) for _ in range(options.rounds)]
-        for name in rounds[0][0]:
-            slow, fast = (statistics.median(each[side][name] for each in rounds) for side in (0, 1))
-            print(f"| {label.format(name)} | {slow * 1e6:.0f} | {fast * 1e6:.0f} | {slow / fast:.2f}x |", flush=True)
+    def report(label: str, slow: float, fast: float) -> None:
+        print(f"| {label} | {slow * 1e6:.0f} | {fast * 1e6:.0f} | {slow / fast:.2f}x |", flush=True)
 
     print("| all_reduce on two devices | XLA:CPU, µs | Ferry, µs | Ratio |\n| --- | --: | --: | --: |")
-    for label, processes in (("{} in one process", 1), ("{} across two", 2)):
-        xla, ferry = (
-            functools.partial(measure, "sum", name, processes, 2 // processes, 2 // processes)
-            for name in ("cpu", "ferry")
-        )
-        compare(label, xla, ferry)
+    for place, processes in (("in one process", 1), ("across two", 2)):
+        rounds = [[measure("sum", name, processes) for name in ("cpu", "ferry")] for _ in range(options.rounds)]
+        for size in SIZES:
+            report(f"{size} {place}", *np.median([[side[size] for side in each] for each in rounds], 0))
     print("\n| Ferry, a thread for each device | One device, µs | Two, µs | Ratio |\n| --- | --: | --: | --: |")
-    one, two = (functools.partial(measure, "step", "ferry", 1, count, count) for count in (1, 2))
-    compare("A training {} on a batch of 2,048", one, two)
+    report("A training step on a batch of 2,048", *measure("step", "ferry", 1).values())
 
 
 if __name__ == "__main__":

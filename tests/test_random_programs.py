@@ -4,8 +4,8 @@ For a longer run, which saves a smaller form of each program that fails:
 
     ./dev python tests/test_random_programs.py --first 1000 --count 5000 --save failures
 
-There StableHLO's reference interpreter settles each mismatch, since XLA gets an update wrong that overlaps its own
-source, as in seed 1014.
+There XLA without its fusion pass settles each mismatch, since it fuses an update that overlaps its own source and gets
+that wrong, as in seed 1014.
 """
 
 import argparse
@@ -20,9 +20,6 @@ import numpy as np
 import pytest
 from harness import DEVICE, assert_equal, assert_identical, is_inexact, run_text
 from jax.extend import backend, core
-from jax.interpreters import mlir
-from jaxlib.mlir import ir
-from jaxlib.mlir.dialects import stablehlo
 from random_programs import SMALL, generate
 
 # Programs share a module, since starting either compiler costs as much as a program does.
@@ -84,9 +81,9 @@ class Case:
 class Module:
     """Programs side by side."""
 
-    def __init__(self, cases, finish=lambda result: result):
+    def __init__(self, cases):
         def run_all(inputs):
-            return [[finish(result) for result in case(x)] for case, x in zip(cases, inputs, strict=True)]
+            return [case(x) for case, x in zip(cases, inputs, strict=True)]
 
         inputs, function = [case.inputs for case in cases], jax.jit(run_all, keep_unused=True)
         lowered = function.trace(inputs).lower(lowering_platforms=("ferry",))
@@ -100,30 +97,18 @@ class Module:
         results = zip(run_text(self.text, inputs, threads, device=device), self.dtypes, strict=True)
         return [x.view(dtype) if x.dtype.kind == "V" else x for x, dtype in results]
 
-    def run_on_xla(self):
-        options = backend.get_compile_options(1, 1, env_options_overrides=XLA_OPTIONS)
+    def run_on_xla(self, fuse=True):
+        overrides = XLA_OPTIONS if fuse else XLA_OPTIONS | {"xla_disable_hlo_passes": "fusion"}
+        options = backend.get_compile_options(1, 1, env_options_overrides=overrides)
         executable = backend.get_backend().compile_and_load(self.bytecode.getvalue(), jax.devices()[:1], options)
         return [np.asarray(x) for x in executable.execute(jax.device_put(self.inputs))]
 
-    def run_on_reference(self):
-        """Slow, so it only settles disputes."""
-        with mlir.make_ir_context(), ir.Location.unknown():
-            module = ir.Module.parse(self.bytecode.getvalue())
-            results = stablehlo.eval_module(module, [mlir.ir_attribute(x) for x in self.inputs])
-            return [np.broadcast_to(np.array(x), x.type.shape) for x in results]
-
-
-def as_plain_numbers(x):
-    """jaxlib cannot hand the interpreter's complex or bf16 results to NumPy."""
-    return jnp.stack([x.real, x.imag]).astype(np.float64) if is_inexact(x.dtype) else x
-
 
 def is_xlas_fault(cases):
-    """Whether the reference interpreter sides with Ferry on each result in dispute."""
-    module, reference = Module(cases), Module(cases, as_plain_numbers).run_on_reference()
-    results = zip(module.run(module.inputs, threads=2), module.run_on_xla(), reference, strict=True)
+    module = Module(cases)
+    results = zip(module.run(module.inputs, threads=2), module.run_on_xla(), module.run_on_xla(fuse=False), strict=True)
     disputes = [(own, want) for own, xla, want in results if not np.array_equal(own, xla)]
-    return bool(disputes) and all(np.array_equal(as_plain_numbers(own), want) for own, want in disputes)
+    return bool(disputes) and all(np.array_equal(own, want) for own, want in disputes)
 
 
 def failure(cases):
@@ -167,11 +152,10 @@ def test_random_programs(first):
     assert [([case.seed for case in cases], message) for cases, message in failures(range(first, first + BATCH))] == []
 
 
-def test_an_overlapping_update_agrees_with_the_reference_interpreter():
-    case = Case(3533)
-    want = Module([case], as_plain_numbers).run_on_reference()
-    module = Module([case])
-    assert_equal([np.asarray(as_plain_numbers(x)) for x in module.run(module.inputs)], want)
+@pytest.mark.parametrize("seed", [3533, 7341])
+def test_an_update_that_overlaps_its_source(seed):
+    module = Module([Case(seed)])
+    assert_equal(module.run(module.inputs), module.run_on_xla(fuse=False))
 
 
 def save(cases, folder):
