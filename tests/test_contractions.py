@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from harness import DTYPES, assert_close, check, random, run_text
 from jax import lax
@@ -26,6 +27,20 @@ def test_matmul_types(dtype):
 def test_matmul_into_a_wider_type(operands, result):
     a, b = random((19, 130), operands), random((130, 21), operands)
     check(lambda a, b: jnp.matmul(a, b, preferred_element_type=DTYPES[result]), a, b)
+
+
+@pytest.mark.parametrize("left, right", [("i8", "i8"), ("u8", "u8"), ("u8", "i8")])
+def test_long_sums_of_the_largest_bytes_are_exact(left, right):
+    def extremes(shape, name):
+        ends = [-128, -127] if name == "i8" else [254, 255]
+        return np.random.default_rng(0).choice(ends, shape).astype(DTYPES[name])
+
+    def products(a, b, image, kernel):
+        a, b, image, kernel = (x.astype(np.int32) for x in (a, b, image, kernel))
+        return a @ b, lax.conv(image, kernel, (1, 1), "SAME")
+
+    a, b = extremes((37, 5001), left), extremes((5001, 45), right)
+    check(products, a, b, extremes((1, 300, 9, 20), left), extremes((24, 300, 3, 3), right))
 
 
 @pytest.mark.parametrize(

@@ -28,8 +28,6 @@ using kernel::Nest;
 using kernel::Op;
 using kernel::Substitution;
 
-int64_t Ceil(int64_t value, int64_t divisor) { return llvm::divideCeilSigned(value, divisor); }
-
 llvm::SmallVector<int64_t> ExtentsOf(llvm::ArrayRef<Axis> axes) {
   return llvm::map_to_vector(axes, [](const Axis& axis) { return axis.extent(); });
 }
@@ -100,6 +98,9 @@ class MatmulWriter {
   int AddBuffer(int64_t elements) { return kernel_.AddBuffer(Buffer::Kind::kPrivate, elements * BytesOf(type_)); }
   int64_t PaddedColumns() const { return panels_ * blocking_.tile_columns; }
   Expr Load(int buffer, Expr index) { return builder_.Load(buffer, type_, index, builder_.Bool(true)); }
+  Expr LoadSum(Expr index) {
+    return builder_.Load(sums_, nest_.accumulators[0].value->type, index, builder_.Bool(true));
+  }
   Expr AtMost(Expr index, int64_t limit) { return Apply(Op::kMinS, {index, builder_.Index(limit)}); }
 
   Range RangeOf(Expr block, int64_t size, int64_t extent) {
@@ -211,16 +212,33 @@ class MatmulWriter {
     return builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), point(slab.next_b->operands[0]));
   }
 
+  // Counting and addressing take slots from the multiply-adds. Longer trips than these spill registers.
+  int64_t StepsPerTrip(const Axis& depth) const {
+    constexpr int64_t kProductsPerTrip = 48, kMaxSteps = 4;
+    constexpr double kMinCycles = 1e5;  // to repay compiling the copies
+    if (MatmulCycles(nest_, target_) < kMinCycles) return 1;
+    const int64_t sums = blocking_.tile_rows * blocking_.tile_columns * BytesOf(type_) / target_.vector_bytes;
+    return std::gcd(depth.extent(),
+                    llvm::bit_floor<uint64_t>(std::clamp<int64_t>(kProductsPerTrip / sums, 1, kMaxSteps)));
+  }
+
   void WriteSlab(const Slab& slab, Block& block) {
     if (blocking_.packs_b) PackB(slab, block);
     AppendLoop(block, tiles_, builder_, [&](Expr tile, Block& tile_body) {
       Nest product{.builder = &builder_, .reduced = slab.depth, .accumulators = nest_.accumulators};
       const Expr first_row = Times(tile, blocking_.tile_rows);
       const Expr row = product.AddAxis(blocking_.tile_rows), lane = product.AddAxis(blocking_.tile_columns);
-      const Plan plan{.vector_axis = lane,
-                      .lanes = target_.vector_bytes / BytesOf(type_),
-                      .tiles = {{row, blocking_.tile_rows}, {lane, blocking_.tile_columns}}};
+      Plan plan{.vector_axis = lane,
+                .lanes = target_.vector_bytes / BytesOf(type_),
+                .tiles = {{row, blocking_.tile_rows}, {lane, blocking_.tile_columns}}};
+      if (!slab.depth.empty()) plan.tiles[slab.depth.back().variable] = StepsPerTrip(slab.depth.back());
+      const kernel::Accumulator& total = nest_.accumulators[0];
       kernel::Accumulator& sum = product.accumulators[0];
+      if (sum.value->type != type_) {
+        sum = {
+            .value = builder_.Variable(type_), .incoming = builder_.Variable(type_), .init = builder_.Float(type_, 0)};
+        sum.combined = sum.value + sum.incoming;
+      }
       sum.input = ReadA(slab, first_row, row, tile_body);
       AppendLoop(tile_body, panels_, builder_, [&](Expr panel, Block& body) {
         const Expr column = Times(panel, blocking_.tile_columns) + lane;
@@ -228,8 +246,14 @@ class MatmulWriter {
         sum.factor =
             blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At(task_, {}, column)(slab.b);
         if (slab.next_b) sum.factor = WithPrefetch(sum.factor, slab, tile, panel);
-        sum.init = Select(slab.is_first, sum.init, Load(sums_, index));
-        product.stores = {{sums_, index, sum.value, builder_.Bool(true)}};
+        const Expr before = Select(slab.is_first, total.init, LoadSum(index));
+        Expr after = sum.value;
+        if (before->type == type_) {
+          sum.init = before;
+        } else {
+          after = before + builder_.Cast(Op::kConvertS, sum.value, before->type);
+        }
+        product.stores = {{sums_, index, after, builder_.Bool(true)}};
         AppendLoops(product, plan, 0, body);
       });
       if (stores_by_tile_) WriteEpilogue(first_row, blocking_.tile_rows, tile_body);
@@ -240,7 +264,7 @@ class MatmulWriter {
     Nest epilogue{.builder = &builder_, .stores = nest_.stores};
     const Expr row = epilogue.AddAxis(rows), column = epilogue.AddAxis(blocking_.block_columns);
     Substitution point = At(task_, first_row + row, column);
-    point.Bind(nest_.accumulators[0].value, Load(sums_, Times(row, PaddedColumns()) + column));
+    point.Bind(nest_.accumulators[0].value, LoadSum(Times(row, PaddedColumns()) + column));
     epilogue.Apply(point);
     const Expr is_own = IsBelow(first_row + row, blocking_.block_rows) &
                         ~IsBelow(first_row + row - task_.rows.repeated, 0) &
@@ -255,7 +279,7 @@ class MatmulWriter {
   const Target& target_;
   kernel::Kernel& kernel_;
   kernel::Builder& builder_;
-  const kernel::Type type_;
+  const kernel::Type type_;       // of the factors; that of the sums is as wide
   const int64_t tiles_, panels_;  // of a block
   const bool stores_by_tile_;     // the epilogue follows each tile of rows, while its sums are in L1
   const int sums_;

@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include <llvm/Support/MathExtras.h>
-
 namespace ferry::cpu {
 namespace {
 
@@ -24,11 +22,30 @@ constexpr double kUncachedA = 0.15;  // to read an element of A from beyond L2
 constexpr double kStridedA = 4;      // for each step of a tile whose rows of A do not run along k
 constexpr double kTaskStart = 300;
 
-int64_t Ceil(int64_t value, int64_t divisor) { return llvm::divideCeilSigned(value, divisor); }
-
 // About `count` equal blocks, in whole tiles where that fits.
 int64_t BlockFor(int64_t extent, int64_t count, int64_t tile) {
   return std::min(extent, Ceil(Ceil(extent, count), tile) * tile);
+}
+
+// A bound on the size of an i32 that comes from a byte; nothing for other values.
+std::optional<int64_t> ByteBound(Expr value) {
+  using kernel::Op;
+  if (value->type != kernel::Type::kI32) return std::nullopt;
+  if (value->is(0)) return 1;
+  if (value->op == Op::kSelect && value->operands[1]->is(0)) return ByteBound(value->operands[2]);
+  if (value->op == Op::kSelect && value->operands[2]->is(0)) return ByteBound(value->operands[1]);
+  if ((value->op != Op::kConvertS && value->op != Op::kConvertU) || value->operands[0]->type != kernel::Type::kI8)
+    return std::nullopt;
+  return value->op == Op::kConvertS ? 128 : 255;
+}
+
+// An integer multiply-add takes three operations and a float one takes one, and f32 holds all integers up to 2^24.
+void MultiplyBytesAsFloats(MatmulRoles& roles) {
+  const std::optional<int64_t> a = ByteBound(roles.a), b = ByteBound(roles.b);
+  if (!a || !b) return;
+  roles.max_exact_depth = (1 << 24) / (*a * *b);
+  for (Expr* operand : {&roles.a, &roles.b})
+    *operand = (*operand)->builder->Cast(kernel::Op::kConvertS, *operand, kernel::Type::kF32);
 }
 
 class Model {
@@ -77,6 +94,7 @@ class Model {
   bool Complete(MatmulBlocking& blocking) const {
     const int64_t row_bytes = Ceil(blocking.block_columns, blocking.tile_columns) * blocking.tile_columns * bytes_;
     blocking.max_depth = std::min<int64_t>(target_.l2_bytes * 3 / 8 / row_bytes, 1536);
+    blocking.max_depth = std::min(blocking.max_depth, blocking.roles.max_exact_depth);
     const bool dense =
         b_row_stride_ == blocking.tile_columns || (b_row_stride_ == columns_ && depth_ * columns_ * bytes_ <= 24 << 10);
     // With one tile of rows, each element of B is used once anyway.
@@ -133,6 +151,7 @@ std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target&
     for (const Axis& column : nest.axes) {
       if (llvm::is_contained(in_a, column.variable) || 2 * column.extent() < lanes) continue;
       MatmulRoles roles{.a = a, .b = b, .column = column};
+      MultiplyBytesAsFloats(roles);
       for (const Axis& axis : nest.axes) {
         if (axis.variable != column.variable)
           (llvm::is_contained(in_b, axis.variable) ? roles.batch : roles.rows).push_back(axis);

@@ -6,16 +6,21 @@
 #include <optional>
 #include <vector>
 
+#include <llvm/Support/MathExtras.h>
+
 #include "compiler/cpu/target.h"
 #include "compiler/kernel/nest.h"
 
 namespace ferry::cpu {
+
+inline int64_t Ceil(int64_t value, int64_t divisor) { return llvm::divideCeilSigned(value, divisor); }
 
 // A nest seen as C[batch, row, column] = sum(A[batch, row, k] * B[batch, k, column]). Columns go in vectors.
 struct MatmulRoles {
   kernel::Expr a, b;
   std::vector<kernel::Axis> batch, rows;
   kernel::Axis column;
+  int64_t max_exact_depth = INT64_MAX;  // if A and B are integers held as floats, how many products sum exactly
 };
 
 struct MatmulBlocking {
