@@ -1,11 +1,10 @@
-"""Times Ferry beside IREE, and on the dense group beside ONNX Runtime. Ratios are the peer's time over Ferry's.
+"""Times Ferry beside IREE, and on the dense group beside ONNX Runtime. Ratios are the peer's run time over Ferry's.
 
 The peers are not among the tests' packages: see docs/performance.md.
 """
 
 import importlib
 import os
-import time
 from collections.abc import Callable
 
 import jax
@@ -41,27 +40,24 @@ def onnx_runtime(case: Case) -> Calls:
     return (lambda: session.run(None, feeds)), lambda: session.run(None, feeds)
 
 
-def ratios(peer: Callable[[Case], Calls], case: Case, rounds: int) -> str:
+def ratio(peer: Callable[[Case], Calls], case: Case, rounds: int) -> str:
     ferry = case.compile("ferry")
     try:
-        start = time.perf_counter()
         results, call = peer(case)
-        seconds = time.perf_counter() - start
         case.check(results(), ferry.results())
     except Exception as error:  # each peer has its own kinds
-        return f"fails: {' '.join(str(error).split())[:60]} |"
-    run = np.median([median_seconds(call) / ferry.run_seconds() for _ in range(rounds)])
-    return f"{run:.2f}x | {seconds / ferry.compile_seconds:.0f}x"
+        return f"fails: {' '.join(str(error).split())[:60]}"
+    return f"{np.median([median_seconds(call) / ferry.run_seconds() for _ in range(rounds)]):.2f}x"
 
 
 def main() -> None:
     options = parser(__doc__).parse_args()
     jax.config.update("jax_platforms", "cpu,ferry")
-    print("| Workload | IREE run | IREE compile | ONNX Runtime run | ONNX Runtime compile |\n| --- |" + " --: |" * 4)
+    print("| Workload | IREE | ONNX Runtime |\n| --- | --: | --: |")
     for workload in chosen(options.names):
         case = Case(workload)
-        dense = ratios(onnx_runtime, case, options.rounds) if workload.group == "dense" else "|"
-        print(f"| {workload.name} | {ratios(iree, case, options.rounds)} | {dense} |", flush=True)
+        dense = ratio(onnx_runtime, case, options.rounds) if workload.group == "dense" else ""
+        print(f"| {workload.name} | {ratio(iree, case, options.rounds)} | {dense} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ import sys
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from harness import DEVICE, assert_equal, assert_identical, is_inexact, run_text

@@ -180,7 +180,7 @@ class Call {
       runs.back().options.channels = &rendezvous.back();
     }
     const Clock::time_point start = Clock::now();
-    const absl::Status status = RunSideBySide(std::span(runs.data(), count));
+    absl::Status status = RunSideBySide(std::span(runs.data(), count));
     if (status.ok()) {
       *executable_.run_time = std::max(Clock::now() - start, Clock::duration(1));
       for (size_t device = 0; device < count; ++device) runs_[device].results = std::move(runs[device].results);

@@ -188,7 +188,7 @@ Value Shard(Legalizer& b, ShardKind kind, Value input, ArrayRef<int64_t> shape, 
 }
 
 Lowered LowerConstraint(Legalizer& b, Operation* op) {
-  const Values inputs = b.GetAll(op->getOperands());
+  Values inputs = b.GetAll(op->getOperands());
   // A known value may be a size, which later ops must be able to see.
   if (inputs.size() != 1 || (RankOf(inputs[0]) == 0 && b.state().known.Evaluate(inputs[0]) &&
                              Sharding::FromAttribute(op->getAttr(sdy::kShardingAttribute), {}).is_replicated())) {

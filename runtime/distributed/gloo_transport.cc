@@ -68,7 +68,7 @@ class GlooTransport final : public Transport {
     auto moves = std::make_unique<Moves>(*this);
     const std::lock_guard lock(mutex_);
     if (!closed_.ok()) return closed_;
-    const absl::Status status = Catching([&] {
+    absl::Status status = Catching([&] {
       for (const Block& block : receives) {
         moves->receives.push_back(context_.createUnboundBuffer(block.data, block.bytes));
         moves->receives.back()->recv(process_of_device_[block.peer], SlotOf(block, block.peer, self));
@@ -107,7 +107,7 @@ class GlooTransport final : public Transport {
 
     absl::Status Await() override {
       bool done = true;
-      const absl::Status status = Catching([&] {
+      absl::Status status = Catching([&] {
         for (const auto& buffer : receives) done = done && buffer->waitRecv();
         for (const auto& buffer : sends) done = done && buffer->waitSend();
       });
