@@ -1,5 +1,7 @@
 """Views, gathers, scatters and sorts, which move values without changing them."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -74,6 +76,20 @@ def test_large_and_batched_scatters():
 
     order = np.random.default_rng(0).permutation(9001)
     check_exact(scatters, integers((9001, 35), -3, 4, "f32"), integers(9001, 0, 301), order)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "bf16", "f32", "c64"])
+@pytest.mark.parametrize("count", [256, 257, 1000])
+def test_scatter_of_elements_at_computed_places(count, dtype):
+    def scatters(x, position, values):
+        i, j = jnp.floor(position * 0.75).astype(np.int32)
+        costly = functools.reduce(lambda v, k: (v * k + i) % 3, range(2, 9), j).astype(x.dtype)
+        looped = lax.fori_loop(0, 3, lambda k, y: y.at[i + k, j].add(values), x)
+        clipped = x.at[i, j].add(costly, mode="clip")
+        return x.at[i, j].add(values), x.at[i, j].set(costly), x[0].at[j].add(x[0, i] * 0 + costly), clipped, looped
+
+    x, values = integers((29, 43), -3, 4, dtype), integers(count, -1, 2, dtype, seed=1)
+    check_exact(scatters, x, integers((2, count), -70, 70, "f32"), values)
 
 
 @pytest.mark.parametrize("start", [(0, 0), (3, 17), (-2, 99)])

@@ -23,6 +23,7 @@ compiler_library(
         "matmul_blocking.cc",
         "plan.cc",
         "schedule.cc",
+        "staged_scatter.cc",
     ],
     hdrs = [
         "kernel_table.h",
@@ -32,6 +33,7 @@ compiler_library(
         "matmul_blocking.h",
         "plan.h",
         "schedule.h",
+        "staged_scatter.h",
     ],
     deps = [
         ":target",

@@ -3,6 +3,7 @@
 #include "compiler/cpu/loops.h"
 #include "compiler/cpu/matmul.h"
 #include "compiler/cpu/plan.h"
+#include "compiler/cpu/staged_scatter.h"
 #include "compiler/kernel/terms.h"
 #include "compiler/kernel/transforms.h"
 
@@ -123,6 +124,12 @@ double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bo
     threads &= cycles >= kMinParallelCycles;
     const int64_t tasks = AppendMatmul(nest, target, threads ? target.threads : 1, kernel, block);
     sink(std::move(block), threads && tasks > 1);
+    return cycles;
+  }
+  if (IsStagedScatter(nest)) {
+    Block block;
+    const double cycles = AppendStagedScatter(nest, target, kernel, block);
+    sink(std::move(block), /*parallel=*/false);
     return cycles;
   }
   const bool is_scatter = !nest.axes.empty() && nest.axes[0].ordered;
