@@ -107,6 +107,7 @@ def test_eigh_reads_one_triangle(dtype, lower):
     a = random((2, 19, 19), dtype)
     vectors, values = run(eigh, a)
     xla_vectors, xla_values = (np.asarray(x) for x in eigh(a))
+    np.testing.assert_array_equal(run(lambda a: eigh(a)[1], a)[0], values)
     assert_close(
         [values, vectors * values[:, None] @ adjoint(vectors), adjoint(vectors) @ vectors],
         [xla_values, xla_vectors * xla_values[:, None] @ adjoint(xla_vectors), identity_like(a)],

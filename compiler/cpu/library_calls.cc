@@ -86,7 +86,8 @@ library::Call Plan(hlo::LinalgOp op) {
     case Routine::perturbed_tridiagonal_solve:
       return library::PlanTridiagonalSolve(a, columns, /*perturb=*/true);
     case Routine::eigh:
-      return library::PlanEigh(a);
+      return library::PlanEigh(
+          a, op->getResults().take_front(a.complex ? 2 : 1).use_empty() ? Vectors::kNone : Vectors::kSome);
     case Routine::eig_values:
       return library::PlanEig(a, Vectors::kNone);
     case Routine::eig_right:

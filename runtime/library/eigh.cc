@@ -87,11 +87,12 @@ template <Isa, typename S>
 void Eigh(abi::Context* context, void* const* buffers, const int64_t* parameters) {
   const auto& plan = *reinterpret_cast<const FactorPlan*>(parameters);
   const int64_t n = plan.rows;
+  const bool wants_vectors = plan.vectors != Vectors::kNone;
   Buffers next(buffers);
   const MatrixBatch<S> matrices(next, n, n), vectors(next, n, n);
   const MatrixBatch<double> values(next, n, 1);
   const auto solve = [&](int64_t item, Team team, char* memory) {
-    const Matrix<S> a = Matrix<S>::Carve(memory, n, n), q = Matrix<S>::Carve(memory, n, n);
+    const Matrix<S> a = Matrix<S>::Carve(memory, n, n), q = Matrix<S>::Carve(memory, n, wants_vectors ? n : 0);
     const double size = a.FillScaled([&](int64_t i, int64_t j) {
       const S lower = matrices.Get(item, std::max(i, j), std::min(i, j));
       return i > j ? lower : i < j ? Conj(lower) : FromReal<S>(RealPart(lower));
@@ -105,7 +106,7 @@ void Eigh(abi::Context* context, void* const* buffers, const int64_t* parameters
     memory += 2 * DenseColumnBytes(n);
     if (!Diagonalize(d, e, n, RotationQueue<S>(q, team, memory, n * DenseColumnBytes(n)))) return false;
     SortWithColumns(d, n, [](double x, double y) { return x < y; }, q);
-    vectors.Write(item, q);
+    if (wants_vectors) vectors.Write(item, q);
     values.Write(item, [&](int64_t i, int64_t) { return size * d[i]; });
     return true;
   };

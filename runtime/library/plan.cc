@@ -159,8 +159,8 @@ Call PlanTridiagonalSolve(const Matrices& a, int64_t columns, bool perturb) {
                   FactorPlan{a.batch, a.n, columns, 0, Vectors::kNone, sharing, perturb}, 0);
 }
 
-Call PlanEigh(const Matrices& a) {
-  return PlanSpectral("ferry_eigh_", a, a.n, Vectors::kSome, EigenproblemBytes(a.n) * PartsOf(a));
+Call PlanEigh(const Matrices& a, Vectors vectors) {
+  return PlanSpectral("ferry_eigh_", a, a.n, vectors, EigenproblemBytes(a.n) * PartsOf(a));
 }
 
 Call PlanEig(const Matrices& a, Vectors vectors) {

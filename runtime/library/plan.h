@@ -59,7 +59,7 @@ Call PlanHouseholderProduct(const Matrices& a, int64_t columns, int64_t reflecto
 Call PlanTridiagonalSolve(const Matrices& a, int64_t columns, bool perturb = false);
 
 // These have f64 parts.
-Call PlanEigh(const Matrices& a);
+Call PlanEigh(const Matrices& a, Vectors vectors = Vectors::kSome);  // kNone leaves their buffers unwritten
 Call PlanEig(const Matrices& a, Vectors vectors);
 Call PlanSchur(const Matrices& a);
 Call PlanSvd(const Matrices& a, int64_t columns, Vectors vectors);
