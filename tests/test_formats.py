@@ -84,6 +84,22 @@ def test_a_misaligned_export_is_refused(convert):
     assert "program: error: " in convert((root + 1).to_bytes(4, "little") + b"\0" + serialized[4:], status=1)
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        'func.func @""() { return }',
+        'func.func @main() { stablehlo.custom_call @""() : () -> ()\n return }',
+        'func.func @main() { stablehlo.custom_call @f() {other = [{name = @""}]} : () -> ()\n return }',
+    ],
+)
+def test_an_empty_symbol_is_refused(convert, program):
+    assert "is empty" in convert(program, status=1)
+
+
+def test_an_empty_name_of_a_module_is_dropped(convert):
+    assert b"module {" in convert(convert('module @"" { func.func @main() { return } }'))
+
+
 def test_jaxlib_reads_chlo_ops(convert):
     text = jax.jit(lambda x: jax.lax.top_k(jax.lax.erf_inv(x), 2)).lower(jnp.ones(5)).as_text()
     artifact = convert(text, ".vhlo", "--target-version", "1.11.0")

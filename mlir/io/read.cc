@@ -136,11 +136,26 @@ void UseFuncReturn(mlir::Operation* op) {
   op->erase();
 }
 
+// MLIR reads an empty symbol, but prints it as text that it cannot read.
+bool HasEmptySymbol(mlir::Operation* op) {
+  return llvm::any_of(op->getAttrDictionary(), [](mlir::NamedAttribute attribute) {
+    if (auto text = mlir::dyn_cast<mlir::StringAttr>(attribute.getValue()))
+      return text.empty() && (attribute.getName() == "sym_name" || attribute.getName() == "call_target_name");
+    const auto check = [](mlir::FlatSymbolRefAttr symbol) {
+      return mlir::WalkResult(mlir::failure(symbol.getValue().empty()));
+    };
+    return mlir::isa<mlir::SymbolRefAttr, mlir::ArrayAttr, mlir::DictionaryAttr>(attribute.getValue()) &&
+           attribute.getValue().walk(check).wasInterrupted();
+  });
+}
+
 // Leaves one form of each thing that a program can say in two ways.
 mlir::LogicalResult Normalize(mlir::ModuleOp module) {
   const mlir::OperationName constant("stablehlo.constant", module.getContext());
   const mlir::OperationName region_return("stablehlo.return", module.getContext());
   const mlir::WalkResult result = module.walk([&](mlir::Operation* op) -> mlir::WalkResult {
+    if (auto named = mlir::dyn_cast<mlir::ModuleOp>(op); named && named.getSymName() == "") named.removeSymNameAttr();
+    if (HasEmptySymbol(op)) return op->emitError("the name of a function or of a call's target is empty");
     if (op->getName() == constant) return InlineResource(op);
     const bool is_return = op->getName() == region_return && op->getNumResults() == 0 && op->getNumRegions() == 0;
     if (is_return && mlir::isa<mlir::func::FuncOp>(op->getParentOp())) UseFuncReturn(op);
