@@ -159,6 +159,7 @@ def test_threads_have_their_own_channels():
 def test_ctrl_c_ends_a_loop_that_sends(python):
     script = """
         import os, signal, threading, ferry, jax
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
         def on_tick(i):
             if i == 0:
                 threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
