@@ -1,10 +1,13 @@
 """Matrix products and convolutions, in shapes and layouts that no tile size divides."""
 
+import re
+import subprocess
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import DTYPES, assert_close, check, random, run_text
+from harness import DTYPES, FERRY, assert_close, check, random, run_text
 from jax import lax
 
 
@@ -21,6 +24,22 @@ def test_matmul_with_each_operand_transposed(m, k, n):
 @pytest.mark.parametrize("dtype", ["bool", "i8", "u16", "i32", "i64", "f16", "bf16", "f64", "c64", "c128"])
 def test_matmul_types(dtype):
     check(lambda a, b: (a @ b, a[:3, :5] @ b[:5, :2], a @ b[:, 0]), random((37, 70), dtype), random((70, 45), dtype))
+
+
+@pytest.mark.parametrize("cpu", ["znver3", "znver4", "icelake-server", "neoverse-n1"])
+@pytest.mark.parametrize("dtype", ["f32", "i32"])
+def test_a_large_matmul_keeps_its_sums_in_registers(cpu, dtype, tmp_path):
+    matrix = jax.ShapeDtypeStruct((1024, 1024), DTYPES[dtype])
+    program = tmp_path / "matmul.mlir"
+    program.write_text(jax.jit(jnp.matmul).lower(matrix, matrix).as_text())
+    target = "aarch64-linux-gnu" if cpu == "neoverse-n1" else "x86_64-linux-gnu"
+    flags = ["--target", target, "--cpu", cpu, "-o", tmp_path / "matmul.ferry", "--dump-to", tmp_path]
+    subprocess.run([FERRY, "compile", program, *flags], check=True)
+    assembly = "".join(path.read_text() for path in tmp_path.glob("*.s"))
+    loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\t(?:jne|b\.ne)\t\1$", assembly, re.MULTILINE)
+    products = [body for _, body in loops if re.search(r"vfmadd|vpmull|mla\t", body)]
+    assert products
+    assert not re.findall(r".*(?:%rsp|\[sp).*", "".join(products))
 
 
 @pytest.mark.parametrize("operands, result", [("i8", "i32"), ("u8", "i32"), ("bf16", "f32"), ("f32", "f64")])

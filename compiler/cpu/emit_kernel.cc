@@ -31,8 +31,9 @@ class StatementEmitter {
   // The range is not empty.
   void EmitLoop(const Loop& loop, Value* begin, Value* end) {
     auto emit_all = [&](kernel::Expr kernel::Carried::* member) {
-      values_.LoadNeighbours(
-          llvm::map_to_vector(loop.carried, [&](const kernel::Carried& each) { return each.*member; }));
+      const auto roots = llvm::map_to_vector(loop.carried, [&](const kernel::Carried& each) { return each.*member; });
+      values_.LoadNeighbours(roots);
+      EmitEarlierSteps(roots);
       return llvm::map_to_vector(
           loop.carried, [&](const kernel::Carried& each) { return values_.Emit(each.*member, each.variable->width); });
     };
@@ -65,6 +66,18 @@ class StatementEmitter {
   }
 
  private:
+  // Unrolled sums advance together, a step at a time, so that only one step's factors need registers.
+  void EmitEarlierSteps(llvm::ArrayRef<kernel::Expr> sums) {
+    llvm::SmallVector<kernel::Expr> earlier;
+    for (kernel::Expr sum : sums) {
+      if (sum->op == kernel::Op::kMulAdd && sum->operands[2]->op == kernel::Op::kMulAdd)
+        earlier.push_back(sum->operands[2]);
+    }
+    if (earlier.empty()) return;
+    EmitEarlierSteps(earlier);
+    for (kernel::Expr sum : earlier) values_.Emit(sum);
+  }
+
   llvm::IRBuilder<>& ir_;
   MemoryEmitter values_;
 };

@@ -212,11 +212,11 @@ class MatmulWriter {
     return builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), point(slab.next_b->operands[0]));
   }
 
-  // Counting and addressing take slots from the multiply-adds. Longer trips than these spill registers.
+  // Counting and addressing take slots from the multiply-adds. LLVM would regroup integer sums, and spill them.
   int64_t StepsPerTrip(const Axis& depth) const {
     constexpr int64_t kProductsPerTrip = 48, kMaxSteps = 4;
     constexpr double kMinCycles = 1e5;  // to repay compiling the copies
-    if (MatmulCycles(nest_, target_) < kMinCycles) return 1;
+    if (!IsFloat(type_) || MatmulCycles(nest_, target_) < kMinCycles) return 1;
     const int64_t sums = blocking_.tile_rows * blocking_.tile_columns * BytesOf(type_) / target_.vector_bytes;
     return std::gcd(depth.extent(),
                     llvm::bit_floor<uint64_t>(std::clamp<int64_t>(kProductsPerTrip / sums, 1, kMaxSteps)));

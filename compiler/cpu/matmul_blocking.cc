@@ -69,9 +69,11 @@ class Model {
 
   // Calls `visit` with each blocking worth a look, and its cost.
   void Search(MatmulBlocking blocking, llvm::function_ref<void(const MatmulBlocking&, double)> visit) const {
+    // Beside the sums and B, registers hold an element of A, and the product where it is not fused with the sum.
+    const int64_t registers = target_.vector_registers - (IsFloat(blocking.roles.a->type) ? 1 : 2);
     for (int64_t vectors = 1; vectors <= 4 && (vectors - 1) * lanes_ < columns_; ++vectors) {
       blocking.tile_columns = vectors * lanes_;
-      const int64_t most_rows = std::min({(target_.vector_registers - vectors - 1) / vectors, kMaxTileRows, rows_});
+      const int64_t most_rows = std::min({(registers - vectors) / vectors, kMaxTileRows, rows_});
       for (blocking.tile_rows = most_rows; blocking.tile_rows >= std::max<int64_t>(most_rows - 2, 2);
            --blocking.tile_rows) {
         for (int64_t panels : {1, 2, 3, 4, 6, 8, 12, 16}) {
