@@ -138,3 +138,15 @@ def test_a_program_that_is_cut_into_several_functions():
         position = table[(x[position] + i) % 100]
         x[(position + i) % 100] = position
     assert_equal(got, [x, position, np.int32(10)])
+
+
+def test_loops_that_hand_scalars_from_one_function_to_the_next():
+    def program(x, stride):
+        for trips in 60 * [2, 3]:
+            x = lax.fori_loop(0, trips, lambda i, x: (3 * x + i * stride) % 1009, x)
+        return x
+
+    expected = 5
+    for i in 60 * [0, 1, 0, 1, 2]:
+        expected = (3 * expected + i * 7) % 1009
+    assert_equal(run(program, np.int32(5), np.int32(7)), [np.int32(expected)])

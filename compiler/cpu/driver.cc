@@ -55,6 +55,7 @@ class Driver {
     llvm::AllocaInst* arguments = nullptr;  // the list of buffers for a call; it grows to the longest
     std::map<int, llvm::Value*> pointers;   // of the slots
     std::map<size_t, llvm::Value*> fields;  // of the context
+    bool copies_shared_locals = false;      // from the arena and back, so that its loops keep them in registers
   };
 
   // A function from the context to a status.
@@ -115,14 +116,22 @@ class Driver {
     return prologue_.CreateConstGEP1_64(ir_.getInt8Ty(), Field(offsetof(Context, constants)), position->second);
   }
 
+  llvm::Value* SharedLocal(llvm::IRBuilder<>& at, int number) {
+    return at.CreateConstGEP1_64(at.getInt8Ty(), Field(offsetof(Context, arena)), parts_.arena_positions.at(number));
+  }
+
   llvm::Value* PointerTo(int number) {
     const Slot& slot = buffers_.slots[number];
     if (slot.kind == Slot::Kind::kArena) return Offset(Field(offsetof(Context, arena)), slot.position);
-    if (parts_.arena_positions.contains(number))
-      return Offset(Field(offsetof(Context, arena)), parts_.arena_positions[number]);
+    const bool is_shared = parts_.arena_positions.contains(number);
+    if (is_shared && !frame_.copies_shared_locals) return SharedLocal(ir_, number);
     llvm::Value*& pointer = frame_.pointers[number];
     if (pointer) return pointer;
-    if (slot.kind == Slot::Kind::kLocal) return pointer = NewLocal(slot.bytes);
+    if (slot.kind == Slot::Kind::kLocal) {
+      pointer = NewLocal(slot.bytes);
+      if (is_shared) prologue_.CreateMemCpy(pointer, {}, SharedLocal(prologue_, number), {}, slot.bytes);
+      return pointer;
+    }
     if (slot.kind == Slot::Kind::kConstant) return pointer = NewConstant(slot);
     const size_t list =
         slot.kind == Slot::Kind::kParameter ? offsetof(Context, parameters) : offsetof(Context, results);
@@ -194,7 +203,16 @@ class Driver {
   }
 
   void EmitPart(Operation* first, Operation* end) {
-    llvm::Function* part = Define("part", [&] { EmitOps(first, end); });
+    llvm::Function* part = Define("part", [&] {
+      frame_.copies_shared_locals = std::any_of(first->getIterator(), end->getIterator(), [](Operation& op) {
+        return op.walk([](hlo::WhileOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+      });
+      EmitOps(first, end);
+      for (auto [number, pointer] : frame_.pointers) {
+        if (parts_.arena_positions.contains(number))
+          ir_.CreateMemCpy(SharedLocal(ir_, number), {}, pointer, {}, buffers_.slots[number].bytes);
+      }
+    });
     part->setLinkage(llvm::Function::InternalLinkage);
     llvm::Value* code = ir_.CreateCall(part, frame_.function->getArg(0));
     ReturnIfNotZero(code, code);
