@@ -34,17 +34,16 @@ std::chrono::steady_clock::time_point Now() {
 }  // namespace
 
 bool Notifier::Spinner::Spin() {
-  if (expired_) return false;
   Pause();
   if (++turns_ % kTurnsPerClockReading != 0) return true;
   const std::chrono::steady_clock::time_point now = Now();
   if (turns_ == kTurnsPerClockReading) start_ = last_yield_ = now;
-  expired_ = now - start_ >= limit_;
-  if (!expired_ && now - last_yield_ >= kYieldInterval) {
+  if (now - start_ >= limit_) return false;
+  if (now - last_yield_ >= kYieldInterval) {
     sched_yield();
     last_yield_ = now;
   }
-  return !expired_;
+  return true;
 }
 
 std::chrono::nanoseconds Notifier::Sleep(uint32_t word, std::chrono::nanoseconds limit) {

@@ -25,13 +25,22 @@ class Notifier {
   // The same, but it gives up after sleeping for `patience`, and returns whether `ready()` is true.
   template <typename Predicate>
   bool AwaitFor(Predicate ready, std::chrono::nanoseconds patience, std::chrono::nanoseconds spin_time) {
-    for (Spinner spinner(spin_time); !ready();) {
-      if (spinner.Spin()) continue;
+    if (SpinFor(ready, spin_time)) return true;
+    while (!ready()) {
       const uint32_t word = word_.fetch_or(kHasSleepers) | kHasSleepers;
       std::atomic_thread_fence(std::memory_order_seq_cst);
       if (ready()) break;
       if (patience <= patience.zero()) return false;
       patience -= Sleep(word, patience);
+    }
+    return true;
+  }
+
+  // Never sleeps, so it needs no Notify. Returns whether `ready()` became true in about that time.
+  template <typename Predicate>
+  static bool SpinFor(Predicate ready, std::chrono::nanoseconds spin_time) {
+    for (Spinner spinner(spin_time); !ready();) {
+      if (!spinner.Spin()) return false;
     }
     return true;
   }
@@ -53,7 +62,6 @@ class Notifier {
     std::chrono::nanoseconds limit_;
     std::chrono::steady_clock::time_point start_, last_yield_;
     int64_t turns_ = 0;
-    bool expired_ = false;
   };
 
   static constexpr uint32_t kHasSleepers = 1;

@@ -14,6 +14,8 @@ namespace {
 
 // Bridges the serial stretches between a program's kernels, and between runs that follow each other.
 constexpr std::chrono::milliseconds kSpinTime(1);
+// Taking a piece of another's share moves its data to this core and back, which costs more than a short wait.
+constexpr std::chrono::microseconds kWaitBeforeHelping(2);
 constexpr size_t kStackBytes = size_t{8} << 20;
 
 // Where the pieces of a share start, in 64ths. Large pieces cost few calls, and small ones even out the finish.
@@ -83,11 +85,13 @@ void ThreadPool::RunWithWorkers(const Job& job) {
   epoch_.store(epoch, std::memory_order_release);
   job_posted_.Notify();
 
-  int64_t left = job.end - job.begin;
-  for (int share = 0; share < threads() && left > 0; ++share) left -= Drain(job, epoch, share, 0);
-  if (left == 0) return;
-  owed_by_workers_ += left;
-  work_done_.Await([&] { return done_by_workers_.load(std::memory_order_acquire) == owed_by_workers_; }, kSpinTime);
+  const uint64_t owed_before = owed_by_workers_;
+  owed_by_workers_ += job.end - job.begin - Drain(job, epoch, 0, 0);
+  const auto is_done = [&] { return done_by_workers_.load(std::memory_order_acquire) == owed_by_workers_; };
+  if (workers_are_present_ && Notifier::SpinFor(is_done, kWaitBeforeHelping)) return;
+  for (int share = 1; share < threads(); ++share) owed_by_workers_ -= Drain(job, epoch, share, 0);
+  workers_are_present_ = owed_by_workers_ != owed_before;
+  work_done_.Await(is_done, kSpinTime);
 }
 
 void ThreadPool::WorkerLoop(int thread) {
@@ -114,7 +118,9 @@ void ThreadPool::WorkerLoop(int thread) {
 
     const auto job = std::bit_cast<Job>(words);
     if (thread >= job.end - job.begin) continue;
-    for (int i = 0; i < threads() && epoch_.load(std::memory_order_relaxed) == epoch; ++i) {
+    const auto is_over = [&] { return epoch_.load(std::memory_order_relaxed) != epoch; };
+    for (int i = 0; i < threads() && !is_over(); ++i) {
+      if (i == 1 && Notifier::SpinFor(is_over, kWaitBeforeHelping)) break;
       if (const int64_t done = Drain(job, epoch, (thread + i) % threads(), thread)) {
         done_by_workers_.fetch_add(done, std::memory_order_release);
         work_done_.Notify();

@@ -17,8 +17,8 @@
 namespace ferry {
 
 // Each thread has a contiguous share of the iterations, the same on every call so that data stays in its cache. It
-// takes the share in shrinking pieces and then helps with the others'. The caller is thread 0, and waits only for
-// pieces that have been taken, so a worker that sleeps or has lost its core delays nothing.
+// takes the share in shrinking pieces and, after a moment, helps with the others'. The caller is thread 0, and waits
+// only for pieces that have been taken, so a worker that sleeps or has lost its core delays nothing.
 class ThreadPool {
  public:
   // `threads` counts the caller of ParallelFor.
@@ -60,6 +60,7 @@ class ThreadPool {
   // The rest of this line belongs to the caller that set busy_.
   uint64_t last_epoch_ = 0;
   uint64_t owed_by_workers_ = 0;
+  bool workers_are_present_ = false;  // Whether any took part in the last job
 
   // A sequence lock in one cache line: the epoch is odd while the job is written.
   alignas(kFalseSharingBytes) std::atomic<uint64_t> epoch_ = 0;
