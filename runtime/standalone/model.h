@@ -28,10 +28,14 @@ struct Transfer {
 
 // A run's memory holds the arena and then a part for each thread. Both are multiples of kFalseSharingBytes.
 struct Scratch {
+  static constexpr size_t kPageBytes = 4096;
+
   size_t arena_bytes, thread_bytes;
 
-  // With room to align the start. It is never zero, so it can be the size of a C array.
-  constexpr size_t BytesFor(int threads) const { return kFalseSharingBytes + arena_bytes + thread_bytes * threads; }
+  // How far into the memory the arena may start. A large one has a choice of places within a page.
+  constexpr size_t slack() const { return arena_bytes >= 4 * kPageBytes ? kPageBytes : kFalseSharingBytes; }
+  // It is never zero, so it can be the size of a C array.
+  constexpr size_t BytesFor(int threads) const { return slack() + arena_bytes + thread_bytes * threads; }
 };
 
 struct Model {

@@ -83,6 +83,16 @@ int CountThreads(const Scratch& scratch, const ferry_run_options& options) {
   return std::min<size_t>(DefaultThreads(), (options.scratch_bytes - scratch.BytesFor(0)) / scratch.thread_bytes);
 }
 
+// Where in a page the arena should start. A loop's state passes between it and an output, and processors mistake a load
+// for one that depends on a recent store to the same place in another page. Large blocks from malloc all start alike.
+uintptr_t ArenaPhase(const Model& model, void* const* outputs) {
+  constexpr uintptr_t kDistance = 2304;  // Far from a multiple of any likely row
+  if (model.scratch.slack() < Scratch::kPageBytes || model.output_count == 0) return 0;
+  const std::span arrays(model.arrays + model.input_count, model.output_count);
+  const void* largest = outputs[std::ranges::max_element(arrays, {}, &Array::bytes) - arrays.begin()];
+  return (AddressOf(largest) - kDistance) / kFalseSharingBytes * kFalseSharingBytes;
+}
+
 // A parallel loop on the caller's pool. Each of its tasks has a thread's scratch, and takes shrinking pieces of the
 // loop until none is left.
 struct LentLoop {
@@ -149,7 +159,7 @@ int Run(const Model& model, const void* const* inputs, void* const* outputs, con
     memory = own_memory.emplace(model.scratch.BytesFor(threads)).data();
     if (!memory) return FERRY_RUN_OUT_OF_MEMORY;
   }
-  memory += -AddressOf(memory) % kFalseSharingBytes;
+  memory += (ArenaPhase(model, outputs) - AddressOf(memory)) & (model.scratch.slack() - 1);
 
   static constexpr int32_t kNever = 0;
   RunContext context{{.parameters = const_cast<void* const*>(inputs),

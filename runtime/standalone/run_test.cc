@@ -68,6 +68,28 @@ TEST(Standalone, StaysInsideScratchOfAnyAlignment) {
   }
 }
 
+TEST(Standalone, StartsALargeArenaFarFromTheOutputsPlaceInAPage) {
+  constexpr size_t kPage = Scratch::kPageBytes;
+  Model model = kAdder;
+  model.scratch = {8 * kPage, 0};
+  model.entry = [](abi::Context* context) {
+    const auto arena = reinterpret_cast<uintptr_t>(context->arena);
+    EXPECT_EQ(arena % abi::kAlignment, 0u);
+    EXPECT_NEAR((reinterpret_cast<uintptr_t>(context->results[0]) - arena) % kPage, kPage / 2.0, kPage / 8.0);
+    std::fill_n(context->arena, 8 * kPage, 1);
+    return 0;
+  };
+  std::vector<float> input(kCount), output(kCount + kPage);
+  const void* inputs[] = {input.data(), nullptr};
+  for (size_t offset = 0; offset < kPage; offset += 37) {
+    std::vector<char> memory(model.scratch.BytesFor(1) + 1);
+    void* outputs[] = {&output[offset]};
+    EXPECT_EQ(standalone::Run(model, inputs, outputs, {memory.data(), memory.size() - 1}), FERRY_RUN_OK);
+    EXPECT_EQ(memory.back(), 0);
+    EXPECT_EQ(standalone::Run(model, inputs, outputs, {}), FERRY_RUN_OK);
+  }
+}
+
 TEST(Standalone, RoundsToNearestOnLentThreadsAndRestoresTheCallersMode) {
   const ferry_run_parallel_for on_new_threads = [](void* calls, ferry_run_task task, void* job, int count) {
     *static_cast<int*>(calls) += count;
