@@ -1,6 +1,7 @@
 """Programs that reach each schedule of the CPU back end, on every x86 vector width up to the host's."""
 
 import platform
+import re
 from pathlib import Path
 
 import jax
@@ -102,6 +103,19 @@ def test_whole_numbers_come_out_exactly(name, dtype):
     expected = program.run_on_xla()
     for cpu in CPUS:
         jax.tree.map(np.testing.assert_array_equal, run_text(program.text, program.inputs, cpu=cpu), expected)
+
+
+@pytest.mark.parametrize("is_serial", [True, False])
+def test_a_fill_is_shared_among_threads_unless_a_serial_kernel_takes_it_over(is_serial, tmp_path):
+    def deposit(at):
+        cells = jnp.ones(500_000, jnp.float32)
+        return cells.at[at].add(2.0) if is_serial else cells
+
+    program = Program(deposit, integers(400_000, 0, 500_000))
+    np.testing.assert_array_equal(program.run(flags=["--dump-to", tmp_path]), program.run_on_xla())
+    code = "".join(path.read_text() for path in tmp_path.glob("*.ll"))
+    forks = re.findall(r"call void %\w+\(ptr %\w+, ptr @ferry_kernel", code)
+    assert len(forks) == (0 if is_serial else 1)
 
 
 def test_unique_updates_that_mostly_miss_a_single_element():

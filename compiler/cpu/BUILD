@@ -37,6 +37,7 @@ compiler_library(
     ],
     deps = [
         ":target",
+        "//compiler:buffer_assignment",
         "//compiler:build_nest",
         "//compiler:structure",
         "//compiler/kernel",
@@ -82,6 +83,8 @@ compiler_library(
     srcs = [
         "backend.cc",
         "driver.cc",
+        "forks.cc",
+        "forks.h",
         "object_cache.cc",
         "object_cache.h",
         "parts.cc",

@@ -75,7 +75,7 @@ void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, 
   const bool is_tiny =
       !has_loops && executable.cost().flops() <= kMaxQuickFlops && executable.cost().bytes() <= kMaxQuickBytes;
 
-  KernelTable table(target);
+  KernelTable table(buffers, target);
   std::deque<Share> shares(1);
   llvm::Module& driver = *shares[0].AddUnit(interactive && !has_loops ? Effort::kQuick : Effort::kFull).module;
   EmitDriver(function, buffers, steps, table, driver, executable);

@@ -10,6 +10,7 @@
 #include <llvm/Support/SaveAndRestore.h>
 
 #include "compiler/cpu/emit_kernel.h"
+#include "compiler/cpu/forks.h"
 #include "compiler/cpu/library_calls.h"
 #include "compiler/cpu/parts.h"
 #include "compiler/describe.h"
@@ -28,7 +29,6 @@ using mlir::Operation;
 constexpr int64_t kMaxInlineInLoop = 2000, kMaxInline = 24;
 
 constexpr int64_t kMaxScalarBytes = 8;  // inputs that a call gets a copy of, so that the original stays in a register
-constexpr int64_t kMinKernelCopy = 256 << 10;  // copies that are spread over threads
 
 class Driver {
  public:
@@ -44,6 +44,7 @@ class Driver {
 
   void Emit(mlir::func::FuncOp function) {
     parts_ = CutIntoParts(function, buffers_);
+    needless_forks_ = FindNeedlessForks(function, buffers_, kernels_);
     Define(abi::kEntrySymbol, [&] { EmitBlock(function.front()); });
     executable_.set_arena_bytes(parts_.arena_bytes + workspace_bytes_);
   }
@@ -248,21 +249,18 @@ class Driver {
   }
 
   void EmitKernel(Operation* op) {
-    llvm::SmallMapVector<int, int, 8> argument_of_slot;
-    llvm::SmallVector<int> arguments;
-    for (mlir::Value value : llvm::concat<mlir::Value>(op->getOperands(), op->getResults())) {
-      arguments.push_back(argument_of_slot.insert({buffers_.SlotOf(value), argument_of_slot.size()}).first->second);
-    }
-    NamedKernel& named = kernels_.KernelFor(op, arguments);
+    const KernelCall& call = kernels_.CallOf(op);
+    NamedKernel& named = *call.named;
     if (named.kernel->phases.empty()) return;
-    auto pointers = llvm::map_to_vector(argument_of_slot, [&](const auto& entry) { return PointerTo(entry.first); });
+    auto pointers = llvm::map_to_vector(call.slots, [&](int slot) { return PointerTo(slot); });
     if (ShouldInline(named)) return EmitInline(*named.kernel, pointers, kernels_.target(), ir_);
 
     named.is_called = true;
     Mark(op);
-    for (auto [number, argument] : argument_of_slot) {
+    const auto written = llvm::map_range(op->getResults(), [&](mlir::Value value) { return buffers_.SlotOf(value); });
+    for (auto [argument, number] : llvm::enumerate(call.slots)) {
       const Slot& slot = buffers_.slots[number];
-      const bool is_written = llvm::is_contained(llvm::ArrayRef(arguments).take_back(op->getNumResults()), argument);
+      const bool is_written = llvm::is_contained(written, number);
       if (loop_depth_ == 0 || slot.kind != Slot::Kind::kLocal || slot.bytes > kMaxScalarBytes || is_written) continue;
       llvm::Value* original = std::exchange(pointers[argument], NewLocal(slot.bytes));
       ir_.CreateMemCpy(pointers[argument], {}, original, {}, slot.bytes);
@@ -274,14 +272,13 @@ class Driver {
     llvm::Value* list = PassArguments(pointers);
     for (auto [number, phase] : llvm::enumerate(named.kernel->phases)) {
       llvm::Function* task = DeclareTask(module_, named.name, number);
-      if (phase.count() == 1) {
-        ir_.CreateCall(task, {list, ir_.getInt64(0), ir_.getInt64(1), Field(offsetof(Context, scratch))});
-        if (loop_depth_ == 0) PollStop();
+      llvm::Value* count = ir_.getInt64(phase.count());
+      if (phase.count() == 1 || needless_forks_.contains(op)) {
+        ir_.CreateCall(task, {list, ir_.getInt64(0), count, Field(offsetof(Context, scratch))});
       } else {
-        Call(ir_.getVoidTy(), Field(offsetof(Context, parallel_for)),
-             {frame_.function->getArg(0), task, list, ir_.getInt64(phase.count())});
-        PollStop();
+        Call(ir_.getVoidTy(), Field(offsetof(Context, parallel_for)), {frame_.function->getArg(0), task, list, count});
       }
+      if (loop_depth_ == 0 || phase.count() > 1) PollStop();
     }
   }
 
@@ -298,7 +295,7 @@ class Driver {
       ir_.CreateCondBr(ir_.CreateICmpEQ(PointerTo(copy), PointerTo(copy.getInput())), after = NewBlock(), apart);
       ir_.SetInsertPoint(apart);
     }
-    if (hlo::BytesOf(copy) >= kMinKernelCopy) {
+    if (kernels_.HasKernel(copy)) {
       EmitKernel(copy);
     } else {
       if (hlo::BytesOf(copy) > hlo::kMaxSmallBytes) Mark(copy);
@@ -377,6 +374,7 @@ class Driver {
   llvm::IRBuilder<> ir_;
   llvm::IRBuilder<> prologue_;  // for what is done once, on entry
   Parts parts_;
+  llvm::DenseSet<Operation*> needless_forks_;
   Frame frame_;
   std::map<const Slot*, int64_t> constant_positions_;
   std::map<std::vector<int64_t>, llvm::Value*> parameter_tables_;

@@ -7,8 +7,7 @@
 #include <map>
 #include <memory>
 
-#include <mlir/IR/Operation.h>
-
+#include "compiler/buffer_assignment.h"
 #include "compiler/cpu/target.h"
 #include "compiler/kernel/kernel.h"
 #include "compiler/structure.h"
@@ -22,20 +21,29 @@ struct NamedKernel {
   bool is_called = false;  // somewhere it is not inlined, so it needs functions
 };
 
+struct KernelCall {
+  NamedKernel* named = nullptr;
+  llvm::SmallVector<int> slots;  // one for each argument
+};
+
 class KernelTable {
  public:
-  explicit KernelTable(const Target& target) : target_(target) {}
+  KernelTable(const BufferAssignment& buffers, const Target& target) : buffers_(buffers), target_(target) {}
 
-  // `arguments` is as for LowerFusion.
-  NamedKernel& KernelFor(mlir::Operation* op, llvm::ArrayRef<int> arguments);
+  // True of fusions, and of copies that are large enough to spread over threads.
+  bool HasKernel(mlir::Operation* op) const;
+  // The reference lasts until the next call.
+  const KernelCall& CallOf(mlir::Operation* op);
 
   const Target& target() const { return target_; }
   const std::deque<NamedKernel>& kernels() const { return kernels_; }
 
  private:
+  const BufferAssignment& buffers_;
   const Target& target_;
   std::deque<NamedKernel> kernels_;
   std::map<Structure, NamedKernel*> by_structure_;
+  llvm::DenseMap<mlir::Operation*, KernelCall> calls_;
 };
 
 }  // namespace ferry::cpu

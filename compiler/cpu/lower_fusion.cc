@@ -109,9 +109,9 @@ void LowerRowFusion(hlo::RowFusionOp group, const BufferMap& outside, const Targ
   Block block;
   AppendLoop(block, rows / tile, kernel.builder,
              [&](Expr number, Block& inner) { write(Times(number, tile), tile, inner); });
-  const bool parallel = cycles / tile * rows >= kMinParallelCycles;
+  kernel.cycles = cycles / tile * rows;
   if (rows % tile > 0) write(kernel.builder.Index(rows - rows % tile), rows % tile, block);
-  AppendPhases(kernel.phases, std::move(block), parallel, kernel.builder);
+  AppendPhases(kernel.phases, std::move(block), kernel.cycles >= kMinParallelCycles, kernel.builder);
 }
 
 }  // namespace

@@ -183,7 +183,7 @@ void Schedule(Nest nest, const Target& target, kernel::Kernel& kernel) {
     nests.push_back(std::move(nest));
   }
   for (Nest& each : nests) {
-    ScheduleWhole(std::move(each), target, kernel, /*threads=*/true, [&](Block block, bool parallel) {
+    kernel.cycles += ScheduleWhole(std::move(each), target, kernel, /*threads=*/true, [&](Block block, bool parallel) {
       AppendPhases(kernel.phases, std::move(block), parallel, kernel.builder);
     });
   }

@@ -70,6 +70,7 @@ struct Kernel {
   Builder builder;
   std::vector<Buffer> buffers;  // no two overlap
   Phases phases;
+  double cycles = 0;  // a rough estimate of a run on one thread, if the schedule has one
 
   int AddBuffer(Buffer::Kind kind, int64_t bytes) {
     buffers.push_back({kind, bytes});

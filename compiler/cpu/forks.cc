@@ -1,0 +1,95 @@
+#include "compiler/cpu/forks.h"
+
+#include <llvm/ADT/IntEqClasses.h>
+
+#include "compiler/cost.h"
+#include "compiler/cpu/library_calls.h"
+#include "mlir/fusion/passes.h"
+#include "mlir/hlo/ops.h"
+
+namespace ferry::cpu {
+namespace {
+
+using mlir::Operation;
+
+constexpr double kCyclesPerMovedByte = 0.5;
+constexpr int64_t kMaxCachedBytes = 16 << 20;  // a larger array comes from main memory whichever core wrote it
+constexpr double kUnknownTrips = 16;
+
+struct Step {
+  enum Kind : uint8_t { kSerial, kParallel, kUndecided };
+
+  Operation* op;
+  Kind kind;
+  double runs;
+  double cycles, bytes;  // of one run
+};
+
+double RunsOf(Operation* op) {
+  auto loop = op->getParentOfType<hlo::WhileOp>();
+  if (!loop) return 1;
+  auto trips = mlir::cast_if_present<mlir::IntegerAttr>(loop->getDiscardableAttr(hlo::kTrips));
+  return (trips ? trips.getInt() : kUnknownTrips) * RunsOf(loop);
+}
+
+std::optional<Step> AsStep(Operation* op, KernelTable& kernels) {
+  if (!kernels.HasKernel(op)) {
+    if (!AsLibraryCall(op)) return std::nullopt;
+    return Step{op, Step::kParallel, RunsOf(op), 0, CostOf(op).bytes};
+  }
+  const kernel::Kernel& kernel = *kernels.CallOf(op).named->kernel;
+  Step step{op, Step::kSerial, RunsOf(op), kernel.cycles, CostOf(op).bytes};
+  if (llvm::any_of(kernel.phases, [](const kernel::Loop& phase) { return phase.count() > 1; }))
+    step.kind = step.cycles < kCyclesPerMovedByte * step.bytes ? Step::kUndecided : Step::kParallel;
+  return step;
+}
+
+// What is never written may be in every core's cache at once.
+bool MovesBetweenCores(const Slot& slot) {
+  return (slot.kind == Slot::Kind::kArena || slot.kind == Slot::Kind::kResult) && slot.bytes <= kMaxCachedBytes;
+}
+
+}  // namespace
+
+llvm::DenseSet<Operation*> FindNeedlessForks(mlir::func::FuncOp function, const BufferAssignment& buffers,
+                                             KernelTable& kernels) {
+  std::vector<Step> steps;
+  std::vector<llvm::SmallVector<unsigned, 2>> users(buffers.slots.size());
+  function.walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
+    const std::optional<Step> step = AsStep(op, kernels);
+    if (!step) return mlir::WalkResult::advance();
+    for (mlir::Value value : llvm::concat<mlir::Value>(op->getOperands(), op->getResults())) {
+      auto& list = users[buffers.SlotOf(value)];
+      if (list.empty() || list.back() != steps.size()) list.push_back(steps.size());
+    }
+    steps.push_back(*step);
+    return mlir::WalkResult::skip();
+  });
+
+  // Undecided steps that share an array are decided together.
+  llvm::IntEqClasses groups(steps.size());
+  std::vector<double> gains(steps.size());  // cycles that forking saves, less those that it costs
+  for (auto [slot, list] : llvm::zip(buffers.slots, users)) {
+    const auto* first = llvm::find_if(list, [&](unsigned user) { return steps[user].kind == Step::kUndecided; });
+    if (first == list.end() || !MovesBetweenCores(slot)) continue;
+    double touched[3] = {};
+    for (const unsigned user : list) {
+      touched[steps[user].kind] += steps[user].runs * std::min<double>(steps[user].bytes, slot.bytes);
+      if (steps[user].kind == Step::kUndecided) groups.join(*first, user);
+    }
+    const auto shared_with = [&](Step::Kind kind) { return std::min(touched[kind], touched[Step::kUndecided]); };
+    gains[*first] += kCyclesPerMovedByte * (shared_with(Step::kParallel) - shared_with(Step::kSerial));
+  }
+  groups.compress();
+  std::vector<double> group_gains(groups.getNumClasses());
+  for (auto [number, step] : llvm::enumerate(steps))
+    group_gains[groups[number]] += gains[number] + step.runs * step.cycles;
+
+  llvm::DenseSet<Operation*> needless;
+  for (auto [number, step] : llvm::enumerate(steps)) {
+    if (group_gains[groups[number]] < 0) needless.insert(step.op);
+  }
+  return needless;
+}
+
+}  // namespace ferry::cpu
