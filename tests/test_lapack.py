@@ -202,7 +202,8 @@ def test_nan_stays_in_its_matrix():
 
 def test_same_bits_at_any_thread_count():
     def factor(a):
-        return linalg.lu(a), jnp.linalg.qr(a), jnp.linalg.cholesky(a @ a.T), jnp.linalg.eigh(a.reshape(-1, 10, 10))
+        spectra = jnp.linalg.eigh(a.reshape(-1, 10, 10)), jnp.linalg.eigh(a.astype(np.float64)), jnp.linalg.svd(a)
+        return linalg.lu(a), jnp.linalg.qr(a), jnp.linalg.cholesky(a @ a.T), spectra
 
     a = well_conditioned((300, 300), "f32")
     assert_identical(run(factor, a, threads=1), run(factor, a, threads=3))

@@ -58,11 +58,18 @@ FERRY_INLINE double Square(S value) {
 // Turns (x, y) to (length, 0).
 struct Rotation {
   static Rotation For(double x, double y) {
-    const double scale = Magnitude(x) + Magnitude(y) < kTiny ? 0x1p600 : 1;
-    x *= scale;
-    y *= scale;
+    // A branch, since each rotation of a sweep waits for the one before.
+    if (Magnitude(x) + Magnitude(y) < kTiny) [[unlikely]]
+      return ForTiny(x, y);
     const double length = __builtin_sqrt(x * x + y * y);
-    return length == 0 ? Rotation{1, 0, 0} : Rotation{x / length, y / length, length / scale};
+    return {x / length, y / length, length};
+  }
+
+  [[gnu::noinline]] static Rotation ForTiny(double x, double y) {
+    constexpr double kScale = 0x1p650;
+    if (x == 0 && y == 0) return {1, 0, 0};
+    const Rotation scaled = For(x * kScale, y * kScale);
+    return {scaled.cosine, scaled.sine, scaled.length / kScale};
   }
 
   template <typename A>
@@ -118,6 +125,8 @@ struct Matrix {
   FERRY_INLINE S operator()(int64_t i, int64_t j) const { return Column(j).Get(i); }
   FERRY_INLINE void Set(int64_t i, int64_t j, S value) const { Column(j).Set(i, value); }
 
+  Matrix<double> RealPlane() const { return {{data.planes[0]}, rows, columns, stride}; }
+
   // Sets each element to `element(i, j)` over a power of 2 near the largest. Returns that, or 0 if one is not finite.
   template <typename Element>
   double FillScaled(Element element) const {
@@ -158,17 +167,38 @@ struct Matrix {
   void ReflectRows(Array<S> v, S tau, int64_t top, int64_t first, Array<S> work) const {
     if (Magnitude(tau) == 0) return;
     for (int64_t i = 0; i < rows; i += kWidth) Store(work + i, VectorOf<S>{});
-    for (int64_t j = first; j < columns; ++j) Subtract(work, Column(j), S{} - v.Get(j), top, rows);
+    int64_t done = first;
+    for (; done + kReflectedTogether <= columns; done += kReflectedTogether) {
+      S factors[kReflectedTogether];
+      for (int c = 0; c < kReflectedTogether; ++c) factors[c] = S{} - v.Get(done + c);
+      const Matrix self = *this;  // which the stores cannot change
+      for (int64_t i = top / kWidth * kWidth; i < self.rows; i += kWidth) {
+        VectorOf<S> sum = Load(work + i);
+#pragma unroll
+        for (int c = 0; c < kReflectedTogether; ++c) sum = MulSub(sum, Load(self.Column(done + c) + i), factors[c]);
+        Store(work + i, sum);
+      }
+    }
+    for (; done < columns; ++done) Subtract(work, Column(done), S{} - v.Get(done), top, rows);
     for (int64_t j = first; j < columns; ++j) Subtract(Column(j), work, tau * Conj(v.Get(j)), top, rows);
   }
 
-  // Turns zeros into the first columns of a product of reflectors. Reflector j is in column j, from row j + `offset`.
+  // Multiplies columns [begin, end) by a product of `count` reflectors. Reflector j is in column j, from row j +
+  // `offset`.
+  void ReflectBack(const Matrix& reflectors, Array<S> taus, int64_t count, int64_t offset, int64_t begin,
+                   int64_t end) const {
+    const auto from_last = [&](int64_t turn) {
+      const int64_t j = count - 1 - turn;
+      return Reflection<S>{reflectors.Column(j), taus.Get(j), j + offset, rows};
+    };
+    ApplyInTurn(count, from_last, Column(begin), stride, end - begin);
+  }
+
+  // Turns zeros into the first columns of such a product.
   void Accumulate(const Matrix& reflectors, Array<S> taus, int64_t offset, Team team) const {
-    team.ForPieces(columns, 2 * kReflectedTogether, [&](int64_t begin, int64_t end) {
+    team.ForPieces(columns, kReflectedPanel, [&](int64_t begin, int64_t end) {
       for (int64_t j = begin; j < end; ++j) Set(j, j, FromReal<S>(1));
-      for (int64_t j = std::min(end, reflectors.columns) - 1 - offset; j >= 0; --j) {
-        Reflection<S>{reflectors.Column(j), taus.Get(j), j + offset, rows}.ApplyTo(Column(begin), stride, end - begin);
-      }
+      ReflectBack(reflectors, taus, std::min(end, reflectors.columns) - offset, offset, begin, end);
     });
   }
 
@@ -244,6 +274,9 @@ class MatrixBatch {
 
   S Get(int64_t item, int64_t i, int64_t j) const { return data_.Get((item * rows_ + i) * columns_ + j); }
   void Set(int64_t item, int64_t i, int64_t j, S value) const { data_.Set((item * rows_ + i) * columns_ + j, value); }
+
+  // A result's memory is free to use until it is written.
+  double* Room(int64_t item) const { return data_.planes[0] + item * rows_ * columns_; }
 
   // From anything with an `operator()(row, column)`.
   template <typename Element>

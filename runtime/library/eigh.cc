@@ -1,8 +1,8 @@
 // Eigenvalues and eigenvectors of Hermitian matrices, from their lower triangles: reflections make the matrix real and
-// tridiagonal, and the implicit QR algorithm makes that diagonal.
+// tridiagonal, and then turn the eigenvectors of that into its own.
 
 #include "runtime/library/dense.h"
-#include "runtime/library/rotation_queue.h"
+#include "runtime/library/tridiagonal_eigen.h"
 
 namespace ferry::library {
 namespace {
@@ -25,13 +25,12 @@ FERRY_INLINE void UpdateAndMultiply(const Matrix<S>& a, int64_t k, Array<S> v, A
   product.Set(k, product.Get(k) - SumOfLanes<S>(minus_dot));
 }
 
-// Leaves q^H a q, which is real, on the diagonal of `a` and below it. `q` starts as zeros. Each step's update waits for
-// the next step's pass over the lower triangle. Takes n + 3 columns of `memory`.
+// Leaves q^H a q, which is real, on the diagonal of `a` and below it, where q is the product of the `reflectors`. They
+// start as zeros. Each step's update waits for the next step's pass over the lower triangle. Takes 2 columns of
+// `memory`.
 template <typename S>
-void ReduceToTridiagonal(const Matrix<S>& a, const Matrix<S>& q, Team team, char* memory) {
+void ReduceToTridiagonal(const Matrix<S>& a, const Matrix<S>& reflectors, Array<S> taus, char* memory) {
   const int64_t n = a.rows;
-  const Matrix<S> reflectors = Matrix<S>::Carve(memory, n, n);
-  const Array<S> taus = Matrix<S>::Carve(memory, n, 1).data;
   Matrix<S> w = Matrix<S>::Carve(memory, n, 1), product = Matrix<S>::Carve(memory, n, 1);
   for (int64_t j = 0; j < n; ++j) {
     const Array<S> v = reflectors.Column(std::max<int64_t>(j - 1, 0)), u = reflectors.Column(j);
@@ -48,37 +47,6 @@ void ReduceToTridiagonal(const Matrix<S>& a, const Matrix<S>& q, Team team, char
     a.Subtract(product.data, u, tau * dot * 0.5, j + 1, n);
     std::swap(w, product);
   }
-  q.Accumulate(reflectors, taus, 1, team);
-}
-
-// One QR step on rows [first, last], with Wilkinson's shift. `d` is the diagonal, and `e` lies beside it.
-template <typename S>
-void Sweep(double* d, double* e, int64_t first, int64_t last, RotationQueue<S>& vectors) {
-  const double half_gap = (d[last - 1] - d[last]) / 2, corner = e[last - 1];
-  const double shift = d[last] - corner * corner / (half_gap + __builtin_copysign(Hypot(half_gap, corner), half_gap));
-  double x = d[first] - shift, bulge = e[first];
-  for (int64_t k = first; k < last; ++k) {
-    const Rotation rotation = Rotation::For(x, bulge);
-    const auto [c, s, length] = rotation;
-    if (k > first) e[k - 1] = length;
-    const double turn = s * (d[k + 1] - d[k]) + 2 * c * e[k];
-    d[k] += s * turn;
-    d[k + 1] -= s * turn;
-    x = e[k] = c * turn - e[k];
-    if (k + 1 < last) {
-      bulge = s * e[k + 1];
-      e[k + 1] *= c;
-    }
-    vectors.Rotate(k, k + 1, rotation);
-  }
-}
-
-template <typename S>
-bool Diagonalize(double* d, double* e, int64_t n, RotationQueue<S> vectors) {
-  if (!SweepUntilDiagonal(d, e, n, [&](int64_t first, int64_t last) { Sweep(d, e, first, last, vectors); }))
-    return false;
-  vectors.Flush();
-  return true;
 }
 
 }  // namespace
@@ -98,14 +66,17 @@ void Eigh(abi::Context* context, void* const* buffers, const int64_t* parameters
       return i > j ? lower : i < j ? Conj(lower) : FromReal<S>(RealPart(lower));
     });
     if (size == 0) return false;
-    ReduceToTridiagonal(a, q, team, memory);
+    const Matrix<S> reflectors = Matrix<S>::Carve(memory, n, n);
+    const Array<S> taus = Matrix<S>::Carve(memory, n, 1).data;
+    ReduceToTridiagonal(a, reflectors, taus, memory);
 
     double *d = reinterpret_cast<double*>(memory), *e = d + n;
     for (int64_t i = 0; i < n; ++i) d[i] = RealPart(a(i, i));
     for (int64_t i = 0; i + 1 < n; ++i) e[i] = RealPart(a(i + 1, i));
-    memory += 2 * DenseColumnBytes(n);
-    if (!Diagonalize(d, e, n, RotationQueue<S>(q, team, memory, n * DenseColumnBytes(n)))) return false;
-    SortWithColumns(d, n, [](double x, double y) { return x < y; }, q);
+    if (!TridiagonalEigen(d, e, q.RealPlane(), a.RealPlane(), vectors.Room(item), team).Solve(0, n)) return false;
+    SortWithColumns(d, n, [](double x, double y) { return x < y; }, q.RealPlane());
+    team.ForPieces(q.columns, kReflectedPanel,
+                   [&](int64_t begin, int64_t end) { q.ReflectBack(reflectors, taus, n - 1, 1, begin, end); });
     if (wants_vectors) vectors.Write(item, q);
     values.Write(item, [&](int64_t i, int64_t) { return size * d[i]; });
     return true;

@@ -257,6 +257,23 @@ TEST_P(SpectralTest, EighReadsTheLowerTriangle) {
   }
 }
 
+// Wilkinson's matrices have pairs of nearly equal values, and weak glue between copies makes clusters of those.
+TEST_P(SpectralTest, EighSeparatesClusters) {
+  constexpr int64_t kOrder = 21, kCopies = 7, n = kOrder * kCopies;
+  const Matrices type = {8, false, 1, n};
+  for (const double glue : {1.0, 1e-4, 1e-8, 1e-12, 1e-15, 0.0}) {
+    SCOPED_TRACE(glue);
+    const Matrix a = Make(n, n, [&](int64_t i, int64_t j) -> double {
+      if (i == j) return std::abs(i % kOrder - kOrder / 2);
+      return std::abs(i - j) > 1 ? 0 : std::max(i, j) % kOrder == 0 ? glue : 1;
+    });
+    const auto results = EighOf(type, a);
+    const Matrix& v = results[0];
+    ExpectNear(Adjoint(v) * v, Identity(n), type);
+    ExpectNear(v * Diagonal(n, n, results[1].elements) * Adjoint(v), a, type);
+  }
+}
+
 TEST_P(SpectralTest, EigGivesUnitVectorsOnBothSides) {
   for (const int64_t n : {0, 1, 2, 7, 40}) {
     ForEachHardMatrix(n, n, [&](const Matrices& type, const Matrix& a) {

@@ -24,7 +24,6 @@ class Reflections {
         columns_(Array<S>::Carve(memory, (plan.columns + plan.reflectors) * height_)) {}
 
   void Factor(Team team, Array<S> a, Array<S> result) const {
-    constexpr int64_t kPanel = 4 * kGroup;
     Read(team, a, Column(0), plan_.columns);
     const auto factor_panel = [&](int64_t first) {
       for (int64_t j = first; j < std::min(first + kPanel, plan_.reflectors); ++j) {
@@ -36,11 +35,8 @@ class Reflections {
     for (int64_t first = 0; first < plan_.reflectors && first + kPanel < plan_.columns; first += kPanel) {
       const int64_t next = first + kPanel;
       team.ForPieces(plan_.columns - next, kPanel, [&](int64_t begin, int64_t end) {
-        for (int64_t c = next + begin; c < next + end; c += kGroup) {
-          for (int64_t j = first; j < std::min(next, plan_.reflectors); ++j) {
-            Reflect(j, Conj(taus_.Get(j)), c, std::min(c + kGroup, next + end));
-          }
-        }
+        const auto adjoint = [&](int64_t j) { return ReflectionOf(first + j, Conj(taus_.Get(first + j))); };
+        ApplyInTurn(std::min(next, plan_.reflectors) - first, adjoint, Column(next + begin), height_, end - begin);
         // The next panel is ready now, and need not hold up the other threads then.
         if (begin == 0) factor_panel(next);
       });
@@ -103,13 +99,15 @@ class Reflections {
       Store(Reflector(j) + top, WithHead(Load(Reflector(j) + top), j - top, VectorOf<S>{}, FromReal<S>(1)));
     }
     // Later columns take longer, so neighbours in the loop come from both ends.
-    const int64_t groups = CeilDiv(plan_.columns, kGroup);
+    const int64_t groups = CeilDiv(plan_.columns, kPanel);
     team.ForEach(groups, [&](int64_t i, char*) {
-      const int64_t begin = (i % 2 ? i / 2 : groups - 1 - i / 2) * kGroup,
-                    end = std::min(begin + kGroup, plan_.columns);
+      const int64_t begin = (i % 2 ? i / 2 : groups - 1 - i / 2) * kPanel,
+                    end = std::min(begin + kPanel, plan_.columns);
       for (int64_t row = 0; row < (end - begin) * height_; row += kWidth) Store(Column(begin) + row, VectorOf<S>{});
       for (int64_t c = begin; c < end; ++c) Column(c).Set(c, FromReal<S>(1));
-      for (int64_t j = std::min(end, plan_.reflectors) - 1; j >= 0; --j) Reflect(j, taus_.Get(j), begin, end);
+      const int64_t last = std::min(end, plan_.reflectors) - 1;
+      const auto from_last = [&](int64_t turn) { return ReflectionOf(last - turn, taus_.Get(last - turn)); };
+      ApplyInTurn(last + 1, from_last, Column(begin), height_, end - begin);
     });
     Write(team, result);
   }
@@ -117,7 +115,7 @@ class Reflections {
  private:
   using T = RealOf<S>;
   static constexpr int64_t kWidth = kLanes<T>;
-  static constexpr int kGroup = kReflectedTogether;
+  static constexpr int64_t kPanel = kReflectedPanel;
 
   static int64_t TopOf(int64_t j) { return j / kWidth * kWidth; }
   Array<S> Column(int64_t j) const { return columns_ + j * height_; }
@@ -205,9 +203,11 @@ class Reflections {
     return tau;
   }
 
+  Reflection<S> ReflectionOf(int64_t j, S tau) const { return {Reflector(j), tau, TopOf(j), height_}; }
+
   // Applies reflector j, with this `tau`, to columns [begin, end).
   void Reflect(int64_t j, S tau, int64_t begin, int64_t end) const {
-    Reflection<S>{Reflector(j), tau, TopOf(j), height_}.ApplyTo(Column(begin), height_, end - begin);
+    ReflectionOf(j, tau).ApplyTo(Column(begin), height_, end - begin);
   }
 
   const FactorPlan& plan_;
