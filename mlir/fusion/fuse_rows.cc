@@ -62,6 +62,15 @@ Rows RowsOf(FusionOp fusion) {
   return rows;
 }
 
+// What must pass to a fusion in cache to repay packing a factor again for every few rows.
+int64_t BytesToRepay(FusionOp fusion) {
+  for (auto dot : fusion.getBody().getOps<DotOp>()) {
+    const Value columns = llvm::is_contained(dot.getRhsDims(), RankOf(dot) - 1) ? dot.getRhs() : dot.getLhs();
+    if (BytesOf(columns) > kMaxSharedFactor && SizeOf(dot) > SizeOf(columns)) return BytesOf(columns);
+  }
+  return 1;
+}
+
 void FuseBlock(mlir::Block& block) {
   Clustering clustering(block);
   llvm::DenseMap<const Cluster*, Rows> rows_of;
@@ -86,13 +95,13 @@ void FuseBlock(mlir::Block& block) {
     }
     auto joined = [&](const Unit& added, const Cluster& cluster) {
       Rows rows = own & rows_of.lookup(&cluster);
-      bool consumes = false;
+      int64_t passed = 0;
       for (const auto& [value, access] : added.reads) {
         if (clustering.ClusterOf(value) != &cluster) continue;
         rows.count = std::gcd(rows.count, access.rows);
-        consumes = true;
+        passed += BytesOf(value);
       }
-      return consumes ? rows : Rows();
+      return passed >= BytesToRepay(fusion) ? rows : Rows();
     };
     const Cluster& home = clustering.Add(std::move(unit), [&](const Unit& added, const Cluster& cluster) {
       return cluster.units.size() < kMaxFusions && joined(added, cluster).worthwhile();

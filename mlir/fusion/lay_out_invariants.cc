@@ -56,19 +56,28 @@ void CutIntoPanels(DotOp dot) {
     return;
   }
   const int64_t depth = ShapeOf(matrix)[0], columns = ShapeOf(matrix)[1], rows = SizeOf(dot) / columns;
-  if (columns % width != 0 || columns == width || rows < kMinRows || rows > kMaxRows) return;
+  const int64_t padded = llvm::alignTo(columns, width);
+  if (padded > columns + columns / 6 || padded == width || rows < kMinRows || rows > kMaxRows) return;
 
   mlir::OpBuilder op_builder(loop);
   Builder builder(op_builder, dot.getLoc());
-  const mlir::Value panels = builder.Transpose(builder.Reshape(matrix, {depth, columns / width, width}), {1, 0, 2});
+  mlir::Value whole = matrix;
+  if (padded > columns) {
+    const auto type = mlir::cast<mlir::RankedTensorType>(matrix.getType());
+    const auto zero = mlir::cast<mlir::DenseElementsAttr>(op_builder.getZeroAttr(type.clone(Dims())));
+    whole = builder.Create<PadOp>(type.clone({depth, padded}), matrix, builder.Constant(zero), Dims{0, 0}, Dims{0, 0});
+  }
+  const mlir::Value panels = builder.Transpose(builder.Reshape(whole, {depth, padded / width, width}), {1, 0, 2});
   op_builder.setInsertionPoint(dot);
   Dims shape(ShapeOf(dot)), lhs_labels(dot.getLhsDims());
+  shape.back() = padded;
+  const Dims padded_shape = shape;
   shape.back() /= width;
   shape.push_back(width);
   for (int64_t& label : lhs_labels) label += label == rank;
   const mlir::Value product = builder.Create<DotOp>(dot.getType().clone(shape), dot.getLhs(), panels, lhs_labels,
                                                     Dims{rank - 1, rank + 1, rank});
-  dot.replaceAllUsesWith(builder.Reshape(product, ShapeOf(dot)));
+  dot.replaceAllUsesWith(builder.Slice(builder.Reshape(product, padded_shape), rank - 1, 0, columns));
   dot.erase();
 }
 

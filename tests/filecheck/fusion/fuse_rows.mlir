@@ -40,3 +40,18 @@ func.func @main(%x: tensor<256x512xf32>) -> tensor<512x256xf32> {
   %2 = stablehlo.subtract %t, %1 : tensor<512x256xf32>
   return %2 : tensor<512x256xf32>
 }
+
+// -----
+
+// One number for each row does not repay packing the large factor for every few rows.
+// CHECK-LABEL: @main(
+// CHECK-NOT: hlo.row_fusion
+// CHECK: return
+func.func @main(%x: tensor<512x64xf32>, %y: tensor<64x4096xf32>) -> tensor<512x4096xf32> {
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  %0 = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [1] : (tensor<512x64xf32>, tensor<f32>) -> tensor<512xf32>
+  %1 = stablehlo.broadcast_in_dim %0, dims = [0] : (tensor<512xf32>) -> tensor<512x4096xf32>
+  %2 = stablehlo.dot_general %x, %y, contracting_dims = [1] x [0] : (tensor<512x64xf32>, tensor<64x4096xf32>) -> tensor<512x4096xf32>
+  %3 = stablehlo.subtract %1, %2 : tensor<512x4096xf32>
+  return %3 : tensor<512x4096xf32>
+}
