@@ -15,7 +15,7 @@ using kernel::Op;
 using kernel::Type;
 
 constexpr int64_t kBatch = 256;
-constexpr size_t kMinStagedNodes = 16;
+constexpr size_t kMinStagedNodes = 12;
 
 bool IsCostly(llvm::ArrayRef<Expr> roots) { return kernel::Collect(roots).size() >= kMinStagedNodes; }
 
