@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import Program, integers, run_text
+from harness import Program, integers, random, run_text
 from jax import lax
 
 FLAGS = Path("/proc/cpuinfo").read_text().split() if platform.machine() == "x86_64" else []
@@ -78,6 +78,7 @@ PROGRAMS = {
     "product added in place": (accumulate_products, (101, 70), (70, 333)),
     "product split along its depth": (jnp.matmul, (27, 9001), (9001, 33)),
     "products with one matrix in a loop": (recur, (9, 192), (192, 192)),
+    "products with a ragged matrix in a loop": (recur, (9, 181), (181, 181)),
     "products of tiny matrices": (lambda a, b: a @ b @ a.mT, (4099, 3, 3), (4099, 3, 3)),
     "products fused by rows": (lambda q, k: centred_rows(q @ k.mT), (12, 72, 16), (12, 130, 16)),
     "attention on long rows": (attend, (1040, 2, 40), (1100, 2, 40)),
@@ -103,6 +104,37 @@ def test_whole_numbers_come_out_exactly(name, dtype):
     expected = program.run_on_xla()
     for cpu in CPUS:
         jax.tree.map(np.testing.assert_array_equal, run_text(program.text, program.inputs, cpu=cpu), expected)
+
+
+@pytest.mark.parametrize("left, right", [("i8", "i8"), ("u8", "u8"), ("u8", "i8"), ("i8", "u8")])
+@pytest.mark.parametrize("depth", [200, 202, 8192])
+def test_products_of_bytes_come_out_exactly(left, right, depth):
+    def products(*operands):
+        a, b, image, kernel = (x.astype(np.int32) for x in operands)
+        convolved = lax.conv_general_dilated(image, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+        batched = jnp.einsum("bik,bjk->bji", a.reshape(2, -1, depth), b.T.reshape(2, -1, depth))
+        return a @ b + 1, (a[:, 1:-3] @ b[4:, :17]).T, a[:9] @ b, convolved, batched
+
+    a, b = random((74, depth), left), random((depth, 90), right, seed=1)
+    program = Program(products, a, b, random((2, 9, 11, 28), left), random((3, 3, 28, 21), right))
+    expected = program.run_on_xla()
+    for cpu in CPUS + ["alderlake"] * ("avx_vnni" in FLAGS):
+        jax.tree.map(np.testing.assert_array_equal, run_text(program.text, program.inputs, cpu=cpu), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_scalar_extrema_order_zeros_and_keep_nans(dtype):
+    def extrema(a, b):
+        return lax.scan(lambda _, x: (None, (lax.min(*x), lax.max(*x))), None, (a, b))[1]
+
+    ordered = np.array([-np.inf, -1.5, -0.0, 0.0, 2.5, np.inf, np.nan], dtype)
+    i, j = np.indices((7, 7)).reshape(2, -1)
+    program = Program(extrema, ordered[i], ordered[j])
+    greater = np.maximum(i, j)
+    for cpu in CPUS:
+        results = run_text(program.text, program.inputs, cpu=cpu)
+        for got, want in zip(results, (np.where(greater == 6, 6, np.minimum(i, j)), greater), strict=True):
+            assert list(map(str, got)) == list(map(str, ordered[want]))
 
 
 @pytest.mark.parametrize("is_serial", [True, False])

@@ -16,6 +16,7 @@ compiler_library(
 compiler_library(
     name = "schedule",
     srcs = [
+        "byte_products.cc",
         "kernel_table.cc",
         "loops.cc",
         "lower_fusion.cc",
@@ -26,6 +27,7 @@ compiler_library(
         "staged_scatter.cc",
     ],
     hdrs = [
+        "byte_products.h",
         "kernel_table.h",
         "loops.h",
         "lower_fusion.h",

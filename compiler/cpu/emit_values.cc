@@ -20,11 +20,43 @@ Value* CpuValueEmitter::Compute(Expr expr) {
       (expr->type == Type::kF16 || expr->operands[0]->type == Type::kF16)) {
     return Emit(scalar::ConvertF16ByArithmetic(expr->operands[0]));  // LLVM would call libgcc for each element
   }
-  if ((expr->op == Op::kMin || expr->op == Op::kMax) && target_.has_avx512 && expr->width > 1 &&
+  if ((expr->op == Op::kMin || expr->op == Op::kMax) && target_.is_x86 &&
       llvm::none_of(expr->operands, [](Expr operand) { return operand->is_constant(); })) {
-    return EmitAvx512Extremum(expr);
+    if (expr->width == 1) return EmitScalarExtremum(expr);
+    if (target_.has_avx512) return EmitAvx512Extremum(expr);
   }
+  if (expr->op == Op::kDotPairs || expr->op == Op::kDotQuads) return EmitDot(expr, ConstantLike(expr, 0));
+  if (expr->op == Op::kAdd && expr->operands[0]->op == Op::kDotQuads)
+    return EmitDot(expr->operands[0], expr->operands[1]);
   return ValueEmitter::Compute(expr);
+}
+
+// LLVM joins a product of pairs with the sum that follows, where there is an instruction for both.
+Value* CpuValueEmitter::EmitDot(Expr dot, Expr addend) {
+  // For 16, 32 and 64 bytes.
+  constexpr intrinsic::ID kPairs[] = {intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd,
+                                      intrinsic::x86_avx512_pmaddw_d_512};
+  constexpr intrinsic::ID kQuads[] = {intrinsic::x86_avx512_vpdpbusd_128, intrinsic::x86_avx512_vpdpbusd_256,
+                                      intrinsic::x86_avx512_vpdpbusd_512};
+  const int lanes = target_.vector_bytes / 4;
+  const bool by_quads = dot->op == Op::kDotQuads;
+  llvm::Type* parts = by_quads ? TypeOf(Type::kI8, 4 * lanes) : TypeOf(Type::kI16, 2 * lanes);
+  llvm::SmallVector<Value*> arguments;
+  if (by_quads) arguments.push_back(Emit(addend, lanes));
+  for (Expr word : dot->operands) arguments.push_back(ir_.CreateBitCast(Emit(word, lanes), parts));
+  return ir_.CreateIntrinsic((by_quads ? kQuads : kPairs)[lanes / 8], {}, arguments);
+}
+
+// MINSS gives its second operand for a NaN or two zeros, so the bits of both orders together are the minimum. LLVM's
+// own goes through an integer register, and takes five times as long.
+Value* CpuValueEmitter::EmitScalarExtremum(Expr expr) {
+  const auto oriented = [&](Value* value) { return expr->op == Op::kMax ? ir_.CreateFNeg(value) : value; };
+  const auto least = [&](Value* x, Value* y) {
+    return ir_.CreateBitCast(ir_.CreateSelect(ir_.CreateFCmpOLT(x, y), x, y), ir_.getIntNTy(BitsOf(expr->type)));
+  };
+  Value *a = oriented(Emit(expr->operands[0])), *b = oriented(Emit(expr->operands[1]));
+  Value* one_way = least(a, b);
+  return oriented(ir_.CreateBitCast(ir_.CreateOr(one_way, least(b, a)), a->getType()));
 }
 
 // VRANGE orders the zeros but drops NaNs. Mending that takes half the instructions of LLVM's own minimum and maximum.

@@ -22,6 +22,8 @@ class CpuValueEmitter : public ValueEmitter {
   // A vector of indices then takes half the registers.
   bool PrefersNarrow(kernel::Expr index) const override { return index->width > 1; }
 
+  llvm::Value* EmitDot(kernel::Expr dot, kernel::Expr addend);
+  llvm::Value* EmitScalarExtremum(kernel::Expr expr);
   llvm::Value* EmitAvx512Scale(kernel::Expr expr);
   llvm::Value* EmitAvx512Extremum(kernel::Expr expr);
 };

@@ -239,13 +239,15 @@ class MatmulWriter {
             .value = builder_.Variable(type_), .incoming = builder_.Variable(type_), .init = builder_.Float(type_, 0)};
         sum.combined = sum.value + sum.incoming;
       }
-      sum.input = ReadA(slab, first_row, row, tile_body);
+      const Expr a = ReadA(slab, first_row, row, tile_body);
       AppendLoop(tile_body, panels_, builder_, [&](Expr panel, Block& body) {
         const Expr column = Times(panel, blocking_.tile_columns) + lane;
         const Expr index = Times(stores_by_tile_ ? row : first_row + row, PaddedColumns()) + column;
+        sum.input = a;
         sum.factor =
             blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At(task_, {}, column)(slab.b);
         if (slab.next_b) sum.factor = WithPrefetch(sum.factor, slab, tile, panel);
+        if (roles_.a == total.factor) std::swap(sum.input, sum.factor);  // not every product commutes
         const Expr before = Select(slab.is_first, total.init, LoadSum(index));
         Expr after = sum.value;
         if (before->type == type_) {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "compiler/cpu/byte_products.h"
+
 namespace ferry::cpu {
 namespace {
 
@@ -27,23 +29,11 @@ int64_t BlockFor(int64_t extent, int64_t count, int64_t tile) {
   return std::min(extent, Ceil(Ceil(extent, count), tile) * tile);
 }
 
-// A bound on the size of an i32 that comes from a byte; nothing for other values.
-std::optional<int64_t> ByteBound(Expr value) {
-  using kernel::Op;
-  if (value->type != kernel::Type::kI32) return std::nullopt;
-  if (value->is(0)) return 1;
-  if (value->op == Op::kSelect && value->operands[1]->is(0)) return ByteBound(value->operands[2]);
-  if (value->op == Op::kSelect && value->operands[2]->is(0)) return ByteBound(value->operands[1]);
-  if ((value->op != Op::kConvertS && value->op != Op::kConvertU) || value->operands[0]->type != kernel::Type::kI8)
-    return std::nullopt;
-  return value->op == Op::kConvertS ? 128 : 255;
-}
-
 // An integer multiply-add takes three operations and a float one takes one, and f32 holds all integers up to 2^24.
 void MultiplyBytesAsFloats(MatmulRoles& roles) {
-  const std::optional<int64_t> a = ByteBound(roles.a), b = ByteBound(roles.b);
+  const std::optional<bool> a = SignednessOfByte(roles.a), b = SignednessOfByte(roles.b);
   if (!a || !b) return;
-  roles.max_exact_depth = (1 << 24) / (*a * *b);
+  roles.max_exact_depth = (1 << 24) / ((*a ? 128 : 255) * (*b ? 128 : 255));
   for (Expr* operand : {&roles.a, &roles.b})
     *operand = (*operand)->builder->Cast(kernel::Op::kConvertS, *operand, kernel::Type::kF32);
 }
@@ -138,9 +128,11 @@ class Model {
 
 std::optional<int64_t> LoadStride(Expr operand, Expr variable) {
   auto is_index = [](Expr node) { return node->type == kernel::Type::kIndex; };  // a dynamic slice loads its start
-  const auto loads =
-      llvm::filter_to_vector(Collect(operand, is_index), [](Expr node) { return node->op == kernel::Op::kLoad; });
-  return loads.size() == 1 ? StrideOf(loads[0]->operands[0], variable) : std::nullopt;
+  llvm::SmallVector<std::optional<int64_t>> strides;
+  for (Expr node : Collect(operand, is_index)) {
+    if (node->op == kernel::Op::kLoad) strides.push_back(StrideOf(node->operands[0], variable));
+  }
+  return !strides.empty() && llvm::all_equal(strides) ? strides[0] : std::nullopt;
 }
 
 std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target& target) {
@@ -153,7 +145,7 @@ std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target&
     for (const Axis& column : nest.axes) {
       if (llvm::is_contained(in_a, column.variable) || 2 * column.extent() < lanes) continue;
       MatmulRoles roles{.a = a, .b = b, .column = column};
-      MultiplyBytesAsFloats(roles);
+      if (sum.product == kernel::Op::kMul) MultiplyBytesAsFloats(roles);
       for (const Axis& axis : nest.axes) {
         if (axis.variable != column.variable)
           (llvm::is_contained(in_b, axis.variable) ? roles.batch : roles.rows).push_back(axis);

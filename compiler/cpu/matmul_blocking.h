@@ -37,7 +37,7 @@ std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target&
 
 MatmulBlocking ChooseMatmulBlocking(const kernel::Nest& nest, const Target& target, int threads);
 
-// The stride along `variable` of the one load in `operand`; nothing if it varies, or if there are more loads.
+// The stride along `variable` of the loads in `operand`; nothing if it varies, or if they differ.
 std::optional<int64_t> LoadStride(kernel::Expr operand, kernel::Expr variable);
 
 }  // namespace ferry::cpu

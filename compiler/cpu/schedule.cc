@@ -1,5 +1,6 @@
 #include "compiler/cpu/schedule.h"
 
+#include "compiler/cpu/byte_products.h"
 #include "compiler/cpu/loops.h"
 #include "compiler/cpu/matmul.h"
 #include "compiler/cpu/plan.h"
@@ -119,6 +120,12 @@ double SchedulePieces(Nest nest, const Target& target, kernel::Kernel& kernel, b
 
 double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
   if (IsMatmul(nest, target)) {
+    const auto kind = threads ? kernel::Buffer::Kind::kShared : kernel::Buffer::Kind::kPrivate;
+    if (std::vector<Nest> nests = GroupByteProducts(nest, target, kind, kernel); !nests.empty()) {
+      double cycles = 0;
+      for (Nest& each : nests) cycles += ScheduleWhole(std::move(each), target, kernel, threads, sink);
+      return cycles;
+    }
     Block block;
     const double cycles = MatmulCycles(nest, target);
     threads &= cycles >= kMinParallelCycles;

@@ -112,6 +112,9 @@ absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& 
     target.has_avx512 = machine->checkFeatures("+avx512vl,+avx512bw,+avx512dq");
     target.vector_bytes = target.has_avx512 ? 64 : machine->checkFeatures("+avx") ? 32 : 16;
     target.vector_registers = target.has_avx512 ? 32 : 16;
+    target.is_x86 = true;
+    if (target.vector_bytes == 16 || machine->checkFeatures("+avx2"))
+      target.products_per_word = machine->checkFeatures(target.has_avx512 ? "+avx512vnni" : "+avxvnni") ? 4 : 2;
     target.converts_f16 = machine->checkFeatures("+f16c");
     if (machine->checkFeatures("+avx2,+fma,+bmi,+bmi2")) {
       target.library_isa = target.has_avx512 ? library::Isa::avx512 : library::Isa::avx2;

@@ -21,6 +21,8 @@ struct Target {
   int vector_bytes;
   int vector_registers;
   bool has_avx512 = false;
+  bool is_x86 = false;
+  int products_per_word = 1;  // 2 with kDotPairs, 4 with kDotQuads too
   bool converts_f16 = true;
   library::Isa library_isa = library::Isa::baseline;
   // These two steer blocking only. They never change a result.

@@ -80,6 +80,9 @@ enum class Op : uint8_t {
   kLtU,
   kLeS,
   kLeU,
+  kDotPairs,  // of i32s: the sum of the products of their signed halves; only for whole vectors, where the target has
+              // it
+  kDotQuads,  // likewise, of the unsigned bytes of the first and the signed bytes of the second
   kPopcount,
   kClz,
   // To the node's type, with integers on either side taken as signed or unsigned. Not to kBool; not f64 to f16.

@@ -25,7 +25,8 @@ struct Accumulator {
   Expr combined;
   Expr init;
   Expr input;
-  Expr factor;  // if set, the input is input * factor and `combined` is a sum
+  Expr factor;  // if set, the input is product(input, factor) and `combined` is a sum
+  Op product = Op::kMul;
 };
 
 // At each point of `axes`: fold the accumulators over `reduced`, then do the stores.
