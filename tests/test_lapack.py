@@ -115,7 +115,7 @@ def test_eigh_reads_one_triangle(dtype, lower):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.parametrize("shape", [(2, 7, 4), (18, 25)])
+@pytest.mark.parametrize("shape", [(2, 7, 4), (18, 25), (2, 70, 27), (17, 90)])
 def test_svd(dtype, shape):
     a, k = random(shape, dtype), min(shape[-2:])
     check(lambda a: (jnp.linalg.svd(a, compute_uv=False), jnp.linalg.pinv(a)), a)

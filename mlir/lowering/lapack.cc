@@ -169,15 +169,39 @@ MaybeValues LowerPerturbedGtsv(Emitter& b, const LapackCall& call) {
   return results ? MaybeValues({(*results)[3]}) : std::nullopt;
 }
 
+// A matrix that is far from square is first reduced to its triangle from QR, whose work is done in blocks.
+MaybeValues Svd(Emitter& b, Routine routine, ValueRange operands) {
+  constexpr int64_t kMinOrder = 16, kMinAspect = 2;
+  if (routine == Routine::svd_full || operands.size() != 1 || RankOf(operands[0]) < 2)
+    return RunRoutine(b, routine, operands);
+  const Value a = operands[0];
+  const int64_t rank = RankOf(a), rows = ShapeOf(a)[rank - 2], columns = ShapeOf(a).back(), n = std::min(rows, columns);
+  if (n < kMinOrder || std::max(rows, columns) < kMinAspect * n) return RunRoutine(b, routine, a);
+
+  const MaybeValues qr = RunRoutine(b, Routine::qr, rows > columns ? a : Value(Adjoint(b, a)));
+  if (!qr) return {};
+  const Term top(b, b.Slice(qr->front(), rank - 2, 0, n));
+  MaybeValues results = RunRoutine(
+      b, routine, Value(Select(Rows(b, top) <= Columns(b, top), top, {b, b.Zeros(ShapeOf(top), top.element())})));
+  const MaybeValues q = RunRoutine(b, Routine::householder_product, *qr);
+  if (!results || !q || routine == Routine::svd_values) return results;
+  Dims q_labels = Sequence(rank), u_labels = q_labels;
+  q_labels[rank - 1] = u_labels[rank - 2] = rank;
+  const Value u = b.Dot(q->front(), (*results)[1], q_labels, u_labels, rank), vh = (*results)[2];
+  (*results)[1] = rows > columns ? u : Adjoint(b, vh);
+  (*results)[2] = rows > columns ? vh : Adjoint(b, u);
+  return results;
+}
+
 // The first result is what LAPACK leaves of the operand, which has no meaning.
 MaybeValues LowerGesdd(Emitter& b, const LapackCall& call) {
   const int64_t mode = call.option("mode");
   if (!IsOneOf(mode, "ASN")) return {};
-  MaybeValues results = RunRoutine(b,
-                                   mode == 'A'   ? Routine::svd_full
-                                   : mode == 'S' ? Routine::svd_thin
-                                                 : Routine::svd_values,
-                                   call.operands);
+  MaybeValues results = Svd(b,
+                            mode == 'A'   ? Routine::svd_full
+                            : mode == 'S' ? Routine::svd_thin
+                                          : Routine::svd_values,
+                            call.operands);
   if (!results) return {};
   const Value a = call.operands[0];
   if (mode == 'N') {

@@ -34,12 +34,12 @@ bool IsNegligible(S element, S before, S after) {
 // Calls `sweep(first, last)` on the last block that has not split off, until all of `e` beside the diagonal `d` is
 // negligible. Returns whether that happened in time.
 template <typename Sweep>
-bool SweepUntilDiagonal(const double* d, double* e, int64_t n, Sweep sweep) {
-  int64_t sweeps_left = 30 * n;
-  for (int64_t last = n - 1; last > 0;) {
+bool SweepUntilDiagonal(const double* d, double* e, int64_t begin, int64_t end, Sweep sweep) {
+  int64_t sweeps_left = 30 * (end - begin);
+  for (int64_t last = end - 1; last > begin;) {
     int64_t first = last;
-    while (first > 0 && !IsNegligible(e[first - 1], d[first - 1], d[first])) --first;
-    if (first > 0) e[first - 1] = 0;
+    while (first > begin && !IsNegligible(e[first - 1], d[first - 1], d[first])) --first;
+    if (first > begin) e[first - 1] = 0;
     if (first == last) {
       --last;
       continue;
@@ -127,6 +127,15 @@ struct Matrix {
 
   Matrix<double> RealPlane() const { return {{data.planes[0]}, rows, columns, stride}; }
 
+  // `top` is a multiple of the vectors' width.
+  Matrix Rows(int64_t top, int64_t bottom) const { return {data + top, bottom - top, columns, stride}; }
+
+  // Puts ones on the diagonal of those rows, and returns them.
+  Matrix IdentityBlock(int64_t top, int64_t bottom) const {
+    for (int64_t j = top; j < std::min(bottom, columns); ++j) Set(j, j, FromReal<S>(1));
+    return Rows(top, bottom);
+  }
+
   // Sets each element to `element(i, j)` over a power of 2 near the largest. Returns that, or 0 if one is not finite.
   template <typename Element>
   double FillScaled(Element element) const {
@@ -163,42 +172,23 @@ struct Matrix {
     Reflection<S>{v, tau, top, rows}.ApplyTo(Column(first), stride, columns - first);
   }
 
-  // Multiplies the rows from `top` on by I - tau v v^H from the right. Before `first`, v is zero. `work` is a column.
-  void ReflectRows(Array<S> v, S tau, int64_t top, int64_t first, Array<S> work) const {
+  // Multiplies by I - tau v v^H from the right. Before `first`, v is zero. `work` is a column.
+  void ReflectRows(Array<S> v, S tau, int64_t first, Array<S> work) const {
     if (Magnitude(tau) == 0) return;
     for (int64_t i = 0; i < rows; i += kWidth) Store(work + i, VectorOf<S>{});
-    int64_t done = first;
-    for (; done + kReflectedTogether <= columns; done += kReflectedTogether) {
-      S factors[kReflectedTogether];
-      for (int c = 0; c < kReflectedTogether; ++c) factors[c] = S{} - v.Get(done + c);
-      const Matrix self = *this;  // which the stores cannot change
-      for (int64_t i = top / kWidth * kWidth; i < self.rows; i += kWidth) {
-        VectorOf<S> sum = Load(work + i);
-#pragma unroll
-        for (int c = 0; c < kReflectedTogether; ++c) sum = MulSub(sum, Load(self.Column(done + c) + i), factors[c]);
-        Store(work + i, sum);
-      }
-    }
-    for (; done < columns; ++done) Subtract(work, Column(done), S{} - v.Get(done), top, rows);
-    for (int64_t j = first; j < columns; ++j) Subtract(Column(j), work, tau * Conj(v.Get(j)), top, rows);
+    for (int64_t j = first; j < columns; ++j) Subtract(work, Column(j), S{} - v.Get(j), 0, rows);
+    for (int64_t j = first; j < columns; ++j) Subtract(Column(j), work, tau * Conj(v.Get(j)), 0, rows);
   }
 
-  // Multiplies columns [begin, end) by a product of `count` reflectors. Reflector j is in column j, from row j +
-  // `offset`.
-  void ReflectBack(const Matrix& reflectors, Array<S> taus, int64_t count, int64_t offset, int64_t begin,
-                   int64_t end) const {
+  // Multiplies by a product of reflectors. Reflector j is in column j, from row j + `offset`.
+  void ReflectBack(const Matrix& reflectors, Array<S> taus, int64_t offset, Team team) const {
+    const int64_t count = reflectors.columns - offset;
     const auto from_last = [&](int64_t turn) {
       const int64_t j = count - 1 - turn;
       return Reflection<S>{reflectors.Column(j), taus.Get(j), j + offset, rows};
     };
-    ApplyInTurn(count, from_last, Column(begin), stride, end - begin);
-  }
-
-  // Turns zeros into the first columns of such a product.
-  void Accumulate(const Matrix& reflectors, Array<S> taus, int64_t offset, Team team) const {
     team.ForPieces(columns, kReflectedPanel, [&](int64_t begin, int64_t end) {
-      for (int64_t j = begin; j < end; ++j) Set(j, j, FromReal<S>(1));
-      ReflectBack(reflectors, taus, std::min(end, reflectors.columns) - offset, offset, begin, end);
+      ApplyInTurn(count, from_last, Column(begin), stride, end - begin);
     });
   }
 
@@ -247,10 +237,10 @@ void ReduceToHessenberg(const Matrix<S>& a, const Matrix<S>& q, char* memory) {
     const Array<S> v = reflectors.Column(j);
     const S tau = ReflectBelowSubdiagonal(a, j, v);
     taus.Set(j, tau);
-    a.ReflectRows(v, tau, 0, j + 1, work);
+    a.ReflectRows(v, tau, j + 1, work);
     a.ReflectColumns(v, Conj(tau), j + 1, j + 1);
   }
-  q.Accumulate(reflectors, taus, 1, Team{});
+  q.IdentityBlock(0, n).ReflectBack(reflectors, taus, 1, Team{});
 }
 
 // Sorts `values` by `before`, and the columns of the matrices with them.

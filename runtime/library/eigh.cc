@@ -1,8 +1,8 @@
 // Eigenvalues and eigenvectors of Hermitian matrices, from their lower triangles: reflections make the matrix real and
-// tridiagonal, and then turn the eigenvectors of that into its own.
+// tridiagonal. That is divided, after Cuppen, into pieces that the implicit QR algorithm makes diagonal.
 
 #include "runtime/library/dense.h"
-#include "runtime/library/tridiagonal_eigen.h"
+#include "runtime/library/join.h"
 
 namespace ferry::library {
 namespace {
@@ -49,6 +49,64 @@ void ReduceToTridiagonal(const Matrix<S>& a, const Matrix<S>& reflectors, Array<
   }
 }
 
+// `d` is the diagonal, and `e` lies beside it.
+struct Tridiagonal {
+  // Leaves the eigenvalues of rows [begin, end) in `d`, in no order. Returns whether it converged.
+  bool Solve(int64_t begin, int64_t end) const {
+    if (end - begin <= kMaxUndivided || vectors.columns == 0) {
+      const Matrix<double> block = vectors.IdentityBlock(begin, end);
+      return SweepUntilDiagonal(d, e, begin, end, [&](int64_t first, int64_t last) { Sweep(first, last, block); });
+    }
+    const int64_t middle = MiddleOf(begin, end);
+    d[middle - 1] -= Magnitude(e[middle - 1]);
+    d[middle] -= Magnitude(e[middle - 1]);
+    if (!Solve(begin, middle) || !Solve(middle, end)) return false;
+    JoinHalves(begin, middle, end);
+    return true;
+  }
+
+  // One QR step on rows [first, last], with Wilkinson's shift.
+  void Sweep(int64_t first, int64_t last, const Matrix<double>& block) const {
+    const double half_gap = (d[last - 1] - d[last]) / 2, corner = e[last - 1];
+    const double shift = d[last] - corner * corner / (half_gap + __builtin_copysign(Hypot(half_gap, corner), half_gap));
+    double x = d[first] - shift, bulge = e[first];
+    for (int64_t k = first; k < last; ++k) {
+      const Rotation rotation = Rotation::For(x, bulge);
+      const auto [c, s, length] = rotation;
+      if (k > first) e[k - 1] = length;
+      const double turn = s * (d[k + 1] - d[k]) + 2 * c * e[k];
+      d[k] += s * turn;
+      d[k + 1] -= s * turn;
+      x = e[k] = c * turn - e[k];
+      if (k + 1 < last) {
+        bulge = s * e[k + 1];
+        e[k + 1] *= c;
+      }
+      block.Rotate(k, k + 1, rotation);
+    }
+  }
+
+  void JoinHalves(int64_t begin, int64_t middle, int64_t end) const {
+    const double link = e[middle - 1];
+    double size = Magnitude(link);
+    if (size <= kTiny) return;
+    for (int64_t j = begin; j < end; ++j) size = std::max(size, Magnitude(d[j]));
+    const double scale = __builtin_sqrt(Magnitude(link) / size);
+    const auto weight_of = [&](int64_t j) {
+      return scale * vectors(middle - 1, j) + __builtin_copysign(scale, link) * vectors(middle, j);
+    };
+    Join join(memory, begin, middle, team);
+    join.AddDeflated(end, d, size, Join::kNegligible / scale, weight_of, vectors.Rows(begin, end));
+    join.FindRoots([&](int64_t j, double root) { d[j] = root * size; });
+    join.Mix(vectors, end);
+  }
+
+  double *d, *e;
+  Matrix<double> vectors;  // starts as zeros
+  JoinMemory memory;
+  Team team;
+};
+
 }  // namespace
 
 template <Isa, typename S>
@@ -73,10 +131,9 @@ void Eigh(abi::Context* context, void* const* buffers, const int64_t* parameters
     double *d = reinterpret_cast<double*>(memory), *e = d + n;
     for (int64_t i = 0; i < n; ++i) d[i] = RealPart(a(i, i));
     for (int64_t i = 0; i + 1 < n; ++i) e[i] = RealPart(a(i + 1, i));
-    if (!TridiagonalEigen(d, e, q.RealPlane(), a.RealPlane(), vectors.Room(item), team).Solve(0, n)) return false;
+    if (!Tridiagonal{d, e, q.RealPlane(), {a.data.planes[0], vectors.Room(item), n}, team}.Solve(0, n)) return false;
     SortWithColumns(d, n, [](double x, double y) { return x < y; }, q.RealPlane());
-    team.ForPieces(q.columns, kReflectedPanel,
-                   [&](int64_t begin, int64_t end) { q.ReflectBack(reflectors, taus, n - 1, 1, begin, end); });
+    q.ReflectBack(reflectors, taus, 1, team);
     if (wants_vectors) vectors.Write(item, q);
     values.Write(item, [&](int64_t i, int64_t) { return size * d[i]; });
     return true;

@@ -11,6 +11,14 @@ inline namespace FERRY_ISA {
 // Columns that share each load of a reflector, and those that are best given to ApplyInTurn at once.
 inline constexpr int kReflectedTogether = 4, kReflectedPanel = 16;
 
+// Calls `body<count>(first)` for groups of columns that cover [begin, end).
+template <typename Body>
+FERRY_INLINE void InGroups(int64_t begin, int64_t end, Body body) {
+  for (; begin + kReflectedTogether <= end; begin += kReflectedTogether)
+    body.template operator()<kReflectedTogether>(begin);
+  for (; begin < end; ++begin) body.template operator()<1>(begin);
+}
+
 // I - tau v v^H, where v is zero above row `top` and from row `bottom` on.
 template <typename S>
 struct Reflection {
@@ -43,10 +51,7 @@ class ReflectionChain {
   }
 
   FERRY_INLINE void ApplyTo(Array<S> columns, int64_t stride, int64_t count) const {
-    int64_t done = 0;
-    for (; done + kReflectedTogether <= count; done += kReflectedTogether)
-      ApplyTo<kReflectedTogether>(columns + done * stride, stride);
-    for (; done < count; ++done) ApplyTo<1>(columns + done * stride, stride);
+    InGroups(0, count, [&]<int kCount>(int64_t first) { ApplyTo<kCount>(columns + first * stride, stride); });
   }
 
  private:

@@ -25,7 +25,8 @@ struct SecularEquation {
   // Root j lies after pole j. Each step models the poles on either side by the nearest one there: Li's "middle way".
   SecularRoot Solve(int64_t j) const {
     const bool is_last = j + 1 == count;
-    double span = is_last ? 2 * squared_norm : poles[j + 1] - poles[j];  // from the origin to the other pole
+    double span = is_last ? 0 : poles[j + 1] - poles[j];  // from the origin to the other pole
+    for (int64_t i = 0; is_last && i < count; ++i) span += 2 * weights[i] * weights[i];
     SecularRoot root = {poles[j], span / 2};
     double low = 0, high = span;
     for (int step = 0; step < kMaxSteps; ++step) {
@@ -64,7 +65,7 @@ struct SecularEquation {
   }
 
   // Of the eigenvector whose element i is w[i] / root.GapTo(poles[i]).
-  double NormOfVector(SecularRoot root) const { return __builtin_sqrt(SumOver(0, count, root).slope); }
+  double SquaredNormOfVector(SecularRoot root) const { return SumOver(0, count, root).slope; }
 
   static constexpr int kMaxSteps = 300;  // enough for halving alone
   static constexpr double kFarPole = 1e9;
@@ -87,8 +88,7 @@ struct SecularEquation {
   }
 
   double *poles, *weights;
-  int64_t count;
-  double squared_norm;  // of the weights
+  int64_t count = 0;
 };
 
 }  // namespace FERRY_ISA
