@@ -223,7 +223,9 @@ class Driver {
     for (Operation& op : llvm::make_range(first->getIterator(), end->getIterator())) {
       llvm::TypeSwitch<Operation*>(&op)
           .Case<hlo::ConstantOp, hlo::ReshapeOp, hlo::ViewOp>([](auto) {})
-          .Case<hlo::FusionOp, hlo::RowFusionOp>([&](auto) { EmitKernel(&op); })
+          .Case<hlo::FusionOp, hlo::RowFusionOp>([&](auto) {
+            if (kernels_.HasKernel(&op)) EmitKernel(&op);
+          })
           .Case([&](hlo::CopyOp copy) { EmitCopy(copy); })
           .Case([&](hlo::WhileOp loop) { EmitWhile(loop); })
           .Case([&](hlo::CaseOp choice) { EmitCase(choice); })

@@ -3,6 +3,7 @@
 #include <llvm/ADT/MapVector.h>
 
 #include "compiler/cpu/lower_fusion.h"
+#include "mlir/fusion/passes.h"
 #include "mlir/hlo/ops.h"
 
 namespace ferry::cpu {
@@ -10,7 +11,7 @@ namespace ferry::cpu {
 bool KernelTable::HasKernel(mlir::Operation* op) const {
   constexpr int64_t kMinKernelCopy = 256 << 10;
   if (auto copy = mlir::dyn_cast<hlo::CopyOp>(op)) return buffers_.Moves(copy) && hlo::BytesOf(copy) >= kMinKernelCopy;
-  return mlir::isa<hlo::FusionOp, hlo::RowFusionOp>(op);
+  return mlir::isa<hlo::FusionOp, hlo::RowFusionOp>(op) && !op->hasAttr(hlo::kUnread);
 }
 
 const KernelCall& KernelTable::CallOf(mlir::Operation* op) {

@@ -30,7 +30,7 @@ class KernelTable {
  public:
   KernelTable(const BufferAssignment& buffers, const Target& target) : buffers_(buffers), target_(target) {}
 
-  // True of fusions, and of copies that are large enough to spread over threads.
+  // True of fusions that must run, and of copies that are large enough to spread over threads.
   bool HasKernel(mlir::Operation* op) const;
   // The reference lasts until the next call.
   const KernelCall& CallOf(mlir::Operation* op);

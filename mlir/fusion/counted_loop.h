@@ -1,0 +1,23 @@
+// Recognizes, after fusion, the loops that plainly count to a constant.
+
+#ifndef FERRY_MLIR_FUSION_COUNTED_LOOP_H_
+#define FERRY_MLIR_FUSION_COUNTED_LOOP_H_
+
+#include "mlir/hlo/ops.h"
+
+namespace ferry::hlo {
+
+struct CountedLoop {
+  mlir::Value counter;  // in the body; it goes up by one
+  int64_t first, trips;
+};
+
+std::optional<CountedLoop> AsCountedLoop(WhileOp loop);
+
+// Looks into and out of fusions.
+mlir::Value Definition(mlir::Value value);
+std::optional<int64_t> IntegerConstant(mlir::Value value);
+
+}  // namespace ferry::hlo
+
+#endif  // FERRY_MLIR_FUSION_COUNTED_LOOP_H_
