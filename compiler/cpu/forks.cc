@@ -78,7 +78,8 @@ llvm::DenseSet<Operation*> FindNeedlessForks(mlir::func::FuncOp function, const 
       if (steps[user].kind == Step::kUndecided) groups.join(*first, user);
     }
     const auto shared_with = [&](Step::Kind kind) { return std::min(touched[kind], touched[Step::kUndecided]); };
-    gains[*first] += kCyclesPerMovedByte * (shared_with(Step::kParallel) - shared_with(Step::kSerial));
+    // What moves to another core must move back for the next run.
+    gains[*first] += 2 * kCyclesPerMovedByte * (shared_with(Step::kParallel) - shared_with(Step::kSerial));
   }
   groups.compress();
   std::vector<double> group_gains(groups.getNumClasses());
