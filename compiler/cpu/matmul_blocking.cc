@@ -29,6 +29,11 @@ int64_t BlockFor(int64_t extent, int64_t count, int64_t tile) {
   return std::min(extent, Ceil(Ceil(extent, count), tile) * tile);
 }
 
+llvm::SmallVector<Expr> LoadsOf(Expr operand) {
+  auto is_index = [](Expr node) { return node->type == kernel::Type::kIndex; };  // a dynamic slice loads its start
+  return llvm::filter_to_vector(Collect(operand, is_index), [](Expr node) { return node->op == kernel::Op::kLoad; });
+}
+
 // An integer multiply-add takes three operations and a float one takes one, and f32 holds all integers up to 2^24.
 void MultiplyBytesAsFloats(MatmulRoles& roles) {
   const std::optional<bool> a = SignednessOfByte(roles.a), b = SignednessOfByte(roles.b);
@@ -51,10 +56,10 @@ class Model {
         depth_(PointsOf(nest.reduced)) {
     const Expr inner = nest.reduced.back().variable;
     const std::optional<int64_t> stride = LoadStride(roles.b, roles.column.variable);
-    copy_ = stride == 1 ? kCachedCopy : stride && LoadStride(roles.b, inner) == 1 ? kTransposingCopy : kGatheringCopy;
+    copy_ = stride == 1 ? kCachedCopy : stride && RunsAlong(roles.b, inner) ? kTransposingCopy : kGatheringCopy;
     if (stride == 1 && roles.b->op == kernel::Op::kLoad) b_row_stride_ = LoadStride(roles.b, inner).value_or(0);
     store_ = StrideOf(nest.stores[0].index, roles.column.variable) == 1 ? 2 : 2 + kTransposingCopy;
-    a_strided_ = LoadStride(roles.a, inner) != 1;
+    a_strided_ = !RunsAlong(roles.a, inner);
   }
 
   // Calls `visit` with each blocking worth a look, and its cost.
@@ -127,12 +132,14 @@ class Model {
 }  // namespace
 
 std::optional<int64_t> LoadStride(Expr operand, Expr variable) {
-  auto is_index = [](Expr node) { return node->type == kernel::Type::kIndex; };  // a dynamic slice loads its start
-  llvm::SmallVector<std::optional<int64_t>> strides;
-  for (Expr node : Collect(operand, is_index)) {
-    if (node->op == kernel::Op::kLoad) strides.push_back(StrideOf(node->operands[0], variable));
-  }
+  const auto strides =
+      llvm::map_to_vector(LoadsOf(operand), [&](Expr load) { return StrideOf(load->operands[0], variable); });
   return !strides.empty() && llvm::all_equal(strides) ? strides[0] : std::nullopt;
+}
+
+bool RunsAlong(Expr operand, Expr variable) {
+  const std::optional<int64_t> stride = LoadStride(operand, variable);
+  return stride == 1 || stride == std::ssize(LoadsOf(operand));
 }
 
 std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target& target) {

@@ -39,6 +39,8 @@ MatmulBlocking ChooseMatmulBlocking(const kernel::Nest& nest, const Target& targ
 
 // The stride along `variable` of the loads in `operand`; nothing if it varies, or if they differ.
 std::optional<int64_t> LoadStride(kernel::Expr operand, kernel::Expr variable);
+// Whether those loads together leave no gaps along `variable`.
+bool RunsAlong(kernel::Expr operand, kernel::Expr variable);
 
 }  // namespace ferry::cpu
 
