@@ -88,6 +88,7 @@ PROGRAMS = {
     "transposition": (lambda x: x.transpose(2, 0, 1), (33, 67, 45)),
     "interleaving": (lambda x: jnp.stack([x[1::3], x[::3], x[:1:-3]], -1), (3003,)),
     "rolls and pads": (lambda x: jnp.pad(jnp.roll(x, (3, -5), (0, 1)), 2) * 2, (41, 53)),
+    "roll by a variable": (lambda x, by: [jnp.roll(x, 37 * k.astype(int)) for k in by], (203,), (6,)),
     "update in a branch": (update_on_odd_steps, (10, 100)),
     "stencil on an interior": (relax_interior, (131, 77)),
     "state that swaps places": (leapfrog, (17, 19, 53)),

@@ -62,6 +62,18 @@ Value* MemoryEmitter::Address(const Run& run, int64_t extra) {
   return run.offset + extra == 0 ? address : ir_.CreateGEP(TypeOf(run.type), address, ir_.getInt64(run.offset + extra));
 }
 
+// A masked load from an unmapped page does not fault, but takes hundreds of cycles. One that may often miss its buffer
+// altogether, and so has no lane to load, goes to the buffer's start instead.
+Value* MemoryEmitter::MaskedAddress(const Run& run, int64_t extra) {
+  const Expr first = Plus(run.base, run.offset + extra);
+  const int64_t elements = buffers_[run.buffer].bytes / BytesOf(run.type);
+  const int64_t outside = std::max(-first->min, first->max - elements);
+  if (outside <= std::max<int64_t>(run.width, elements / 4)) return Address(run, extra);
+  Value* touches = ir_.CreateICmpULT(Emit(Plus(first, run.width)), ir_.getInt64(elements + run.width));
+  return ir_.CreateGEP(TypeOf(run.type), buffers_[run.buffer].pointer,
+                       ir_.CreateSelect(touches, Emit(first), ir_.getInt64(0)));
+}
+
 void MemoryEmitter::EmitPrefetch(Expr prefetch) {
   constexpr int kRead = 0, kToL2 = 2, kData = 1;
   if (!prefetched_.insert(prefetch->operands[1]).second) return;
@@ -245,8 +257,9 @@ Value* MemoryEmitter::EmitLoad(Expr load) {
     Value* mask = Emit(guard, run->width);
     if (backwards) mask = Reverse(mask, run->width);
     mask = ir_.CreateAnd(mask, Mask(index->builder->Bool(true), run->width));
-    value = Tag(ir_.CreateMaskedLoad(type, Address(*run, lowest), alignment, mask, llvm::Constant::getNullValue(type)),
-                run->buffer);
+    value = Tag(
+        ir_.CreateMaskedLoad(type, MaskedAddress(*run, lowest), alignment, mask, llvm::Constant::getNullValue(type)),
+        run->buffer);
   }
   if (run->width < load->width) return ir_.CreateVectorSplat(LanesOf(load->width), value);
   return backwards ? Reverse(value, run->width) : value;

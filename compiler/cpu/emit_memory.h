@@ -53,6 +53,7 @@ class MemoryEmitter final : public CpuValueEmitter {
   void StoreInterleaved(const Run& first, llvm::ArrayRef<llvm::Value*> values);
 
   llvm::Value* Address(const Run& run, int64_t extra = 0);
+  llvm::Value* MaskedAddress(const Run& run, int64_t extra);
   llvm::Value* Mask(kernel::Expr guard, int width);
   bool PrefersMask(const Run& run, int count) const;
   // Of exactly `count` consecutive elements.
