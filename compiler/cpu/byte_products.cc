@@ -72,8 +72,7 @@ Nest AddSumsOf(Expr operand, int weight, Nest& product, kernel::Buffer::Kind kin
   sum.init = ConstantLike(operand, 0);
   sum.input = operand;
   sum.factor = {};
-  Expr index = builder.Index(0);
-  for (const Axis& axis : sums.axes) index = Times(index, axis.extent()) + axis.variable;
+  const Expr index = OffsetIn(builder, sums.axes);
   const int buffer = kernel.AddBuffer(kind, PointsOf(sums.axes) * BytesOf(Type::kI32));
   sums.stores = {{buffer, index, sum.value * ConstantLike(operand, weight), builder.Bool(true)}};
 

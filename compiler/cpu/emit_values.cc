@@ -48,7 +48,7 @@ Value* CpuValueEmitter::EmitDot(Expr dot, Expr addend) {
 }
 
 // MINSS gives its second operand for a NaN or two zeros, so the bits of both orders together are the minimum. LLVM's
-// own goes through an integer register, and takes five times as long.
+// own goes through an integer register, which is slow in a recurrence.
 Value* CpuValueEmitter::EmitScalarExtremum(Expr expr) {
   const auto oriented = [&](Value* value) { return expr->op == Op::kMax ? ir_.CreateFNeg(value) : value; };
   const auto least = [&](Value* x, Value* y) {

@@ -153,10 +153,7 @@ class MatmulWriter {
     if (rest > 0) write(cut.extent() - rest, 1, rest);
   }
 
-  Expr DepthOf(const Slab& slab) {
-    return Linearize(builder_, llvm::map_to_vector(slab.depth, [](const Axis& axis) { return axis.variable; }),
-                     ExtentsOf(slab.depth));
-  }
+  Expr DepthOf(const Slab& slab) { return OffsetIn(builder_, slab.depth); }
 
   Expr PackedIndex(const Slab& slab, Expr panel, Expr lane) {
     return Times(Times(panel, PointsOf(slab.depth)) + DepthOf(slab), blocking_.tile_columns) + lane;

@@ -80,8 +80,7 @@ enum class Op : uint8_t {
   kLtU,
   kLeS,
   kLeU,
-  kDotPairs,  // of i32s: the sum of the products of their signed halves; only for whole vectors, where the target has
-              // it
+  kDotPairs,  // of whole vectors of i32, on targets that have it: the sum of the products of the signed halves
   kDotQuads,  // likewise, of the unsigned bytes of the first and the signed bytes of the second
   kPopcount,
   kClz,

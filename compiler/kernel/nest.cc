@@ -74,6 +74,11 @@ int64_t PointsOf(llvm::ArrayRef<Axis> axes) {
   return points;
 }
 
+Expr OffsetIn(Builder& builder, llvm::ArrayRef<Axis> axes) {
+  return Linearize(builder, llvm::map_to_vector(axes, [](const Axis& axis) { return axis.variable; }),
+                   llvm::map_to_vector(axes, [](const Axis& axis) { return axis.extent(); }));
+}
+
 std::optional<int64_t> StrideOf(Expr index, Expr variable) {
   const Terms sum(index);
   for (auto [term, coefficient] : sum.terms) {

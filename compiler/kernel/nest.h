@@ -56,6 +56,8 @@ struct Nest {
 };
 
 int64_t PointsOf(llvm::ArrayRef<Axis> axes);
+// The row-major number of the current point.
+Expr OffsetIn(Builder& builder, llvm::ArrayRef<Axis> axes);
 
 // How far `index` moves with each step of `variable`; nothing if that varies.
 std::optional<int64_t> StrideOf(Expr index, Expr variable);

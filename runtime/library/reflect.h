@@ -104,8 +104,8 @@ void ApplyInTurn(int64_t length, At at, Array<S> columns, int64_t stride, int64_
   constexpr int kChain = kRegisters == 32 && !kIsComplex<S> ? 4 : 2;
   for (int64_t done = 0; done < length;) {
     const auto next = [&](int r) -> Reflection<S> { return at(done + r); };
-    // A tau of zero must leave a column alone, even one with an infinity.
     bool chains = count > kReflectedTogether && done + kChain <= length;
+    // A tau of zero must leave a column alone, even one with an infinity.
     for (int r = 0; r < kChain && chains; ++r)
       chains = next(r).first_row() == next(0).first_row() && Magnitude(next(r).tau) != 0;
     chains ? ReflectionChain<S, kChain>(next).ApplyTo(columns, stride, count) : next(0).ApplyTo(columns, stride, count);
