@@ -27,6 +27,8 @@ class Device {
   virtual std::string description() const = 0;
   // What to compile for, such as "sm_90". Empty if that is the host.
   virtual std::string architecture() const { return ""; }
+  // How many of the host's threads share a kernel.
+  virtual int host_threads() const { return 1; }
 
   // Whether the host and the device can read each other's memory, so that no copy is needed.
   virtual bool shares_host_memory() const = 0;

@@ -136,6 +136,7 @@ class CpuDevice final : public Device {
                         HostMemoryBytes() >> 20, " MiB");
   }
 
+  int host_threads() const override { return pool_.threads(); }
   bool shares_host_memory() const override { return true; }
   Allocator& allocator() override { return allocator_; }
   Allocator& host_allocator() override { return allocator_; }
