@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "mlir/fusion/passes.h"
+#include "mlir/fusion/counted_loop.h"
 #include "mlir/hlo/ops.h"
 
 namespace ferry {
@@ -70,8 +70,7 @@ Cost CostOf(Operation* op) {
   if (op->getNumRegions() == 0) {
     for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) cost.bytes += Bytes(value);
   }
-  auto known_trips = mlir::cast_if_present<mlir::IntegerAttr>(op->getDiscardableAttr(hlo::kTrips));
-  const double trips = known_trips ? known_trips.getInt() : 1;
+  const double trips = hlo::KnownTrips(op).value_or(1);
   for (mlir::Region& region : op->getRegions()) {
     for (Operation& inner : region.front()) {
       if (mlir::isa<hlo::CopyOp>(inner)) continue;  // most cost nothing

@@ -4,7 +4,7 @@
 
 #include "compiler/cost.h"
 #include "compiler/cpu/library_calls.h"
-#include "mlir/fusion/passes.h"
+#include "mlir/fusion/counted_loop.h"
 #include "mlir/hlo/ops.h"
 
 namespace ferry::cpu {
@@ -14,7 +14,7 @@ using mlir::Operation;
 
 constexpr double kCyclesPerMovedByte = 0.5;
 constexpr int64_t kMaxCachedBytes = 16 << 20;  // a larger array comes from main memory whichever core wrote it
-constexpr double kUnknownTrips = 16;
+constexpr int64_t kUnknownTrips = 16;
 
 struct Step {
   enum Kind : uint8_t { kSerial, kParallel, kUndecided };
@@ -27,9 +27,7 @@ struct Step {
 
 double RunsOf(Operation* op) {
   auto loop = op->getParentOfType<hlo::WhileOp>();
-  if (!loop) return 1;
-  auto trips = mlir::cast_if_present<mlir::IntegerAttr>(loop->getDiscardableAttr(hlo::kTrips));
-  return (trips ? trips.getInt() : kUnknownTrips) * RunsOf(loop);
+  return loop ? hlo::KnownTrips(loop).value_or(kUnknownTrips) * RunsOf(loop) : 1;
 }
 
 std::optional<Step> AsStep(Operation* op, KernelTable& kernels) {

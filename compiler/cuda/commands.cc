@@ -7,7 +7,7 @@
 #include "compiler/cuda/tuning.h"
 #include "compiler/describe.h"
 #include "compiler/structure.h"
-#include "mlir/fusion/passes.h"
+#include "mlir/fusion/counted_loop.h"
 #include "runtime/abi.h"
 
 namespace ferry::cuda {
@@ -180,11 +180,11 @@ class CommandWriter {
 
     // A short counted loop becomes its trips in a row, which a graph runs without ever testing the condition.
     mlir::Block& body = loop.getBody().front();
-    auto trips = loop->getAttrOfType<mlir::IntegerAttr>(hlo::kTrips);
-    if (trips && trips.getInt() <= kMaxUnrolledOps / std::ssize(body.getOperations()) && IsStraight(loop)) {
+    const std::optional<int64_t> trips = hlo::KnownTrips(loop);
+    if (trips && *trips <= kMaxUnrolledOps / std::ssize(body.getOperations()) && IsStraight(loop)) {
       Sequence trip;
       WriteBlock(body, trip, OnlyForCondition(loop));
-      for (int64_t i = 0; i < trips.getInt(); ++i) sequence.MergeFrom(trip);
+      for (int64_t i = 0; i < *trips; ++i) sequence.MergeFrom(trip);
       return;
     }
     proto::cuda::While& command = *Add(sequence, loop).mutable_loop();

@@ -6,7 +6,7 @@
 #include "compiler/cuda/tuning.h"
 #include "compiler/scalar/elementwise.h"
 #include "mlir/fusion/access.h"
-#include "mlir/fusion/passes.h"
+#include "mlir/fusion/counted_loop.h"
 
 namespace ferry::cuda {
 namespace {
@@ -119,7 +119,7 @@ class RowLoopWriter {
     };
     for (Value state : loop_.getResults())
       CopyRow(state, InMemory(state), InRegisters(state, writer, row), writer, row);
-    writer.For(loop_->getAttrOfType<mlir::IntegerAttr>(hlo::kTrips).getInt(), [&](Expr /*trip*/) {
+    writer.For(*hlo::KnownTrips(loop_), [&](Expr /*trip*/) {
       for (Operation* step : steps_) {
         const Value result = step->getResult(0);
         if (auto fusion = mlir::dyn_cast<hlo::FusionOp>(step)) {
@@ -148,7 +148,7 @@ class RowLoopWriter {
 }  // namespace
 
 int64_t IndependentRows(hlo::WhileOp loop) {
-  if (!loop->hasAttr(hlo::kTrips)) return 0;
+  if (!hlo::KnownTrips(loop)) return 0;
   const std::vector<Operation*> steps = StepsOf(loop);
   int64_t rows = 0, state_bytes = 0, inputs = 0;
   for (Value state : loop.getResults()) {

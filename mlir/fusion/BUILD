@@ -9,5 +9,6 @@ compiler_library(
     deps = [
         "//mlir:function_pass",
         "//mlir/hlo",
+        "//mlir/optimize",
     ],
 )

@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/APSInt.h>
 
+#include "mlir/fusion/passes.h"
+
 namespace ferry::hlo {
 
 using mlir::Value;
@@ -42,6 +44,11 @@ std::optional<CountedLoop> AsCountedLoop(WhileOp loop) {
   const auto first = IntegerConstant(loop.getInits()[number]), limit = IntegerConstant(test.getOperand(1));
   if (!first || !limit) return std::nullopt;
   return CountedLoop{loop.getBody().getArgument(number), *first, std::max<int64_t>(*limit - *first, 0)};
+}
+
+std::optional<int64_t> KnownTrips(mlir::Operation* op) {
+  const auto trips = mlir::cast_if_present<mlir::IntegerAttr>(op->getDiscardableAttr(kTrips));
+  return trips ? std::optional(trips.getInt()) : std::nullopt;
 }
 
 }  // namespace ferry::hlo

@@ -13,6 +13,8 @@ struct CountedLoop {
 };
 
 std::optional<CountedLoop> AsCountedLoop(WhileOp loop);
+// The kTrips of a loop, which outlasts the passes that hide its counter.
+std::optional<int64_t> KnownTrips(mlir::Operation* op);
 
 // Looks into and out of fusions.
 mlir::Value Definition(mlir::Value value);

@@ -93,6 +93,7 @@ void FuseBlock(mlir::Block& block) {
       unit.reads.insert({input, access});
       if (access.rows >= kMinRows) own.bytes = std::max(own.bytes, BytesOf(input));
     }
+    const int64_t min_passed = BytesToRepay(fusion);
     auto joined = [&](const Unit& added, const Cluster& cluster) {
       Rows rows = own & rows_of.lookup(&cluster);
       int64_t passed = 0;
@@ -101,7 +102,7 @@ void FuseBlock(mlir::Block& block) {
         rows.count = std::gcd(rows.count, access.rows);
         passed += BytesOf(value);
       }
-      return passed >= BytesToRepay(fusion) ? rows : Rows();
+      return passed >= min_passed ? rows : Rows();
     };
     const Cluster& home = clustering.Add(std::move(unit), [&](const Unit& added, const Cluster& cluster) {
       return cluster.units.size() < kMaxFusions && joined(added, cluster).worthwhile();

@@ -3,6 +3,7 @@
 
 #include "mlir/fusion/passes.h"
 #include "mlir/hlo/builder.h"
+#include "mlir/optimize/evaluate.h"
 
 namespace ferry::hlo {
 namespace {
@@ -64,8 +65,8 @@ void CutIntoPanels(DotOp dot) {
   mlir::Value whole = matrix;
   if (padded > columns) {
     const auto type = mlir::cast<mlir::RankedTensorType>(matrix.getType());
-    const auto zero = mlir::cast<mlir::DenseElementsAttr>(op_builder.getZeroAttr(type.clone(Dims())));
-    whole = builder.Create<PadOp>(type.clone({depth, padded}), matrix, builder.Constant(zero), Dims{0, 0}, Dims{0, 0});
+    const mlir::Value zero = BuildZeros(builder, type.clone(Dims()));
+    whole = builder.Create<PadOp>(type.clone({depth, padded}), matrix, zero, Dims{0, 0}, Dims{0, 0});
   }
   const mlir::Value panels = builder.Transpose(builder.Reshape(whole, {depth, padded / width, width}), {1, 0, 2});
   op_builder.setInsertionPoint(dot);

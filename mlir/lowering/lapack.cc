@@ -183,8 +183,9 @@ MaybeValues Svd(Emitter& b, Routine routine, ValueRange operands) {
   const Term top(b, b.Slice(qr->front(), rank - 2, 0, n));
   MaybeValues results = RunRoutine(
       b, routine, Value(Select(Rows(b, top) <= Columns(b, top), top, {b, b.Zeros(ShapeOf(top), top.element())})));
+  if (!results || routine == Routine::svd_values) return results;
   const MaybeValues q = RunRoutine(b, Routine::householder_product, *qr);
-  if (!results || !q || routine == Routine::svd_values) return results;
+  if (!q) return {};
   Dims q_labels = Sequence(rank), u_labels = q_labels;
   q_labels[rank - 1] = u_labels[rank - 2] = rank;
   const Value u = b.Dot(q->front(), (*results)[1], q_labels, u_labels, rank), vh = (*results)[2];
