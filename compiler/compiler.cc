@@ -142,8 +142,9 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   stopwatch.Finished("start");
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   const bool is_partitioned = options.partitions() > 1 || (options.partitions() == 0 && options.devices_as_declared());
-  absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> read =
-      ReadProgram(program, name, context, is_partitioned ? Shardings::kResolve : Shardings::kRemove);
+  absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> read = ReadProgram(
+      program, name, context,
+      {is_partitioned ? Shardings::kResolve : Shardings::kRemove, options.entry().starts_with(kGradientPrefix)});
   if (!read.ok()) return read.status();
   mlir::ModuleOp module = read->get();
   if (!options.device().empty()) {

@@ -21,7 +21,7 @@ double FlopsOf(Operation* op) {
   const double size = Size(op->getResult(0));
   if (auto map = mlir::dyn_cast<hlo::MapOp>(op)) {
     if (llvm::is_contained({hlo::Kind::select, hlo::Kind::convert, hlo::Kind::bitcast}, map.getKind())) return 0;
-    return map.getKind() == hlo::Kind::mul_add ? 2 * size : size;
+    return map.getKind() == hlo::Kind::mul_add || map.getKind() == hlo::Kind::fma ? 2 * size : size;
   }
   if (auto dot = mlir::dyn_cast<hlo::DotOp>(op)) return 2 * size * llvm::product_of(dot.getContractedShape());
   if (auto scatter = mlir::dyn_cast<hlo::ScatterOp>(op)) {

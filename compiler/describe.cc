@@ -86,6 +86,7 @@ void DescribeSignature(mlir::func::FuncOp function, proto::Executable& executabl
                 *executable.mutable_results());
   DescribeShardings(list(lowering::kParameterShardingsAttribute), *executable.mutable_parameters());
   DescribeShardings(list(lowering::kResultShardingsAttribute), *executable.mutable_results());
+  executable.set_takes_seed(function->hasAttr(lowering::kTakesSeedAttribute));
   executable.set_is_sharded(function->hasAttr(lowering::kParameterShardingsAttribute));
   llvm::SmallVector<proto::TensorType*> arguments;
   for (proto::TensorType& parameter : *executable.mutable_parameters()) {

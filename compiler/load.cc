@@ -40,7 +40,7 @@ absl::StatusOr<ExecutableFile> CompileToFile(std::string_view program, std::stri
   // with a chlo.top_k of dynamic shape or with shardings, are kept as they came.
   if (executable.is_sharded())
     return ExecutableFile::FromExecutable(std::move(executable), program, LastingOptions(options));
-  const absl::StatusOr<std::string> vhlo = ConvertProgram(program, "source", {.vhlo_version = vhlo::kNewestVersion});
+  const absl::StatusOr<std::string> vhlo = ConvertProgram(program, "source", {.as_vhlo = true});
   return ExecutableFile::FromExecutable(std::move(executable), vhlo.ok() ? *vhlo : program, LastingOptions(options));
 }
 

@@ -31,6 +31,13 @@ cc_library(
 )
 
 cc_library(
+    name = "seed",
+    srcs = ["seed.cc"],
+    hdrs = ["seed.h"],
+    copts = LIBC_ONLY_COPTS,
+)
+
+cc_library(
     name = "runtime",
     srcs = [
         "cancellation.cc",
@@ -63,6 +70,7 @@ cc_library(
     deps = [
         ":abi",
         ":process_limits",
+        ":seed",
         ":thread_pool",
         "//proto:executable",
         "@system//:absl",

@@ -19,4 +19,10 @@ absl::StatusOr<Buffer> Device::CopyConstants(std::string_view constants) {
   return copy;
 }
 
+uint64_t Device::NumberRun() {
+  uint64_t of_name = 0;
+  for (const char letter : name()) of_name = of_name * 131 + letter;
+  return (of_name << 40) + numbered_runs_++;
+}
+
 }  // namespace ferry

@@ -3,6 +3,7 @@
 #ifndef FERRY_RUNTIME_DEVICE_H_
 #define FERRY_RUNTIME_DEVICE_H_
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -56,6 +57,12 @@ class Device {
   bool CanRead(const Tensor& tensor) const {
     return tensor.device() == this || (tensor.device() == nullptr && shares_host_memory());
   }
+
+  // A number that no other run on this device, or on one of another name, has had.
+  uint64_t NumberRun();
+
+ private:
+  std::atomic<uint64_t> numbered_runs_ = 0;
 };
 
 struct DeviceOptions {

@@ -42,8 +42,10 @@ constexpr ElementInfo kTable[] = {
     {kF64, kFloat, 64, "f64", "float64", "f8", "F64", {11, 52, 1023, kIeee}},
     {kC64, ElementKind::kComplex, 64, "complex<f32>", "complex64", "c8", "C64"},
     {kC128, ElementKind::kComplex, 128, "complex<f64>", "complex128", "c16", ""},
+    {kC32, ElementKind::kComplex, 32, "complex<f16>", "complex32", "", ""},
+    {kBC32, ElementKind::kComplex, 32, "complex<bf16>", "bcomplex32", "", ""},
 };
-static_assert(std::size(kTable) == static_cast<int>(kC128) + 1 &&
+static_assert(std::size(kTable) == static_cast<int>(kBC32) + 1 &&
                   std::ranges::is_sorted(kTable, {}, &ElementInfo::type),
               "Info() indexes the table by type");
 
@@ -56,6 +58,13 @@ std::optional<ElementType> FindElementType(const char* ElementInfo::* column, st
     if (!name.empty() && info.*column == name) return info.type;
   }
   return std::nullopt;
+}
+
+ElementType PartOf(ElementType complex) {
+  std::string_view name = Info(complex).name;
+  name.remove_prefix(std::size("complex"));
+  name.remove_suffix(1);
+  return *FindElementType(&ElementInfo::name, name);
 }
 
 double DecodeFloat(ElementType type, uint64_t bits) {

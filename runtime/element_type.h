@@ -18,7 +18,7 @@ enum class ElementType : uint8_t {
   kF4E2M1FN, kF6E2M3FN, kF6E3M2FN,
   kF8E3M4, kF8E4M3, kF8E4M3FN, kF8E4M3FNUZ, kF8E4M3B11FNUZ, kF8E5M2, kF8E5M2FNUZ, kF8E8M0FNU,
   kBF16, kF16, kF32, kF64,
-  kC64, kC128,
+  kC64, kC128, kC32, kBC32,
 };
 // clang-format on
 
@@ -53,6 +53,9 @@ inline const ElementInfo& Info(ElementType type) { return ElementTypes()[static_
 
 // Looks a type up by one of its names, as in FindElementType(&ElementInfo::npy_code, "f4").
 std::optional<ElementType> FindElementType(const char* ElementInfo::* column, std::string_view name);
+
+// The type of a complex number's parts.
+ElementType PartOf(ElementType complex);
 
 // The value that `bits` encode in a type of kind kFloat. It is exact.
 double DecodeFloat(ElementType type, uint64_t bits);

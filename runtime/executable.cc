@@ -1,8 +1,11 @@
 #include "runtime/executable.h"
 
+#include <cstring>
+
 #include <absl/container/inlined_vector.h>
 
 #include "runtime/device.h"
+#include "runtime/seed.h"
 #include "runtime/status.h"
 
 namespace ferry {
@@ -16,6 +19,18 @@ absl::Status CheckArgument(const Tensor& argument, const Shape& shape, const Dev
     return InvalidArgument("its memory is null, or not aligned for ", Info(shape.type()).name);
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> SeedOn(Device& device, uint64_t seed) {
+  FERRY_ASSIGN_OR_RETURN(Tensor tensor, device.Allocate(Shape(ElementType::kU64, {})));
+  if (device.shares_host_memory()) {
+    std::memcpy(tensor.buffer().data(), &seed, sizeof(seed));
+  } else {
+    const Buffer from(&seed, sizeof(seed));
+    FERRY_RETURN_IF_ERROR(
+        device.CreateStream()->Copy(CopyKind::kHostToDevice, from, tensor.buffer(), nullptr)->Await());
+  }
+  return tensor;
 }
 
 }  // namespace
@@ -73,6 +88,9 @@ absl::Status LoadedExecutable::Execution::Begin(HostChannels* channels, std::spa
     const absl::Status status = CheckArgument(arguments[i], signature.parameters[i].shape, executable_.device());
     if (!status.ok()) return ErrorAt(absl::StrCat("argument ", i, " of @", signature.entry), status);
   }
+  // On the caller's thread, so that the order of the calls alone decides.
+  if (signature.takes_seed && !seed_) seed_ = DefaultSeed(executable_.device().NumberRun());
+  if (signature.takes_seed && !seed_) return InvalidArgument(kSeedVariable, " must be a whole number below 2^64");
   return absl::OkStatus();
 }
 
@@ -99,7 +117,10 @@ absl::Status LoadedExecutable::Execution::Execute(std::span<const Tensor> argume
     if (argument.definition_event()) FERRY_RETURN_IF_ERROR(cancellation_.Await(*argument.definition_event()));
   }
   FERRY_RETURN_IF_ERROR(cancellation_.status());
-  return executable_.Execute(arguments, results, *this);
+  if (!executable_.signature().takes_seed) return executable_.Execute(arguments, results, *this);
+  std::vector<Tensor> seeded(arguments.begin(), arguments.end());
+  FERRY_ASSIGN_OR_RETURN(seeded.emplace_back(), SeedOn(executable_.device(), *seed_));
+  return executable_.Execute(seeded, results, *this);
 }
 
 absl::Status LoadedExecutable::Execution::Exchange(int64_t index, Stream& stream, void* const* buffers) {

@@ -54,6 +54,8 @@ struct RunOptions {
   RunObserver* observer = nullptr;
   // For a program that was compiled for several devices.
   Peers* peers = nullptr;
+  // For stablehlo.rng. By default each run gets another.
+  std::optional<uint64_t> seed;
 };
 
 struct PendingRun {
@@ -86,7 +88,8 @@ class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
           cancellation_(options.cancellation, options.deadline),
           donate_(options.donate),
           observer_(options.observer),
-          peers_(options.peers) {}
+          peers_(options.peers),
+          seed_(options.seed) {}
 
     CancellationManager& cancellation() { return cancellation_; }
     RunObserver* observer() const { return observer_; }
@@ -109,13 +112,14 @@ class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
     const bool donate_;
     RunObserver* const observer_;
     Peers* const peers_;
+    std::optional<uint64_t> seed_;
     HostChannels* channels_ = nullptr;  // Set once they have begun
   };
 
   LoadedExecutable(Device& device, Signature signature) : device_(device), signature_(std::move(signature)) {}
 
   // Fills `results`, and returns when they are complete or the execution is cancelled. The arguments are ready and
-  // match the signature.
+  // match the signature, and the seed follows them if it takes one.
   virtual absl::Status Execute(std::span<const Tensor> arguments, std::span<const Tensor> results,
                                Execution& execution) const = 0;
 

@@ -92,6 +92,7 @@ absl::StatusOr<Signature> Signature::FromProto(const proto::Executable& executab
   signature.partitions = std::max(executable.partitions(), 1);
   if (signature.replicas > INT_MAX / signature.partitions)
     return InvalidArgument("the executable has too many devices");
+  signature.takes_seed = executable.takes_seed();
   signature.is_sharded = executable.is_sharded();
   if (signature.device_count() == 1 && executable.collectives_size() > 0)
     return InvalidArgument("the executable is malformed: it has collectives, but one device");

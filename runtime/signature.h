@@ -64,6 +64,7 @@ struct Signature {
   std::vector<TensorSpec> parameters;
   std::vector<TensorSpec> results;
   std::vector<Transfer> transfers;
+  bool takes_seed = false;  // As one more argument, which the runtime adds
   int replicas = 1, partitions = 1;
   bool is_sharded = false;  // The partitions compute one result together
   std::vector<Collective> collectives;

@@ -4,12 +4,14 @@
 #include <llvm/Support/InitLLVM.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/ToolOutputFile.h>
+#include <mlir/Bytecode/BytecodeReader.h>
 #include <mlir/Pass/PassManager.h>
 #include <mlir/Pass/PassRegistry.h>
 #include <mlir/Support/FileUtilities.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 
 #include "mlir/dialects.h"
+#include "mlir/io/boolean_text.h"
 #include "mlir/io/convert.h"
 #include "mlir/io/read.h"
 #include "mlir/phases.h"
@@ -33,11 +35,15 @@ void RegisterPasses() {
 
 // MLIR's driver cannot read the portable formats, so it gets them as text.
 std::unique_ptr<llvm::MemoryBuffer> OpenInput(const std::string& path, std::string& error) {
-  std::unique_ptr<llvm::MemoryBuffer> file = mlir::openInputFile(path, &error);
-  if (!file || !ferry::IsPortableArtifact(file->getBuffer())) return file;
-  const absl::StatusOr<std::string> text = ferry::ConvertProgram(file->getBuffer(), path, {});
+  const std::unique_ptr<llvm::MemoryBuffer> file = mlir::openInputFile(path, &error);
+  if (!file) return nullptr;
+  absl::StatusOr<std::string> text = ferry::IsPortableArtifact(file->getBuffer())
+                                         ? ferry::ConvertProgram(file->getBuffer(), path, {.strip_shardings = true})
+                                         : file->getBuffer().str();
   error = std::string(text.status().message());
-  return text.ok() ? llvm::MemoryBuffer::getMemBufferCopy(*text, path) : nullptr;
+  if (!text.ok()) return nullptr;
+  if (!mlir::isBytecode(*file)) ferry::PackBooleans({text->data(), text->size()});
+  return llvm::MemoryBuffer::getMemBufferCopy(*text, file->getBufferIdentifier());
 }
 
 }  // namespace
@@ -56,7 +62,12 @@ int FerryOptMain(int argc, char** argv) {
   std::unique_ptr<llvm::MemoryBuffer> input = OpenInput(from, error);
   const std::unique_ptr<llvm::ToolOutputFile> output = input ? mlir::openOutputFile(to, &error) : nullptr;
   if (!output) llvm::errs() << error << "\n";
-  if (!output || failed(mlir::MlirOptMain(output->os(), std::move(input), registry, config))) return EXIT_FAILURE;
+  if (!output) return EXIT_FAILURE;
+  std::string printed;
+  llvm::raw_string_ostream out(printed);
+  const mlir::LogicalResult result = mlir::MlirOptMain(out, std::move(input), registry, config);
+  output->os() << (config.shouldEmitBytecode() ? printed : ferry::SpellOutBooleans(std::move(printed)));
+  if (failed(result)) return EXIT_FAILURE;
   output->keep();
   return EXIT_SUCCESS;
 }

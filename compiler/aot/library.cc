@@ -44,7 +44,8 @@ class ModelWriter {
                          .scratch = scratch,
                          .input_count = signature.parameters.size(),
                          .output_count = signature.results.size(),
-                         .transfer_count = signature.transfers.size()};
+                         .transfer_count = signature.transfers.size(),
+                         .takes_seed = signature.takes_seed};
     const uint64_t at = Append(BytesOf(model));
     object_.Add({standalone::kModelSymbol, kTables, at, sizeof(model), STT_OBJECT, /*global=*/true});
     object_.sections[kWeights].Append(std::move(*executable.mutable_constants()), abi::kAlignment);

@@ -89,8 +89,10 @@ constexpr FloatRule kFloatRules[] = {
     {Kind::rsqrt, false, [](Expr x) { return 1 / Sqrt(x); }},
     {Kind::cbrt, false, Cbrt},
     {Kind::exp, false, Exp},
+    {Kind::exp2, false, Exp2},
     {Kind::expm1, false, Expm1},
     {Kind::log, false, Log},
+    {Kind::log2, false, Log2},
     {Kind::log1p, false, Log1p},
     {Kind::logistic, false, Logistic},
     {Kind::tanh, false, Tanh},
@@ -120,6 +122,10 @@ Expr RoundToElement(Expr value, mlir::Type element) {
 
 Expr MapFloat(Kind kind, llvm::ArrayRef<Expr> operands, mlir::Type element) {
   if (kind == Kind::mul_add) return RoundToElement(kernel::Apply(Op::kMulAdd, operands), element);
+  if (kind == Kind::fma) {
+    const Expr a = operands[0], b = operands[1], c = operands[2];
+    return RoundToElement(IsNarrowFloat(element) ? OddFma(a, b, c) : Fma(a, b, c), element);
+  }
   const FloatRule* rule = llvm::find_if(kFloatRules, [&](const FloatRule& row) { return row.kind == kind; });
   if (rule == std::end(kFloatRules)) {
     llvm::report_fatal_error("hlo.map " + hlo::stringifyKind(kind) + " does not take real floats");
@@ -183,6 +189,7 @@ Expr Convert(Expr value, mlir::Type from, mlir::Type to) {
 
 Expr Map(Kind kind, llvm::ArrayRef<Expr> operands, mlir::Type from, mlir::Type to) {
   if (kind == Kind::select) return kernel::Select(operands[0], operands[1], operands[2]);
+  if (kind == Kind::opaque) return operands[0];
   if (kind == Kind::convert) return Convert(operands[0], from, to);
   if (kind == Kind::bitcast) return FromStorage(Bitcast(ToStorage(operands[0], from), StorageType(to)), to);
   if (IsBool(from)) return MapBool(kind, operands);

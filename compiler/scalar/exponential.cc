@@ -38,6 +38,13 @@ Expr ClampForExp(Expr x) { return Clamp(x, -ExpLimit(x), ExpLimit(x)); }
 
 Expr Exp(Expr x) { return ExpInRange(ClampForExp(x), kExp.For(x)); }
 
+// Here the reduction is exact, and so are the results for integers.
+Expr Exp2(Expr x) {
+  const Expr clamped = Clamp(x, -ExpLimit(x) * log2e, ExpLimit(x) * log2e);
+  const Expr n = RoundProduct(clamped, 1).value, fraction = clamped - n, r = fraction * ln2;
+  return Scale(MulAdd(fraction, ln2, r * r * Evaluate(kExp, r)) + 1, n);
+}
+
 Expr RoughExp(Expr x) { return ExpInRange(ClampForExp(x), kExp.f32); }
 
 Expr PreciseExp(Pair x) {

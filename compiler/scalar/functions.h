@@ -9,6 +9,7 @@ namespace ferry::scalar {
 
 // exponential.cc
 Expr Exp(Expr x);
+Expr Exp2(Expr x);
 Expr Expm1(Expr x);
 Expr Logistic(Expr x);
 Expr Tanh(Expr x);
@@ -20,6 +21,7 @@ Expr PreciseExp(Pair x);
 
 // logarithm.cc
 Expr Log(Expr x);
+Expr Log2(Expr x);
 Expr Log1p(Expr x);
 Expr Cbrt(Expr x);
 Expr Pow(Expr x, Expr y);

@@ -36,14 +36,17 @@ Split SplitFinite(Expr x) {
   return SplitNormal(Select(subnormal, x * std::ldexp(1, FractionBits(x)), x), subnormal);
 }
 
+// log1p(f) - f of an f64, plus `small`. log1p(f) = 2 atanh(s) needs a third of the terms, and 2 s = f - s f.
+Expr WideLogRest(Expr f, Expr small) {
+  const Expr s = f / (f + 2);
+  const Expr square = s * s;
+  return MulAdd(s, MulAdd(square + square, Evaluate(kAtanh, square), -f), small);
+}
+
 Expr LogOf(Split split) {
   const auto [exponent, f] = split;
   if (IsF32(f)) return MulAdd(f * f, Evaluate(kLog1p, f), Fma(exponent, std::numbers::ln2, f));
-  // log1p(f) = 2 atanh(s) needs a third of the terms, and 2 s = f - s f.
-  const Expr s = f / (f + 2);
-  const Expr square = s * s;
-  const Expr rest = MulAdd(s, MulAdd(square + square, Evaluate(kAtanh, square), -f), exponent * Ln2Low(f));
-  return MulAdd(exponent, Ln2High(f), f + rest);
+  return MulAdd(exponent, Ln2High(f), f + WideLogRest(f, exponent * Ln2Low(f)));
 }
 
 // `log` where `size` is positive and finite, and the logarithm of 0, inf or NaN elsewhere.
@@ -123,6 +126,16 @@ Expr PowByConstant(Expr x, double y) {
 }  // namespace
 
 Expr Log(Expr x) { return WithLogDomain(x, LogOf(SplitFinite(x))); }
+
+// The exponent comes in last, so that a power of two gives it exactly.
+Expr Log2(Expr x) {
+  using std::numbers::log2e;
+  const auto [exponent, f] = SplitFinite(x);
+  // What the constant log2(e) lacks, relative to itself.
+  const Expr correction = f * ByType(x, 0x1.cab1b7p-27, 0x1.0444d0e734faap-56);
+  const Expr rest = IsF32(x) ? MulAdd(f * f, Evaluate(kLog1p, f), correction) : WideLogRest(f, correction);
+  return WithLogDomain(x, MulAdd(f, log2e, rest * log2e) + exponent);
+}
 
 Expr Log1p(Expr x) {
   const Expr sum = x + 1;

@@ -30,8 +30,10 @@ def erf(x: Array) -> Array:
 
 UNARY: dict[str, Callable[..., Array]] = {
     "stablehlo.exponential": np.exp,
+    "stablehlo.exp2": np.exp2,
     "stablehlo.exponential_minus_one": np.expm1,
     "stablehlo.log": np.log,
+    "stablehlo.log2": np.log2,
     "stablehlo.log_plus_one": np.log1p,
     "stablehlo.logistic": lambda x: 1 / (1 + np.exp(-x)),
     "stablehlo.tanh": np.tanh,

@@ -149,6 +149,14 @@ Expr RoundToNarrow(Expr value, const llvm::fltSemantics& semantics) {
   return RoundToSmall(value, Format(semantics));
 }
 
+Expr OddFma(Expr a, Expr b, Expr c) {
+  const Expr product = ConvertS(a, Type::kF64) * ConvertS(b, Type::kF64), addend = ConvertS(c, Type::kF64);
+  const Expr sum = product + addend, added = sum - product;
+  const Expr lost = (product - (sum - added)) + (addend - added);
+  const Expr towards_zero = Select(Lt(lost * CopySign(1, sum), 0), Bits(sum) - 1, Bits(sum));
+  return Select(Lt(0, Abs(lost)), Bitcast(towards_zero | IntLike(towards_zero, 1), Type::kF64), sum);
+}
+
 Expr ConvertF16ByArithmetic(Expr value) {
   const Format format(APFloat::IEEEhalf());
   if (value->type == Type::kF16) return UnpackSmall(Bitcast(value, Type::kI16), format);

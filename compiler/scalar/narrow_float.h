@@ -19,6 +19,9 @@ kernel::Expr RoundToNarrow(kernel::Expr value, const llvm::fltSemantics& semanti
 // From f16 to f32 or back, for a processor that has no instruction for it.
 kernel::Expr ConvertF16ByArithmetic(kernel::Expr value);
 
+// `a * b + c` of f32 values as an f64 that is rounded to odd, so that RoundToNarrow rounds the exact result.
+kernel::Expr OddFma(kernel::Expr a, kernel::Expr b, kernel::Expr c);
+
 }  // namespace ferry::scalar
 
 #endif  // FERRY_COMPILER_SCALAR_NARROW_FLOAT_H_

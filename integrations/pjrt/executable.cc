@@ -76,18 +76,20 @@ absl::Status CompileProgram(PJRT_Client_Compile_Args& args) {
   options.set_interactive(true);
   FERRY_ASSIGN_OR_RETURN(proto::Executable executable,
                          Compile({args.program->code, args.program->code_size}, "program", options));
+  executable.set_framework_options(xla_options);
   FERRY_ASSIGN_OR_RETURN(args.executable, Load(ExecutableFile::FromExecutable(std::move(executable)), *args.client,
                                                assignment, std::move(xla_options)));
   return absl::OkStatus();
 }
 
 absl::Status Deserialize(PJRT_Executable_DeserializeAndLoad_Args& args) {
-  std::string options(args.overridden_serialized_compile_options, args.overridden_serialized_compile_options_size);
-  FERRY_ASSIGN_OR_RETURN(const Assignment assignment, ReadAssignment(*args.client, options));
   const std::span given(args.serialized_executable, args.serialized_executable_size);
   FERRY_ASSIGN_OR_RETURN(const Buffer bytes, Buffer::Allocate(HostAllocator::Default(), std::ssize(given)));
   std::ranges::copy(given, bytes.data());
   FERRY_ASSIGN_OR_RETURN(ExecutableFile file, ExecutableFile::Parse(bytes));
+  std::string options(args.overridden_serialized_compile_options, args.overridden_serialized_compile_options_size);
+  if (options.empty()) options = file.executable().framework_options();
+  FERRY_ASSIGN_OR_RETURN(const Assignment assignment, ReadAssignment(*args.client, options));
   FERRY_ASSIGN_OR_RETURN(args.loaded_executable, Load(std::move(file), *args.client, assignment, std::move(options)));
   return absl::OkStatus();
 }

@@ -23,7 +23,7 @@ inline constexpr int64_t kMinUncachedBytes = 4 << 20;
 inline constexpr int64_t kMaxSharedFactor = 128 << 10;
 
 extern const PassInfo kLayOutInvariants, kAlignProducts, kSinkSources, kFuse, kFuseRows, kMarkUnread, kAlternateBuffers,
-    kSchedule;
+    kSchedule, kRemoveBarriers;
 
 }  // namespace hlo
 

@@ -36,6 +36,7 @@ KindInfo InfoOf(Kind kind) {
     case convert:
       return {1, 1, false};
     case bitcast:
+    case opaque:
     case real:
     case imag:
       return {1, 0, false};
@@ -47,8 +48,10 @@ KindInfo InfoOf(Kind kind) {
       return {1, 8, false};
     case cbrt:
     case exp:
+    case exp2:
     case expm1:
     case log:
+    case log2:
     case log1p:
     case logistic:
     case tanh:
@@ -83,6 +86,7 @@ KindInfo InfoOf(Kind kind) {
       return {2, 40, false};
     case select:
     case mul_add:
+    case fma:
       return {3, 1, false};
   }
   llvm_unreachable("unknown kind");

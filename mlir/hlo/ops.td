@@ -20,12 +20,14 @@ class Hlo_Enum<string name, list<string> names>
 }
 
 // Signedness and the choice of integer or float come from the operands' type. On i1, add and max are `or`, mul and
-// min are `and`. mul_add may round once or twice. bitcast keeps the width. real, imag and complex are for complex types.
+// min are `and`. mul_add may round once or twice, and fma rounds once. bitcast keeps the width. real, imag and complex
+// are for complex types. opaque gives its operand, and no rewrite looks through it.
 def Hlo_Kind : Hlo_Enum<"Kind", [
   "abs", "neg", "sign", "bit_not", "popcount", "clz", "ceil", "floor", "round_even", "round_away", "sqrt", "rsqrt",
-  "cbrt", "exp", "expm1", "log", "log1p", "logistic", "tanh", "sin", "cos", "tan", "erf", "convert", "bitcast", "real",
-  "imag", "add", "sub", "mul", "div", "rem", "max", "min", "pow", "atan2", "bit_and", "bit_or", "bit_xor", "shl",
-  "shr_logical", "shr_arithmetic", "eq", "ne", "lt", "le", "complex", "select", "mul_add"]>;
+  "cbrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "logistic", "tanh", "sin", "cos", "tan", "erf", "convert",
+  "bitcast", "opaque", "real", "imag", "add", "sub", "mul", "div", "rem", "max", "min", "pow", "atan2", "bit_and",
+  "bit_or", "bit_xor", "shl", "shr_logical", "shr_arithmetic", "eq", "ne", "lt", "le", "complex", "select", "mul_add",
+  "fma"]>;
 
 def Hlo_FftKind : Hlo_Enum<"FftKind", ["forward", "inverse", "real_forward", "real_inverse"]>;
 
@@ -222,6 +224,12 @@ def Hlo_CaseOp : Hlo_Op<"case", [RecursiveMemoryEffects]> {
   let results = (outs Hlo_Tensors:$results);
   let regions = (region VariadicRegion<SizedRegion<1>>:$branches);
   let assemblyFormat = "$index attr-dict `:` functional-type(operands, results) $branches";
+}
+
+def Hlo_BarrierOp : Hlo_Op<"barrier", [Pure]> {
+  let summary = "Gives its operands, once all of them are computed. It lasts until the ops have their final order";
+  let arguments = (ins Hlo_Tensors:$inputs);
+  let results = (outs Hlo_Tensors:$results);
 }
 
 // `types` holds the values' types as the host sees them, which passes do not change.

@@ -114,6 +114,10 @@ LogicalResult MapOp::verify() {
   return Require(*this, fits && llvm::all_equal(data.getTypes()), "element types that fit its kind");
 }
 
+LogicalResult BarrierOp::verify() {
+  return Require(*this, llvm::equal(getOperandTypes(), getResultTypes()), "results of its operands' types");
+}
+
 LogicalResult ViewOp::verify() {
   const llvm::ArrayRef<int64_t> from = ShapeOf(getInput());
   if (std::ssize(getDims()) != getType().getRank() || getSteps().size() != getDims().size() ||

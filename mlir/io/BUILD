@@ -5,6 +5,7 @@ package(default_visibility = ["//mlir:users"])
 compiler_library(
     name = "io",
     srcs = [
+        "boolean_text.cc",
         "diagnostics.cc",
         "jax_export.cc",
         "limits.cc",
@@ -13,6 +14,7 @@ compiler_library(
         "read.cc",
     ],
     hdrs = [
+        "boolean_text.h",
         "diagnostics.h",
         "jax_export.h",
         "limits.h",

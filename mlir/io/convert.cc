@@ -1,6 +1,7 @@
 #include "mlir/io/convert.h"
 
 #include "mlir/chlo/ops.h"
+#include "mlir/io/boolean_text.h"
 #include "mlir/io/diagnostics.h"
 #include "mlir/io/read.h"
 #include "mlir/stablehlo/ops.h"
@@ -47,19 +48,20 @@ void ExpandTopK(chlo::TopKOp op) {
 absl::StatusOr<std::string> ConvertProgram(std::string_view bytes, std::string_view name,
                                            const ConvertOptions& options) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  const auto program = ReadProgram(bytes, name, context);
+  const auto program = ReadProgram(
+      bytes, name, context, {options.strip_shardings ? Shardings::kRemove : Shardings::kKeep, /*with_gradients=*/true});
   if (!program.ok()) return program.status();
   mlir::ModuleOp module = **program;
   std::string converted;
   llvm::raw_string_ostream out(converted);
-  if (!options.vhlo_version) {
+  if (!options.as_vhlo) {
     vhlo::DropDefaults(module);
     module.print(out, mlir::OpPrintingFlags().assumeVerified().enableDebugInfo(!options.strip_debug_info));
-    return converted;
+    return SpellOutBooleans(std::move(converted));
   }
   const DiagnosticCollector diagnostics(context, name);
   module.walk(ExpandTopK);
-  if (failed(vhlo::Write(module, *options.vhlo_version, options.strip_debug_info, out))) return diagnostics.status();
+  if (failed(vhlo::Write(module, options.vhlo_version, options.strip_debug_info, out))) return diagnostics.status();
   return converted;
 }
 

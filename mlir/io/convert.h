@@ -14,9 +14,11 @@
 namespace ferry {
 
 struct ConvertOptions {
-  // The version of VHLO to write, from vhlo::kOldestVersion to vhlo::kNewestVersion. Without one, text is written.
+  bool as_vhlo = false;  // or else as text
+  // From vhlo::kOldestVersion to vhlo::kNewestVersion. By default the first from vhlo::kUsualVersion on that fits.
   std::optional<vhlo::Version> vhlo_version;
   bool strip_debug_info = false;
+  bool strip_shardings = false;
 };
 
 // Takes what ReadProgram takes. Thread-safe.

@@ -19,7 +19,7 @@ using ::testing::StartsWith;
 
 // The converted program, or the error.
 std::string Convert(std::string_view bytes, std::optional<vhlo::Version> version = {}, bool strip = true) {
-  const absl::StatusOr<std::string> converted = ConvertProgram(bytes, "model", {version, strip});
+  const absl::StatusOr<std::string> converted = ConvertProgram(bytes, "model", {version.has_value(), version, strip});
   return converted.ok() ? *converted : std::string(converted.status().message());
 }
 

@@ -5,6 +5,7 @@
 #include <mlir/AsmParser/AsmParser.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
+#include "mlir/io/limits.h"
 #include "mlir/vhlo/read.h"
 
 namespace ferry {
@@ -14,8 +15,12 @@ using flatbuffers::Offset;
 using flatbuffers::Table;
 
 // Where the fields of JAX's tables Exported and AbstractValue stand in their vtables.
-constexpr flatbuffers::voffset_t kArguments = 10, kPlatforms = 22, kArtifact = 30, kKeptArguments = 34;
+constexpr flatbuffers::voffset_t kArgumentTypes = 10, kPlatforms = 22, kArtifact = 30, kKeptArguments = 34,
+                                 kGradient = 38, kDistinctTypes = 42, kArgumentTypeNumbers = 48;
 constexpr flatbuffers::voffset_t kShape = 6, kDtype = 8;
+
+// Each order is several times as large as the one before, so no real export comes near.
+constexpr size_t kMaxGradientOrder = 16;
 
 // By JAX's number for a dtype. A random key is a last dimension of 32-bit words.
 constexpr struct {
@@ -54,6 +59,12 @@ class Fields {
     return strings;
   }
 
+  // Null if there is none.
+  const Table* Child(const Table* table, flatbuffers::voffset_t field) {
+    ok_ = ok_ && table->VerifyOffset(verifier_, field);
+    return ok_ ? table->GetPointer<const Table*>(field) : nullptr;
+  }
+
   uint8_t Byte(const Table* table, flatbuffers::voffset_t field) {
     ok_ = ok_ && table->VerifyField<uint8_t>(verifier_, field, 1);
     return ok_ ? table->GetField<uint8_t>(field, 0) : 0;
@@ -76,35 +87,55 @@ mlir::Type TypeOf(const JaxExport::Argument& argument, mlir::MLIRContext* contex
   return mlir::RankedTensorType::get(shape, mlir::parseType(element, context));
 }
 
-}  // namespace
+std::vector<JaxExport::Argument> ReadTypes(Fields& fields, const Table* exported, flatbuffers::voffset_t field) {
+  std::vector<JaxExport::Argument> types;
+  for (const Table* type : fields.Vector<Offset<Table>>(exported, field)) {
+    if (fields.Enter(type)) types.push_back({fields.Strings(type, kShape), fields.Byte(type, kDtype)});
+  }
+  return types;
+}
 
-std::optional<JaxExport> JaxExport::Open(llvm::StringRef bytes) {
-  if (bytes.size() < sizeof(flatbuffers::uoffset_t) || bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE ||
-      flatbuffers::ReadScalar<flatbuffers::uoffset_t>(bytes.data()) >= bytes.size()) {
-    return std::nullopt;
+std::optional<JaxExport> ReadExport(Fields& fields, const Table* exported) {
+  if (!fields.Enter(exported)) return std::nullopt;
+  const auto& artifact = fields.Vector<char>(exported, kArtifact);
+  JaxExport result = {{artifact.data(), artifact.size()}, fields.Strings(exported, kPlatforms), {}};
+  // Exports from before April 2026 list a type for each argument; later ones refer to a list of the distinct types.
+  const std::vector<JaxExport::Argument> distinct = ReadTypes(fields, exported, kDistinctTypes);
+  for (const uint32_t number : fields.Vector<uint32_t>(exported, kArgumentTypeNumbers)) {
+    if (number >= distinct.size() || distinct[number].shape.size() > kMaxRank) return std::nullopt;
+    result.arguments.push_back(distinct[number]);
   }
-  Fields fields(bytes);
-  const Table* root = flatbuffers::GetRoot<Table>(bytes.data());
-  if (!fields.Enter(root)) return std::nullopt;
-  const auto& artifact = fields.Vector<char>(root, kArtifact);
-  JaxExport result = {{artifact.data(), artifact.size()}, fields.Strings(root, kPlatforms), {}};
-  for (const Table* argument : fields.Vector<Offset<Table>>(root, kArguments)) {
-    if (fields.Enter(argument))
-      result.arguments.push_back({fields.Strings(argument, kShape), fields.Byte(argument, kDtype)});
-  }
-  for (const uint16_t index : fields.Vector<uint16_t>(root, kKeptArguments)) {
+  if (result.arguments.empty()) result.arguments = ReadTypes(fields, exported, kArgumentTypes);
+  for (const uint16_t index : fields.Vector<uint16_t>(exported, kKeptArguments)) {
     if (index >= result.arguments.size()) return std::nullopt;
     result.arguments[index].is_kept = true;
   }
   return fields.ok() && result.artifact.starts_with(vhlo::kMagic) ? std::optional(result) : std::nullopt;
 }
 
-mlir::LogicalResult JaxExport::Complete(mlir::ModuleOp module) const {
+}  // namespace
+
+std::vector<JaxExport> JaxExport::Open(llvm::StringRef bytes) {
+  if (bytes.size() < sizeof(flatbuffers::uoffset_t) || bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE ||
+      flatbuffers::ReadScalar<flatbuffers::uoffset_t>(bytes.data()) >= bytes.size()) {
+    return {};
+  }
+  Fields fields(bytes);
+  std::vector<JaxExport> orders;
+  for (const Table* table = flatbuffers::GetRoot<Table>(bytes.data()); table; table = fields.Child(table, kGradient)) {
+    std::optional<JaxExport> next = ReadExport(fields, table);
+    if (!next || orders.size() > kMaxGradientOrder) return {};
+    orders.push_back(*std::move(next));
+  }
+  return fields.ok() ? orders : std::vector<JaxExport>();
+}
+
+mlir::LogicalResult JaxExport::Complete(mlir::ModuleOp module, llvm::StringRef function) const {
   module->setAttr(kExportPlatformsAttribute, mlir::Builder(module).getStrArrayAttr(platforms));
-  auto main = module.lookupSymbol<mlir::func::FuncOp>("main");
+  auto main = module.lookupSymbol<mlir::func::FuncOp>(function);
   const int64_t kept = llvm::count_if(arguments, [](const Argument& argument) { return argument.is_kept; });
   if (!main || main.getNumArguments() < kept)
-    return module.emitError() << "the export's signature does not fit its @main";
+    return module.emitError() << "the export's signature does not fit its @" << function;
   // The platform's index and tokens come first.
   const int64_t first = main.getNumArguments() - kept;
   for (auto [i, argument] : llvm::enumerate(arguments)) {

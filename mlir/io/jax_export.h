@@ -3,7 +3,6 @@
 #ifndef FERRY_MLIR_IO_JAX_EXPORT_H_
 #define FERRY_MLIR_IO_JAX_EXPORT_H_
 
-#include <optional>
 #include <vector>
 
 #include <llvm/ADT/StringRef.h>
@@ -26,12 +25,13 @@ struct JaxExport {
   std::vector<llvm::StringRef> platforms;
   std::vector<Argument> arguments;
 
-  // Nothing if `bytes` are not a whole export.
-  static std::optional<JaxExport> Open(llvm::StringRef bytes);
+  // The function, then its vector-Jacobian product if it was saved, then that one's, and so on. Empty if `bytes` are
+  // not a whole export.
+  static std::vector<JaxExport> Open(llvm::StringRef bytes);
 
   // Adds to the artifact's verified module what only the export knows: its platforms, and the parameters that JAX
-  // dropped because nothing uses them. @main then takes what the exported function took.
-  mlir::LogicalResult Complete(mlir::ModuleOp module) const;
+  // dropped because nothing uses them. `function`, its @main, then takes what the exported function took.
+  mlir::LogicalResult Complete(mlir::ModuleOp module, llvm::StringRef function) const;
 };
 
 }  // namespace ferry

@@ -8,6 +8,7 @@
 #include <mlir/IR/BuiltinTypes.h>
 
 #include "mlir/vhlo/extent.h"
+#include "mlir/vhlo/read.h"
 
 namespace ferry {
 namespace {
@@ -89,6 +90,7 @@ class TextChecker {
 
   std::string TakeWord(llvm::StringRef word, llvm::StringRef previous) {
     if (word.size() > kMaxWordLength) return llvm::formatv("a word has over {0} characters", kMaxWordLength);
+    if (word.ends_with("f8E5M3FNU")) return vhlo::kNoUnsignedF8.str();
     if (depth_ == 0 && defined_ && word == "loc" && previous == "=") defined_->is_location = true;
     if (depth_ == 0 && (word == "module" || word == "func.func")) defined_ = nullptr;
     if (word.front() != '#' && word.front() != '!') return "";

@@ -11,6 +11,7 @@
 #include <mlir/Parser/Parser.h>
 
 #include "mlir/dialects.h"
+#include "mlir/io/boolean_text.h"
 #include "mlir/io/diagnostics.h"
 #include "mlir/io/jax_export.h"
 #include "mlir/io/limits.h"
@@ -57,8 +58,11 @@ Module ParseText(llvm::StringRef text, mlir::FileLineColLoc file) {
     return nullptr;
   }
   // The copy ends in the NUL that the lexer needs.
+  auto copy = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(text.size(), file.getFilename().getValue());
+  llvm::copy(text, copy->getBufferStart());
+  PackBooleans(copy->getBuffer());
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, file.getFilename().getValue()), {});
+  sources.AddNewSourceBuffer(std::move(copy), {});
   text = sources.getMemoryBuffer(sources.getMainFileID())->getBuffer();
   auto place_of = [&](llvm::SMLoc position) {
     const auto [line, column] = sources.getLineAndColumn(position);
@@ -164,12 +168,53 @@ mlir::LogicalResult Normalize(mlir::ModuleOp module) {
   return mlir::failure(result.wasInterrupted());
 }
 
+// The symbols of `gradient` become those of `module`.
+void AddGradient(mlir::ModuleOp module, Module gradient, const std::string& prefix) {
+  const auto renamed = [&](llvm::StringRef name) { return mlir::StringAttr::get(module.getContext(), prefix + name); };
+  mlir::AttrTypeReplacer references;
+  references.addReplacement([&](mlir::FlatSymbolRefAttr symbol) {
+    return std::pair(mlir::FlatSymbolRefAttr::get(renamed(symbol.getValue())), mlir::WalkResult::skip());
+  });
+  references.recursivelyReplaceElementsIn(*gradient);
+  for (mlir::Operation& op : gradient->getOps()) {
+    if (auto name = op.getAttrOfType<mlir::StringAttr>("sym_name")) op.setAttr("sym_name", renamed(name));
+  }
+  module.getBody()->getOperations().splice(module.end(), gradient->getBody()->getOperations());
+}
+
+Module ParseExport(llvm::ArrayRef<JaxExport> orders, mlir::FileLineColLoc file) {
+  Module module = ParseArtifact(orders[0].artifact, file);
+  std::string prefix;
+  for (const JaxExport& order : orders.drop_front()) {
+    Module gradient = module ? ParseArtifact(order.artifact, file) : nullptr;
+    if (!gradient) return nullptr;
+    AddGradient(*module, std::move(gradient), prefix += kGradientPrefix);
+  }
+  return module;
+}
+
+mlir::LogicalResult TreatShardings(mlir::ModuleOp module, Shardings shardings) {
+  if (shardings == Shardings::kRemove || sdy::DeclaredPartitions(module) == 1) return sdy::StripShardings(module);
+  if (failed(shardings == Shardings::kKeep ? sdy::KeepShardings(module) : sdy::ResolveShardings(module)))
+    return mlir::failure();
+  return CheckLimits(module);  // Shardy's ops have only now got their types.
+}
+
+mlir::LogicalResult CompleteExport(mlir::ModuleOp module, llvm::ArrayRef<JaxExport> orders) {
+  std::string prefix;
+  for (const JaxExport& order : orders) {
+    if (failed(order.Complete(module, prefix + "main"))) return mlir::failure();
+    prefix += kGradientPrefix;
+  }
+  return mlir::success();
+}
+
 }  // namespace
 
-bool IsPortableArtifact(std::string_view bytes) { return vhlo::IsPortable(bytes) || JaxExport::Open(bytes); }
+bool IsPortableArtifact(std::string_view bytes) { return vhlo::IsPortable(bytes) || !JaxExport::Open(bytes).empty(); }
 
 absl::StatusOr<Module> ReadProgram(std::string_view bytes, std::string_view name, mlir::MLIRContext& context,
-                                   Shardings shardings) {
+                                   const ReadOptions& options) {
   mlir::DialectRegistry registry;
   RegisterDialects(registry);
   context.appendDialectRegistry(registry);
@@ -177,17 +222,14 @@ absl::StatusOr<Module> ReadProgram(std::string_view bytes, std::string_view name
   for (const char* dialect : {"func", "hlo", "stablehlo"}) context.getOrLoadDialect(dialect);
 
   const DiagnosticCollector diagnostics(context, name);
-  const std::optional<JaxExport> exported = JaxExport::Open(bytes);
-  const llvm::StringRef program = exported ? exported->artifact : llvm::StringRef(bytes);
+  std::vector<JaxExport> orders = JaxExport::Open(bytes);
+  if (!options.with_gradients && !orders.empty()) orders.resize(1);
   const auto file = mlir::FileLineColLoc::get(&context, name, 0, 0);
-  Module module = program.starts_with(vhlo::kMagic) ? ParseArtifact(program, file) : ParseTextOfAnyAge(program, file);
-  const bool resolves = module && shardings == Shardings::kResolve && sdy::DeclaredPartitions(*module) > 1;
-  // Resolving gives types to Shardy's ops, so the limits are checked again.
-  if (module && succeeded(CheckLimits(*module)) &&
-      (resolves ? succeeded(sdy::ResolveShardings(*module)) && succeeded(CheckLimits(*module))
-                : succeeded(sdy::StripShardings(*module))) &&
-      succeeded(Normalize(*module)) && succeeded(mlir::verify(*module)) &&
-      (!exported || succeeded(exported->Complete(*module)))) {
+  Module module = !orders.empty()                   ? ParseExport(orders, file)
+                  : bytes.starts_with(vhlo::kMagic) ? ParseArtifact(bytes, file)
+                                                    : ParseTextOfAnyAge(bytes, file);
+  if (module && succeeded(CheckLimits(*module)) && succeeded(TreatShardings(*module, options.shardings)) &&
+      succeeded(Normalize(*module)) && succeeded(mlir::verify(*module)) && succeeded(CompleteExport(*module, orders))) {
     return module;
   }
   const absl::Status status = diagnostics.status();

@@ -13,14 +13,23 @@
 namespace ferry {
 
 // What becomes of the shardings of a program that declares several partitions. Those of any other are removed.
-enum class Shardings { kRemove, kResolve };
+// mlir/sdy/sdy.h says what each leaves.
+enum class Shardings { kRemove, kResolve, kKeep };
+
+// The functions of an export's gradient have this before their names, once for each order.
+inline constexpr std::string_view kGradientPrefix = "vjp.";
+
+struct ReadOptions {
+  Shardings shardings = Shardings::kRemove;
+  bool with_gradients = false;
+};
 
 // Loads Ferry's dialects into `context` and returns a verified module of func, stablehlo, chlo and sdy ops whose
 // constants are all DenseElementsAttr. Each op's location starts with its place in `name`; block arguments keep the
 // locations that the program gave them, which may hold their names. The module does not refer to `bytes`.
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> ReadProgram(std::string_view bytes, std::string_view name,
                                                               mlir::MLIRContext& context,
-                                                              Shardings shardings = Shardings::kRemove);
+                                                              const ReadOptions& options = {});
 
 // Whether `bytes` are meant as VHLO or a serialized jax.export, rather than as text or plain MLIR bytecode.
 bool IsPortableArtifact(std::string_view bytes);

@@ -1,9 +1,12 @@
 // Rules for the chlo ops.
 
+#include <llvm/Support/SaveAndRestore.h>
+
 #include "mlir/chlo/ops.h"
 #include "mlir/lowering/complex_math.h"
 #include "mlir/lowering/contraction.h"
 #include "mlir/lowering/elementwise.h"
+#include "mlir/lowering/random.h"
 #include "mlir/lowering/real_math.h"
 #include "mlir/lowering/rules.h"
 #include "mlir/lowering/sort.h"
@@ -66,8 +69,8 @@ llvm::SmallVector<Term, 3> GetBroadcast(Legalizer& b, Operation* op) {
 Value LowerBroadcastCompare(Legalizer& b, chlo::BroadcastCompareOp op) {
   const auto operands = GetBroadcast(b, op);
   const chlo::ComparisonTypeAttr type = op.getCompareTypeAttr();
-  return Compare(op.getComparisonDirection().getValue(),
-                 type && type.getValue() == stablehlo::ComparisonType::TOTALORDER, operands[0], operands[1]);
+  return Compare(op.getComparisonDirection().getValue(), type ? Order(type.getValue()) : std::nullopt, operands[0],
+                 operands[1]);
 }
 
 Value LowerBroadcastSelect(Legalizer& b, chlo::BroadcastSelectOp op) {
@@ -142,6 +145,8 @@ Lowered LowerScan(Legalizer& b, chlo::ScanOp op) {
     Values arguments;
     for (Value input : inputs) arguments.push_back(b.Gather(input, slice_shape(input), slice_of(input)));
     llvm::append_range(arguments, state.drop_front(outputs));
+    const llvm::SaveAndRestore outer_key(b.state().random_key);
+    if (b.state().random_key && HasRng(op)) b.state().random_key = SplitKey(b, NewRandomKey(b), step);
     Lowered next = b.Inline(op.getBody(), arguments);
     failed = mlir::failed(next);
     if (failed) return Values(state);

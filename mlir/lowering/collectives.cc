@@ -1,8 +1,10 @@
 // Rules for the ops that involve other devices, and for those of Shardy.
 
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/IR/TypeUtilities.h>
 
 #include "mlir/lowering/exchanges.h"
+#include "mlir/lowering/random.h"
 #include "mlir/lowering/rules.h"
 #include "mlir/lowering/term.h"
 #include "mlir/sdy/mesh.h"
@@ -219,9 +221,14 @@ Lowered CrossBorder(Legalizer& b, ShardKind kind, ValueRange values, mlir::Array
 }
 
 Lowered LowerManualComputation(Legalizer& b, Operation* op) {
+  const auto devices = op->getAttrOfType<mlir::DenseIntElementsAttr>(sdy::kShardingAttribute);
   mlir::Region body;
   Lowered results;
   b.FillRegion(body, {}, [&](ValueRange) {
+    const llvm::SaveAndRestore outer_key(b.state().random_key);
+    if (const Split parts = Sharding::FromAttribute(devices, {}).terms;
+        b.state().random_key && !parts.is_whole() && HasRng(op))
+      b.state().random_key = SplitKey(b, NewRandomKey(b), Exchanges(b, Devices::Of(op)).Lookup(parts.parts()));
     results = CrossBorder(b, ShardKind::enter, op->getOperands(), op->getAttrOfType<mlir::ArrayAttr>("in_shardings"));
     if (mlir::succeeded(results)) results = b.Inline(op->getRegion(0), Values(*results));
     if (mlir::succeeded(results)) {
@@ -231,8 +238,7 @@ Lowered LowerManualComputation(Legalizer& b, Operation* op) {
     return results.value_or(Values());
   });
   if (mlir::failed(results)) return mlir::failure();
-  auto manual = b.Create<hlo::ManualOp>(ValueRange(*results).getTypes(),
-                                        op->getAttrOfType<mlir::DenseIntElementsAttr>(sdy::kShardingAttribute));
+  auto manual = b.Create<hlo::ManualOp>(ValueRange(*results).getTypes(), devices);
   manual.getBody().takeBody(body);
   return Values(manual.getResults());
 }

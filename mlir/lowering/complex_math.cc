@@ -8,6 +8,7 @@ namespace ferry::lowering {
 namespace {
 
 using std::numbers::ln2;
+using std::numbers::log2e;
 using std::numbers::pi;
 
 // The square of a number between these neither overflows nor loses bits.
@@ -88,6 +89,17 @@ Complex operator/(const Complex& a, const Complex& b) {
 Complex Exp(const Complex& z) {
   const Term large = z.re > 700, factor = Exp(Select(large, 0.5 * z.re, z.re)), again = Select(large, factor, 1);
   return {factor * Cos(z.im) * again, Select(z.im == 0, z.im, factor * Sin(z.im) * again)};
+}
+
+Complex Exp2(const Complex& z) {
+  const Term large = z.re > 1000, factor = Exp2(Select(large, 0.5 * z.re, z.re)), again = Select(large, factor, 1);
+  return {factor * Cos(z.im * ln2) * again, Select(z.im == 0, z.im, factor * Sin(z.im * ln2) * again)};
+}
+
+// On an axis it is as exact as that of a real number.
+Complex Log2(const Complex& z) {
+  const Complex log = Log(z);
+  return {Select((z.re == 0) | (z.im == 0), Apply(Kind::log2, {LargerPart(z)}), log.re * log2e), log.im * log2e};
 }
 
 Complex Expm1(const Complex& z) {
@@ -175,6 +187,10 @@ std::optional<Complex> MapInF64(Kind kind, const Complex& a, const Complex& b) {
       return Cbrt(a);
     case Kind::exp:
       return Exp(a);
+    case Kind::exp2:
+      return Exp2(a);
+    case Kind::log2:
+      return Log2(a);
     case Kind::expm1:
       return Expm1(a);
     case Kind::log:
@@ -259,8 +275,10 @@ Values MapComplex(Emitter& b, Kind kind, ValueRange parts, Type result) {
   const Complex x{{b, parts[0]}, {b, parts[1]}}, y{{b, parts[parts.size() - 2]}, {b, parts.back()}};
   const auto widen = [&](const Complex& z) { return Complex{z.re.To(b.F64()), z.im.To(b.F64())}; };
   switch (kind) {
-    case Kind::mul:
-      return PartsOf(x * y);
+    case Kind::mul: {
+      const Complex z = Complex{Widen(x.re), Widen(x.im)} * Complex{Widen(y.re), Widen(y.im)};
+      return {z.re.To(part), z.im.To(part)};
+    }
     case Kind::eq:
       return {Equal(x, y)};
     case Kind::ne:

@@ -5,6 +5,8 @@
 #include <mlir/IR/TypeUtilities.h>
 
 #include "mlir/hlo/precision.h"
+#include "mlir/lowering/decompress.h"
+#include "mlir/lowering/elementwise.h"
 #include "mlir/lowering/quantization.h"
 #include "mlir/stablehlo/ops.h"
 
@@ -23,14 +25,37 @@ Type AccumulatorType(Emitter& b, ArrayRef<Type> elements) {
   return llvm::any_of(elements, IsComplex) ? mlir::ComplexType::get(part) : part;
 }
 
-bool AllowsTf32(Operation* op) {
-  if (auto algorithm = op->getAttrOfType<stablehlo::DotAlgorithmAttr>("algorithm")) {
+bool AllowsTf32(Operation* op, stablehlo::DotAlgorithmAttr algorithm) {
+  if (algorithm) {
     return algorithm.getNumPrimitiveOperations() == 1 && algorithm.getLhsPrecisionType().getIntOrFloatBitWidth() < 32 &&
            algorithm.getRhsPrecisionType().getIntOrFloatBitWidth() < 32;
   }
   auto precisions = op->getAttrOfType<mlir::ArrayAttr>("precision_config");
   return !precisions || !llvm::is_contained(
                             precisions, stablehlo::PrecisionAttr::get(op->getContext(), stablehlo::Precision::HIGHEST));
+}
+
+// Applies a function of real numbers to each part of a complex one.
+Term OnParts(const Term& x, llvm::function_ref<Term(const Term&)> function) {
+  if (!IsComplex(x.element())) return function(x);
+  return Apply(Kind::complex, {function(Apply(Kind::real, {x})), function(Apply(Kind::imag, {x}))});
+}
+
+// The nearest value of `precision`, in the type of `x`.
+Term RoundTo(Type precision, const Term& x) {
+  constexpr int kTf32ExponentBits = 8, kTf32MantissaBits = 10;
+  return OnParts(x, [&](const Term& real) {
+    return precision.isTF32() ? ReducePrecision(real, kTf32ExponentBits, kTf32MantissaBits)
+                              : real.To(precision).To(real.element());
+  });
+}
+
+// What `x` has beyond its value in `precision`, itself in that precision. Zero if that value is not finite.
+Term RestOf(Type precision, const Term& x) {
+  return OnParts(x, [&](const Term& real) {
+    const Term high = RoundTo(precision, real);
+    return Select(IsFinite(high), RoundTo(precision, real - high), 0);
+  });
 }
 
 }  // namespace
@@ -40,8 +65,10 @@ Contraction::Contraction(Legalizer& b, Operation* op)
       lhs_element_(mlir::getElementTypeOrSelf(op->getOperand(0))),
       rhs_element_(mlir::getElementTypeOrSelf(op->getOperand(1))),
       result_element_(mlir::getElementTypeOrSelf(op->getResult(0))),
-      in_integers_(IsQuantized(lhs_element_) && IsQuantized(rhs_element_) && QuantizedAxis(lhs_element_) < 0),
-      allows_tf32_(AllowsTf32(op)) {
+      algorithm_(op->getAttrOfType<stablehlo::DotAlgorithmAttr>("algorithm")),
+      in_integers_(IsQuantized(lhs_element_) && IsQuantized(rhs_element_) && QuantizedAxis(lhs_element_) < 0 &&
+                   !algorithm_),
+      allows_tf32_(AllowsTf32(op, algorithm_)) {
   const Value lhs = op->getOperand(0), rhs = op->getOperand(1);
   if (in_integers_) {
     const unsigned product_bits =
@@ -49,15 +76,39 @@ Contraction::Contraction(Legalizer& b, Operation* op)
     const Type integer = b.Int(product_bits <= 16 ? 32 : 64);
     lhs_ = Centered(b, b.Get(lhs), lhs_element_, integer);
     rhs_ = Centered(b, b.Get(rhs), rhs_element_, integer);
-  } else {
-    const Type accumulator =
-        AccumulatorType(b, {ExpressedType(lhs_element_), ExpressedType(rhs_element_), ExpressedType(result_element_)});
-    lhs_ = b.GetAs(lhs, accumulator);
-    rhs_ = b.GetAs(rhs, accumulator);
+    return;
   }
+  llvm::SmallVector<Type> elements = {ExpressedType(lhs_element_), ExpressedType(rhs_element_)};
+  auto dot = mlir::dyn_cast<stablehlo::DotGeneralOp>(op);
+  if (dot) llvm::append_range(elements, ElementsOfScales(dot));
+  if (algorithm_) elements.push_back(algorithm_.getAccumulationType());
+  elements.push_back(ExpressedType(result_element_));
+  const Type accumulator = AccumulatorType(b, elements);
+  lhs_ = b.GetAs(lhs, accumulator);
+  rhs_ = b.GetAs(rhs, accumulator);
+  if (!dot) return;
+  lhs_ = Decompress(b, dot, 0, lhs_);
+  rhs_ = Decompress(b, dot, 1, rhs_);
 }
 
 Value Contraction::Dot(Value lhs, Value rhs, const DotLabels& labels) const {
+  if (!algorithm_) return PlainDot(lhs, rhs, labels);
+  const Type left = algorithm_.getLhsPrecisionType(), right = algorithm_.getRhsPrecisionType();
+  const Type sum = algorithm_.getAccumulationType(), part = sum.isF64() ? sum : b_.F32();
+  const auto dot = [&](const Term& x, const Term& y) {
+    const Type element = IsComplex(x.element()) ? mlir::ComplexType::get(part) : part;
+    return Term(b_, PlainDot(x.To(element), y.To(element), labels));
+  };
+  const Term x(b_, lhs), y(b_, rhs);
+  if (algorithm_.getNumPrimitiveOperations() == 1) return RoundTo(sum, dot(RoundTo(left, x), RoundTo(right, y)));
+  // From six products on, the pieces hold all of an f32, and the products that are left out are below its last place.
+  if (algorithm_.getNumPrimitiveOperations() > 3) return RoundTo(sum, dot(x, y));
+  // Three are those of two pieces each, without that of the two small ones.
+  const Term x_rest = RestOf(left, x), y_rest = RestOf(right, y);
+  return RoundTo(sum, dot(RoundTo(left, x) + x_rest, RoundTo(right, y) + y_rest) - dot(x_rest, y_rest));
+}
+
+Value Contraction::PlainDot(Value lhs, Value rhs, const DotLabels& labels) const {
   const Value sums = b_.Dot(lhs, rhs, labels.lhs, labels.rhs, labels.rank);
   if (auto dot = sums.getDefiningOp<hlo::DotOp>(); dot && allows_tf32_ && PartType(ElementTypeOf(dot)).isF32()) {
     dot->setDiscardableAttr(hlo::kAllowsTf32, mlir::UnitAttr::get(dot.getContext()));

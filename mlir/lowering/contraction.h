@@ -4,6 +4,7 @@
 #define FERRY_MLIR_LOWERING_CONTRACTION_H_
 
 #include "mlir/lowering/legalizer.h"
+#include "mlir/stablehlo/attributes.h"
 
 namespace ferry::lowering {
 
@@ -22,16 +23,19 @@ class Contraction {
 
   Value lhs() const { return lhs_; }
   Value rhs() const { return rhs_; }
-  // The dot of any parts of the operands, with the op's precision.
+  // The dot of any parts of the operands, with the op's precision or algorithm.
   Value Dot(Value lhs, Value rhs, const DotLabels& labels) const;
   // `rhs_places` gives the dimension of `sums` that each dimension of the right operand became.
   Value Finish(Value sums, ArrayRef<int64_t> rhs_places) const;
 
  private:
+  Value PlainDot(Value lhs, Value rhs, const DotLabels& labels) const;
+
   Legalizer& b_;
   Type lhs_element_;
   Type rhs_element_;
   Type result_element_;
+  stablehlo::DotAlgorithmAttr algorithm_;  // may be null
   bool in_integers_;
   bool allows_tf32_;
   Value lhs_;

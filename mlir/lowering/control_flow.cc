@@ -25,15 +25,41 @@ Values LowerGetTupleElement(Legalizer& b, stablehlo::GetTupleElementOp op) {
 
 mlir::TypeRange YieldedTypes(mlir::Region& region) { return region.front().back().getOperandTypes(); }
 
-bool HasRng(Operation* op) {
-  return op->walk([](stablehlo::RngOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+// What has cost nothing to make need not be stored for a barrier: constants pass around it, which keeps shapes known,
+// and a broadcast is made after it.
+Values LowerBarrier(Legalizer& b, stablehlo::OptimizationBarrierOp op) {
+  Values results = b.GetAll(op->getOperands()), held;
+  llvm::SmallVector<std::pair<Value*, hlo::ViewOp>> places;
+  for (Value& result : results) {
+    auto broadcast = result.getDefiningOp<hlo::ViewOp>();
+    if (broadcast && SizeOf(broadcast) <= SizeOf(broadcast.getInput())) broadcast = nullptr;
+    const Value source = broadcast ? broadcast.getInput() : result;
+    if (ConstantOf(source)) continue;
+    if (const mlir::DenseElementsAttr known = b.state().known.Evaluate(result)) {
+      result = b.Constant(known);
+      continue;
+    }
+    held.push_back(source);
+    places.emplace_back(&result, broadcast);
+  }
+  // With one array there is no order to keep, and among scalars no memory to save, so these may stay in one kernel.
+  if (held.size() > 1 && llvm::any_of(held, RankOf)) {
+    held = b.Create<hlo::BarrierOp>(ValueRange(held).getTypes(), held).getResults();
+  } else {
+    for (Value& value : held) value = b.Map(Kind::opaque, value);
+  }
+  for (auto [place, value] : llvm::zip(places, held)) {
+    auto [result, view] = place;
+    *result = view ? b.View(value, ShapeOf(view), view.getDims(), view.getSteps(), view.getOffsets()) : value;
+  }
+  return results;
 }
 
 // A loop that draws random numbers carries their key as a last piece of state.
 Lowered LowerWhile(Legalizer& b, stablehlo::WhileOp op) {
   Values inits = b.GetAll(op->getOperands());
   const size_t count = inits.size();
-  const bool has_key = HasRng(op);
+  const bool has_key = b.state().random_key && HasRng(op);
   if (has_key) inits.push_back(NewRandomKey(b));
   auto loop = b.Create<hlo::WhileOp>(ValueRange(inits).getTypes(), inits);
   for (mlir::Region& region : loop->getRegions()) {
@@ -124,11 +150,12 @@ Lowered LowerAsyncStart(Legalizer& b, stablehlo::AsyncStartOp op) {
 }  // namespace
 
 void AddControlFlowRules(RuleTable& rules) {
-  for (const char* name : {"stablehlo.tuple", "stablehlo.create_token", "stablehlo.after_all",
-                           "stablehlo.optimization_barrier", "stablehlo.async_done"}) {
+  for (const char* name :
+       {"stablehlo.tuple", "stablehlo.create_token", "stablehlo.after_all", "stablehlo.async_done"}) {
     rules.Add(name, LowerToOperands);
   }
   rules.Add(LowerAsyncStart);
+  rules.Add(LowerBarrier);
   rules.Add(LowerGetTupleElement);
   rules.Add(LowerWhile);
   rules.Add(LowerCase);

@@ -18,6 +18,7 @@
 #include "mlir/lowering/reduction.h"
 #include "mlir/lowering/rules.h"
 #include "mlir/lowering/sort.h"
+#include "mlir/lowering/special_functions.h"
 #include "mlir/stablehlo/type_kinds.h"
 
 namespace ferry::lowering {
@@ -200,25 +201,35 @@ Lowered LowerRoutine(Legalizer& b, CustomCallOp op) {
   return results ? Lowered(*results) : Lowered(Malformed(b, op));
 }
 
-// StableHLO's op of that name is newer than this dialect, so the Python package says it this way.
-Lowered LowerFma(Legalizer& b, CustomCallOp op) {
-  const Values x = b.GetAll(InputsOf(op));
-  if (x.size() != 3 || !llvm::all_equal(ValueRange(x).getTypes()) || !IsFloat(ElementTypeOf(x[0])))
-    return Malformed(b, op);
-  // Narrow types would round twice in f32.
-  const Type element = ElementTypeOf(x[0]), wide = IsNarrowFloat(element) ? b.F64() : element;
-  return Values{
-      b.Convert(b.Map(Kind::mul_add, {b.Convert(x[0], wide), b.Convert(x[1], wide), b.Convert(x[2], wide)}), element)};
-}
-
 template <Kind kind>
-Lowered LowerUnary(Legalizer& b, CustomCallOp op) {
+Lowered LowerMap(Legalizer& b, CustomCallOp op) {
   const Values operands = b.GetAll(InputsOf(op));
-  if (operands.size() != 1 || !IsFloat(PartType(ElementTypeOf(operands[0])))) return Malformed(b, op);
+  if (std::ssize(operands) != hlo::InfoOf(kind).arity || !llvm::all_equal(ValueRange(operands).getTypes()) ||
+      !IsFloat(kind == Kind::tan ? PartType(ElementTypeOf(operands[0])) : ElementTypeOf(operands[0]))) {
+    return Malformed(b, op);
+  }
   return Values{b.Map(kind, operands)};
 }
 
+template <Term (*function)(const Term&)>
+Lowered LowerFunction(Legalizer& b, CustomCallOp op) {
+  const Values operands = b.GetAll(InputsOf(op));
+  if (operands.size() != 1 || !IsFloat(ElementTypeOf(operands[0]))) return Malformed(b, op);
+  return Values{function(Widen({b, operands[0]})).To(ElementTypeOf(operands[0]))};
+}
+
+// The contents are left open.
+Lowered LowerAllocation(Legalizer& b, CustomCallOp op) {
+  const FailureOr<Dims> shape = ResultShape(b, op);
+  if (mlir::failed(shape)) return mlir::failure();
+  return Values{b.Zeros(*shape, b.ResultElement())};
+}
+
+// A kernel of jaxlib's own has one of these before its name, and is listed below with an underscore alone.
+constexpr llvm::StringRef kPlatformPrefixes[] = {"cpu", "cu", "hip", "oneapi"};
+
 constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> kTargets[] = {
+    {"AllocateBuffer", LowerAllocation},
     {"ApproxTopK", LowerApproxTopK},
     {"LayoutConstraint", LowerAnnotation},
     {"ProductOfElementaryHouseholderReflectors", LowerRoutine<hlo::Routine::householder_product>},
@@ -226,25 +237,24 @@ constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> 
     {"SPMDFullToShardShape", LowerAnnotation},
     {"SPMDShardToFullShape", LowerAnnotation},
     {"Sharding", LowerAnnotation},
+    {"_digamma_ffi", LowerFunction<Digamma>},
+    {"_lgamma_ffi", LowerFunction<Lgamma>},
+    {"_lu_pivots_to_permutation", LowerPivotsToPermutation},
+    {"_threefry2x32", LowerThreeFry},
+    {"_threefry2x32_ffi", LowerThreeFry},
     {"annotate_device_placement", LowerAnnotation},
     {"dce_sink", LowerAnnotation},
-    {"cu_lu_pivots_to_permutation", LowerPivotsToPermutation},
-    {"cu_threefry2x32", LowerThreeFry},
-    {"cu_threefry2x32_ffi", LowerThreeFry},
     {"ducc_fft", LowerDuccFft<14>},
     {"dynamic_ducc_fft", LowerDuccFft<10>},
-    {"hip_lu_pivots_to_permutation", LowerPivotsToPermutation},
-    {"hip_threefry2x32", LowerThreeFry},
-    {"hip_threefry2x32_ffi", LowerThreeFry},
-    {"mhlo.erf", LowerUnary<Kind::erf>},
-    {"mhlo.tan", LowerUnary<Kind::tan>},
+    {"mhlo.erf", LowerMap<Kind::erf>},
+    {"mhlo.tan", LowerMap<Kind::tan>},
     {"mhlo.topk", LowerTopK},
     {"shape_assertion", LowerShapeAssertion},
     {"stablehlo.dynamic_approx_top_k", LowerApproxTopK},
     {"stablehlo.dynamic_reduce_window", LowerDynamicReduceWindow},
     {"stablehlo.dynamic_rng_bit_generator", LowerDynamicRngBitGenerator},
     {"stablehlo.dynamic_top_k", LowerTopK},
-    {"stablehlo.fma", LowerFma},
+    {"stablehlo.fma", LowerMap<Kind::fma>},
     {"xla.sdy.FuncResultSharding", LowerAnnotation},
     {"xla.sdy.GlobalToLocalShape", LowerAnnotation},
     {"xla.sdy.LocalToGlobalShape", LowerAnnotation},
@@ -319,12 +329,13 @@ bool ComparesWithZero(Operation* op) {
 
 Lowered LowerCustomCall(Legalizer& b, CustomCallOp op) {
   if (HostDefines(op)) return LowerHostFunction(b, op);
+  const llvm::StringRef name = op.getCallTargetName(), prefix = name.split('_').first;
   for (const auto& [target, lower] : kTargets) {
-    if (target != op.getCallTargetName()) continue;
+    if (target != (llvm::is_contained(kPlatformPrefixes, prefix) ? name.drop_front(prefix.size()) : name)) continue;
     return lower == LowerAnnotation || IsOnTensors(op) ? lower(b, op) : Lowered(Malformed(b, op));
   }
   if (const LapackRule lower = FindLapackRule(op.getCallTargetName())) {
-    const auto option = [&](llvm::StringRef name) { return IntegerOption(op, name).value_or(0); };
+    const auto option = [&](llvm::StringRef key) { return IntegerOption(op, key).value_or(0); };
     const bool reads_status =
         op->getNumResults() > 0 && !llvm::all_of(op->getResults().back().getUsers(), ComparesWithZero);
     const std::optional<Values> results = lower(b, {b.GetAll(InputsOf(op)), option, reads_status});

@@ -4,6 +4,7 @@
 
 #include <mlir/IR/TypeUtilities.h>
 
+#include "mlir/lowering/accuracy.h"
 #include "mlir/lowering/rules.h"
 #include "mlir/stablehlo/ops.h"
 
@@ -23,10 +24,13 @@ constexpr std::pair<llvm::StringLiteral, Kind> kKinds[] = {
     {"stablehlo.cosine", Kind::cos},
     {"stablehlo.count_leading_zeros", Kind::clz},
     {"stablehlo.divide", Kind::div},
+    {"stablehlo.exp2", Kind::exp2},
     {"stablehlo.exponential", Kind::exp},
     {"stablehlo.exponential_minus_one", Kind::expm1},
     {"stablehlo.floor", Kind::floor},
+    {"stablehlo.fma", Kind::fma},
     {"stablehlo.log", Kind::log},
+    {"stablehlo.log2", Kind::log2},
     {"stablehlo.log_plus_one", Kind::log1p},
     {"stablehlo.logistic", Kind::logistic},
     {"stablehlo.maximum", Kind::max},
@@ -66,8 +70,7 @@ Value LowerImag(Legalizer& b, stablehlo::ImagOp op) {
 Value LowerIsFinite(Legalizer& b, stablehlo::IsFiniteOp op) { return IsFinite(b.GetTerm(op.getX())); }
 
 Value LowerCompare(Legalizer& b, stablehlo::CompareOp op) {
-  return Compare(op.getComparisonDirection(), op.getCompareType() == stablehlo::ComparisonType::TOTALORDER,
-                 b.GetTerm(op.getLhs()), b.GetTerm(op.getRhs()));
+  return Compare(op.getComparisonDirection(), op.getCompareType(), b.GetTerm(op.getLhs()), b.GetTerm(op.getRhs()));
 }
 
 Value LowerSelect(Legalizer& b, stablehlo::SelectOp op) {
@@ -142,35 +145,47 @@ Lowered LowerBitcast(Legalizer& b, stablehlo::BitcastConvertOp op) {
 }
 
 Value LowerReducePrecision(Legalizer& b, stablehlo::ReducePrecisionOp op) {
-  const Term input = b.GetTerm(op.getOperand());
+  return ReducePrecision(b.GetTerm(op.getOperand()), op.getExponentBits(), op.getMantissaBits());
+}
+
+}  // namespace
+
+Term ReducePrecision(const Term& input, int64_t exponent_bits, int64_t mantissa_bits) {
+  Emitter& b = input.emitter();
+  // Even if no bit is dropped, a product must arrive rounded, and so cannot join the sum that follows.
+  const Term rounded = Apply(Kind::opaque, {input});
   // Below 16 bits, not every format is laid out as IEEE 754 has it.
-  const Term x = input.width() < 16 ? Widen(input) : input;
+  const Term x = input.width() < 16 ? Widen(rounded) : rounded;
   const int64_t mantissa = mlir::cast<mlir::FloatType>(x.element()).getFPMantissaWidth() - 1;
   const int64_t exponent = x.width() - 1 - mantissa;
   Term bits = x.Bitcast(b.Unsigned(x.width()));
 
-  if (const int64_t dropped = mantissa - op.getMantissaBits(); dropped > 0) {
+  if (const int64_t dropped = mantissa - mantissa_bits; dropped > 0) {
     const uint64_t unit = uint64_t{1} << dropped;
     bits = (bits + (unit / 2 - 1) + ((bits >> dropped) & 1)) & -unit;
   }
-  if (op.getExponentBits() < exponent) {
-    const int64_t bias = llvm::maxIntN(exponent), new_bias = llvm::maxIntN(op.getExponentBits());
+  if (exponent_bits < exponent) {
+    const int64_t bias = llvm::maxIntN(exponent), new_bias = llvm::maxIntN(exponent_bits);
     const int64_t exponent_mask = (2 * bias + 1) << mantissa;
     const Term field = bits & exponent_mask, zero = bits & llvm::minIntN(x.width());
     bits = Select(field > ((bias + new_bias) << mantissa), zero | exponent_mask,
                   Select(field <= ((bias - new_bias) << mantissa), zero, bits));
   }
-  return Select(IsNan(x), x, bits.Bitcast(x.element())).To(input.element());
+  // Without a mantissa, nothing tells NaN from infinity.
+  return Select(IsNan(x), mantissa_bits > 0 ? x : kInfinity, bits.Bitcast(x.element())).To(input.element());
 }
 
-}  // namespace
+Term WithoutTies(const Term& x) { return Select(IsNan(x), kNan, Select(Widen(x) == 0, 0, Widen(x))); }
 
 Kind KindOfOp(llvm::StringRef name) {
   return llvm::find_if(kKinds, [&](const auto& row) { return row.first == name; })->second;
 }
 
-Term Compare(stablehlo::ComparisonDirection direction, bool total_order, const Term& lhs, const Term& rhs) {
-  if (total_order && IsFloat(lhs.element())) return Compare(direction, false, TotalOrderKey(lhs), TotalOrderKey(rhs));
+Term Compare(stablehlo::ComparisonDirection direction, Order order, const Term& lhs, const Term& rhs) {
+  if (order == stablehlo::ComparisonType::WEAKORDER && IsFloat(lhs.element()))
+    return Compare(direction, stablehlo::ComparisonType::TOTALORDER, WithoutTies(lhs), WithoutTies(rhs));
+  if (order == stablehlo::ComparisonType::TOTALORDER && IsFloat(lhs.element()))
+    return Compare(direction, std::nullopt, TotalOrderKey(lhs), TotalOrderKey(rhs));
   using enum stablehlo::ComparisonDirection;
   switch (direction) {
     case EQ:
@@ -191,7 +206,11 @@ Term Compare(stablehlo::ComparisonDirection direction, bool total_order, const T
 
 void AddElementwiseRules(RuleTable& rules) {
   for (auto [name, kind] : kKinds) {
-    const auto lower = [kind](Legalizer& b, Operation* op) { return Values{b.Map(kind, b.GetAll(op->getOperands()))}; };
+    const auto lower = [kind](Legalizer& b, Operation* op) -> Lowered {
+      const Values operands = b.GetAll(op->getOperands());
+      const auto accuracy = op->getAttrOfType<stablehlo::ResultAccuracyAttr>("result_accuracy");
+      return accuracy ? MapWithAccuracy(b, kind, {b, operands[0]}, accuracy) : Lowered(Values{b.Map(kind, operands)});
+    };
     rules.Add(name, lower, Quantized::kAsFloats);
   }
   rules.Add(LowerReal, Quantized::kAsFloats);

@@ -11,7 +11,12 @@ namespace ferry::lowering {
 // Of an op that is one hlo.map.
 Kind KindOfOp(llvm::StringRef name);
 
-Term Compare(stablehlo::ComparisonDirection direction, bool total_order, const Term& lhs, const Term& rhs);
+using Order = std::optional<stablehlo::ComparisonType>;
+Term Compare(stablehlo::ComparisonDirection direction, Order order, const Term& lhs, const Term& rhs);
+// A float, at least an f32, with one zero and one NaN. The total order of these is the weak order of the originals.
+Term WithoutTies(const Term& x);
+
+Term ReducePrecision(const Term& input, int64_t exponent_bits, int64_t mantissa_bits);
 
 }  // namespace ferry::lowering
 

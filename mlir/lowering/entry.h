@@ -37,6 +37,8 @@ inline constexpr llvm::StringLiteral kResultNamesAttribute = "ferry.result_names
 // attribute, or a unit where the program leaves it open. hlo-partition replaces them with those that it chose.
 inline constexpr llvm::StringLiteral kParameterShardingsAttribute = "ferry.parameter_shardings";
 inline constexpr llvm::StringLiteral kResultShardingsAttribute = "ferry.result_shardings";
+// A unit: the lowered function has one more argument than the user sees, the run's seed as a rank-0 ui64.
+inline constexpr llvm::StringLiteral kTakesSeedAttribute = "ferry.takes_seed";
 // The numbers of the lowered function's arguments that callers have no further use for.
 inline constexpr llvm::StringLiteral kDonatedAttribute = "ferry.donated";
 

@@ -120,14 +120,15 @@ class Expander {
       const Operation::result_range results =
           Copy(op, InterleavedTypes(op->getResultTypes()), Interleaved(b, op->getOperands()))->getResults();
       BindInterleaved(b, op->getResults(), results);
-    } else if (!TouchesComplex(op) || op->getNumRegions() > 0 || mlir::isa<hlo::YieldOp>(op)) {
+    } else if (!TouchesComplex(op) || op->getNumRegions() > 0 || mlir::isa<hlo::YieldOp, hlo::BarrierOp>(op)) {
       return ExpandVariadic(op);
     } else if (auto constant = mlir::dyn_cast<hlo::ConstantOp>(op)) {
       Bind(op->getResults(), SplitConstant(b, constant.getValue()));
     } else if (auto dot = mlir::dyn_cast<hlo::DotOp>(op)) {
       Bind(op->getResults(), ExpandDot(b, dot));
     } else if (auto map = mlir::dyn_cast<hlo::MapOp>(op);
-               map && !llvm::is_contained({Kind::add, Kind::sub, Kind::neg, Kind::select}, map.getKind())) {
+               map &&
+               !llvm::is_contained({Kind::add, Kind::sub, Kind::neg, Kind::select, Kind::opaque}, map.getKind())) {
       const Values parts = MapComplex(b, map.getKind(), Split(map.getInputs()), map.getType().getElementType());
       if (parts.empty()) {
         return mlir::emitError(op->getLoc())

@@ -110,7 +110,8 @@ const LapackVariant* FindLapackVariant(llvm::StringRef target) {
   if (target.consume_front("lapack_") || target.consume_front("blas_")) {
     return target.find_first_of("sdcz") == 0 ? Find(kOldCpuVariants, target.drop_front()) : nullptr;
   }
-  for (llvm::StringRef library : {"cublas_", "cusolver_", "cusparse_", "hipblas_", "hipsolver_", "hipsparse_"}) {
+  for (llvm::StringRef library :
+       {"cublas_", "cusolver_", "cusparse_", "hipblas_", "hipsolver_", "hipsparse_", "oneapisolver_"}) {
     if (!target.consume_front(library)) continue;
     target.consume_back("_ffi");
     return Find(kGpuVariants, target);

@@ -7,9 +7,11 @@
 #include "mlir/lowering/exchanges.h"
 #include "mlir/lowering/passes.h"
 #include "mlir/lowering/quantization.h"
+#include "mlir/lowering/random.h"
 #include "mlir/lowering/rules.h"
 #include "mlir/sdy/sdy.h"
 #include "mlir/stablehlo/ops.h"
+#include "mlir/stablehlo/type_kinds.h"
 
 namespace ferry::lowering {
 namespace {
@@ -41,7 +43,7 @@ struct Signature {
 };
 
 bool IsSupportedElement(Type element) {
-  if (IsComplex(element)) return PartType(element).isF32() || PartType(element).isF64();
+  if (IsComplex(element)) return stablehlo::KindOfElement(element) == stablehlo::kComplex;
   if (element.isInteger()) {
     const unsigned width = element.getIntOrFloatBitWidth();
     return !element.isSignedInteger() && llvm::isPowerOf2_32(width) && width <= 64;
@@ -80,15 +82,21 @@ int64_t ChoosePlatform(Operation* module) {
   return 0;
 }
 
+bool IsSharded(FuncOp entry) {
+  const auto has_any = [](mlir::ArrayAttr list) {
+    return list && llvm::any_of(list.getAsRange<mlir::DictionaryAttr>(),
+                                [](mlir::DictionaryAttr entry) { return entry.contains(sdy::kShardingAttribute); });
+  };
+  const auto stop_at_sdy = [](Operation* op) {
+    return mlir::WalkResult(mlir::failure(op->hasAttr(sdy::kShardingAttribute)));
+  };
+  return Devices::Of(entry).partitions > 1 && (has_any(entry.getArgAttrsAttr()) || has_any(entry.getResAttrsAttr()) ||
+                                               entry.walk(stop_at_sdy).wasInterrupted());
+}
+
 void RecordShardings(FuncOp entry, FuncOp function) {
   mlir::Builder builder(entry);
-  bool has_any = function
-                     ->walk([](Operation* op) {
-                       return mlir::WalkResult(mlir::failure(mlir::isa<hlo::ManualOp, hlo::ShardOp>(op)));
-                     })
-                     .wasInterrupted();
   const auto append = [&](llvm::SmallVector<mlir::Attribute>& list, Type type, mlir::Attribute sharding) {
-    has_any |= sharding != nullptr;
     list.append(CountTensors(type), sharding && mlir::isa<mlir::TensorType>(type) ? sharding : builder.getUnitAttr());
   };
   llvm::SmallVector<mlir::Attribute> parameters, results;
@@ -96,7 +104,7 @@ void RecordShardings(FuncOp entry, FuncOp function) {
     append(parameters, argument.getType(), entry.getArgAttr(argument.getArgNumber(), sdy::kShardingAttribute));
   for (auto [index, type] : llvm::enumerate(entry.getResultTypes()))
     append(results, type, entry.getResultAttr(index, sdy::kShardingAttribute));
-  if (!has_any) return;
+  parameters.resize(function.getNumArguments(), builder.getUnitAttr());
   function->setAttr(kParameterShardingsAttribute, builder.getArrayAttr(parameters));
   function->setAttr(kResultShardingsAttribute, builder.getArrayAttr(results));
 }
@@ -122,6 +130,12 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
     if (parameter.donated) donated.push_back(body->getNumArguments());
     arguments.push_back(body->addArgument(*type, parameter.location));
   }
+  const bool is_sharded = IsSharded(entry);
+  if (HasRng(entry)) {
+    const Value seed = body->addArgument(mlir::RankedTensorType::get({}, b.Unsigned(64)), entry.getLoc());
+    state.random_key = KeyOfDevice(b, seed, Devices::Of(entry), is_sharded);
+    function->setAttr(kTakesSeedAttribute, builder.getUnitAttr());
+  }
 
   const Lowered returned = b.Inline(entry.getBody(), arguments);
   if (mlir::failed(returned)) return mlir::failure();
@@ -145,7 +159,7 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
   function->setAttr(kResultTypesAttribute, builder.getTypeArrayAttr(results.types));
   function->setAttr(kResultNamesAttribute, builder.getStrArrayAttr(results.names));
   if (!donated.empty()) function->setAttr(kDonatedAttribute, builder.getDenseI64ArrayAttr(donated));
-  if (Devices::Of(entry).partitions > 1) RecordShardings(entry, function);
+  if (is_sharded) RecordShardings(entry, function);
   return mlir::success();
 }
 

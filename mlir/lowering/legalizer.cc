@@ -1,6 +1,7 @@
 #include "mlir/lowering/legalizer.h"
 
 #include <llvm/Support/CheckedArithmetic.h>
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/IR/TypeUtilities.h>
 
 #include "mlir/io/limits.h"
@@ -112,6 +113,7 @@ FailureOr<ScalarFunction> Legalizer::LowerScalarFunction(mlir::Region& region) {
   }
   const mlir::OpBuilder::InsertPoint outside = op_builder().saveInsertionPoint();
   op_builder().setInsertionPointToEnd(body.get());
+  const llvm::SaveAndRestore no_key(state_.random_key, Value());
   const Lowered results = Inline(region, body->getArguments());
   op_builder().restoreInsertionPoint(outside);
   if (mlir::failed(results)) return mlir::failure();

@@ -60,7 +60,8 @@ class Legalizer : public Emitter {
     const RuleTable& rules;
     llvm::DenseMap<Value, Values> lowered;
     KnownValues known;
-    // What tells the iterations of the enclosing loops apart for stablehlo.rng; null outside any.
+    // For stablehlo.rng: it tells runs, devices and the iterations of the enclosing loops apart. Null if none may stand
+    // here.
     Value random_key;
     int64_t random_keys = 0;
   };

@@ -108,8 +108,8 @@ Lowered LowerUnaryEinsum(Legalizer& b, stablehlo::UnaryEinsumOp op) {
 
 // What a library op takes for an array: its parts, in f32 at the least.
 Values PartsOf(Emitter& b, Value array) {
-  if (IsComplex(ElementTypeOf(array))) return {b.Map(Kind::real, array), b.Map(Kind::imag, array)};
-  return {Widen({b, array})};
+  const Value wide = Widen({b, array});
+  return IsComplex(ElementTypeOf(wide)) ? Values{b.Map(Kind::real, wide), b.Map(Kind::imag, wide)} : Values{wide};
 }
 
 // `like` gives the precision.

@@ -74,6 +74,7 @@ Lowered LowerRngBitGenerator(Legalizer& b, stablehlo::RngBitGeneratorOp op) {
 }
 
 Lowered LowerRng(Legalizer& b, stablehlo::RngOp op) {
+  if (!b.state().random_key) return b.Error() << "is not supported in a function that is applied to each element";
   const FailureOr<Dims> shape = b.GetShape(op.getShape());
   if (mlir::failed(shape)) return mlir::failure();
   const Term zero(b, b.Zeros({}, b.Unsigned(64)));
@@ -115,11 +116,26 @@ Words ThreeFry(const Words& key, const Words& counter) {
   return {x, y};
 }
 
+bool HasRng(Operation* op) {
+  return op->walk([](stablehlo::RngOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+}
+
+Value SplitKey(Emitter& b, Value key, Value number) {
+  const Words words = ThreeFry(Split({b, key}), Split(Term(b, number).To(b.Unsigned(64))));
+  return Join(words[0], words[1]);
+}
+
 Value NewRandomKey(Legalizer& b) {
-  Legalizer::State& state = b.state();
-  const Term number(b, b.FullInt({}, b.Unsigned(64), state.random_keys++));
-  const Words key = ThreeFry(Split(state.random_key ? Term(b, state.random_key) : number.Like(0)), Split(number));
-  return Join(key[0], key[1]);
+  return SplitKey(b, b.state().random_key, b.FullInt({}, b.Unsigned(64), b.state().random_keys++));
+}
+
+Value KeyOfDevice(Emitter& b, Value seed, const Devices& devices, bool is_sharded) {
+  if (devices.count() == 1) return seed;
+  Exchanges exchanges(b, devices, "the seed");
+  if (!is_sharded) return SplitKey(b, seed, exchanges.DeviceId());
+  DeviceGroups replicas(devices.replicas);
+  for (int64_t device = 0; device < devices.count(); ++device) replicas[device / devices.partitions].push_back(device);
+  return SplitKey(b, exchanges.Broadcast(seed, replicas), Term(b, exchanges.DeviceId()) / devices.partitions);
 }
 
 Lowered GenerateBits(Legalizer& b, stablehlo::RngAlgorithm algorithm, Value state, ArrayRef<int64_t> shape) {

@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "mlir/lowering/elementwise.h"
 #include "mlir/lowering/rules.h"
 #include "mlir/stablehlo/ops.h"
 
@@ -13,11 +14,12 @@ namespace ferry::lowering {
 namespace {
 
 using stablehlo::ComparisonDirection;
+using stablehlo::ComparisonType;
 
 struct SortKey {
   Value value;  // in the comparator, as a function of one element
   bool descending;
-  bool total_order;
+  Order order;
 
   bool operator==(const SortKey&) const = default;
 };
@@ -48,7 +50,7 @@ class KeyFinder {
       auto both = either.getRhs().getDefiningOp<stablehlo::AndOp>();
       const std::optional<SortKey> key = Match(either.getLhs(), {ComparisonDirection::LT, ComparisonDirection::GT});
       const std::optional<SortKey> tie = both ? Match(both.getLhs(), ComparisonDirection::EQ) : std::nullopt;
-      if (!key || !tie || key->value != tie->value || key->total_order != tie->total_order) return std::nullopt;
+      if (!key || !tie || key->value != tie->value || key->order != tie->order) return std::nullopt;
       keys.push_back(*key);
       predicate = both.getRhs();
     }
@@ -90,8 +92,9 @@ class KeyFinder {
     }
     const bool greater =
         llvm::is_contained({ComparisonDirection::GT, ComparisonDirection::GE}, compare.getComparisonDirection());
-    return SortKey{lhs.model, greater == (lhs.sides == kLeft),
-                   compare.getCompareType() == stablehlo::ComparisonType::TOTALORDER};
+    const Order order = compare.getCompareType();
+    const bool is_usual = order != ComparisonType::TOTALORDER && order != ComparisonType::WEAKORDER;
+    return SortKey{lhs.model, greater == (lhs.sides == kLeft), is_usual ? std::nullopt : order};
   }
 
   Legalizer& b_;
@@ -119,7 +122,8 @@ Value SortByKeys(Emitter& b, ValueRange inputs, int64_t dim, const ScalarFunctio
   Value order;
   for (int64_t i = std::ssize(keys) - 1; i >= 0; --i) {
     Term key(b, order ? b.TakeAlong(arrays[i], order, dim) : arrays[i]);
-    if (IsFloat(key.element()) && !keys[i].total_order) key = Select(Widen(key) == 0, 0, Widen(key));
+    if (IsFloat(key.element()) && !keys[i].order) key = Select(Widen(key) == 0, 0, Widen(key));
+    if (IsFloat(key.element()) && keys[i].order == ComparisonType::WEAKORDER) key = WithoutTies(key);
     const Value step = Argsort(b, key, dim, ShapeOf(key)[dim], keys[i].descending);
     order = order ? b.TakeAlong(order, step, dim) : step;
   }

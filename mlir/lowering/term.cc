@@ -45,6 +45,10 @@ Term Conjugate(const Term& a) {
   return Apply(Kind::complex, {Apply(Kind::real, {a}), -Apply(Kind::imag, {a})});
 }
 
-Term Widen(const Term& a) { return IsNarrowFloat(a.element()) ? a.To(a.emitter().F32()) : a; }
+Term Widen(const Term& a) {
+  if (!IsNarrowFloat(PartType(a.element()))) return a;
+  const Type part = a.emitter().F32();
+  return a.To(IsComplex(a.element()) ? mlir::ComplexType::get(part) : part);
+}
 
 }  // namespace ferry::lowering

@@ -69,6 +69,7 @@ inline Term Floor(const Term& a) { return Apply(Kind::floor, {a}); }
 inline Term Round(const Term& a) { return Apply(Kind::round_even, {a}); }
 inline Term Sqrt(const Term& a) { return Apply(Kind::sqrt, {a}); }
 inline Term Exp(const Term& a) { return Apply(Kind::exp, {a}); }
+inline Term Exp2(const Term& a) { return Apply(Kind::exp2, {a}); }
 inline Term Expm1(const Term& a) { return Apply(Kind::expm1, {a}); }
 inline Term Log(const Term& a) { return Apply(Kind::log, {a}); }
 inline Term Log1p(const Term& a) { return Apply(Kind::log1p, {a}); }
@@ -93,7 +94,7 @@ Term CopySign(const Term& magnitude, const Term& sign);
 Term TotalOrderKey(const Term& a);
 // A real number stays as it is.
 Term Conjugate(const Term& a);
-// A float narrower than f32 as an f32; any other type as it is.
+// Floats narrower than f32, also as parts of complex numbers, as f32; any other type as it is.
 Term Widen(const Term& a);
 
 }  // namespace ferry::lowering

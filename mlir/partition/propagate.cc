@@ -167,6 +167,11 @@ Cut Propagation::CutShard(hlo::ShardOp shard) const {
 
 // The largest operand decides first, as it would cost most to move.
 Cut Propagation::CutAsOperands(Operation* op) const {
+  if (mlir::isa<hlo::BarrierOp>(op)) {
+    std::vector<Sharding> unchanged;
+    for (Value operand : op->getOperands()) unchanged.push_back(Of(operand));
+    return {unchanged, unchanged};
+  }
   Choice choice(op);
   const auto terms =
       llvm::map_to_vector(choice.factors().linear_in, [&](int64_t i) { return Of(op->getOperand(i)).terms; });

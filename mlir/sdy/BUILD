@@ -8,6 +8,8 @@ compiler_library(
         "dialect.cc",
         "mesh.cc",
         "resolve.cc",
+        "spell.cc",
+        "spell.h",
     ],
     hdrs = [
         "mesh.h",

@@ -2,6 +2,7 @@
 
 #include "mlir/sdy/mesh.h"
 #include "mlir/sdy/sdy.h"
+#include "mlir/sdy/spell.h"
 
 namespace ferry::sdy {
 namespace {
@@ -76,11 +77,6 @@ mlir::LogicalResult RemoveAllBut(mlir::ModuleOp module, llvm::ArrayRef<llvm::Str
 int64_t Declared(mlir::ModuleOp module, llvm::StringRef name) {
   const auto count = module->getAttrOfType<mlir::IntegerAttr>(name);
   return count ? std::max<int64_t>(static_cast<int64_t>(count.getValue().getLimitedValue(INT64_MAX)), 1) : 1;
-}
-
-llvm::ArrayRef<mlir::Attribute> ListIn(mlir::Attribute attribute) {
-  auto list = mlir::dyn_cast_or_null<mlir::ArrayAttr>(attribute);
-  return list ? list.getValue() : llvm::ArrayRef<mlir::Attribute>();
 }
 
 int64_t RankOf(mlir::Type type) {
@@ -260,6 +256,33 @@ class Resolver {
   llvm::DenseMap<mlir::Attribute, mlir::Attribute> meshes_;  // by name
 };
 
+mlir::LogicalResult Resolve(mlir::ModuleOp module) {
+  if (DeclaredPartitions(module) <= kMaxDevices) return Resolver(module).Resolve(module);
+  return module.emitError() << "the program is for " << DeclaredPartitions(module) << " devices; the limit is "
+                            << kMaxDevices;
+}
+
+// Those of an op of sdy, or of an argument or a result, where only the shardings are Shardy's.
+mlir::DictionaryAttr Spelled(mlir::DictionaryAttr attributes, bool of_sdy) {
+  mlir::NamedAttrList spelled;
+  for (const mlir::NamedAttribute attribute : attributes) {
+    const bool is_shardys = of_sdy || IsSharding(attribute);
+    if (const mlir::Attribute value =
+            is_shardys ? Spell(attribute.getName(), attribute.getValue()) : attribute.getValue())
+      spelled.set(attribute.getName(), value);
+  }
+  return spelled.getDictionary(attributes.getContext());
+}
+
+mlir::ArrayAttr Spelled(mlir::ArrayAttr list) {
+  if (!list) return list;
+  llvm::SmallVector<mlir::Attribute> spelled(list.getValue());
+  for (mlir::Attribute& entry : spelled) {
+    if (auto attributes = mlir::dyn_cast<mlir::DictionaryAttr>(entry)) entry = Spelled(attributes, /*of_sdy=*/false);
+  }
+  return mlir::ArrayAttr::get(list.getContext(), spelled);
+}
+
 }  // namespace
 
 int64_t DeclaredReplicas(mlir::ModuleOp module) { return Declared(module, "mhlo.num_replicas"); }
@@ -275,11 +298,27 @@ mlir::LogicalResult StripShardings(mlir::ModuleOp module) {
 }
 
 mlir::LogicalResult ResolveShardings(mlir::ModuleOp module) {
-  if (DeclaredPartitions(module) > kMaxDevices) {
-    return module.emitError() << "the program is for " << DeclaredPartitions(module) << " devices; the limit is "
-                              << kMaxDevices;
+  return failed(Resolve(module)) ? mlir::failure() : RemoveAllBut(module, {kConstraintOp, kManualOp});
+}
+
+// Resolving checks the shardings and sets the types, but replaces the attributes, so those are put back afterwards.
+mlir::LogicalResult KeepShardings(mlir::ModuleOp module) {
+  const llvm::StringRef kept[] = {"sdy.mesh", "sdy.reshard", kConstraintOp, kManualOp};
+  llvm::SmallVector<std::pair<mlir::Operation*, mlir::DictionaryAttr>> ops;
+  llvm::SmallVector<std::tuple<mlir::func::FuncOp, mlir::ArrayAttr, mlir::ArrayAttr>> functions;
+  module.walk([&](mlir::Operation* op) {
+    if (llvm::is_contained(kept, op->getName().getStringRef()))
+      ops.emplace_back(op, Spelled(op->getAttrDictionary(), /*of_sdy=*/true));
+    if (auto function = mlir::dyn_cast<mlir::func::FuncOp>(op))
+      functions.emplace_back(function, Spelled(function.getArgAttrsAttr()), Spelled(function.getResAttrsAttr()));
+  });
+  if (failed(Resolve(module)) || failed(RemoveAllBut(module, kept))) return mlir::failure();
+  for (auto [op, attributes] : ops) op->setAttrs(attributes);
+  for (auto [function, arguments, results] : functions) {
+    function.setArgAttrsAttr(arguments);
+    function.setResAttrsAttr(results);
   }
-  return failed(Resolver(module).Resolve(module)) ? mlir::failure() : RemoveAllBut(module, {kConstraintOp, kManualOp});
+  return mlir::success();
 }
 
 }  // namespace ferry::sdy

@@ -35,6 +35,10 @@ mlir::LogicalResult StripShardings(mlir::ModuleOp module);
 // Leaves the two ops below and the shardings of arguments and results, all as the attributes of ferry::Sharding.
 mlir::LogicalResult ResolveShardings(mlir::ModuleOp module);
 
+// Leaves meshes, the two ops below, reshards, and the shardings of arguments and results, with attributes that print as
+// Shardy's. Such a module can only be written.
+mlir::LogicalResult KeepShardings(mlir::ModuleOp module);
+
 inline constexpr llvm::StringLiteral kShardingAttribute = "ferry.sharding";
 // Has that attribute.
 inline constexpr llvm::StringLiteral kConstraintOp = "sdy.sharding_constraint";

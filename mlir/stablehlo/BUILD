@@ -63,6 +63,8 @@ compiler_library(
     name = "stablehlo",
     srcs = [
         "checker.cc",
+        "compressed_factors.cc",
+        "compressed_factors.h",
         "ops.cc",
     ] + glob(["verify_*.cc"]) + ["shard_%d.cc" % shard for shard in range(SHARDS)],
     hdrs = [

@@ -28,7 +28,8 @@ class Stablehlo_Enum<string name, list<string> cases, int first = 0>
 }
 
 def ComparisonDirection : Stablehlo_Enum<"ComparisonDirection", ["EQ", "NE", "GE", "GT", "LE", "LT"]>;
-def ComparisonType : Stablehlo_Enum<"ComparisonType", ["NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"]>;
+def ComparisonType : Stablehlo_Enum<"ComparisonType", [
+    "NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED", "WEAKORDER"]>;
 def FftType : Stablehlo_Enum<"FftType", ["FFT", "IFFT", "RFFT", "IRFFT"]>;
 def Precision : Stablehlo_Enum<"Precision", ["DEFAULT", "HIGH", "HIGHEST"]>;
 def ResultAccuracyMode : Stablehlo_Enum<"ResultAccuracyMode", ["DEFAULT", "HIGHEST", "TOLERANCE"]>;
@@ -111,6 +112,26 @@ def DotAlgorithmAttr : Stablehlo_Struct<"DotAlgorithm", "dot_algorithm"> {
                         "bool":$allow_imprecise_accumulation);
   let genVerifyDecl = 1;
 }
+
+// How one factor of a dot_general is compressed. `scale_idx`, `zero_idx` and `idx` are numbers of the op's operands.
+defvar OptionalList = OptionalParameter<"::mlir::DenseI64ArrayAttr">;
+def TensorBlockScalingAttr : Stablehlo_Struct<"TensorBlockScaling", "tensor_block_scaling_config"> {
+  let parameters = (ins "int64_t":$scale_idx, OptionalParameter<"::std::optional<int64_t>">:$zero_idx,
+                        OptionalList:$strides, OptionalList:$steps, OptionalList:$block_sizes);
+}
+
+def TensorSparsityAttr : Stablehlo_Struct<"TensorSparsity", "tensor_sparsity_config"> {
+  let parameters = (ins "int64_t":$num_non_zero, "int64_t":$block_size, "int64_t":$dimension, "int64_t":$stride,
+                        "int64_t":$idx);
+}
+
+class Stablehlo_PerFactor<string name, string mnemonic> : Stablehlo_Struct<name, mnemonic> {
+  let parameters = (ins OptionalParameter<"Tensor" # name # "Attr">:$lhs,
+                        OptionalParameter<"Tensor" # name # "Attr">:$rhs);
+}
+
+def BlockScalingAttr : Stablehlo_PerFactor<"BlockScaling", "block_scaling_config">;
+def SparsityAttr : Stablehlo_PerFactor<"Sparsity", "sparsity_config">;
 
 def ResultAccuracyAttr : Stablehlo_Fields<"ResultAccuracy", "result_accuracy"> {
   let parameters = (ins APFloatParameter<"">:$atol, APFloatParameter<"">:$rtol, "int64_t":$ulps,

@@ -100,9 +100,11 @@ def SignOp : UniformUnaryOp<"sign", SignedNumbers>;
 
 def CbrtOp : ApproximateOp<"cbrt">;
 def CosineOp : ApproximateOp<"cosine">;
+def Exp2Op : ApproximateOp<"exp2">;
 def ExpOp : ApproximateOp<"exponential">;
 def Expm1Op : ApproximateOp<"exponential_minus_one">;
 def Log1pOp : ApproximateOp<"log_plus_one">;
+def Log2Op : ApproximateOp<"log2">;
 def LogOp : ApproximateOp<"log">;
 def LogisticOp : ApproximateOp<"logistic">;
 def RsqrtOp : ApproximateOp<"rsqrt">;
@@ -134,6 +136,13 @@ def ShiftRightArithmeticOp : UniformBinaryOp<"shift_right_arithmetic", Integers>
 def ShiftRightLogicalOp : UniformBinaryOp<"shift_right_logical", Integers>;
 def SubtractOp : UniformBinaryOp<"subtract", Numbers>;
 def XorOp : UniformBinaryOp<"xor", Bits>;
+
+def FmaOp : PureOp<"fma"> {
+  let arguments = (ins Floats:$a, Floats:$b, Floats:$c);
+  let results = (outs Floats:$result);
+  let assemblyFormat = "$a `,` $b `,` $c attr-dict `:` custom<SharedType>(type($a), type($b), type($c), type($result))";
+  let extraClassDefinition = verify_uniform;
+}
 
 def BitcastConvertOp : PureOp<"bitcast_convert"> {
   let arguments = (ins AnyElements:$operand);
@@ -337,12 +346,26 @@ def DotOp : PureOp<"dot"> {
 }
 
 def DotGeneralOp : PureOp<"dot_general"> {
-  let arguments = (ins Elements:$lhs, AnyElements:$rhs, DotDimensionNumbersAttr:$dot_dimension_numbers,
-                       Precisions:$precision_config, OptionalAttr<DotAlgorithmAttr>:$algorithm);
+  let arguments = (ins Elements:$lhs, AnyElements:$rhs, Variadic<IntegersOrFloats>:$ext_operands,
+                       DotDimensionNumbersAttr:$dot_dimension_numbers, Precisions:$precision_config,
+                       OptionalAttr<DotAlgorithmAttr>:$algorithm, OptionalAttr<BlockScalingAttr>:$block_scaling_config,
+                       OptionalAttr<SparsityAttr>:$sparsity_config);
   let results = (outs AnyElements:$result);
   let assemblyFormat = [{
-    $lhs `,` $rhs `,` custom<DotDimensions>($dot_dimension_numbers) `` custom<DotOptions>($precision_config, $algorithm)
+    $lhs `,` $rhs `,` (` ` `[` $ext_operands^ `]` `,`)? custom<DotDimensions>($dot_dimension_numbers) ``
+    custom<DotOptions>($precision_config, $algorithm)
   }] # signature;
+  let extraClassDeclaration = [{
+    // Of operand 0 or 1. Null if it has none.
+    TensorBlockScalingAttr getScalingOf(unsigned factor);
+    TensorSparsityAttr getSparsityOf(unsigned factor);
+    // Along one dimension of a verified factor with scales: a block is `size / step` runs of `step` elements, which
+    // start `stride` apart.
+    struct Blocks {
+      int64_t size, step, stride;
+    };
+    static Blocks getBlocks(TensorBlockScalingAttr scaling, int64_t dim, int64_t elements, int64_t scales);
+  }];
 }
 
 // The specification does not define these two, so their `einsum_config` is checked where it is compiled.

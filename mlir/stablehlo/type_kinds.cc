@@ -45,7 +45,8 @@ TypeKind KindOfElement(mlir::Type element) {
     return real.getWidth() <= 64 && !real.isTF32() ? kFloat : kInvalid;
   }
   if (auto complex = mlir::dyn_cast<mlir::ComplexType>(element)) {
-    return complex.getElementType().isF32() || complex.getElementType().isF64() ? kComplex : kInvalid;
+    const mlir::Type part = complex.getElementType();
+    return KindOfElement(part) == kFloat && part.getIntOrFloatBitWidth() >= 16 ? kComplex : kInvalid;
   }
   if (auto quantized = mlir::dyn_cast<mlir::quant::UniformQuantizedType>(element)) {
     return IsValidQuantization(quantized, quantized.getScale(), quantized.getZeroPoint()) ? kQuantized : kInvalid;

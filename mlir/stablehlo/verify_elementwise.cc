@@ -145,6 +145,8 @@ LogicalResult CompareOp::verify() {
   Checker check(*this);
   check.SameBaselines("C1", getOperands());
   check.SameShapes("C2", {getLhs(), getRhs(), getResult()});
+  check.That(getCompareType() != ComparisonType::WEAKORDER || IsOfKind(getLhs().getType(), kFloat | kQuantized), "C3",
+             "has WEAKORDER for floats alone, not for {}", {ElementOf(getLhs())});
   return check.result();
 }
 

@@ -1,6 +1,7 @@
 // The verifiers of products, convolutions, transforms and normalizations.
 
 #include "mlir/stablehlo/checker.h"
+#include "mlir/stablehlo/compressed_factors.h"
 #include "mlir/stablehlo/ops.h"
 
 namespace ferry::stablehlo {
@@ -216,8 +217,8 @@ LogicalResult DotOp::verify() {
 LogicalResult DotGeneralOp::verify() {
   Checker check(*this);
   const DotDimensionNumbersAttr dims = getDotDimensionNumbers();
-  const DimList lhs = ShapeOf(getLhs());
-  const DimList rhs = ShapeOf(getRhs());
+  const Shape lhs = CheckCompressedFactor(check, *this, 0);
+  const Shape rhs = CheckCompressedFactor(check, *this, 1);
   const Shape lhs_dims = Concat(dims.getLhsBatchingDimensions(), dims.getLhsContractingDimensions());
   const Shape rhs_dims = Concat(dims.getRhsBatchingDimensions(), dims.getRhsContractingDimensions());
   check.Length("C1", "rhs batching dimensions", dims.getRhsBatchingDimensions(),

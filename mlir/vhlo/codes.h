@@ -46,6 +46,9 @@ enum class TypeCode : uint64_t {
   kFuture = 42,
 };
 
+// The one type of StableHLO that this release of MLIR lacks.
+inline constexpr uint64_t kUnsignedF8Code = 43;
+
 // An attribute that is its code and the value of an enum.
 struct EnumCode {
   uint64_t code;

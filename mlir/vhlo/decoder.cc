@@ -8,6 +8,7 @@
 #include "mlir/stablehlo/attributes.h"
 #include "mlir/stablehlo/type_kinds.h"
 #include "mlir/vhlo/codes.h"
+#include "mlir/vhlo/read.h"
 
 namespace ferry::vhlo {
 namespace {
@@ -136,7 +137,9 @@ llvm::StringRef Decoder::ReadString(Cursor& in) {
 Attribute Decoder::DecodeAttribute(const Entry<Attribute>& entry) {
   Cursor in(entry.bytes, error_);
   if (entry.dialect == "sdy" && entry.is_binary) return DecodeSdyAttribute(in);
-  if (entry.dialect == "sdy") return mlir::UnitAttr::get(context_);
+  // A sharding as text may be long, but its parser does not recurse.
+  if (!entry.is_binary && (entry.bytes.starts_with("#sdy.") || entry.bytes.starts_with("#sdy<")))
+    return mlir::parseAttribute(entry.bytes.drop_back(), context_);
   if (!entry.is_binary) return TextOf(entry.bytes) ? mlir::parseAttribute(*TextOf(entry.bytes), context_) : nullptr;
   if (entry.dialect == "vhlo") return DecodeVhloAttribute(in.Unsigned(), in);
   if (entry.dialect == "builtin") return DecodeBuiltinAttribute(in);
@@ -419,6 +422,7 @@ Type Decoder::DecodeVhloType(uint64_t code, Cursor& in) {
     case TypeCode::kQuantizedPerAxis:
       return DecodeQuantizedType(kind == TypeCode::kQuantizedPerAxis, in);
   }
+  if (code == kUnsignedF8Code) error_.Set(kNoUnsignedF8);
   error_.Unknown("VHLO type " + llvm::Twine(code));
   return nullptr;
 }

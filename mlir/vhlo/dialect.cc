@@ -63,7 +63,7 @@ void VhloDialect::initialize() {
   addTypes<EncodedType>();
   addInterfaces<BytecodeInterface>();
   for (const OpSchema& schema : AllSchemas()) {
-    for (int revision = 1; revision <= (schema.second ? 2 : 1); ++revision) {
+    for (int revision = 1; revision <= schema.newest_revision(); ++revision) {
       (schema.FieldsIn(revision).empty() ? RegisterAs<PlainOp> : RegisterAs<FieldsOp>)(this, schema.NameIn(revision));
     }
   }

@@ -56,6 +56,11 @@ class Encoder::Record {
 };
 
 Attribute Encoder::Encode(Attribute attribute, Requirement& requirement) {
+  // Another dialect's attribute that is held as its text is written as that.
+  if (auto text = mlir::dyn_cast<mlir::OpaqueAttr>(attribute); text && text.getDialectNamespace() == "sdy") {
+    requirement.Raise({kOtherDialects, "a sharding"});
+    return attribute;
+  }
   if (!attributes_.contains(attribute)) {
     Record record(*this);
     Describe(attribute, record);
@@ -86,6 +91,8 @@ void Encoder::Describe(Attribute attribute, Record& out) {
   if (!mlir::isa<stablehlo::StablehloDialect>(attribute.getDialect())) return DescribeBuiltin(attribute, out);
   for (const EnumCode& entry : EnumCodes()) {
     if (const std::optional<uint64_t> value = entry.value_of(attribute)) {
+      auto order = mlir::dyn_cast<stablehlo::ComparisonTypeAttr>(attribute);
+      if (order && order.getValue() == stablehlo::ComparisonType::WEAKORDER) out.Since({1, 22}, "WEAKORDER");
       out.Since(entry.since, attribute).Unsigned(entry.code).Unsigned(*value);
       return;
     }
@@ -154,7 +161,10 @@ void Encoder::Describe(Type type, Record& out) {
     }
   }
   llvm::TypeSwitch<Type>(type)
-      .Case([&](mlir::ComplexType complex) { out << kComplex << complex.getElementType(); })
+      .Case([&](mlir::ComplexType complex) {
+        if (complex.getElementType().getIntOrFloatBitWidth() < 32) out.Since({1, 27}, type);
+        out << kComplex << complex.getElementType();
+      })
       .Case([&](mlir::FunctionType function) { out << kFunction << function.getInputs() << function.getResults(); })
       .Case([&](mlir::RankedTensorType tensor) {
         tensor.getEncoding() ? out << kEncodedTensor << tensor.getEncoding() : out << kTensor;

@@ -21,6 +21,8 @@ class Members {
   bool ok() const { return ok_; }
   mlir::MLIRContext* context() const { return context_; }
 
+  bool Has(int i) const { return fields_[i] != nullptr; }
+
   template <typename T = Attribute>
   T Get(int i) {
     T field = mlir::dyn_cast_or_null<T>(fields_[i]);
@@ -48,6 +50,16 @@ class Members {
     llvm::SmallVector<T> list;
     for (int64_t j = 0; ok_ && j < field.size(); ++j) list.push_back((*(field.begin() + j)).getSExtValue());
     return list;
+  }
+
+  // Of an array of integers, which may be left out.
+  mlir::DenseI64ArrayAttr Array(int i) {
+    auto field = Has(i) ? Get<mlir::ArrayAttr>(i) : nullptr;
+    if (!field) return nullptr;
+    ok_ = ok_ && llvm::all_of(field, llvm::IsaPred<mlir::IntegerAttr>);
+    if (!ok_) return nullptr;
+    return mlir::DenseI64ArrayAttr::get(context_, llvm::map_to_vector(field.getAsValueRange<mlir::IntegerAttr>(),
+                                                                      std::mem_fn(&llvm::APInt::getSExtValue)));
   }
 
  private:
@@ -84,6 +96,70 @@ Attribute MapArray(Attribute array, Attribute (*map)(Attribute)) {
   return llvm::is_contained(mapped, nullptr) ? nullptr : mlir::ArrayAttr::get(array.getContext(), mapped);
 }
 
+// Block scaling and sparsity are dictionaries, of one dictionary of integers and lists for each factor.
+Attribute ToEntries(stablehlo::TensorBlockScalingAttr scaling) {
+  Builder builder(scaling.getContext());
+  mlir::NamedAttrList entries;
+  entries.set("scale_idx", builder.getI64IntegerAttr(scaling.getScaleIdx()));
+  if (const std::optional<int64_t> zeros = scaling.getZeroIdx()) entries.set("zero_idx", Field(builder, *zeros));
+  for (auto [name, list] : {std::pair("strides", scaling.getStrides()), std::pair("steps", scaling.getSteps()),
+                            std::pair("block_sizes", scaling.getBlockSizes())}) {
+    if (list && !list.empty()) entries.set(name, builder.getI64ArrayAttr(list));
+  }
+  return entries.getDictionary(builder.getContext());
+}
+
+constexpr llvm::StringRef kSparsityEntries[] = {"num_non_zero", "block_size", "dimension", "stride", "idx"};
+
+Attribute ToEntries(stablehlo::TensorSparsityAttr sparsity) {
+  Builder builder(sparsity.getContext());
+  const int64_t values[] = {sparsity.getNumNonZero(), sparsity.getBlockSize(), sparsity.getDimension(),
+                            sparsity.getStride(), sparsity.getIdx()};
+  mlir::NamedAttrList entries;
+  for (auto [name, value] : llvm::zip_equal(kSparsityEntries, values)) entries.set(name, Field(builder, value));
+  return entries.getDictionary(builder.getContext());
+}
+
+Members EntriesOf(mlir::DictionaryAttr entries, llvm::ArrayRef<llvm::StringRef> names) {
+  return {llvm::map_to_vector(names, [&](llvm::StringRef name) { return entries.get(name); }), entries.getContext()};
+}
+
+stablehlo::TensorBlockScalingAttr ScalingFrom(mlir::DictionaryAttr entries) {
+  Members m = EntriesOf(entries, {"scale_idx", "zero_idx", "strides", "steps", "block_sizes"});
+  const auto scaling = stablehlo::TensorBlockScalingAttr::get(m.context(), m.Integer(0),
+                                                              m.Has(1) ? std::optional(m.Integer(1)) : std::nullopt,
+                                                              m.Array(2), m.Array(3), m.Array(4));
+  return m.ok() ? scaling : nullptr;
+}
+
+stablehlo::TensorSparsityAttr SparsityFrom(mlir::DictionaryAttr entries) {
+  Members m = EntriesOf(entries, kSparsityEntries);
+  const auto sparsity = stablehlo::TensorSparsityAttr::get(m.context(), m.Integer(0), m.Integer(1), m.Integer(2),
+                                                           m.Integer(3), m.Integer(4));
+  return m.ok() ? sparsity : nullptr;
+}
+
+template <typename T>
+Attributes SplitFactors(Attribute attribute) {
+  const auto both = mlir::cast<T>(attribute);
+  mlir::NamedAttrList factors;
+  if (both.getLhs()) factors.set("lhs", ToEntries(both.getLhs()));
+  if (both.getRhs()) factors.set("rhs", ToEntries(both.getRhs()));
+  return {factors.getDictionary(attribute.getContext())};
+}
+
+template <typename T, auto kFrom>
+Attribute JoinFactors(Members& members) {
+  auto factors = members.Get<mlir::DictionaryAttr>(0);
+  if (!factors) return nullptr;
+  const auto read = [&](llvm::StringRef name) {
+    auto entries = factors.getAs<mlir::DictionaryAttr>(name);
+    return entries ? kFrom(entries) : nullptr;
+  };
+  const auto lhs = read("lhs"), rhs = read("rhs");
+  return std::cmp_equal(!!lhs + !!rhs, factors.size()) ? T::get(members.context(), lhs, rhs) : nullptr;
+}
+
 struct Codec {
   std::vector<llvm::StringRef> fields;  // none if the one field has the attribute's name
   Attributes (*split)(Attribute);
@@ -106,6 +182,8 @@ const Codec& CodecOf(Form form) {
       {{},
        Parameters<mlir::DenseBoolArrayAttr, &mlir::DenseBoolArrayAttr::asArrayRef>,
        [](Members& m) -> Attribute { return mlir::DenseBoolArrayAttr::get(m.context(), m.List<bool>(0)); }},
+      {{}, SplitFactors<stablehlo::BlockScalingAttr>, JoinFactors<stablehlo::BlockScalingAttr, ScalingFrom>},
+      {{}, SplitFactors<stablehlo::SparsityAttr>, JoinFactors<stablehlo::SparsityAttr, SparsityFrom>},
       {{},
        [](Attribute a) { return Attributes{mlir::BoolAttr::get(a.getContext(), true)}; },
        [](Members& m) -> Attribute { return m.Integer(0) ? mlir::UnitAttr::get(m.context()) : nullptr; }},

@@ -43,6 +43,7 @@ constexpr std::pair<llvm::StringRef, llvm::StringRef> kSdyFields[] = {{"manual_c
                                                                       {"manual_computation", "out_shardings"},
                                                                       {"mesh", "mesh"},
                                                                       {"mesh", "sym_name"},
+                                                                      {"reshard", "sharding"},
                                                                       {"sharding_constraint", "sharding"}};
 
 // A name in the file's table of ops.
@@ -175,8 +176,9 @@ class Reader {
     if (kind.dialect == "vhlo") {
       const auto [stem, suffix] = kind.name.rsplit("_v");
       const auto* schema = llvm::find_if(AllSchemas(), [&](const OpSchema& schema) { return schema.name == stem; });
-      const int revision = suffix == "1" ? 1 : 2;
-      if (schema == AllSchemas().end() || (revision == 2 && (suffix != "2" || !schema->second))) {
+      int revision = 0;
+      if (schema == AllSchemas().end() || suffix.getAsInteger(10, revision) || revision < 1 ||
+          revision > schema->newest_revision()) {
         return error_.Unknown("op " + name);
       }
       kind.schema = schema;

@@ -12,6 +12,8 @@
 
 namespace ferry::vhlo {
 
+inline constexpr llvm::StringLiteral kNoUnsignedF8 = "the type f8E5M3FNU is not supported";
+
 inline constexpr llvm::StringLiteral kMagic = "ML\xEFR";
 
 // `bytes` start with kMagic. The module is not verified, and may hold sdy ops, without their shardings. On failure it

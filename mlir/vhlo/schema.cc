@@ -50,15 +50,17 @@ std::vector<OpSchema> MakeSchemas() {
   std::vector<Property> convolution = dynamic_conv;
   convolution.push_back(kPadding);
   const Property algorithm = {"algorithm", kDotAlgorithm, kNone};
+  const Property scaling = {"block_scaling_config", kBlockScaling, kNone};
+  const Property sparsity = {"sparsity_config", kSparsity, kNone};
   const auto algorithm_fields = FieldsOf(algorithm);
   const std::vector<llvm::StringRef> gather_batching = {"operand_batching_dims", "start_indices_batching_dims"};
 
   // clang-format off
   std::vector<OpSchema> schemas = {
-      {"all_gather", {{"all_gather_dim"}, kGroups, kChannelIfAny, kGlobalIds}, kOldest, Version{1, 5}},
-      {"all_reduce", {kGroups, kChannelIfAny, kGlobalIds}, kOldest, Version{1, 5}},
+      {"all_gather", {{"all_gather_dim"}, kGroups, kChannelIfAny, kGlobalIds}, kOldest, {{{1, 5}}}},
+      {"all_reduce", {kGroups, kChannelIfAny, kGlobalIds}, kOldest, {{{1, 5}}}},
       {"all_to_all", {{"split_dimension"}, {"concat_dimension"}, {"split_count"}, kGroups, kChannelIfAny},
-       kOldest, Version{1, 5}},
+       kOldest, {{{1, 5}}}},
       {"async_done", {}, {1, 15}},
       {"async_start", {}, {1, 15}},
       {"batch_norm_grad", batch_norm},
@@ -68,13 +70,13 @@ std::vector<OpSchema> MakeSchemas() {
       {"broadcast_in_dim", {Dims("broadcast_dimensions")}},
       {"call", {{"callee", kSymbol}}},
       {"cholesky", {Flag("lower")}},
-      {"collective_broadcast", {kGroups, kChannelIfAny, kDynamicRoot}, {0, 16}, Version{1, 20}, {kDynamicRoot.name}},
+      {"collective_broadcast", {kGroups, kChannelIfAny, kDynamicRoot}, {0, 16}, {{{1, 20}, {kDynamicRoot.name}}}},
       {"collective_permute", {{"source_target_pairs"}, kChannelIfAny}},
       {"collective_reduce", {kGroups, kChannelIfAny, kGlobalIds, kDynamicRoot}, {1, 19}},
       {"compare", {{"comparison_direction"}, {"compare_type", kSame, kNoComparisonType}}},
       {"composite", {{"name"}, {"composite_attributes", kSame, kEmptyDictionary}, {"decomposition", kSymbol},
                      {"version", kSame, kZero}},
-       {0, 19}, Version{1, 14}},
+       {0, 19}, {{{1, 14}}}},
       {"concatenate", {{"dimension"}}},
       {"constant", {{"value"}}},
       {"convolution", convolution},
@@ -83,31 +85,35 @@ std::vector<OpSchema> MakeSchemas() {
                        {"api_version", kSame, kOriginalApi}, {"called_computations", kSymbols, kEmptyArray},
                        List("operand_layouts"), List("result_layouts"), List("output_operand_aliases"),
                        List("result_tilings")},
-       kOldest, Version{1, 18}, {"result_tilings"}},
+       kOldest, {{{1, 18}, {"result_tilings"}}}},
       {"dot", {kPrecisions}},
-      {"dot_general", {{"dot_dimension_numbers", kDotDimensions}, kPrecisions, algorithm},
-       kOldest, Version{1, 6}, {algorithm_fields.begin(), algorithm_fields.end()}},
+      {"dot_general", {{"dot_dimension_numbers", kDotDimensions}, kPrecisions, algorithm, scaling, sparsity},
+       kOldest, {{{1, 6}, {algorithm_fields.begin(), algorithm_fields.end()}},
+                 {{1, 26}, {scaling.name, sparsity.name}}}},
       {"dynamic_broadcast_in_dim", {Dims("broadcast_dimensions"), Dims("known_expanding_dimensions", kEmptyTensor),
                                     Dims("known_nonexpanding_dimensions", kEmptyTensor)}},
-      {"dynamic_conv", dynamic_conv, kOldest, Version{0, 20}, {}, kPadding},
-      {"dynamic_gather", {kGatherNumbers, Flag("indices_are_sorted")}, kOldest, Version{1, 1}, gather_batching},
+      {"dynamic_conv", dynamic_conv, kOldest, {{{0, 20}}}, kPadding},
+      {"dynamic_gather", {kGatherNumbers, Flag("indices_are_sorted")}, kOldest, {{{1, 1}, gather_batching}}},
       {"dynamic_iota", {{"iota_dimension"}}},
       {"dynamic_slice", {Dims("slice_sizes")}},
       {"einsum", {{"einsum_config"}}},
-      {"exponential", {kAccuracy}, kOldest, Version{1, 9}, {kAccuracy.name}},
+      {"exp2", {kAccuracy}, {1, 23}},
+      {"exponential", {kAccuracy}, kOldest, {{{1, 9}, {kAccuracy.name}}}},
       {"fft", {{"fft_type"}, Dims("fft_length")}},
+      {"fma", {}, {1, 24}},
       {"func", {{"sym_name"}, {"function_type"}, {"sym_visibility", kSame, kEmptyString}, List("arg_attrs"),
                 List("res_attrs")}},
       {"gather", {kGatherNumbers, Dims("slice_sizes"), Flag("indices_are_sorted")},
-       kOldest, Version{1, 1}, gather_batching},
+       kOldest, {{{1, 1}, gather_batching}}},
       {"get_dimension_size", {{"dimension"}}},
       {"get_tuple_element", {{"index"}}},
       {"infeed", {{"infeed_config", kSame, kEmptyString}, List("layout")}},
       {"iota", {{"iota_dimension"}}},
+      {"log2", {kAccuracy}, {1, 23}},
       {"map", {Dims("dimensions")}},
       {"outfeed", {{"outfeed_config", kSame, kEmptyString}}},
       {"pad", {Dims("edge_padding_low"), Dims("edge_padding_high"), Dims("interior_padding")}},
-      {"recv", transfer, kOldest, Version{1, 12}, {"source_target_pairs"}},
+      {"recv", transfer, kOldest, {{{1, 12}, {"source_target_pairs"}}}},
       {"reduce", {Dims("dimensions")}},
       {"reduce_precision", {{"exponent_bits"}, {"mantissa_bits"}}},
       {"reduce_scatter", {{"scatter_dimension"}, kGroups, kChannelIfAny, kGlobalIds}},
@@ -118,13 +124,13 @@ std::vector<OpSchema> MakeSchemas() {
       {"rng_bit_generator", {{"rng_algorithm"}}},
       {"scatter", {{"scatter_dimension_numbers", kScatterDimensions}, Flag("indices_are_sorted"),
                    Flag("unique_indices")},
-       kOldest, Version{1, 1}, {"input_batching_dims", "scatter_indices_batching_dims"}},
+       kOldest, {{{1, 1}, {"input_batching_dims", "scatter_indices_batching_dims"}}}},
       {"select_and_scatter", {Dims("window_dimensions", kEmptyTensor), kStrides, kPadding}},
-      {"send", transfer, kOldest, Version{1, 12}, {"source_target_pairs"}},
+      {"send", transfer, kOldest, {{{1, 12}, {"source_target_pairs"}}}},
       {"set_dimension_size", {{"dimension"}}},
       {"slice", {Dims("start_indices"), Dims("limit_indices"), Dims("strides")}},
       {"sort", {{"dimension", kSame, kMinusOne}, Flag("is_stable")}},
-      {"tan", {kAccuracy}, {1, 4}, Version{1, 10}, {kAccuracy.name}},
+      {"tan", {kAccuracy}, {1, 4}, {{{1, 10}, {kAccuracy.name}}}},
       {"torch_index_select", {{"dim"}, {"batch_dims"}}},
       {"transpose", {Dims("permutation")}},
       {"triangular_solve", {{"left_side"}, {"lower"}, {"unit_diagonal"}, {"transpose_a"}}},
@@ -133,7 +139,7 @@ std::vector<OpSchema> MakeSchemas() {
   // clang-format on
   for (const char* name : {"cbrt", "cosine", "exponential_minus_one", "log", "log_plus_one", "logistic", "rsqrt",
                            "sine", "sqrt", "tanh"}) {
-    schemas.push_back({name, {kAccuracy}, kOldest, Version{1, 10}, {kAccuracy.name}});
+    schemas.push_back({name, {kAccuracy}, kOldest, {{{1, 10}, {kAccuracy.name}}}});
   }
   for (const llvm::StringRef name : llvm::split(kPlainOps.rtrim(), ' ')) schemas.push_back({name});
   return schemas;
@@ -150,10 +156,9 @@ std::string OpSchema::NameIn(int revision) const { return llvm::formatv("{0}_v{1
 llvm::SmallVector<llvm::StringRef> OpSchema::FieldsIn(int revision) const {
   llvm::SmallVector<llvm::StringRef> fields;
   for (const Property& property : properties) fields.append(FieldsOf(property));
-  if (revision == 1) {
-    llvm::erase_if(fields, [&](llvm::StringRef field) { return llvm::is_contained(added, field); });
-    if (dropped) fields.push_back(dropped->name);
-  }
+  for (const Revision& next : llvm::drop_begin(later, revision - 1))
+    llvm::erase_if(fields, [&](llvm::StringRef field) { return llvm::is_contained(next.added, field); });
+  if (revision == 1 && dropped) fields.push_back(dropped->name);
   llvm::sort(fields);
   return fields;
 }

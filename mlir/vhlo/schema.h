@@ -22,6 +22,8 @@ enum class Form {
   kSame,
   kDims,
   kBools,
+  kBlockScaling,
+  kSparsity,
   kUnit,
   kSymbol,
   kSymbols,
@@ -62,16 +64,22 @@ struct Property {
   Absent absent = Absent::kNever;
 };
 
+// NAME_v2 or later, which replaces the one before.
+struct Revision {
+  Version since;
+  // The fields that it brought. If there are none, it differs by taking several operands, or regions.
+  std::vector<llvm::StringRef> added = {};
+};
+
 struct OpSchema {
   llvm::StringRef name;  // without dialect or revision
   std::vector<Property> properties = {};
-  Version first = kOldestVersion;      // of NAME_v1
-  std::optional<Version> second = {};  // of NAME_v2, which replaces it
-  // The fields that only NAME_v2 has. If there are none, it differs by taking several operands, or regions.
-  std::vector<llvm::StringRef> added = {};
+  Version first = kOldestVersion;  // of NAME_v1
+  std::vector<Revision> later = {};
   // A field that only NAME_v1 has, and that has no effect.
   std::optional<Property> dropped = {};
 
+  int newest_revision() const { return 1 + static_cast<int>(later.size()); }
   // "stablehlo.add" or "func.call".
   std::string SourceName() const;
   // "add_v1"

@@ -22,7 +22,11 @@ struct Version {
 };
 
 inline constexpr Version kOldestVersion = {0, 9};
-inline constexpr Version kNewestVersion = {1, 20};
+inline constexpr Version kNewestVersion = {1, 27};
+// What is written unless the user or the program asks for another. Later ones lock out readers that are still in use.
+inline constexpr Version kUsualVersion = {1, 20};
+// From here on an artifact may hold ops and attributes of other dialects.
+inline constexpr Version kOtherDialects = {1, 11};
 
 // An artifact's producer string is this and a version.
 inline constexpr std::string_view kProducerPrefix = "StableHLO_v";

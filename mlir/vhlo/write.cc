@@ -16,7 +16,6 @@ namespace {
 using mlir::Operation;
 
 constexpr Version kProperties = {0, 15};
-constexpr Version kOtherDialects = {1, 11};
 
 int64_t BytecodeVersionOf(Version target) {
   constexpr std::pair<Version, int64_t> kFormats[] = {{kProperties, 6}, {{0, 14}, 4}, {{0, 12}, 3}, {{0, 10}, 1}};
@@ -24,9 +23,9 @@ int64_t BytecodeVersionOf(Version target) {
   return format == std::end(kFormats) ? 0 : format->second;
 }
 
-// What only the op's second revision can hold, or nothing.
-llvm::StringRef WhyRevised(const OpSchema& schema, const Fields& fields, Operation* op) {
-  for (const llvm::StringRef name : schema.added) {
+// What the revisions before `revision` cannot hold, or nothing.
+llvm::StringRef WhyRevised(const OpSchema& schema, const Revision& revision, const Fields& fields, Operation* op) {
+  for (const llvm::StringRef name : revision.added) {
     if (!IsBlank(Lookup(fields, name))) return name;
   }
   if (schema.name == "composite") return op->getNumRegions() > 0 ? "regions" : "";
@@ -52,7 +51,6 @@ Requirement Relaxations(const OpSchema& schema, Operation* op) {
   return requirement;
 }
 
-// Copies a program into the vhlo dialect.
 // The attributes of a module or a chlo op keep MLIR's own encodings, of which only the plain ones are stable.
 bool HasPlainAttributes(Operation* op) {
   const auto result = op->getAttrDictionary().walk([](mlir::Attribute part) {
@@ -69,6 +67,7 @@ bool HasPlainAttributes(Operation* op) {
   return !result.wasInterrupted();
 }
 
+// Copies a program into the vhlo dialect.
 class Converter {
  public:
   Converter(mlir::MLIRContext* context, Version target, bool strip_debug_info)
@@ -88,6 +87,8 @@ class Converter {
     }
   }
 
+  Version needed() const { return requirement_.version; }
+
   mlir::LogicalResult CheckTarget() const {
     if (!requirement_.is_impossible && requirement_.version <= target_) return mlir::success();
     mlir::InFlightDiagnostic error = neediest_->emitError() << neediest_->getName().getStringRef();
@@ -100,10 +101,13 @@ class Converter {
  private:
   void Convert(const OpSchema& schema, Operation& op, Requirement& requirement) {
     const Fields fields = ToFields(schema, &op);
-    const llvm::StringRef why_revised = schema.second ? WhyRevised(schema, fields, &op) : "";
-    const int revision = schema.second && (target_ >= *schema.second || !why_revised.empty()) ? 2 : 1;
     requirement.Raise({schema.first});
-    if (!why_revised.empty()) requirement.Raise({*schema.second, why_revised.str()});
+    int revision = 1;
+    for (auto [index, later] : llvm::enumerate(schema.later)) {
+      const llvm::StringRef why_revised = WhyRevised(schema, later, fields, &op);
+      if (!why_revised.empty()) requirement.Raise({later.since, why_revised.str()});
+      if (target_ >= later.since || !why_revised.empty()) revision = static_cast<int>(index) + 2;
+    }
     requirement.Raise(Relaxations(schema, &op));
 
     mlir::OperationState state(Place(op.getLoc()), "vhlo." + schema.NameIn(revision));
@@ -137,23 +141,36 @@ class Converter {
     }
   }
 
-  // A chlo op whose type follows from its operand's, as the reader needs, stays itself, between casts.
+  // An op of sdy, or one of chlo whose type follows from its operand's as the reader needs, stays itself, between
+  // casts.
   void Keep(Operation& op, Requirement& requirement) {
-    const bool is_elementwise = op.getName().getDialectNamespace() == "chlo" &&
-                                op.hasTrait<mlir::OpTrait::SameOperandsAndResultShape>() &&
-                                op.hasTrait<mlir::OpTrait::SameOperandsAndResultElementType>();
-    requirement.Raise({kOtherDialects, "", !is_elementwise});
-    if (!is_elementwise) return;
-    if (!HasPlainAttributes(&op)) requirement.Raise({kNewestVersion, "these attributes", true});
-    auto cast = [&](mlir::Value value, mlir::Type type) {
+    const llvm::StringRef dialect = op.getName().getDialectNamespace();
+    const bool can_keep =
+        dialect == "sdy" || (dialect == "chlo" && op.hasTrait<mlir::OpTrait::SameOperandsAndResultShape>() &&
+                             op.hasTrait<mlir::OpTrait::SameOperandsAndResultElementType>());
+    requirement.Raise({kOtherDialects, "", !can_keep});
+    if (!can_keep) return;
+    if (dialect == "chlo" && !HasPlainAttributes(&op)) requirement.Raise({kNewestVersion, "these attributes", true});
+    const auto cast = [&](mlir::Value value, mlir::Type type) {
       return mlir::UnrealizedConversionCastOp::create(builder_, Place(op.getLoc()), type, value).getResult(0);
+    };
+    const auto bind = [&](mlir::ValueRange old, mlir::ValueRange kept) {
+      for (auto [from, to] : llvm::zip(old, kept))
+        values_.map(from, cast(to, encoder_.Encode(to.getType(), requirement)));
     };
     mlir::IRMapping operands;
     for (const mlir::Value operand : op.getOperands())
       operands.map(operand, cast(Mapped(operand, requirement), operand.getType()));
-    mlir::Value result = builder_.clone(op, operands)->getResult(0);
-    result.setLoc(Place(op.getLoc()));
-    values_.map(op.getResult(0), cast(result, encoder_.Encode(result.getType(), requirement)));
+    Operation* kept = builder_.cloneWithoutRegions(op, operands);
+    kept->setLoc(Place(op.getLoc()));
+    bind(op.getResults(), kept->getResults());
+    for (auto [from, to] : llvm::zip(op.getRegions(), kept->getRegions())) {
+      if (!from.hasOneBlock()) return requirement.Raise({kNewestVersion, "this body", true});
+      const llvm::SmallVector<mlir::Location> places(from.getNumArguments(), kept->getLoc());
+      mlir::Block* body = builder_.createBlock(&to, {}, from.getArgumentTypes(), places);
+      bind(from.getArguments(), body->getArguments());
+      Convert(from.front(), *body);
+    }
   }
 
   // The operand is unknown if its op had no form, or, outside a function, stands later. Nothing is written then.
@@ -173,13 +190,16 @@ class Converter {
 
 }  // namespace
 
-mlir::LogicalResult Write(mlir::ModuleOp module, Version target, bool strip_debug_info, llvm::raw_ostream& out) {
+mlir::LogicalResult Write(mlir::ModuleOp module, std::optional<Version> version, bool strip_debug_info,
+                          llvm::raw_ostream& out) {
+  const Version target = version.value_or(kUsualVersion);
   if (!HasPlainAttributes(module)) return module.emitError("the module has an attribute with no form in VHLO");
   module.getContext()->loadDialect<VhloDialect>();
   Converter converter(module.getContext(), target, strip_debug_info);
   mlir::OwningOpRef<mlir::ModuleOp> artifact = mlir::ModuleOp::create(converter.Place(module.getLoc()));
   (*artifact)->setAttrs(module->getAttrDictionary());
   converter.Convert(*module.getBody(), *artifact->getBody());
+  if (!version && converter.needed() > target) return Write(module, converter.needed(), strip_debug_info, out);
   if (failed(converter.CheckTarget())) return mlir::failure();
   const std::string producer = std::string(kProducerPrefix) + target.ToString();
   mlir::BytecodeWriterConfig config(producer);

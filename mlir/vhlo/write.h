@@ -10,9 +10,11 @@
 
 namespace ferry::vhlo {
 
-// `module` is verified, and `target` lies between kOldestVersion and kNewestVersion. If that version cannot hold the
-// program, the diagnostic names the op that needs the newest version, and that version.
-mlir::LogicalResult Write(mlir::ModuleOp module, Version target, bool strip_debug_info, llvm::raw_ostream& out);
+// `module` is verified, and `version` lies between kOldestVersion and kNewestVersion. If that version cannot hold the
+// program, the diagnostic names the op that needs the newest version, and that version. Without one, the first from
+// kUsualVersion on that can is written.
+mlir::LogicalResult Write(mlir::ModuleOp module, std::optional<Version> version, bool strip_debug_info,
+                          llvm::raw_ostream& out);
 
 }  // namespace ferry::vhlo
 

@@ -39,6 +39,7 @@ class CudaExecutable final : public LoadedExecutable {
     arena_bytes_ = Product({executable.arena_bytes()});
     std::vector<int64_t> base_bytes = {arena_bytes_, 0, constants.size(), sizeof(int32_t)};
     for (const TensorSpec& spec : signature().parameters) base_bytes.push_back(spec.shape.byte_size());
+    if (signature().takes_seed) base_bytes.push_back(sizeof(uint64_t));
     for (const TensorSpec& spec : signature().results) base_bytes.push_back(spec.shape.byte_size());
     Loader loader(gpu_, *lane, signature(), modules_, std::move(base_bytes));
     FERRY_ASSIGN_OR_RETURN(main_, loader.Load(executable.cuda().main()));

@@ -53,10 +53,10 @@ absl::StatusOr<Place> Loader::Resolve(const Slice& slice) const {
       break;
     case Slice::PARAMETER:
       first = Place::kFirstParameter;
-      count = std::ssize(signature_.parameters);
+      count = std::ssize(signature_.parameters) + signature_.takes_seed;
       break;
     case Slice::RESULT:
-      first = Place::kFirstParameter + std::ssize(signature_.parameters);
+      first = Place::kFirstParameter + std::ssize(signature_.parameters) + signature_.takes_seed;
       count = std::ssize(signature_.results);
       break;
     default:

@@ -38,7 +38,7 @@ std::string FormatElement(const ElementInfo& info, std::string_view bytes) {
     case ElementKind::kFloat:
       return FormatFloat(info.type, bytes);
     case ElementKind::kComplex:
-      const ElementType part = info.type == ElementType::kC64 ? ElementType::kF32 : ElementType::kF64;
+      const ElementType part = PartOf(info.type);
       const std::string imaginary = FormatFloat(part, bytes.substr(info.part_bytes()));
       return absl::StrCat(FormatFloat(part, bytes.substr(0, info.part_bytes())), imaginary[0] == '-' ? "" : "+",
                           imaginary, "j");

@@ -28,6 +28,7 @@ cc_library(
     deps = [
         ":model",
         "//runtime:process_limits",
+        "//runtime:seed",
         "//runtime:thread_pool",
         "//runtime/cpu:features",
     ],

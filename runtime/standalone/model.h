@@ -47,6 +47,7 @@ struct Model {
   size_t input_count, output_count;
   const Transfer* transfers;
   size_t transfer_count;
+  uint64_t takes_seed;  // After the inputs
 };
 
 inline constexpr char kModelSymbol[] = "ferry_model";

@@ -1,5 +1,7 @@
 #include "runtime/standalone/run.h"
 
+#include <alloca.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -9,6 +11,7 @@
 #include "runtime/cpu/features.h"
 #include "runtime/float_mode.h"
 #include "runtime/process_limits.h"
+#include "runtime/seed.h"
 #include "runtime/standalone/resources.h"
 
 namespace ferry::standalone {
@@ -151,6 +154,17 @@ int Run(const Model& model, const void* const* inputs, void* const* outputs, con
   if (!CpuRuns(model)) return FERRY_RUN_UNSUPPORTED_CPU;
   if (const int code = CheckArrays(model, inputs, outputs)) return code;
   if (const int code = CheckOptions(model, options)) return code;
+
+  std::optional<uint64_t> seed;
+  if (model.takes_seed) {
+    static constinit std::atomic<uint64_t> runs = 0;
+    seed = options.seed ? *options.seed : DefaultSeed(runs++);
+    if (!seed) return FERRY_RUN_BAD_OPTION;
+    // On the stack, since a run with scratch memory allocates nothing.
+    auto** seeded = static_cast<const void**>(alloca((model.input_count + 1) * sizeof(void*)));
+    *std::copy_n(inputs, model.input_count, seeded) = &*seed;
+    inputs = seeded;
+  }
 
   const int threads = CountThreads(model.scratch, options);
   char* memory = static_cast<char*>(options.scratch);

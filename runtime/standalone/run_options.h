@@ -17,7 +17,7 @@ enum {
   FERRY_RUN_NULL_POINTER = 1,       // Only an array without elements may be null
   FERRY_RUN_MISALIGNED = 2,         // An array is not aligned like its elements
   FERRY_RUN_OVERLAP = 3,            // An output overlaps another array; looked for among up to 64 arrays
-  FERRY_RUN_BAD_OPTION = 4,         // `threads` is out of range, or `reserved` is not zero
+  FERRY_RUN_BAD_OPTION = 4,         // `threads` or FERRY_SEED is out of range, or `reserved` is not zero
   FERRY_RUN_SCRATCH_TOO_SMALL = 5,  // For the threads that were asked for
   FERRY_RUN_OUT_OF_MEMORY = 6,      // There is no `scratch`, and it could not be allocated
   FERRY_RUN_UNSUPPORTED_CPU = 7,    // This CPU lacks instructions that the library was compiled for
@@ -81,8 +81,11 @@ typedef struct ferry_run_options {
   // handler may set it.
   const volatile int32_t* cancel;
 
+  // For a program that draws from stablehlo.rng. Without it each run gets another, which FERRY_SEED can fix.
+  const uint64_t* seed;
+
   // Later options take these places, so a library refuses one that it does not know.
-  void* reserved[8];
+  void* reserved[7];
 } ferry_run_options;
 
 #ifdef __cplusplus

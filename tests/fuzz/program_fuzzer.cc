@@ -12,10 +12,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
   if (bytes.find("num_partitions") != bytes.npos) {  // A conversion drops the shardings that a compilation resolves.
     mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-    ferry::ReadProgram(bytes, "input", context, ferry::Shardings::kResolve).IgnoreError();
+    ferry::ReadProgram(bytes, "input", context, {ferry::Shardings::kResolve}).IgnoreError();
   }
   ferry::ConvertOptions options;
-  if (size % 2 == 0) options.vhlo_version = ferry::vhlo::kNewestVersion;
+  options.as_vhlo = size % 2 == 0;
   const absl::StatusOr<std::string> written = ferry::ConvertProgram(bytes, "input", options);
   if (!written.ok()) return 0;
   if (const absl::Status status = ferry::ConvertProgram(*written, "written", {}).status(); !status.ok()) {

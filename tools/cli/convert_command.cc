@@ -33,7 +33,7 @@ absl::Status Convert(ConvertFlags& flags) {
   if (version && flags.output.ends_with(".mlir")) {
     return absl::InvalidArgumentError("text has no version; write a .vhlo file, or leave out --target-version");
   }
-  if (flags.output.ends_with(".vhlo") && !version) version = vhlo::kNewestVersion;
+  flags.options.as_vhlo = version || flags.output.ends_with(".vhlo");
   FERRY_ASSIGN_OR_RETURN(std::string program, ReadFile(flags.program));
   if (StoredProgram::IsIn(program)) {
     FERRY_ASSIGN_OR_RETURN(StoredProgram stored, StoredProgram::Open(program, flags.program, {}, nullptr));
@@ -48,20 +48,26 @@ absl::Status Convert(ConvertFlags& flags) {
 
 Command ConvertCommand() {
   auto flags = std::make_shared<ConvertFlags>();
-  return {"convert",
-          "Write a program as StableHLO text, or as VHLO of any version",
-          {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file",
-            StoreIn(flags->program)},
-           {"-o,--output", "FILE", "Where to write: OUT.vhlo for bytecode, OUT.mlir for text", StoreIn(flags->output),
-            /*repeatable=*/false, /*required=*/true},
-           {"--target-version", "X.Y.Z", "The version of VHLO to write (default: the newest)",
-            [flags](const std::string& text) { return ParseVersion(text, flags->options.vhlo_version); }},
-           {"--strip-debuginfo", "", "Leave out source locations",
-            [flags](const std::string&) {
-              flags->options.strip_debug_info = true;
-              return absl::OkStatus();
-            }}},
-          [flags] { return Convert(*flags); }};
+  return {
+      "convert",
+      "Write a program as StableHLO text, or as VHLO of any version",
+      {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file",
+        StoreIn(flags->program)},
+       {"-o,--output", "FILE", "Where to write: OUT.vhlo for bytecode, OUT.mlir for text", StoreIn(flags->output),
+        /*repeatable=*/false, /*required=*/true},
+       {"--target-version", "X.Y.Z", "The version of VHLO to write (default: 1.20.0, or later if the program needs it)",
+        [flags](const std::string& text) { return ParseVersion(text, flags->options.vhlo_version); }},
+       {"--strip-debuginfo", "", "Leave out source locations",
+        [flags](const std::string&) {
+          flags->options.strip_debug_info = true;
+          return absl::OkStatus();
+        }},
+       {"--strip-shardings", "", "Leave out shardings, for a program that runs on one device",
+        [flags](const std::string&) {
+          flags->options.strip_shardings = true;
+          return absl::OkStatus();
+        }}},
+      [flags] { return Convert(*flags); }};
 }
 
 }  // namespace ferry::cli
