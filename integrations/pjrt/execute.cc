@@ -159,7 +159,7 @@ class Call {
       for (size_t device = first_is_inline ? 1 : 0; device < count; ++device) {
         FERRY_ASSIGN_OR_RETURN(
             runs_[device], QueueOf(device).Enqueue(*executable_.loaded[device], std::move(arguments_[device].tensors),
-                                                   executable_.run_time, PeersOf(device)));
+                                                   arguments_[device].donates, executable_.run_time, PeersOf(device)));
       }
     }
     return first_is_inline ? RunInline(1) : absl::OkStatus();
@@ -167,7 +167,7 @@ class Call {
 
   // The runs of the first `count` devices.
   absl::Status RunInline(size_t count) {
-    InterruptibleRun interruptible(QueueOf(0).cancellation(), *executable_.run_time);
+    InterruptibleRun interruptible(QueueOf(0).cancellation(), *executable_.run_time, arguments_[0].donates);
     NamedChannels named;
     std::list<Rendezvous> rendezvous;
     absl::InlinedVector<DeviceRun, 1> runs;

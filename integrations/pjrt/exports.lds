@@ -2,7 +2,7 @@
 {
   global:
     GetPjrtApi;
-    FerrySetChannelExchange;
+    Ferry*;
   local:
     *;
 };

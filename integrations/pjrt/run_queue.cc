@@ -25,9 +25,10 @@ void RunQueue::AwaitAllBut(size_t count) {
 }
 
 absl::StatusOr<PendingRun> RunQueue::Enqueue(const LoadedExecutable& executable, std::vector<Tensor> arguments,
-                                             std::shared_ptr<RunTime> time, std::shared_ptr<Peers> peers) {
+                                             bool donates, std::shared_ptr<RunTime> time,
+                                             std::shared_ptr<Peers> peers) {
   // From before the wait, so that an interrupt meanwhile concerns this run too.
-  auto interruptible = std::make_shared<InterruptibleRun>(cancellation_, *time);
+  auto interruptible = std::make_shared<InterruptibleRun>(cancellation_, *time, donates);
   AwaitAllBut(kCapacity - 1);
   const Clock::time_point enqueued = Clock::now();
   FERRY_ASSIGN_OR_RETURN(

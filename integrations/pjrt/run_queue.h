@@ -33,8 +33,8 @@ class RunQueue {
   CancellationManager& cancellation() { return cancellation_; }
 
   // First waits while the queue is full. Donates the arguments that nothing else holds, and updates `time`.
-  // `peers` may be null.
-  absl::StatusOr<PendingRun> Enqueue(const LoadedExecutable& executable, std::vector<Tensor> arguments,
+  // `donates` says whether the caller has given any up. `peers` may be null.
+  absl::StatusOr<PendingRun> Enqueue(const LoadedExecutable& executable, std::vector<Tensor> arguments, bool donates,
                                      std::shared_ptr<RunTime> time, std::shared_ptr<Peers> peers);
 
  private:

@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from ferry._files import command_path
 
 
@@ -14,6 +15,53 @@ def test_ferry_is_the_default_only_when_asked_for(python):
     done = python(script)
     assert (done.stdout, done.stderr) == ("cpu ferry\n", "")
     assert python(script, JAX_PLATFORMS="ferry,cpu").stdout == "ferry ferry\n"
+
+
+def test_a_program_that_does_not_select_ferry_is_left_alone(python):
+    script = """
+        import jax, jax.extend, jax._src.compilation_cache, jax._src.array, jax._src.interpreters.mlir as mlir
+
+        def internals():
+            holders = jax._src.compilation_cache, jax._src.array.ArrayImpl, mlir, mlir.LoweringRuleContext
+            functions = [value for holder in holders for value in vars(holder).values() if callable(value)]
+            return functions, set(mlir._uncacheable_primitives)
+
+        before = internals()
+        jax.numpy.add(1, 2).block_until_ready()
+        print(internals() == before, list(jax.extend.backend.backends()), "libferry" in open("/proc/self/maps").read())
+    """
+    for variables in {}, {"JAX_PLATFORMS": "cpu"}:
+        assert python(script, **variables).stdout == "True ['cpu'] False\n"
+
+
+def test_ferry_can_be_selected_after_jax_has_started(python):
+    script = """
+        import jax, numpy as np
+        x = jax.device_put(jax.numpy.eye(2) * 3, jax.devices("ferry")[0])
+        y = jax.jit(lambda x: jax.pure_callback(np.square, x, jax.numpy.linalg.svd(x, compute_uv=False) * x))(x)
+        print(y.device.platform, np.from_dlpack(y)[0, 0])
+    """
+    assert python(script).stdout == "ferry 81.0\n"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "jax.__version_info__ = (0, 9, 2)",
+        "del jax._src.compilation_cache.is_cache_used",
+        "del jax._src.sharding_impls._internal_use_concrete_mesh",
+    ],
+)
+def test_a_jax_that_does_not_fit_is_told_which_do(python, change):
+    script = f"""
+        import jax
+        {change}
+        try:
+            jax.devices()
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "install a jax from 0.10.2 to 0.12.2" in python(script, JAX_PLATFORMS="ferry,cpu").stdout
 
 
 def test_a_missing_gpu_is_reported_to_those_who_ask_for_it(python):

@@ -109,6 +109,33 @@ def test_an_executable_is_serialized_with_its_constants():
     np.testing.assert_array_equal(loaded(3.0), 3 * table)
 
 
+def test_a_saved_executable_keeps_its_devices(python):
+    script = """
+        import jax, numpy as np
+        from jax.experimental.serialize_executable import deserialize_and_load, serialize
+        for devices in jax.devices()[2:3], jax.devices()[:0:-2]:
+            x = jax.device_put(np.arange(4.0), jax.NamedSharding(jax.sharding.Mesh(devices, "x"), jax.P("x")))
+            loaded = deserialize_and_load(*serialize(jax.jit(lambda x: x - x.mean()).lower(x).compile()), execution_devices=devices)
+            print([(shard.device.id, shard.data.tolist()) for shard in loaded(x).addressable_shards])
+    """
+    assert python(script, JAX_PLATFORMS="ferry,cpu", FERRY_NUM_DEVICES="4").stdout.splitlines() == [
+        "[(2, [-1.5, -0.5, 0.5, 1.5])]",
+        "[(3, [-1.5, -0.5]), (1, [0.5, 1.5])]",
+    ]
+
+
+def test_rng_advances_and_a_seed_repeats_the_sequence(python):
+    script = """
+        import jax
+        draw = jax.jit(lambda x: jax.lax.rng_uniform(x, 1.0, (4,)))
+        for device in jax.devices() * 2:
+            print(draw(jax.device_put(0.0, device)))
+    """
+    variables = {"JAX_PLATFORMS": "ferry,cpu", "FERRY_NUM_DEVICES": "2"}
+    first, again, free = (python(script, **variables, FERRY_SEED=seed).stdout.splitlines() for seed in ("3", "3", ""))
+    assert first == again and len({*first, *free}) == 8
+
+
 @pytest.mark.parametrize("size", [4, 100_000])
 def test_a_callback_may_keep_its_arguments(size):
     kept = []
@@ -165,6 +192,56 @@ def test_ctrl_c_ends_a_loop_and_leaves_the_device_usable(python, effect, calls_b
         print(count_to(4.0))
     """
     assert python(ENDLESS.format(effect=effect) + script, JAX_PLATFORMS="ferry,cpu").stdout == "4.0\n"
+
+
+# The run ends only when the program has dealt with Ctrl-C and has waited well past the plugin's grace.
+UNTIL_RELEASED = """
+    import os, signal, threading, time
+    import jax, jax.numpy as jnp, numpy as np
+
+    memory = np.zeros(32, np.float32)
+    released = memory[-memory.ctypes.data % 64 // 4 :][:16]
+
+    def train(weights, released):
+        return jax.lax.while_loop(lambda w: released[w[0].astype(int)] == 0, lambda w: w * 0.5, weights) + 1
+
+    def interrupt(times):
+        for _ in range(times):
+            time.sleep(1)
+            os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(1)
+        released[0] = 1
+
+    signal.signal(signal.SIGINT, {handler})
+    weights = jax.jit(train, donate_argnums={donated})(jnp.zeros(1000), jax.device_put(released))
+    interrupter = threading.Thread(target=interrupt, args=[{times}])
+    interrupter.start()
+    while not released[0]:
+        try:
+            time.sleep(0.05)
+        except KeyboardInterrupt:
+            pass
+    try:
+        print(weights[0].item())
+    except jax.errors.JaxRuntimeError as error:
+        print("Ctrl-C" in str(error))
+"""
+
+
+@pytest.mark.parametrize(
+    ("handler", "donated", "times", "outcome"),
+    [
+        ("lambda *_: None", 0, 2, "1.0"),
+        ("lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler)", (), 1, "1.0"),
+        ("signal.default_int_handler", 0, 1, "1.0"),
+        ("signal.default_int_handler", 0, 2, "True"),
+    ],
+    ids=["own_handler", "handler_for_one_time", "donated", "donated_twice"],
+)
+def test_ctrl_c_loses_nothing_that_the_program_may_want(python, handler, donated, times, outcome):
+    done = python(UNTIL_RELEASED.format(handler=handler, donated=donated, times=times), JAX_PLATFORMS="ferry,cpu")
+    assert done.stdout == outcome + "\n"
+    assert ("Ctrl-C again" in done.stderr) == (handler == "signal.default_int_handler")
 
 
 def test_a_long_run_does_not_hold_up_its_caller_or_the_exit(python):

@@ -1,7 +1,7 @@
 # Finds or installs the toolchain. Sourced by ./dev.
 
 CACHE=$HOME/.cache/ferry
-VENV=$CACHE/venv
+VENV=$CACHE/environment
 BAZEL_VERSION=$(cat .bazelversion)
 BUILDIFIER_VERSION=8.5.1
 # Ferry uses Bazel's native rules on purpose: it builds with no download.
@@ -21,6 +21,9 @@ CUDA_PACKAGES=(
 # The one stable package with recent headers of the PJRT C API. Only they are kept.
 PJRT_PACKAGE=tensorflow-cpu==2.21.0
 MICROMAMBA_VERSION=2.3.3-0
+# The newest JAX needs a newer Python than Debian's, which serves for the oldest.
+PYTHON_VERSION=3.15
+OLDEST_JAX=0.10.2
 
 die() { echo "error: $*" >&2 && exit 1; }
 has() { command -v "$1" >/dev/null; }
@@ -71,25 +74,27 @@ need_bazel() {
   fi
 }
 
-# need_conda_files FOLDER SPEC...: the files of these packages, without their dependencies.
-need_conda_files() {
+# need_conda FOLDER [--no-deps] SPEC...
+need_conda() {
   local prefix=$CACHE/$1 specs=("${@:2}")
   [[ $(cat "$prefix/packages" 2>/dev/null) == "${specs[*]}" ]] && return
   has micromamba || has conda || [[ -x $CACHE/bin/micromamba ]] || from_release "$CACHE/bin/micromamba" \
     "https://github.com/mamba-org/micromamba-releases/releases/download/$MICROMAMBA_VERSION/micromamba-linux-$(uname -m | sed s/x86_64/64/)" || true
   rm -rf "$prefix"
-  PATH=$PATH:$CACHE/bin from_conda "$prefix" --no-deps "${specs[@]}" ||
-    die "the headers of $1 could not be fetched from conda-forge; put micromamba or conda on the PATH"
+  PATH=$PATH:$CACHE/bin from_conda "$prefix" "${specs[@]}" ||
+    die "$1 could not be fetched from conda-forge; put micromamba or conda on the PATH"
   echo "${specs[*]}" >"$prefix/packages"
 }
 
-need_cuda() { need_conda_files cuda "${CUDA_PACKAGES[@]}"; }
+need_system_python() { python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv; }
+
+need_cuda() { need_conda cuda --no-deps "${CUDA_PACKAGES[@]}"; }
 
 need_pjrt() {
   local prefix=$CACHE/pjrt download=$CACHE/pjrt/download
   [[ $(cat "$prefix/package" 2>/dev/null) == "$PJRT_PACKAGE" ]] && return
   need_packages unzip
-  python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+  need_system_python
   echo "Taking PJRT's headers from $PJRT_PACKAGE" >&2
   rm -rf "$prefix"
   { python3 -m venv "$download" &&
@@ -105,7 +110,7 @@ bazel() {
   need_packages "${BUILD_PACKAGES[@]}"
   need_pjrt
   need_cuda
-  need_conda_files dlpack dlpack=1.3 # Debian's is older than 1.0
+  need_conda dlpack --no-deps dlpack=1.3 # Debian's is older than 1.0
   need_bazel
   "${BAZEL[@]}" "$@"
 }
@@ -122,9 +127,9 @@ need_buildifier() {
 need_python() {
   local wanted=tools/build/requirements.txt
   cmp -s "$wanted" "$VENV/requirements.txt" && return
-  python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+  need_conda python "python=$PYTHON_VERSION"
   echo "Installing $wanted into $VENV" >&2
-  { python3 -m venv "$VENV" && "$VENV/bin/pip" install -q -r "$wanted"; } >&2 ||
-    die "Python packages are missing; with Python 3.11 or newer, run: python3 -m venv $VENV && $VENV/bin/pip install -r $wanted"
+  { "$CACHE/python/bin/python" -m venv --clear "$VENV" && "$VENV/bin/pip" install -q -r "$wanted"; } >&2 ||
+    die "the packages of $wanted could not be installed from PyPI"
   cp "$wanted" "$VENV/requirements.txt"
 }

@@ -1,6 +1,7 @@
 """Everything that Ferry needs of JAX's private API. No other file uses any.
 
-Importing this file registers the platforms, or raises an ImportError that says that this JAX does not fit.
+Importing this file registers the platforms and their lowering rules, or raises an ImportError that says that this JAX
+does not fit. Nothing is loaded, and none of JAX's functions is replaced, until a program selects a platform.
 """
 
 import functools
@@ -8,7 +9,7 @@ import importlib
 import os
 import re
 import sys
-import types
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,21 @@ import jax
 import numpy as np
 
 from ferry._files import plugin_path
+from ferry._interrupts import share_interrupts
+from ferry._versions import inside_jax, relying_on_jax
+
+with relying_on_jax():
+    from jax._src import array, compilation_cache, dispatch, distributed, effects, xla_bridge
+    from jax._src.interpreters import mlir
+    from jax._src.lax import linalg
+    from jax._src.lib import xla_client
+    from jax._src.mesh import empty_abstract_mesh, empty_concrete_mesh
+    from jax._src.sharding_impls import _internal_use_concrete_mesh
+    from jax.extend.backend import register_backend_factory
+    from jax.extend.core import Effect, Primitive
+    from jax.extend.mlir import ir
+    from jax.extend.mlir.dialects import stablehlo
+    from jax.interpreters import ad, batching
 
 # JAX's name for each platform, and the plugin's option `device`.
 PLATFORMS = {"ferry": "cpu", "ferry_cuda": "cuda"}
@@ -47,38 +63,32 @@ _CALLBACK_PRIMITIVES = [
 Rule = Callable[..., Any]
 
 
-def _unsupported(cause: Exception) -> ImportError:
-    return ImportError(
-        f"this version of ferry-compiler does not work with jax {jax.__version__}, whose internals have changed "
-        f"({cause}); upgrade ferry-compiler, or install a jax from 0.10.2 to 0.12"
-    )
+class ChannelEffect(Effect):
+    """Keeps sends and recvs in order. Serialized exports hold this class's module and name."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ChannelEffect)
+
+    def __hash__(self) -> int:
+        return hash(ChannelEffect)
+
+    def __str__(self) -> str:
+        return "FerryChannel"
 
 
-try:
-    from jax._src import array, compilation_cache, config, core, dispatch, effects, mesh, xla_bridge
-    from jax._src.interpreters import ad, batching, mlir
-    from jax._src.lax import linalg
-    from jax._src.lib import xla_client
-    from jax._src.lib.mlir import ir
-    from jax._src.lib.mlir.dialects import hlo
+_EFFECT = ChannelEffect()
+send_p = Primitive("ferry_send")
+recv_p = Primitive("ferry_recv")
 
-    class ChannelEffect(effects.Effect):
-        """Keeps sends and recvs in order. Serialized exports hold this class's module and name."""
 
-        def __eq__(self, other: object) -> bool:
-            return isinstance(other, ChannelEffect)
+class _Disguised:
+    """An object with some attributes changed."""
 
-        def __hash__(self) -> int:
-            return hash(ChannelEffect)
+    def __init__(self, original: object, **changed: object) -> None:
+        self.__dict__.update(changed, _original=original)
 
-        def __str__(self) -> str:
-            return "FerryChannel"
-
-    _EFFECT = ChannelEffect()
-    send_p = core.Primitive("ferry_send")
-    recv_p = core.Primitive("ferry_recv")
-except (ImportError, AttributeError, TypeError) as error:
-    raise _unsupported(error) from error
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
 
 
 def _cpu_device_count() -> int:
@@ -87,64 +97,90 @@ def _cpu_device_count() -> int:
     return max(int(jax.config.values["jax_num_cpu_devices"]), 0) or (int(forced[1]) if forced else 0)
 
 
-def _make_client(platform: str) -> Any:
-    if not xla_client.pjrt_plugin_loaded(platform):
-        xla_client.load_pjrt_plugin_dynamically(platform, str(plugin_path()))
-    # A job that merely has Ferry installed must not wait for it in its other processes.
-    is_named = platform in (jax.config.values["jax_platforms"] or "").split(",")
-    options: dict[str, Any] = {
-        "device": PLATFORMS[platform],
-        "connect": int(is_named),
-        "num_devices": _cpu_device_count(),
-    }
-    return xla_bridge.make_pjrt_c_api_client(platform, options)
+def _make_client(platform: str, *, joins_job: bool) -> Any:
+    library = str(plugin_path())
+    with relying_on_jax():
+        _join_jax()
+        if not xla_client.pjrt_plugin_loaded(platform):
+            xla_client.load_pjrt_plugin_dynamically(platform, library)
+        share_interrupts()
+        options: dict[str, Any] = {
+            "device": PLATFORMS[platform],
+            "num_devices": _cpu_device_count(),
+            "connect": int(joins_job),
+            "coordinator": distributed.global_state.coordinator_address or "",
+        }
+        return xla_bridge.make_pjrt_c_api_client(platform, options)
 
 
-def _cpu_rule(primitive: core.Primitive) -> Rule:
+class _Backends(dict[str, Any]):
+    """JAX's table of running back ends. It starts one of Ferry's when that is first asked for by name."""
+
+    _lock = threading.Lock()
+
+    def get(self, platform: str, default: Any = None) -> Any:
+        if platform in PLATFORMS:
+            with self._lock:
+                if platform not in self:
+                    try:
+                        # The other processes of a job may never ask, so this one does not wait for them.
+                        self[platform] = _make_client(platform, joins_job=False)
+                    except Exception as error:
+                        raise RuntimeError(f"Backend '{platform}' failed to initialize: {error}") from error
+        return super().get(platform, default)
+
+
+def _start_if_named(platform: str) -> Any:
+    """Without JAX_PLATFORMS, JAX starts every platform that it knows, and has no way to start one later."""
+    if jax.config.values["jax_platforms"]:
+        return _make_client(platform, joins_job=True)
+    with relying_on_jax():
+        xla_bridge._backends = _Backends(xla_bridge._backends)
+    raise RuntimeError("it is not named in JAX_PLATFORMS")
+
+
+def _cpu_rule(primitive: Primitive) -> Rule:
     return (mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings[primitive]).rule
 
 
-class _AsTpu:
-    """A module context that claims to be a TPU's: only there does JAX turn a callback into sends and recvs."""
-
-    platforms = ("tpu",)
-
-    def __init__(self, context: mlir.ModuleContext) -> None:
-        self._context = context
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._context, name)
+def _register_platforms() -> None:
+    """All that is needed to export for them."""
+    for platform in PLATFORMS:
+        factory = functools.partial(_start_if_named, platform)
+        register_backend_factory(platform, factory, priority=_PRIORITY, fail_quietly=True)
+        mlir._platforms_with_donation.append(platform)
+        for name in _LAPACK_PRIMITIVES:
+            primitive = getattr(linalg, f"{name}_p")
+            mlir.register_lowering(primitive, _cpu_rule(primitive), platform)
 
 
 def _outside_the_mesh(callback: Rule, *operands: Any) -> Any:
     """A callback runs on the calling thread, and gets arrays of the CPU's, which are on no mesh of that thread's."""
-    abstract = config.abstract_mesh_context_manager.swap_local(mesh.empty_abstract_mesh)
-    concrete = config.device_context.swap_local(mesh.empty_concrete_mesh)
-    try:
+    with (
+        inside_jax(),
+        _internal_use_concrete_mesh(empty_concrete_mesh),
+        jax.sharding.use_abstract_mesh(empty_abstract_mesh),
+    ):
         return callback(*operands)
-    finally:
-        config.abstract_mesh_context_manager.set_local(abstract)
-        config.device_context.set_local(concrete)
 
 
-def _over_send_and_recv(rule: Rule) -> Rule:
-    def lower(ctx: Any, *operands: Any, **params: Any) -> Any:
-        if len(ctx.module_context.platforms) > 1:
-            return rule(ctx, *operands, **params)  # It refuses, in JAX's words.
-        if "partitioned" in params:
-            params["partitioned"] = False  # It is then called once, with the whole array.
-        if "callback" in params:
-            params["callback"] = functools.partial(_outside_the_mesh, params["callback"])
-        disguised = ctx.replace(module_context=_AsTpu(ctx.module_context))
-        results = rule(disguised, *operands, **params)
-        if disguised.tokens_out is not None:
-            ctx.set_tokens_out(disguised.tokens_out)
-        return results
+@inside_jax()
+def _lower_over_send_and_recv(rule: Rule, ctx: Any, *operands: Any, **params: Any) -> Any:
+    """Only for a TPU does JAX turn a callback into sends and recvs."""
+    if len(ctx.module_context.platforms) > 1:
+        return rule(ctx, *operands, **params)  # It refuses, in JAX's words.
+    if "partitioned" in params:
+        params["partitioned"] = False  # It is then called once, with the whole array.
+    if "callback" in params:
+        params["callback"] = functools.partial(_outside_the_mesh, params["callback"])
+    disguised = ctx.replace(module_context=_Disguised(ctx.module_context, platforms=("tpu",)))
+    results = rule(disguised, *operands, **params)
+    if disguised.tokens_out is not None:
+        ctx.set_tokens_out(disguised.tokens_out)
+    return results
 
-    return lower
 
-
-def _register_platforms() -> None:
+def _join_callbacks() -> None:
     callbacks = [
         getattr(importlib.import_module(f"jax._src.{home}"), f"{name}_p") for home, name in _CALLBACK_PRIMITIVES
     ]
@@ -152,44 +188,20 @@ def _register_platforms() -> None:
     if sparse := sys.modules.get("jax.experimental.sparse.linalg"):
         callbacks.append(sparse.spsolve_p)
     for platform in PLATFORMS:
-        factory = functools.partial(_make_client, platform)
-        xla_bridge.register_backend_factory(platform, factory, priority=_PRIORITY, fail_quietly=True)
-        mlir._platforms_with_donation.append(platform)
-        for name in _LAPACK_PRIMITIVES:
-            primitive = getattr(linalg, f"{name}_p")
-            mlir.register_lowering(primitive, _cpu_rule(primitive), platform)
         for primitive in callbacks:
+            rule = functools.partial(_lower_over_send_and_recv, _cpu_rule(primitive))
             # Each use has channel numbers of its own, so none may be cached.
-            mlir.register_lowering(primitive, _over_send_and_recv(_cpu_rule(primitive)), platform, cacheable=False)
-
-
-def _lower_fma(own_rule: Rule, ctx: Any, *operands: Any) -> Any:
-    if ctx.module_context.lowering_parameters.for_export:
-        return own_rule(ctx, *operands)
-    (result,) = ctx.avals_out
-    arrays = mlir.multi_broadcast_in_dim(ctx, operands, ctx.avals_in, result.shape, result.sharding)
-    return hlo.CustomCallOp([arrays[0].type], arrays, call_target_name="stablehlo.fma").results
-
-
-def _avoid_newer_ops() -> None:
-    """A JAX may know StableHLO ops that are newer than Ferry's. It does without them when it lowers for an export."""
-    contexts: Any = mlir.LoweringRuleContext
-    is_forward_compat = contexts.is_forward_compat
-    contexts.is_forward_compat = lambda ctx: (
-        is_forward_compat(ctx) or not PLATFORMS.keys().isdisjoint(ctx.module_context.platforms)
-    )
-    if fma_p := getattr(jax.lax, "fma_p", None):  # It has no older form.
-        for platform in PLATFORMS:
-            mlir.register_lowering(fma_p, functools.partial(_lower_fma, _cpu_rule(fma_p)), platform)
+            mlir.register_lowering(primitive, rule, platform, cacheable=False)
 
 
 def _join_persistent_cache() -> None:
-    """JAX's list of platforms with a cache is local to a function, so Ferry asks it under the CPU's name."""
+    """JAX has a fixed list of the platforms with a cache, so Ferry asks under the CPU's name."""
     is_cache_used = compilation_cache.is_cache_used
 
+    @inside_jax()
     def is_used(backend: Any) -> bool:
-        stand_in: Any = types.SimpleNamespace(platform="cpu")
-        return is_cache_used(stand_in if backend.platform in PLATFORMS else backend)
+        as_cpu: Any = _Disguised(backend, platform="cpu")
+        return is_cache_used(as_cpu if backend.platform in PLATFORMS else backend)
 
     compilation_cache.is_cache_used = is_used
 
@@ -208,6 +220,14 @@ def _join_dlpack() -> None:
     arrays.__dlpack_device__ = functools.wraps(locate)(lambda x: locate(on_host(x)))
 
 
+@functools.cache
+def _join_jax() -> None:
+    _join_callbacks()
+    _join_persistent_cache()
+    _join_dlpack()
+
+
+@inside_jax()
 def _emit_transfer(ctx: Any, name: str, make_op: Callable[[Any], Any]) -> Any:
     """`make_op` takes a token and gives an op whose last result is one. Returns the other results."""
     module = ctx.module_context
@@ -224,15 +244,15 @@ def _emit_transfer(ctx: Any, name: str, make_op: Callable[[Any], Any]) -> Any:
 
 
 def _lower_send(ctx: Any, *values: Any, name: str, number: int) -> Any:
-    handle = hlo.ChannelHandle.get(number, mlir.SEND_TO_HOST_TYPE)
-    return _emit_transfer(ctx, name, lambda token: hlo.SendOp(values, token, handle, is_host_transfer=True))
+    handle = stablehlo.ChannelHandle.get(number, mlir.SEND_TO_HOST_TYPE)
+    return _emit_transfer(ctx, name, lambda token: stablehlo.SendOp(values, token, handle, is_host_transfer=True))
 
 
 def _lower_recv(ctx: Any, *, name: str, number: int, arrays: Any) -> Any:
-    handle = hlo.ChannelHandle.get(number, mlir.RECV_FROM_HOST_TYPE)
+    handle = stablehlo.ChannelHandle.get(number, mlir.RECV_FROM_HOST_TYPE)
     results = [ir.RankedTensorType.get(x.shape, mlir.dtype_to_ir_type(x.dtype)) for x in arrays]
     return _emit_transfer(
-        ctx, name, lambda token: hlo.RecvOp([*results, token.type], token, handle, is_host_transfer=True)
+        ctx, name, lambda token: stablehlo.RecvOp([*results, token.type], token, handle, is_host_transfer=True)
     )
 
 
@@ -263,11 +283,6 @@ def _define_channels() -> None:
     batching.primitive_batchers[send_p] = _send_batch
 
 
-try:
+with relying_on_jax():
     _register_platforms()
-    _avoid_newer_ops()
-    _join_persistent_cache()
-    _join_dlpack()
     _define_channels()
-except (ImportError, AttributeError, KeyError, TypeError) as error:
-    raise _unsupported(error) from error
