@@ -1,8 +1,10 @@
 #include "runtime/host_allocator.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 
@@ -41,6 +43,20 @@ char* AlignDown(void* data, int64_t alignment) {
 // Whole pages of any size that Linux uses.
 int64_t MappedBytes(int64_t bytes) { return std::max(bytes + kOffsets * 2 * kPage, kHugePage); }
 
+// Cached blocks count against `ulimit -v` and `ulimit -d`, and the rest of the process cannot ask for them back, so
+// they may take only this share of such a limit.
+constexpr int64_t kProcessLimitFraction = 16;
+constinit std::atomic<int64_t> cache_under_process_limits = INT64_MAX;
+
+// A process may set them at any time. They are read with each new mapping, and not by runs that reuse their memory.
+void ReadProcessLimits() {
+  rlim_t tightest = RLIM_INFINITY;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit; getrlimit(resource, &limit) == 0) tightest = std::min(tightest, limit.rlim_cur);
+  }
+  cache_under_process_limits = static_cast<int64_t>(tightest / kProcessLimitFraction);
+}
+
 void* MakeBlock(int64_t bytes, uint64_t serial) {
   if (bytes < kStaggerFrom) return std::aligned_alloc(abi::kAlignment, bytes);
   const int64_t offset = serial % kOffsets * kOffsetStep;
@@ -48,6 +64,7 @@ void* MakeBlock(int64_t bytes, uint64_t serial) {
     char* base = static_cast<char*>(std::aligned_alloc(kPage, bytes + kPage));
     return base == nullptr ? nullptr : base + offset % kPage;
   }
+  ReadProcessLimits();
   const int64_t length = MappedBytes(bytes);
   void* mapping = mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return nullptr;
@@ -96,6 +113,11 @@ absl::StatusOr<void*> HostAllocator::Allocate(int64_t bytes) {
     } else {
       ShrinkCacheTo(limit_ - in_use_ - bytes);
       block = MakeBlock(ClassBytes(index), blocks_made_++);
+      // The system may have less to give than `limit_` says.
+      if (block == nullptr && cached_ > 0) {
+        ShrinkCacheTo(0);
+        block = MakeBlock(ClassBytes(index), blocks_made_++);
+      }
     }
   }
   if (block == nullptr) {
@@ -111,12 +133,13 @@ void HostAllocator::Deallocate(void* data, int64_t bytes) {
   const int index = ClassOf(bytes);
   const std::lock_guard lock(mutex_);
   in_use_ -= bytes;
-  if (ClassBytes(index) > cache_limit_) return FreeBlock(data, ClassBytes(index));
+  const int64_t most_cached = std::min(cache_limit_, cache_under_process_limits.load(std::memory_order_relaxed));
+  if (ClassBytes(index) > most_cached) return FreeBlock(data, ClassBytes(index));
   classes_[index].blocks.push_back(data);
   classes_[index].last_use = ++clock_;
   cached_ += ClassBytes(index);
   // A block is up to a quarter larger than what was asked for.
-  ShrinkCacheTo(std::min(cache_limit_, peak_ + peak_ / 4 + kCacheAbovePeak));
+  ShrinkCacheTo(std::min(most_cached, peak_ + peak_ / 4 + kCacheAbovePeak));
 }
 
 void HostAllocator::ShrinkCacheTo(int64_t bytes) {

@@ -59,9 +59,13 @@ Block* NewBlock(size_t bytes) {
   return new (memory) Block{bytes};
 }
 
+void FreeSpareBlocks() {
+  for (std::atomic<Block*>& spare : spare_blocks) std::free(spare.exchange(nullptr));
+}
+
 // The workers must have left the library's code before dlclose unmaps it. At exit, other threads may still be in a run.
 [[gnu::destructor]] void Release() {
-  for (std::atomic<Block*>& spare : spare_blocks) std::free(spare.exchange(nullptr));
+  FreeSpareBlocks();
   Node* node = pools.exchange(nullptr);
   if (pool_users > 0) return;
   while (node) Delete(std::exchange(node, node->next));
@@ -99,6 +103,9 @@ BorrowedMemory::BorrowedMemory(size_t bytes) {
   }
   if (block_ && block_->bytes >= bytes) return;
   std::free(block_);
+  block_ = NewBlock(bytes);
+  if (block_) return;
+  FreeSpareBlocks();
   block_ = NewBlock(bytes);
 }
 
