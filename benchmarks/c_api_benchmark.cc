@@ -38,17 +38,20 @@ void LoadFile(benchmark::State& state) {
   if (!compiled.ok()) return state.SkipWithError(compiled.message());
   const Device device = Device::Open().value();
   while (state.KeepRunning()) {
-    const Executable executable = Executable::LoadFile(device, path.c_str()).value();
-    if (state.range(1) && !Status(ferry_executable_check(executable.get())).ok()) state.SkipWithError("damaged");
+    const Executable executable =
+        Executable::LoadFile(device, path.c_str(), {.share_pages = state.range(1) != 0}).value();
+    if (state.range(2) && !Status(ferry_executable_check(executable.get())).ok()) state.SkipWithError("damaged");
   }
   std::filesystem::remove(path);
 }
 BENCHMARK(LoadFile)
-    ->ArgNames({"weights_KiB", "checked"})
-    ->Args({4, 1})
-    ->Args({4000, 1})
-    ->Args({64 << 10, 0})
-    ->Args({64 << 10, 1})
+    ->ArgNames({"weights_KiB", "share_pages", "checked"})
+    ->Args({4, 0, 1})
+    ->Args({4000, 0, 1})
+    ->Args({64 << 10, 0, 1})
+    ->Args({4000, 1, 1})
+    ->Args({64 << 10, 1, 0})
+    ->Args({64 << 10, 1, 1})
     ->Iterations(200)
     ->Unit(benchmark::kMicrosecond);
 

@@ -22,8 +22,7 @@ class ExecutableFile {
   static ExecutableFile FromExecutable(proto::Executable executable, std::string_view source = {},
                                        const proto::CompileOptions& options = {});
 
-  static constexpr std::string_view kPrefix = "\211FERRY";
-  static bool Recognizes(std::string_view bytes) { return bytes.starts_with(kPrefix); }
+  static bool Recognizes(std::string_view bytes) { return bytes.starts_with("\211FERRY"); }
 
   // Checks every byte. The result, and what is loaded from it, refer to `bytes`.
   static absl::StatusOr<ExecutableFile> Parse(const Buffer& bytes);

@@ -87,7 +87,7 @@ TEST(ExecutableFile, TellsOtherVersionsFromDamage) {
 TEST(ExecutableFile, LeavesLargeWeightsInTheMappedFile) {
   const std::string path = testing::TempDir() + "/large.ferry";
   ASSERT_OK(FileOf(std::string(2 << 20, 'w'), "source").Write(path));
-  const Buffer mapped = MapFile(path).value();
+  const Buffer mapped = MapFile(path, HostAllocator::Default()).value();
   const ExecutableFile file = ExecutableFile::Parse(mapped).value();
   EXPECT_NE(ReadFile("/proc/self/maps").value().find("large.ferry"), std::string::npos);
   EXPECT_EQ(file.constants().data() + file.constants().size(), mapped.data() + mapped.size() - strlen("source"));

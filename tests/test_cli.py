@@ -130,6 +130,39 @@ def test_matches_by_shape_without_names():
     assert arrays("out.npz")[1] == 7
 
 
+UNUSABLE = {
+    "note": "trained on Monday",
+    "date": np.datetime64("2020-02-02"),
+    "settings": np.array({"rate": 1}),
+    "table": np.zeros(2, [("a", "i4")]),
+}
+
+
+def test_entries_that_no_program_can_take_matter_only_if_needed():
+    np.savez("in.npz", y=Y, **{"dense.w": X}, **UNUSABLE)
+    with zipfile.ZipFile("in.npz", "a") as archive:
+        archive.writestr("README.txt", "weights")
+    expect_difference("named.mlir --input in.npz")
+    np.savez("in.npz", X, Y, **UNUSABLE)
+    expect_difference("plain.mlir --input in.npz")
+    save_safetensors("in.safetensors", {"dense.w": X, "packed": Y})
+    Path("in.safetensors").write_bytes(b'"F4" '.join(Path("in.safetensors").read_bytes().rsplit(b'"F32"', 1)))
+    expect_difference("named.mlir --input in.safetensors --input y.npy")
+    np.savez("feed.npz", *np.float32([8, 8, 0]), **UNUSABLE)
+    assert ferry(["run", SMOOTH, *"--input three.npy --feed sample=feed.npz".split()]).count("average") == 3
+
+    np.savez("in.npz", y="text")
+    needed = "input 1 (in.npz: y) is needed, since @main takes f32[2,3], but its dtype '<U4' is not"
+    assert needed in ferry("run named.mlir --input x.npy --input in.npz", status=1)
+    assert "in.npz: y: its dtype '<U4' is not" in ferry("run plain.mlir --input x.npy --input in.npz", status=1)
+
+
+def test_one_8_bit_float_is_not_read_as_another_if_the_file_tells():
+    write_identity("2x3xf8E4M3FN")
+    np.save("in.npy", X.astype(ml_dtypes.float8_e5m2))
+    assert "is f8E5M2[2,3], but @main takes f8E4M3FN[2,3]" in ferry("run identity.mlir --input in.npy", status=1)
+
+
 def test_every_type_comes_back():
     types = {"i1": bool, "i8": np.int8, "ui64": np.uint64, "f16": np.float16, "f64": np.float64}
     types |= {"complex<f32>": np.complex64, "bf16": ml_dtypes.bfloat16, "f8E4M3FN": ml_dtypes.float8_e4m3fn}

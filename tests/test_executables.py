@@ -1,5 +1,6 @@
 """.ferry files and the compilation cache, through the command."""
 
+import io
 import json
 import os
 import signal
@@ -209,6 +210,25 @@ def test_a_writer_that_is_killed_leaves_no_entry_and_no_lock():
     assert entries() and not list(Path("cache").glob(".*.part"))
 
 
-def test_a_cache_that_cannot_be_used_is_named():
-    assert "cannot use x.npy/cache as a cache" in ferry("run", "model.mlir", "--cache-dir", "x.npy/cache", status=1)
+@pytest.mark.parametrize(
+    ("arguments", "is_mapped"),
+    [("large.ferry", False), ("large.mlir --cache-dir cache", False), ("large.ferry --share-pages", True)],
+)
+def test_a_run_depends_on_its_file_only_if_asked(arguments, is_mapped):
+    weights = np.random.default_rng(0).standard_normal((4, 70_000)).astype(np.float32)
+    Path("large.mlir").write_text(model(weights))
+    ferry("compile", "large.mlir", "-o", "large.ferry")
+    check_run("large.mlir", "--cache-dir", "cache", expected=X @ weights)
+    # The results fill the pipe, so the program is still loaded while they are read.
+    command = [FERRY, "run", *arguments.split(), "-i", "x.npy", "-o", "/dev/stdout"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.peek(1)
+        mappings = Path(f"/proc/{process.pid}/maps").read_text()
+        np.testing.assert_allclose(np.load(io.BytesIO(process.stdout.read()))["arr_0"], X @ weights, atol=1e-4)
+    assert (os.getcwd() in mappings) == is_mapped
+
+
+def test_a_cache_that_cannot_be_made_is_a_warning_and_a_bad_size_an_error():
+    printed = ferry("run", "model.mlir", "-i", "x.npy", "--cache-dir", "x.npy/cache")
+    assert "result 0" in printed and "warning: cannot use x.npy/cache as a cache" in printed
     assert "FERRY_CACHE_MIB" in ferry("run", "model.mlir", "--cache-dir", "cache", FERRY_CACHE_MIB="1G", status=1)

@@ -98,8 +98,10 @@ absl::StatusOr<std::unique_ptr<CompilationCache>> CompilationCache::Open(std::st
   }
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error) return InvalidArgument("cannot use ", folder, " as a cache: ", error.message());
-  return std::unique_ptr<CompilationCache>(new CompilationCache(FileStore(folder, max_bytes)));
+  absl::Status folder_status;
+  if (error) folder_status = InvalidArgument("cannot use ", folder, " as a cache: ", error.message());
+  return std::unique_ptr<CompilationCache>(
+      new CompilationCache(FileStore(folder, max_bytes), std::move(folder_status)));
 }
 
 // Whether a program needs shapes shows only once it is read. For one that does, the entry under its plain key is a

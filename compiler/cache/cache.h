@@ -23,8 +23,11 @@ const std::string& CompilerBuild();
 class CompilationCache {
  public:
   // An empty `folder` means FERRY_CACHE_DIR, and the result is null if that is not set. A `max_bytes` of zero means
-  // FERRY_CACHE_MIB, or else 2 GiB. Creates the folder.
+  // FERRY_CACHE_MIB, or else 2 GiB. Creates the folder if it can.
   static absl::StatusOr<std::unique_ptr<CompilationCache>> Open(std::string folder = "", int64_t max_bytes = 0);
+
+  // Why the folder could not be made. Programs are then compiled all the same, and not kept.
+  const absl::Status& folder_status() const { return folder_status_; }
 
   // Like ferry::Compile. The result has no source.
   absl::StatusOr<ExecutableFile> Compile(std::string_view program, std::string_view name,
@@ -32,9 +35,11 @@ class CompilationCache {
                                          const ShapeSource& shapes = nullptr) const;
 
  private:
-  explicit CompilationCache(FileStore store) : store_(std::move(store)) {}
+  CompilationCache(FileStore store, absl::Status folder_status)
+      : store_(std::move(store)), folder_status_(std::move(folder_status)) {}
 
   const FileStore store_;
+  const absl::Status folder_status_;
 };
 
 }  // namespace ferry

@@ -45,7 +45,7 @@ bool Lock(int fd) {
 
 std::optional<ExecutableFile> FileStore::Find(const std::string& key) const {
   const fs::path path = folder_ / (key + kExtension);
-  const absl::StatusOr<Buffer> bytes = MapFile(path);
+  const absl::StatusOr<Buffer> bytes = ReadFile(path, HostAllocator::Default());
   if (!bytes.ok()) return std::nullopt;
   const absl::StatusOr<ExecutableFile> file = ExecutableFile::Parse(*bytes);
   if (!file.ok()) return std::nullopt;

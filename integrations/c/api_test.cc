@@ -454,17 +454,47 @@ TEST_F(Api, CompilesAFileForAnotherMachineAnew) {
   }
 }
 
-TEST_F(Api, ChecksLargeWeightsBeforeTheFirstRun) {
-  constexpr int kBytes = 5 << 20;
-  const std::string type = "tensor<" + std::to_string(kBytes) + "xi8>", path = TempPath("large.ferry");
-  const std::string program = "func.func @main() -> " + type + " {\n%w = stablehlo.constant dense<\"0x01" +
-                              std::string(2 * kBytes - 2, '7') + "\"> : " + type + "\nreturn %w : " + type + "\n}";
-  ASSERT_TRUE(Ok(Status(ferry_compile_to_file(program.data(), program.size(), nullptr, path.c_str()))));
-  EXPECT_LT(std::filesystem::file_size(path), kBytes + 10'000);
-  EXPECT_EQ(Executable::LoadFile(device_, path.c_str())->Run({}).value()[0].Read<char>().value().back(), 0x77);
+constexpr int kLargeBytes = 5 << 20;
 
-  std::fstream(path).seekp(kBytes / 2).put(0);
-  const Executable damaged = Executable::LoadFile(device_, path.c_str()).value();
+// A program that returns its weights, all but the first of which are `digit` twice in hexadecimal.
+std::string CompileLargeFile(const char* name, char digit) {
+  const std::string type = "tensor<" + std::to_string(kLargeBytes) + "xi8>";
+  const std::string program = "func.func @main() -> " + type + " {\n%w = stablehlo.constant dense<\"0x01" +
+                              std::string(2 * kLargeBytes - 2, digit) + "\"> : " + type + "\nreturn %w : " + type +
+                              "\n}";
+  std::string path = TempPath(name);
+  EXPECT_TRUE(Ok(Status(ferry_compile_to_file(program.data(), program.size(), nullptr, path.c_str()))));
+  return path;
+}
+
+char LastWeight(const Executable& executable) { return executable.Run({}).value()[0].Read<char>().value().back(); }
+
+TEST_F(Api, ALoadedProgramDoesNotDependOnItsFile) {
+  const std::string path = CompileLargeFile("live.ferry", '7');
+  ferry_executable* handle;
+  ASSERT_TRUE(Ok(Status(ferry_load_file(device_.get(), path.c_str(), &handle))));
+  const Executable live(handle);
+  std::filesystem::copy_file(CompileLargeFile("new.ferry", '3'), path,
+                             std::filesystem::copy_options::overwrite_existing);
+  EXPECT_EQ(LastWeight(live), 0x77);
+  std::filesystem::resize_file(path, 0);
+  EXPECT_EQ(LastWeight(live), 0x77);
+}
+
+TEST_F(Api, CompilesWithoutACacheThatCannotBeMade) {
+  const Executable add = Executable::Compile(device_, kAdd, {.cache_dir = "/dev/null/cache"}).value();
+  EXPECT_EQ(Read(add.Run({x_, y_}).value()[0]), (Floats{11, 22, 33}));
+}
+
+TEST_F(Api, ChecksLargeWeightsBeforeTheFirstRun) {
+  const std::string path = CompileLargeFile("large.ferry", '7');
+  EXPECT_LT(std::filesystem::file_size(path), kLargeBytes + 10'000);
+  EXPECT_EQ(LastWeight(Executable::LoadFile(device_, path.c_str(), {.share_pages = true}).value()), 0x77);
+
+  std::fstream(path).seekp(kLargeBytes / 2).put(0);
+  EXPECT_TRUE(
+      Fails(Executable::LoadFile(device_, path.c_str()).status(), FERRY_CODE_DATA_LOSS, "weights do not match"));
+  const Executable damaged = Executable::LoadFile(device_, path.c_str(), {.share_pages = true}).value();
   EXPECT_TRUE(Fails(damaged.Run({}).status(), FERRY_CODE_DATA_LOSS, "weights do not match"));
   EXPECT_TRUE(Fails(damaged.Start({}).status(), FERRY_CODE_DATA_LOSS));
 }

@@ -86,12 +86,20 @@ ferry_status* ferry_load(ferry_device* device, const void* file, size_t bytes, f
 }
 
 ferry_status* ferry_load_file(ferry_device* device, const char* path, ferry_executable** executable) {
+  return ferry_load_file_with_options(device, path, nullptr, executable);
+}
+
+ferry_status* ferry_load_file_with_options(ferry_device* device, const char* path, const ferry_load_options* given,
+                                           ferry_executable** executable) {
   return Produce(executable, [&]() -> absl::StatusOr<ferry_executable*> {
     FERRY_REQUIRE(device);
     FERRY_REQUIRE(path);
-    FERRY_ASSIGN_OR_RETURN(const Buffer bytes, MapFile(path));
+    FERRY_ASSIGN_OR_RETURN(const ferry_load_options options, ReadOptions(given));
+    Device& target = *device->state->device;
+    Allocator& memory = target.shares_host_memory() ? target.allocator() : HostAllocator::Default();
+    FERRY_ASSIGN_OR_RETURN(const Buffer bytes, options.share_pages ? MapFile(path, memory) : ReadFile(path, memory));
     const absl::StatusOr<ferry_executable*> loaded =
-        Load(*device, bytes, bytes.size() > kMaxCheckedAtOnce ? path : nullptr);
+        Load(*device, bytes, options.share_pages && bytes.size() > kMaxCheckedAtOnce ? path : nullptr);
     return loaded.ok() ? loaded : ErrorAt(path, loaded.status());
   });
 }

@@ -22,7 +22,7 @@ extern "C" {
 #endif
 
 // Grows with each addition. ferry_api_version gives the library's.
-#define FERRY_API_VERSION 2
+#define FERRY_API_VERSION 3
 FERRY_API int ferry_api_version(void);
 
 //===--- Status ---===//
@@ -185,9 +185,20 @@ FERRY_API ferry_status* ferry_compile_to_file(const void* program, size_t bytes,
 // version of Ferry, libferry compiles it anew, and libferry_runtime fails with FERRY_CODE_FAILED_PRECONDITION. Damage
 // gives FERRY_CODE_DATA_LOSS.
 FERRY_API ferry_status* ferry_load(ferry_device* device, const void* file, size_t bytes, ferry_executable** executable);
-// Maps the file, so replace it by renaming and never by writing over it. The weights of a file of more than 4 MiB are
-// checked by the first run, or by ferry_executable_check, which takes that time out of the run.
+// Reads the file and checks all of it. The executable does not depend on the file afterwards.
 FERRY_API ferry_status* ferry_load_file(ferry_device* device, const char* path, ferry_executable** executable);
+
+typedef struct ferry_load_options {
+  size_t struct_size;
+  // Maps a file of 1 MiB or more, so that loading reads no weights and processes share them. While the executable
+  // lives, replace the file only by renaming: writing over it changes the weights, or ends the process with SIGBUS. The
+  // weights of a file of more than 4 MiB are then checked by the first run, or by ferry_executable_check.
+  bool share_pages;
+} ferry_load_options;
+
+FERRY_API ferry_status* ferry_load_file_with_options(ferry_device* device, const char* path,
+                                                     const ferry_load_options* options, ferry_executable** executable);
+// Checks now what loading has left to the first run, if anything.
 FERRY_API ferry_status* ferry_executable_check(const ferry_executable* executable);
 FERRY_API void ferry_executable_release(ferry_executable* executable);
 

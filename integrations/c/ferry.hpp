@@ -202,8 +202,9 @@ class Executable : public Handle<ferry_executable, ferry_executable_release> {
   static Result<Executable> Load(const Device& device, std::string_view file) {
     return internal::Make<Executable>(ferry_load, device.get(), file.data(), file.size());
   }
-  static Result<Executable> LoadFile(const Device& device, const char* path) {
-    return internal::Make<Executable>(ferry_load_file, device.get(), path);
+  static Result<Executable> LoadFile(const Device& device, const char* path, ferry_load_options options = {}) {
+    options.struct_size = sizeof(options);
+    return internal::Make<Executable>(ferry_load_file_with_options, device.get(), path, &options);
   }
 
   size_t parameter_count() const { return ferry_executable_parameter_count(get()); }

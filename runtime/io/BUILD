@@ -1,25 +1,45 @@
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
+    name = "descriptor",
+    hdrs = ["descriptor.h"],
+)
+
+cc_library(
     name = "file",
-    srcs = ["file.cc"],
-    hdrs = ["file.h"],
-    deps = ["//runtime"],
+    srcs = [
+        "destination.cc",
+        "file.cc",
+    ],
+    hdrs = [
+        "destination.h",
+        "file.h",
+    ],
+    deps = [
+        ":descriptor",
+        "//runtime",
+    ],
 )
 
 cc_library(
     name = "io",
     srcs = [
+        "collector.cc",
+        "growing_file.cc",
         "npy.cc",
         "npy.h",
         "npz.cc",
         "npz.h",
+        "npz_layout.cc",
         "print.cc",
         "safetensors.cc",
         "safetensors.h",
         "tensor_file.cc",
     ],
     hdrs = [
+        "collector.h",
+        "growing_file.h",
+        "layout.h",
         "print.h",
         "stored_array.h",
         "tensor_file.h",
@@ -29,6 +49,7 @@ cc_library(
         "//runtime",
         "@system//:json",
         "@system//:zip",
+        "@system//:zlib",
     ],
 )
 
@@ -36,6 +57,18 @@ cc_test(
     name = "io_test",
     size = "small",
     srcs = ["io_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":file",
+        ":io",
+        "//runtime/testing:expect",
+    ],
+)
+
+cc_test(
+    name = "collector_test",
+    size = "small",
+    srcs = ["collector_test.cc"],
     copts = ["-O0"],
     deps = [
         ":file",

@@ -3,100 +3,95 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include <cerrno>
-#include <cstring>
-#include <filesystem>
+#include <algorithm>
 #include <random>
 
-#include <absl/cleanup/cleanup.h>
-
 #include "runtime/host_limits.h"
+#include "runtime/io/destination.h"
 #include "runtime/status.h"
 
 namespace ferry {
 namespace {
 
-constexpr char kUnfinishedPrefix[] = ".ferry-", kUnfinishedSuffix[] = ".part";
+struct OpenFile {
+  Descriptor descriptor;
+  int64_t size;  // Zero if only reading tells, as of a pipe or a file in /proc
+};
 
-absl::Status SystemError(const char* verb, const std::string& path, int error = errno) {
-  return absl::Status(absl::ErrnoToStatusCode(error),
-                      absl::StrCat("cannot ", verb, " ", path, ": ", std::strerror(error)));
+absl::StatusOr<OpenFile> OpenToRead(const std::string& path) {
+  Descriptor descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat file;
+  if (!descriptor || fstat(descriptor.get(), &file) != 0) return FileError("read", path);
+  return OpenFile{std::move(descriptor), S_ISREG(file.st_mode) ? file.st_size : 0};
 }
 
-// Closes `fd`. Returns zero or an errno.
-int WriteAndClose(int fd, std::span<const std::string_view> pieces) {
+absl::StatusOr<std::string> ReadToEnd(const OpenFile& file, const std::string& path) {
+  // What is made from the bytes needs room too.
+  static const int64_t limit = HostMemoryBytes() / 2;
+  if (file.size > limit) return FileError("read", path, ENOMEM);
+  std::string bytes;
+  bytes.reserve(file.size);
+  for (char chunk[1 << 16];;) {
+    const ssize_t count = read(file.descriptor.get(), chunk, sizeof(chunk));
+    if (count == 0) return bytes;
+    if (count < 0 && errno != EINTR) return FileError("read", path);
+    if (std::ssize(bytes) + count > limit) return FileError("read", path, ENOMEM);
+    if (count > 0) bytes.append(chunk, count);
+  }
+}
+
+absl::StatusOr<Buffer> ReadInto(Allocator& allocator, const OpenFile& file, const std::string& path) {
+  if (file.size == 0) {
+    FERRY_ASSIGN_OR_RETURN(std::string bytes, ReadToEnd(file, path));
+    return BufferOf(std::move(bytes));
+  }
+  const absl::StatusOr<Buffer> bytes = Buffer::Allocate(allocator, file.size);
+  if (!bytes.ok()) return ErrorAt("cannot read " + path, bytes.status());
+  int64_t done = 0;
+  for (ssize_t count = 1; count != 0 && done < file.size; done += std::max<ssize_t>(count, 0)) {
+    count = read(file.descriptor.get(), bytes->data() + done, file.size - done);
+    if (count < 0 && errno != EINTR) return FileError("read", path);
+  }
+  return bytes->Slice(0, done);
+}
+
+// Returns zero or an errno.
+int WriteAndClose(Descriptor file, std::span<const std::string_view> pieces) {
+  if (!file) return errno;
+  for (const std::string_view piece : pieces) {
+    if (const int error = WriteAll(file, piece)) return error;
+  }
+  return file.Close();
+}
+
+// Does everything but the last step unless `commit`.
+absl::Status Write(const std::string& path, std::span<const std::string_view> pieces, bool commit) {
+  FERRY_ASSIGN_OR_RETURN(const Destination destination, Destination::Find(path));
   int error = 0;
-  for (std::string_view piece : pieces) {
-    while (!piece.empty() && error == 0) {
-      const ssize_t written = write(fd, piece.data(), piece.size());
-      if (written >= 0) piece.remove_prefix(written);
-      if (written < 0 && errno != EINTR) error = errno;
-    }
+  if (!destination.is_stream()) {
+    const std::filesystem::path temporary = destination.UnfinishedName(std::random_device()());
+    Descriptor file = destination.Create(temporary);
+    if (!file) return FileError("write", path);
+    error = WriteAndClose(std::move(file), pieces);
+    if (error == 0 && commit && rename(temporary.c_str(), destination.target().c_str()) != 0) error = errno;
+    if (error != 0 || !commit) unlink(temporary.c_str());
+  } else if (commit) {
+    error = WriteAndClose(destination.OpenStream(), pieces);
   }
-  return close(fd) != 0 && error == 0 ? errno : error;
-}
-
-// Unlike std::filesystem::canonical, this also follows a link to a file that does not exist yet.
-std::filesystem::path FollowLinks(std::filesystem::path path) {
-  for (std::error_code error;;) {
-    const std::filesystem::path target = std::filesystem::read_symlink(path, error);
-    if (error) return path;
-    path = path.parent_path() / target;
-  }
-}
-
-// Does everything but the last step unless `commit`. Returns zero or an errno.
-int Write(const std::string& path, std::span<const std::string_view> pieces, bool commit) {
-  struct stat old;
-  const bool exists = stat(path.c_str(), &old) == 0;
-  if (path.empty()) return ENOENT;
-  if (exists ? access(path.c_str(), W_OK) != 0 : errno != ENOENT) return errno;
-  if (exists && S_ISDIR(old.st_mode)) return EISDIR;
-  // Replacing the file behind /dev/stdout would lose what the shell has put there.
-  struct stat output;
-  const bool is_stdout =
-      exists && fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == old.st_dev && output.st_ino == old.st_ino;
-  if (is_stdout || (exists && !S_ISREG(old.st_mode))) {
-    if (!commit) return 0;
-    const int fd = is_stdout ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_CLOEXEC);
-    return fd < 0 ? errno : WriteAndClose(fd, pieces);
-  }
-
-  const std::filesystem::path target = FollowLinks(path);
-  const std::filesystem::path temporary =
-      target.parent_path() / absl::StrCat(kUnfinishedPrefix, std::random_device()(), kUnfinishedSuffix);
-  const int fd = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (fd < 0) return errno;
-  if (exists) fchmod(fd, old.st_mode & 0777);
-  int error = WriteAndClose(fd, pieces);
-  if (error == 0 && commit && rename(temporary.c_str(), target.c_str()) != 0) error = errno;
-  if (error != 0 || !commit) unlink(temporary.c_str());
-  return error;
+  return error == 0 ? absl::OkStatus() : FileError("write", path, error);
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return SystemError("read", path);
-  const absl::Cleanup closer = [fd] { close(fd); };
-  // What is made from the bytes needs room too.
-  static const int64_t limit = HostMemoryBytes() / 2;
-  struct stat file;
-  if (fstat(fd, &file) != 0) return SystemError("read", path);
-  if (file.st_size > limit) return SystemError("read", path, ENOMEM);
+  FERRY_ASSIGN_OR_RETURN(const OpenFile file, OpenToRead(path));
+  return ReadToEnd(file, path);
+}
 
-  std::string bytes;
-  bytes.reserve(file.st_size);
-  for (char chunk[1 << 16];;) {
-    const ssize_t count = read(fd, chunk, sizeof(chunk));
-    if (count == 0) return bytes;
-    if (count < 0 && errno != EINTR) return SystemError("read", path);
-    if (std::ssize(bytes) + count > limit) return SystemError("read", path, ENOMEM);
-    if (count > 0) bytes.append(chunk, count);
-  }
+absl::StatusOr<Buffer> ReadFile(const std::string& path, Allocator& allocator) {
+  FERRY_ASSIGN_OR_RETURN(const OpenFile file, OpenToRead(path));
+  return ReadInto(allocator, file, path);
 }
 
 Buffer BufferOf(std::string bytes) {
@@ -104,22 +99,13 @@ Buffer BufferOf(std::string bytes) {
   return Buffer(owner->data(), std::ssize(*owner), owner);
 }
 
-absl::StatusOr<Buffer> MapFile(const std::string& path, std::string_view prefix) {
+absl::StatusOr<Buffer> MapFile(const std::string& path, Allocator& allocator) {
   constexpr int64_t kMinMappedBytes = 1 << 20;
-  if (struct stat file; stat(path.c_str(), &file) == 0 && S_ISREG(file.st_mode) && file.st_size >= kMinMappedBytes) {
-    const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return SystemError("read", path);
-    const absl::Cleanup closer = [fd] { close(fd); };
-    // Another file may have been renamed into place meanwhile.
-    if (fstat(fd, &file) != 0) return SystemError("read", path);
-    void* data = mmap(nullptr, file.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (data != MAP_FAILED) {
-      Buffer mapped(data, file.st_size, {data, [size = file.st_size](void* data) { munmap(data, size); }});
-      if (BytesOf(mapped).starts_with(prefix)) return mapped;
-    }
-  }
-  FERRY_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
-  return BufferOf(std::move(bytes));
+  FERRY_ASSIGN_OR_RETURN(const OpenFile file, OpenToRead(path));
+  if (file.size < kMinMappedBytes) return ReadInto(allocator, file, path);
+  void* data = mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE, file.descriptor.get(), 0);
+  if (data == MAP_FAILED) return ReadInto(allocator, file, path);
+  return Buffer(data, file.size, {data, [size = file.size](void* data) { munmap(data, size); }});
 }
 
 bool IsUnfinishedFile(const std::string& path) {
@@ -128,13 +114,9 @@ bool IsUnfinishedFile(const std::string& path) {
 }
 
 absl::Status WriteFile(const std::string& path, std::span<const std::string_view> pieces) {
-  const int error = Write(path, pieces, /*commit=*/true);
-  return error == 0 ? absl::OkStatus() : SystemError("write", path, error);
+  return Write(path, pieces, /*commit=*/true);
 }
 
-absl::Status CheckWritable(const std::string& path) {
-  const int error = Write(path, {}, /*commit=*/false);
-  return error == 0 ? absl::OkStatus() : SystemError("write", path, error);
-}
+absl::Status CheckWritable(const std::string& path) { return Write(path, {}, /*commit=*/false); }
 
 }  // namespace ferry

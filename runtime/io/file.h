@@ -19,10 +19,12 @@ inline std::string_view BytesOf(const Buffer& buffer) { return {buffer.data(), s
 
 // Pipes and devices work too.
 absl::StatusOr<std::string> ReadFile(const std::string& path);
+// The same, but a regular file goes straight into host memory from `allocator`.
+absl::StatusOr<Buffer> ReadFile(const std::string& path, Allocator& allocator);
 
-// Like ReadFile, but a regular file of 1 MiB or more that starts with `prefix` is mapped, read-only. It must then not
-// be written while the result lives.
-absl::StatusOr<Buffer> MapFile(const std::string& path, std::string_view prefix = "");
+// The same, but a regular file of 1 MiB or more is mapped, read-only. It must then not be written while the result
+// lives.
+absl::StatusOr<Buffer> MapFile(const std::string& path, Allocator& allocator);
 
 // Writes `pieces` to a new file beside `path` and renames that into place, so a failure leaves what was there before.
 // Symbolic links are followed, and a pipe or device is written directly.

@@ -93,6 +93,12 @@ TEST(TensorFile, GivesVoidArraysOnlyTheTypesThatNumpyLacks) {
   EXPECT_FALSE(array.HasType(kF16) || array.HasType(kU16) || array.HasType(kF8E5M2));
 }
 
+TEST(TensorFile, ReadsAStackWhoseLastRowIsNotCountedYet) {
+  const std::string one_row = NpyOf("'|u1'", "(1,)", "\7");
+  EXPECT_EQ(Printed(one_row + "\1"), "[7]");
+  EXPECT_TRUE(FailsWith(ParseTensorFile(one_row + one_row), "more than one array"));
+}
+
 TEST(TensorFile, SaysWhatIsWrong) {
   const std::pair<std::string, const char*> cases[] = {
       {"", "empty"},

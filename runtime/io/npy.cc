@@ -4,6 +4,7 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <limits>
 #include <vector>
 
 #include <absl/strings/ascii.h>
@@ -35,7 +36,8 @@ class HeaderParser {
       const std::optional<std::string> key = String();
       good = key && Take(":");
       if (good && key == "descr") {
-        if (Take("[")) return InvalidArgument("it is a structured array; save each field as an array of its own");
+        if (Take("["))
+          return absl::UnimplementedError("it is a structured array; save each field as an array of its own");
         good = (header.descr = String()).has_value();
       } else if (good && key == "fortran_order") {
         header.fortran_order = Take("True");
@@ -92,13 +94,15 @@ absl::StatusOr<Dtype> ParseDtype(const std::string& descr) {
   const bool big_endian = descr.starts_with('>');
   if (const auto type = FindElementType(&ElementInfo::npy_code, code)) return Dtype{*type, false, big_endian};
   // ml_dtypes describes float8_e5m2 as "f1", and its other types as void.
-  if (code == "V1" || code == "f1") return Dtype{ElementType::kU8, true, big_endian};
+  if (code == "f1") return Dtype{ElementType::kF8E5M2, false, big_endian};
+  if (code == "V1") return Dtype{ElementType::kU8, true, big_endian};
   if (code == "V2") return Dtype{ElementType::kU16, true, big_endian};
   if (code.starts_with('O')) {
-    return InvalidArgument(
+    return absl::UnimplementedError(
         "it is an array of pickled Python objects, which Ferry does not load; save arrays of numbers");
   }
-  return InvalidArgument("its dtype '", absl::CHexEscape(descr), "' is not one that a program can take");
+  return absl::UnimplementedError(
+      absl::StrCat("its dtype '", absl::CHexEscape(descr), "' is not one that a program can take"));
 }
 
 // `from` is column-major.
@@ -124,6 +128,47 @@ void SwapBytes(const Tensor& tensor) {
   for (auto part = bytes.begin(); part != bytes.end(); part += width) std::reverse(part, part + width);
 }
 
+// Spaces make up for a first size that has fewer than `first_digits`.
+std::string HeaderOf(ElementType type, std::span<const int64_t> dims, size_t first_digits = 0) {
+  const ElementInfo& info = Info(type);
+  const std::string descr = *info.npy_code == '\0' ? absl::StrCat("|V", info.bytes())
+                                                   : absl::StrCat(info.bytes() == 1 ? "|" : "<", info.npy_code);
+  std::string text = absl::StrCat("{'descr': '", descr, "', 'fortran_order': False, 'shape': (",
+                                  absl::StrJoin(dims, ", "), dims.size() == 1 ? "," : "", "), }");
+  if (first_digits > 0) text.append(first_digits - absl::StrCat(dims[0]).size(), ' ');
+  const int version = text.size() + kDataAlignment <= UINT16_MAX ? 1 : 2, length_width = 2 * version;
+  text.append(kDataAlignment - 1 - (kNpyMagic.size() + 2 + length_width + text.size()) % kDataAlignment, ' ') += '\n';
+  return std::string(kNpyMagic) + LittleEndian(version, 2) + LittleEndian(text.size(), length_width) + text;
+}
+
+// The rows are written before the header that counts them. That lies within a page, so no signal cuts its write short.
+class StackLayout final : public Layout {
+ public:
+  explicit StackLayout(const Shape& row) : type_(row.type()), dims_{0} {
+    dims_.insert(dims_.end(), row.dims().begin(), row.dims().end());
+    size_ = std::ssize(Header());
+  }
+
+  absl::StatusOr<std::string> Add(const Tensor&) override {
+    ++dims_[0];
+    return std::string();
+  }
+
+  FileChange Commit(std::span<const std::string_view> data, bool is_last) override {
+    FileChange change{.is_last = is_last};
+    change.size = size_ = change.Put(size_, data);
+    change.Put(0, Header());
+    return change;
+  }
+
+ private:
+  std::string Header() const { return HeaderOf(type_, dims_, std::numeric_limits<int64_t>::digits10 + 1); }
+
+  const ElementType type_;
+  std::vector<int64_t> dims_;
+  int64_t size_;
+};
+
 }  // namespace
 
 absl::StatusOr<StoredArray> ParseNpy(std::string_view bytes) {
@@ -141,11 +186,13 @@ absl::StatusOr<StoredArray> ParseNpy(std::string_view bytes) {
   FERRY_ASSIGN_OR_RETURN(const Dtype dtype, ParseDtype(*header.descr));
   FERRY_ASSIGN_OR_RETURN(const Shape shape, Shape::Create(dtype.type, *header.dims));
   bytes.remove_prefix(header_size);
-  if (std::ssize(bytes) != shape.byte_size()) {
-    return InvalidArgument(
-        std::ssize(bytes) < shape.byte_size() ? "it is cut short: " : "it holds more than one array: ",
-        shape.ToString(), " takes ", shape.byte_size(), " bytes, but there are ", bytes.size());
+  const bool is_short = std::ssize(bytes) < shape.byte_size();
+  if (is_short || bytes.substr(shape.byte_size()).starts_with(kNpyMagic)) {
+    return InvalidArgument(is_short ? "it is cut short: " : "it holds more than one array: ", shape.ToString(),
+                           " takes ", shape.byte_size(), " bytes, but there are ", bytes.size());
   }
+  // A stack that is growing may have rows that its header does not count yet.
+  bytes = bytes.substr(0, shape.byte_size());
 
   FERRY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(shape));
   if (*header.fortran_order) {
@@ -158,15 +205,8 @@ absl::StatusOr<StoredArray> ParseNpy(std::string_view bytes) {
   return StoredArray{.tensor = std::move(tensor), .untyped = dtype.untyped};
 }
 
-std::string NpyHeader(const Shape& shape) {
-  const ElementInfo& info = Info(shape.type());
-  const std::string descr = *info.npy_code == '\0' ? absl::StrCat("|V", info.bytes())
-                                                   : absl::StrCat(info.bytes() == 1 ? "|" : "<", info.npy_code);
-  std::string text = absl::StrCat("{'descr': '", descr, "', 'fortran_order': False, 'shape': (",
-                                  absl::StrJoin(shape.dims(), ", "), shape.rank() == 1 ? "," : "", "), }");
-  const int version = text.size() + kDataAlignment <= UINT16_MAX ? 1 : 2, length_width = 2 * version;
-  text.append(kDataAlignment - 1 - (kNpyMagic.size() + 2 + length_width + text.size()) % kDataAlignment, ' ') += '\n';
-  return std::string(kNpyMagic) + LittleEndian(version, 2) + LittleEndian(text.size(), length_width) + text;
-}
+std::string NpyHeader(const Shape& shape) { return HeaderOf(shape.type(), shape.dims()); }
+
+std::unique_ptr<Layout> NpyStackLayout(const Shape& row) { return std::make_unique<StackLayout>(row); }
 
 }  // namespace ferry

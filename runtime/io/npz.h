@@ -3,13 +3,13 @@
 #ifndef FERRY_RUNTIME_IO_NPZ_H_
 #define FERRY_RUNTIME_IO_NPZ_H_
 
-#include <span>
-#include <string>
+#include <memory>
 #include <string_view>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "runtime/io/layout.h"
 #include "runtime/io/stored_array.h"
 
 namespace ferry {
@@ -18,7 +18,8 @@ inline constexpr std::string_view kZipMagic = "PK";
 
 absl::StatusOr<std::vector<StoredArray>> ParseNpz(std::string_view bytes);
 
-absl::StatusOr<std::string> SerializeNpz(std::span<const StoredArray> arrays);
+// arr_0, arr_1 and so on, not compressed.
+std::unique_ptr<Layout> NpzLayout();
 
 }  // namespace ferry
 

@@ -3,13 +3,13 @@
 #ifndef FERRY_RUNTIME_IO_SAFETENSORS_H_
 #define FERRY_RUNTIME_IO_SAFETENSORS_H_
 
-#include <span>
-#include <string>
+#include <memory>
 #include <string_view>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "runtime/io/layout.h"
 #include "runtime/io/stored_array.h"
 
 namespace ferry {
@@ -19,8 +19,8 @@ bool LooksLikeSafetensors(std::string_view bytes);
 
 absl::StatusOr<std::vector<StoredArray>> ParseSafetensors(std::string_view bytes);
 
-// What goes before the elements of `arrays`, whose names need no escaping.
-absl::StatusOr<std::string> SafetensorsHeader(std::span<const StoredArray> arrays);
+// arr_0, arr_1 and so on. It reads no elements.
+std::unique_ptr<Layout> SafetensorsLayout();
 
 }  // namespace ferry
 

@@ -20,9 +20,13 @@ struct StoredArray {
   Tensor tensor;
   // A NumPy void array, which is how the types that NumPy lacks are saved. `tensor` is unsigned, of the same width.
   bool untyped = false;
+  // An error for an entry that no program can take, such as a string. It has no tensor, and matters only if it is
+  // needed.
+  absl::Status why_unusable;
 
   // Whether it holds elements of `type`, or could.
   bool HasType(ElementType type) const {
+    if (!why_unusable.ok()) return false;
     const ElementType own = tensor.shape().type();
     return untyped ? *Info(type).npy_code == '\0' && Info(type).bytes() == Info(own).bytes() : type == own;
   }

@@ -23,14 +23,26 @@ absl::StatusOr<std::vector<StoredArray>> ParseAnyFormat(std::string_view bytes) 
   return InvalidArgument(bytes.empty() ? "the file is empty" : "it is not a .npy, .npz or .safetensors file");
 }
 
-// The file is this, followed by the tensors' elements unless it is an .npz.
-absl::StatusOr<std::string> Prefix(TensorFormat format, std::span<const Tensor> tensors) {
-  std::vector<StoredArray> arrays;
-  for (const Tensor& tensor : tensors) arrays.push_back({absl::StrCat("arr_", arrays.size()), tensor});
-  if (format == TensorFormat::kNpz) return SerializeNpz(arrays);
-  if (format == TensorFormat::kSafetensors) return SafetensorsHeader(arrays);
-  if (tensors.size() != 1) return InvalidArgument(".npy holds one array, but there are ", tensors.size(), "; use .npz");
-  return NpyHeader(tensors[0].shape());
+// Its writes follow each other, from the start of the file to its end. They refer to the tensors.
+absl::StatusOr<FileChange> WholeFile(TensorFormat format, std::span<const Tensor> tensors) {
+  if (format == TensorFormat::kNpy) {
+    if (tensors.size() != 1)
+      return InvalidArgument(".npy holds one array, but there are ", tensors.size(), "; use .npz");
+    FileChange file;
+    const std::string_view elements = BytesOf(tensors[0]);
+    file.Put(file.Put(0, NpyHeader(tensors[0].shape())), {&elements, 1});
+    return file;
+  }
+  const std::unique_ptr<Layout> layout = format == TensorFormat::kNpz ? NpzLayout() : SafetensorsLayout();
+  std::list<std::string> prefixes;
+  std::vector<std::string_view> data;
+  for (const Tensor& tensor : tensors) {
+    FERRY_ASSIGN_OR_RETURN(prefixes.emplace_back(), layout->Add(tensor));
+    data.insert(data.end(), {prefixes.back(), BytesOf(tensor)});
+  }
+  FileChange file = layout->Commit(data, /*is_last=*/true);
+  file.owned.splice(file.owned.end(), prefixes);
+  return file;
 }
 
 }  // namespace
@@ -65,12 +77,10 @@ absl::StatusOr<std::vector<StoredArray>> ReadTensorFile(const std::string& path)
 }
 
 absl::Status WriteTensorFile(const std::string& path, std::span<const Tensor> tensors) {
-  const TensorFormat format = FormatForWriting(path);
-  const absl::StatusOr<std::string> prefix = Prefix(format, tensors);
-  if (!prefix.ok()) return ErrorAt("cannot write " + path, prefix.status());
-  std::vector<std::string_view> pieces = {*prefix};
-  if (format != TensorFormat::kNpz)
-    std::ranges::transform(tensors, std::back_inserter(pieces), [](const Tensor& tensor) { return BytesOf(tensor); });
+  const absl::StatusOr<FileChange> file = WholeFile(FormatForWriting(path), tensors);
+  if (!file.ok()) return ErrorAt("cannot write " + path, file.status());
+  std::vector<std::string_view> pieces(file->writes.size());
+  std::ranges::transform(file->writes, pieces.begin(), &FileChange::Write::bytes);
   return WriteFile(path, pieces);
 }
 
@@ -79,7 +89,7 @@ absl::Status CheckFormatHolds(const std::string& path, std::span<const Shape> sh
   if (format == TensorFormat::kNpz) return absl::OkStatus();
   std::vector<Tensor> without_elements;
   for (const Shape& shape : shapes) without_elements.emplace_back(shape, Buffer());
-  const absl::Status status = Prefix(format, without_elements).status();
+  const absl::Status status = WholeFile(format, without_elements).status();
   return status.ok() ? status : ErrorAt("cannot write " + path, status);
 }
 

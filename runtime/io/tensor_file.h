@@ -23,7 +23,8 @@ TensorFormat FormatForWriting(const std::string& path);
 // N if `name` is "arr_N".
 std::optional<uint64_t> PositionOf(std::string_view name);
 
-// The bytes tell the format. Positional arrays come first, in numeric order, and then the others by name.
+// The bytes tell the format. Positional arrays come first, in numeric order, and then the others by name. An
+// entry of an archive that holds no numbers is not an error: see StoredArray::why_unusable.
 absl::StatusOr<std::vector<StoredArray>> ParseTensorFile(std::string_view bytes);
 absl::StatusOr<std::vector<StoredArray>> ReadTensorFile(const std::string& path);
 

@@ -6,7 +6,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 
-#include "runtime/host_limits.h"
 #include "runtime/io/print.h"
 #include "runtime/io/tensor_file.h"
 #include "tools/cli/process.h"
@@ -28,12 +27,6 @@ std::vector<Shape> ShapesOf(std::span<const Transfer* const> transfers) {
 
 bool AllAlike(std::span<const Shape> shapes) {
   return !shapes.empty() && std::ranges::count(shapes, shapes[0]) == std::ssize(shapes);
-}
-
-absl::StatusOr<Shape> Stacked(int64_t count, const Shape& shape) {
-  std::vector<int64_t> dims = {count};
-  dims.insert(dims.end(), shape.dims().begin(), shape.dims().end());
-  return Shape::Create(shape.type(), dims);
 }
 
 }  // namespace
@@ -94,6 +87,7 @@ absl::Status FileChannels::AddFeed(const ChannelFile& option) {
   Feed& feed = feeds_.emplace_back();
   FERRY_RETURN_IF_ERROR(Resolve(option, Direction::kFromHost, feed));
   FERRY_ASSIGN_OR_RETURN(feed.values, ReadInputs({&option.path, 1}));
+  LeaveOutUnusable(feed.values);
   for (const Input& value : feed.values) {
     if (!value.IsPositional() && feed.values.size() > 1) {
       return InvalidArgument(value.Origin(), " has no place in the order; a feed's arrays are arr_0, arr_1 and so on");
@@ -108,10 +102,13 @@ absl::Status FileChannels::AddCollection(const ChannelFile& option) {
   Collection& collection = collections_.emplace_back();
   FERRY_RETURN_IF_ERROR(Resolve(option, Direction::kToHost, collection));
   const std::vector<Shape> shapes = ShapesOf(collection.transfers);
-  collection.stacked = FormatForWriting(option.path) == TensorFormat::kNpy;
-  if (!collection.stacked) return CheckFormatHolds(option.path, shapes);
-  if (AllAlike(shapes)) return absl::OkStatus();
-  return InvalidArgument(".npy holds a stack of values of one shape, which this channel does not send; use .npz");
+  if (FormatForWriting(option.path) != TensorFormat::kNpy) {
+    FERRY_RETURN_IF_ERROR(CheckFormatHolds(option.path, shapes));
+  } else if (!AllAlike(shapes)) {
+    return InvalidArgument(".npy holds a stack of values of one shape, which this channel does not send; use .npz");
+  }
+  collection.collector.emplace(option.path, shapes.empty() ? Shape() : shapes[0]);
+  return absl::OkStatus();
 }
 
 void FileChannels::Connect(Rendezvous& rendezvous, Sends sends) {
@@ -139,7 +136,8 @@ void FileChannels::Connect(Rendezvous& rendezvous, Sends sends) {
   if (sends == Sends::kDrop) return;
   for (Collection& collection : collections_) {
     for (const Transfer* transfer : collection.transfers) {
-      rendezvous.OnSend(*transfer, [&](std::span<const Tensor> values) { return Collect(collection, values); });
+      rendezvous.OnSend(*transfer,
+                        [&](std::span<const Tensor> values) { return collection.collector->Append(values); });
     }
   }
 }
@@ -164,43 +162,9 @@ absl::Status FileChannels::Receive(Feed& feed, std::span<const Tensor> values) {
   return absl::OkStatus();
 }
 
-absl::Status FileChannels::Collect(Collection& collection, std::span<const Tensor> values) {
-  // Saving needs room too. An endless loop then ends with an error, and not with the loss of all that it sent.
-  constexpr int64_t kArchiveEntryBytes = 2048;
-  const int64_t overhead = collection.stacked ? sizeof(Shape) : kArchiveEntryBytes;
-  static const int64_t limit = HostMemoryBytes() / 4;
-  const std::lock_guard lock(collected_mutex_);
-  if (std::ssize(collection.bytes) + std::ssize(collection.shapes) * overhead > limit) {
-    return absl::ResourceExhaustedError(absl::StrCat("out of memory after ", collection.shapes.size(), " values"));
-  }
-  for (const Tensor& value : values) {
-    collection.shapes.push_back(value.shape());
-    collection.bytes.insert(collection.bytes.end(), BytesOf(value).begin(), BytesOf(value).end());
-  }
-  return absl::OkStatus();
-}
-
-absl::Status FileChannels::Write(Collection& collection) {
-  const Buffer bytes(collection.bytes.data(), std::ssize(collection.bytes));
-  std::vector<Tensor> tensors;
-  if (collection.stacked) {
-    FERRY_ASSIGN_OR_RETURN(Shape stack, Stacked(std::ssize(collection.shapes), ShapesOf(collection.transfers)[0]));
-    tensors.emplace_back(std::move(stack), bytes);
-  } else {
-    int64_t offset = 0;
-    for (const Shape& shape : collection.shapes) {
-      tensors.emplace_back(shape, bytes.Slice(offset, shape.byte_size()));
-      offset += shape.byte_size();
-    }
-  }
-  return WriteTensorFile(collection.path, tensors);
-}
-
-absl::Status FileChannels::Save() {
-  const auto no_interrupts = DelayInterrupts();
-  const std::lock_guard lock(collected_mutex_);
+absl::Status FileChannels::Close() {
   absl::Status status;
-  for (Collection& collection : collections_) status.Update(Write(collection));
+  for (Collection& collection : collections_) status.Update(collection.collector->Close());
   return status;
 }
 

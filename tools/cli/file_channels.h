@@ -5,12 +5,13 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "device_context/rendezvous.h"
+#include "runtime/io/collector.h"
 #include "tools/cli/inputs.h"
 
 namespace ferry::cli {
@@ -32,7 +33,8 @@ enum class Sends {
 
 class FileChannels {
  public:
-  // Reads the feeds. Fails on a channel that the program lacks. `signature` outlives the result.
+  // Reads the feeds, and writes nothing yet. Fails on a channel that the program lacks. `signature` outlives the
+  // result.
   static absl::StatusOr<std::unique_ptr<FileChannels>> Create(const Signature& signature,
                                                               std::span<const ChannelFile> feeds,
                                                               std::span<const ChannelFile> collects);
@@ -40,8 +42,8 @@ class FileChannels {
   // Prepares one run, whose feeds start from their beginning.
   void Connect(Rendezvous& rendezvous, Sends sends);
 
-  // Writes what has been collected so far. Another thread may call it during a run.
-  absl::Status Save();
+  // Finishes the collections, which then take no more. Another thread may call it during a run.
+  absl::Status Close();
 
  private:
   // All the sends, or all the recvs, that one option names.
@@ -56,10 +58,7 @@ class FileChannels {
     size_t next = 0;
   };
   struct Collection : Channel {
-    bool stacked = false;  // Saved as one array
-    // Packed, because a loop may send millions of small values.
-    std::vector<Shape> shapes;
-    std::vector<char> bytes;
+    std::optional<Collector> collector;
   };
 
   explicit FileChannels(const Signature& signature) : signature_(signature) {}
@@ -69,14 +68,11 @@ class FileChannels {
   static void Unstack(Feed& feed, const Shape& shape);
   absl::Status AddCollection(const ChannelFile& option);
   static absl::Status Receive(Feed& feed, std::span<const Tensor> values);
-  absl::Status Collect(Collection& collection, std::span<const Tensor> values);
-  static absl::Status Write(Collection& collection);
 
   const Signature& signature_;
   std::vector<const Transfer*> connected_;
   std::list<Feed> feeds_;
   std::list<Collection> collections_;
-  std::mutex collected_mutex_;
 };
 
 // As in "loss: f32[] = 0.25", or with the elements on the lines below.

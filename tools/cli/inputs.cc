@@ -1,13 +1,13 @@
 #include "tools/cli/inputs.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <map>
 
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
 #include "runtime/io/tensor_file.h"
+#include "tools/cli/process.h"
 
 namespace ferry::cli {
 namespace {
@@ -22,6 +22,18 @@ std::string Abridge(std::vector<std::string> items) {
     items.resize(kMaxItems);
   }
   return absl::StrJoin(items, ", ");
+}
+
+constexpr const char* kLeftOut = "left out, since no program can take it: ";
+
+bool IsNamedAndUnusable(const Input& input) { return !input.IsPositional() && !input.array.why_unusable.ok(); }
+
+// An array in order cannot be left out, since the later ones would change places.
+absl::Status CheckPositional(std::span<const Input> inputs) {
+  for (const Input& input : inputs) {
+    if (input.IsPositional()) FERRY_RETURN_IF_ERROR(input.CheckUsable());
+  }
+  return absl::OkStatus();
 }
 
 std::string Count(size_t count, const char* noun) { return absl::StrCat(count, " ", noun, count == 1 ? "" : "s"); }
@@ -97,9 +109,13 @@ absl::Status BindByShape(const Signature& signature, const Input& input, Binding
 absl::StatusOr<Binding> Bind(const Signature& signature, std::span<const Input> inputs, bool shapes_known = true) {
   const bool has_names = std::ranges::any_of(signature.parameters, [](const TensorSpec& p) { return !p.name.empty(); });
   std::map<std::string, int> arrays_in_file;
-  for (const Input& input : inputs) ++arrays_in_file[input.path];
+  for (const Input& input : inputs) arrays_in_file[input.path] += input.array.why_unusable.ok();
   std::vector<const Input*> positional, named, unused;
   for (const Input& input : inputs) {
+    if (!has_names && IsNamedAndUnusable(input)) {
+      unused.push_back(&input);
+      continue;
+    }
     const bool in_order = input.IsPositional() || (!has_names && arrays_in_file[input.path] == 1);
     (in_order ? positional : named).push_back(&input);
   }
@@ -107,12 +123,14 @@ absl::StatusOr<Binding> Bind(const Signature& signature, std::span<const Input> 
   Binding binding(signature.parameters.size());
   const std::string takes = absl::StrCat("@", signature.entry, " takes ", Count(binding.size(), "input"),
                                          binding.empty() ? "" : " (" + ListUnbound(signature, binding) + ")");
+  const size_t usable = positional.size() + named.size();
   absl::Status wrong_count =
-      InvalidArgument(takes, ", but got ", inputs.size(), inputs.empty() ? "; pass them with --input FILE" : "");
+      InvalidArgument(takes, ", but got ", usable, inputs.empty() ? "; pass them with --input FILE" : "");
   if (has_names) {
     FERRY_ASSIGN_OR_RETURN(unused, BindByName(signature, named, binding));
   } else {
-    if (inputs.size() != binding.size() || (!shapes_known && !named.empty())) return wrong_count;
+    if (usable < binding.size() && !unused.empty()) return unused[0]->CheckUsable();
+    if (usable != binding.size() || (!shapes_known && !named.empty())) return wrong_count;
     for (const Input* input : named) FERRY_RETURN_IF_ERROR(BindByShape(signature, *input, binding));
   }
 
@@ -129,7 +147,7 @@ absl::StatusOr<Binding> Bind(const Signature& signature, std::span<const Input> 
   }
   // Checkpoints often hold more than one function needs.
   if (shapes_known && !unused.empty()) {
-    std::fprintf(stderr, "warning: no parameter has the name of %s\n", ListOrigins(unused).c_str());
+    PrintWarning((has_names ? "no parameter has the name of " : kLeftOut) + ListOrigins(unused));
   }
   return binding;
 }
@@ -138,12 +156,20 @@ absl::StatusOr<Binding> Bind(const Signature& signature, std::span<const Input> 
 
 bool Input::IsPositional() const { return array.name.empty() || PositionOf(array.name); }
 
+absl::Status Input::CheckUsable() const {
+  return array.why_unusable.ok() ? absl::OkStatus() : InvalidArgument(Origin(), ": ", array.why_unusable.message());
+}
+
 bool Input::Fits(const Shape& shape) const {
   return array.HasType(shape.type()) && std::ranges::equal(array.tensor.shape().dims(), shape.dims());
 }
 
 absl::StatusOr<Tensor> Input::As(const Shape& shape, const std::string& taker) const {
   if (Fits(shape)) return Tensor(shape, array.tensor.buffer());
+  if (!array.why_unusable.ok()) {
+    return InvalidArgument("(", Origin(), ") is needed, since ", taker, " ", shape.ToString(), ", but ",
+                           array.why_unusable.message());
+  }
   const Shape& own = array.tensor.shape();
   const std::string described =
       array.untyped ? absl::StrCat("void", Info(own.type()).bits, "[", absl::StrJoin(own.dims(), ","), "]")
@@ -162,7 +188,17 @@ absl::StatusOr<std::vector<Input>> ReadInputs(std::span<const std::string> paths
   return inputs;
 }
 
+void LeaveOutUnusable(std::vector<Input>& inputs) {
+  std::vector<const Input*> unusable;
+  for (const Input& input : inputs) {
+    if (IsNamedAndUnusable(input)) unusable.push_back(&input);
+  }
+  if (!unusable.empty()) PrintWarning(kLeftOut + ListOrigins(unusable));
+  std::erase_if(inputs, IsNamedAndUnusable);
+}
+
 absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::span<const Input> inputs) {
+  FERRY_RETURN_IF_ERROR(CheckPositional(inputs));
   FERRY_ASSIGN_OR_RETURN(const Binding binding, Bind(signature, inputs));
   std::vector<Tensor> tensors;
   for (size_t i = 0; i < binding.size(); ++i) {
@@ -177,12 +213,14 @@ absl::StatusOr<InputShapes> ShapesOfInputs(const std::vector<DeclaredInput>& dec
   absl::Status unmatched =
       InvalidArgument("the program has dynamic shapes, and needs its ", Count(declared.size(), "input"),
                       " in order or under their names to fix them; pass them with --input FILE");
+  FERRY_RETURN_IF_ERROR(CheckPositional(inputs));
   Signature signature;
   for (const DeclaredInput& input : declared) signature.parameters.push_back({.name = input.name});
   const absl::StatusOr<Binding> binding = Bind(signature, inputs, /*shapes_known=*/false);
   if (!binding.ok()) return unmatched;
   InputShapes shapes;
   for (const Input* input : *binding) {
+    FERRY_RETURN_IF_ERROR(input->CheckUsable());
     const auto dims = input->array.tensor.shape().dims();
     shapes.emplace_back(dims.begin(), dims.end());
   }

@@ -22,12 +22,17 @@ struct Input {
   // As in "weights.npz: arr_2".
   std::string Origin() const { return array.name.empty() ? path : path + ": " + array.name; }
   bool IsPositional() const;
+  // Why no program can take it, with its origin.
+  absl::Status CheckUsable() const;
   bool Fits(const Shape& shape) const;
   // The array as a tensor of `shape`. The error reads "is f64[3], but <taker> f32[3]", and gives advice.
   absl::StatusOr<Tensor> As(const Shape& shape, const std::string& taker) const;
 };
 
 absl::StatusOr<std::vector<Input>> ReadInputs(std::span<const std::string> paths);
+
+// Removes the named entries that no program can take, with a warning.
+void LeaveOutUnusable(std::vector<Input>& inputs);
 
 // One host tensor for each parameter. Named arrays go to the parameters of those names, and positional ones fill the
 // rest in order. docs/cli.md has the rules.

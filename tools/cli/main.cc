@@ -13,6 +13,7 @@ int Main(int argc, char** argv) {
   // libzip converts a date for each array of an .npz. Without TZ, the C library looks at a file every time.
   setenv("TZ", "UTC0", /*replace=*/0);
   HandleSignals();
+  AllowManyOpenFiles();
   const Command commands[] = {RunCommand(),     BenchCommand(),   CompileCommand(),
                               ConvertCommand(), InspectCommand(), DevicesCommand()};
   int exit_status = 0;

@@ -1,10 +1,12 @@
 #include "tools/cli/process.h"
 
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -45,11 +47,20 @@ void Finish(int signal) {
 }
 
 void AwaitInterrupt(sigset_t signals) {
+  // timeout(1) signals the command and then its group, which is one request and not two.
+  constexpr auto kEchoTime = std::chrono::milliseconds(100);
+  constexpr auto kLeastTimeToFinish = std::chrono::seconds(1);
   int signal = 0;
   sigwait(&signals, &signal);
+  const auto first = std::chrono::steady_clock::now();
   std::thread(Finish, signal).detach();
+  // Timers do not mean impatience.
   sigdelset(&signals, SIGALRM);
-  sigwait(&signals, &signal);
+  sigdelset(&signals, SIGXCPU);
+  do {
+    sigwait(&signals, &signal);
+  } while (std::chrono::steady_clock::now() < first + kEchoTime);
+  std::this_thread::sleep_until(first + kLeastTimeToFinish);
   _exit(kExitFailure);
 }
 
@@ -75,12 +86,20 @@ void HandleSignals() {
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGALRM);
+  sigaddset(&signals, SIGXCPU);
   // A blocked signal is delivered even if it is ignored, which would defeat nohup.
   if (struct sigaction hangup; sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN) {
     sigaddset(&signals, SIGHUP);
   }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::thread(AwaitInterrupt, signals).detach();
+}
+
+void AllowManyOpenFiles() {
+  rlimit files;
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 OnInterrupt::OnInterrupt(std::function<absl::Status()> last_words) {
@@ -116,5 +135,7 @@ void PrintError(const absl::Status& status) {
   if (!message.ends_with('\n')) message += '\n';
   std::fwrite(message.data(), 1, message.size(), stderr);
 }
+
+void PrintWarning(const std::string& message) { std::fprintf(stderr, "warning: %s\n", message.c_str()); }
 
 }  // namespace ferry::cli

@@ -13,9 +13,12 @@
 namespace ferry::cli {
 
 // Call it before any thread starts. From then on a closed pipe or a file size limit is an error of the write that meets
-// it, and Ctrl-C, SIGTERM, SIGHUP or a failed `new` ends the process with kExitFailure: at once, or
-// after the files below are written. A second signal waits for nothing.
+// it, and Ctrl-C, SIGTERM, SIGHUP, SIGXCPU or a failed `new` ends the process with kExitFailure: at once, or
+// after the files below are written. A second signal gives those a second at most.
 void HandleSignals();
+
+// Raises the limit as far as it goes, since each of thousands of devices may write its own files.
+void AllowManyOpenFiles();
 
 // While it lives, an interrupt calls `last_words` on another thread before the process ends.
 class OnInterrupt {
@@ -38,6 +41,7 @@ class Watchdog {
 // Writes to standard output, and flushes it.
 absl::Status Print(std::string_view text);
 void PrintError(const absl::Status& status);
+void PrintWarning(const std::string& message);
 
 }  // namespace ferry::cli
 

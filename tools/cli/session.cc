@@ -81,6 +81,8 @@ std::vector<Option> SessionOptions::Describe() {
       {"--timeout", "SECONDS", "Stop a run that takes longer", ParseInto(timeout_seconds, ParseSeconds)},
       {"--cpu", "NAME", "Compile for this LLVM CPU, such as x86-64-v3 (default: the host's)", StoreIn(cpu)},
       {"--dump-to", "DIR", "Write the program after each phase of the compiler", StoreIn(dump_to)},
+      {"--share-pages", "", "Map a .ferry file in place of reading it; it must not be written over meanwhile",
+       SetTrue(share_pages)},
   };
   devices.AddTo(options, "as the program declares");
   return options;
@@ -94,7 +96,9 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Open(const SessionOptions& opt
 
 absl::Status Session::Prepare() {
   FERRY_ASSIGN_OR_RETURN(members_.emplace_back().device, OpenDevice(options_.device, {.threads = options_.threads}));
-  FERRY_ASSIGN_OR_RETURN(const Buffer program, MapFile(options_.program, ExecutableFile::kPrefix));
+  FERRY_ASSIGN_OR_RETURN(const Buffer program, options_.share_pages
+                                                   ? MapFile(options_.program, HostAllocator::Default())
+                                                   : ReadFile(options_.program, HostAllocator::Default()));
   FERRY_RETURN_IF_ERROR(CheckOutputPaths());
   FERRY_ASSIGN_OR_RETURN(const std::vector<Input> inputs, ReadInputs(options_.inputs));
   FERRY_RETURN_IF_ERROR(CompileAndLoad(program, inputs));
@@ -146,7 +150,7 @@ absl::Status Session::CheckOutputPaths() const {
   const auto identity = [&](const std::string& path) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
   };
-  // A collection is saved even after a failure, so it must not replace what the run reads.
+  // A collection stays even after a failure, so it must not replace what the run reads.
   for (const ChannelFile& collect : collects) {
     const auto is_target = [&](const std::string& read) { return identity(read) == identity(collect.path); };
     if (std::ranges::any_of(options_.inputs, is_target) || std::ranges::any_of(feeds, is_target, &ChannelFile::path)) {
@@ -184,6 +188,7 @@ absl::Status Session::CompileAndLoad(const Buffer& program, std::span<const Inpu
   std::unique_ptr<CompilationCache> cache;
   if (options_.cache_dir) {
     FERRY_ASSIGN_OR_RETURN(cache, CompilationCache::Open(*options_.cache_dir));
+    if (cache && !cache->folder_status().ok()) PrintWarning(std::string(cache->folder_status().message()));
   }
   const Clock::time_point start = Clock::now();
   FERRY_ASSIGN_OR_RETURN(LoadedProgram loaded,
@@ -226,9 +231,10 @@ absl::StatusOr<std::vector<DeviceRun>> Session::Run(Sends sends, RunObserver* ob
   return runs;
 }
 
-absl::Status Session::SaveCollected() {
+absl::Status Session::CloseCollections() {
+  const auto no_interrupts = DelayInterrupts();
   absl::Status status;
-  for (Member& member : members_) status.Update(member.channels->Save());
+  for (Member& member : members_) status.Update(member.channels->Close());
   return status;
 }
 
@@ -253,14 +259,14 @@ absl::StatusOr<std::vector<Tensor>> Session::JoinResults(std::span<const DeviceR
 }
 
 absl::StatusOr<std::vector<Tensor>> Session::RunAndSave(Sends sends) {
-  const OnInterrupt save_collected([this] { return SaveCollected(); });
+  const OnInterrupt close_collections([this] { return CloseCollections(); });
   // The deadline alone cannot end a run that is inside one long kernel, or printing to a full pipe.
   constexpr double kGraceSeconds = 0.1;
   std::optional<Watchdog> watchdog;
   if (options_.timeout_seconds) watchdog.emplace(*options_.timeout_seconds + kGraceSeconds);
   const absl::StatusOr<std::vector<DeviceRun>> runs = Run(sends);
   watchdog.reset();
-  absl::Status saved = SaveCollected();
+  absl::Status saved = CloseCollections();
   if (!runs.ok()) {
     PrintError(saved);
     return runs.status();

@@ -33,7 +33,7 @@ struct SessionOptions {
   int threads = 0;
   std::optional<double> timeout_seconds;
   std::string entry, cpu, dump_to;
-  bool mark_steps = false;
+  bool mark_steps = false, share_pages = false;
   // Without one there is no cache. Empty means FERRY_CACHE_DIR.
   std::optional<std::string> cache_dir;
 };
@@ -51,7 +51,7 @@ class Session {
   // Filled in with `mark_steps`.
   const Report& report() const { return report_; }
 
-  // Runs, and writes --collect and --output. What was collected is saved even after a failure or an interrupt.
+  // Runs, and writes --collect and --output. What was collected stays even after a failure or an interrupt.
   absl::StatusOr<std::vector<Tensor>> RunAndSave(Sends sends);
   // The results of each device are complete, and on it. `observer` watches the first.
   absl::StatusOr<std::vector<DeviceRun>> Run(Sends sends, RunObserver* observer = nullptr);
@@ -73,7 +73,7 @@ class Session {
   absl::Status CheckOutputPaths() const;
   absl::Status CompileAndLoad(const Buffer& program, std::span<const Input> inputs);
   absl::Status BindMembers(std::span<const Input> inputs);
-  absl::Status SaveCollected();
+  absl::Status CloseCollections();
   absl::StatusOr<std::vector<Tensor>> JoinResults(std::span<const DeviceRun> runs);
 
   const SessionOptions& options_;
