@@ -25,26 +25,18 @@ cc_library(
         "//runtime:executable_file",
         "//runtime:platforms",
         "//runtime/cuda",
+        "//runtime/distributed:address",
         "//runtime/distributed:launch",
+        "//runtime/distributed:tcp",
         "//runtime/io:file",
         "@pjrt//:headers",
     ],
     alwayslink = True,
 )
 
-# The plugin looks for it in its own folder.
-cc_binary(
-    name = "libferry_gloo.so",
-    linkopts = ["-Wl,-z,defs"],
-    linkshared = True,
-    visibility = ["//visibility:public"],
-    deps = ["//runtime/distributed:gloo"],
-)
-
 cc_binary(
     name = "libferry_pjrt.so",
     additional_linker_inputs = ["exports.lds"],
-    data = [":libferry_gloo.so"],
     linkopts = [
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,-z,defs",

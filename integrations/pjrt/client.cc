@@ -43,6 +43,7 @@ namespace {
 
 struct ClientOptions {
   std::string device = "cpu";
+  std::string coordinator;  // "host:port", which tells on which network the processes of a job meet
   int64_t node_id = 0, num_nodes = 1;
   int64_t connect = 1;      // With 0, the client has its own devices only, and opens no port
   int64_t num_devices = 0;  // Of the CPU, unless FERRY_NUM_DEVICES is set
@@ -55,12 +56,15 @@ absl::StatusOr<ClientOptions> ReadOptions(std::span<const PJRT_NamedValue> given
       {"num_nodes", &ClientOptions::num_nodes},
       {"connect", &ClientOptions::connect},
       {"num_devices", &ClientOptions::num_devices}};
+  constexpr std::pair<std::string_view, std::string ClientOptions::*> kStrings[] = {
+      {"device", &ClientOptions::device}, {"coordinator", &ClientOptions::coordinator}};
   ClientOptions options;
   for (const PJRT_NamedValue& option : given) {
     const std::string name(option.name, option.name_size);
-    if (name == "device") {
-      if (option.type != PJRT_NamedValue_kString) return InvalidArgument("the option 'device' must be a string");
-      options.device.assign(option.string_value, option.value_size);
+    for (const auto& [known, text] : kStrings) {
+      if (name != known) continue;
+      if (option.type != PJRT_NamedValue_kString) return InvalidArgument("the option '", name, "' must be a string");
+      (options.*text).assign(option.string_value, option.value_size);
     }
     for (const auto& [known, number] : kNumbers) {
       if (name != known) continue;
@@ -101,8 +105,8 @@ absl::Status CreateClient(PJRT_Client_Create_Args& args) {
     job.kind_of_device.push_back(device->description());
   }
   if (options.num_nodes > 1 && options.connect != 0) {
-    FERRY_ASSIGN_OR_RETURN(job,
-                           JoinJob(args, options.device, client->process, static_cast<int>(options.num_nodes), own));
+    FERRY_ASSIGN_OR_RETURN(job, JoinJob(args, options.device, client->process, static_cast<int>(options.num_nodes),
+                                        options.coordinator, own));
     client->transport = std::move(job.transport);
   }
   for (int id = 0; id < std::ssize(job.process_of_device); ++id) {

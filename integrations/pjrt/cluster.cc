@@ -1,14 +1,13 @@
 #include "integrations/pjrt/cluster.h"
 
-#include <dlfcn.h>
-
-#include <cstdlib>
-#include <filesystem>
+#include <atomic>
 
 #include <absl/strings/str_split.h>
 
 #include "runtime/cuda/nccl_transport.h"
+#include "runtime/distributed/address.h"
 #include "runtime/distributed/launch.h"
+#include "runtime/distributed/tcp_transport.h"
 
 namespace ferry::pjrt {
 namespace {
@@ -47,29 +46,22 @@ void ConnectStore(const PJRT_Client_Create_Args& args, const std::string& prefix
   };
 }
 
-absl::StatusOr<std::unique_ptr<Transport>> ConnectByGloo(const Cluster& cluster) {
-  Dl_info self;
-  dladdr(reinterpret_cast<void*>(&ConnectByGloo), &self);
-  const std::filesystem::path path = std::filesystem::path(self.dli_fname).replace_filename("libferry_gloo.so");
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  auto* connect = reinterpret_cast<ConnectGloo*>(library ? dlsym(library, kConnectGlooSymbol) : nullptr);
-  if (connect == nullptr) return absl::NotFoundError(absl::StrCat("Gloo cannot be loaded: ", dlerror()));
-  absl::StatusOr<std::unique_ptr<Transport>> transport;
-  connect(cluster, transport);
-  if (!transport.ok())
-    return ErrorAt("cannot connect from FERRY_BIND_ADDRESS='" + cluster.bind_address + "'", transport.status());
-  return transport;
+absl::StatusOr<std::unique_ptr<Transport>> Connect(const Cluster& cluster, const std::string& coordinator,
+                                                   const std::string& platform, std::span<Device* const> devices) {
+  const absl::StatusOr<std::string> address = ChooseAddress(cluster, Site::Here(coordinator));
+  if (platform != "cpu") return cuda::ConnectNccl(cluster, address, devices);
+  FERRY_RETURN_IF_ERROR(address.status());
+  return ConnectTcp(cluster, *address);
 }
 
 }  // namespace
 
 absl::StatusOr<Job> JoinJob(const PJRT_Client_Create_Args& args, const std::string& platform, int process,
-                            int process_count, std::span<Device* const> devices) {
+                            int process_count, const std::string& coordinator, std::span<Device* const> devices) {
   if (args.kv_get_callback == nullptr || args.kv_put_callback == nullptr || process < 0 || process >= process_count)
     return InvalidArgument("a job of ", process_count, " processes needs a key-value store and a node_id below that");
   Cluster cluster{.process = process, .process_count = process_count};
   FERRY_ASSIGN_OR_RETURN(cluster.timeout, CollectiveTimeout());
-  if (const char* address = std::getenv("FERRY_BIND_ADDRESS")) cluster.bind_address = address;
   // A framework may start over, in all its processes.
   static std::atomic<int> jobs_on_cpus = 0, jobs_on_gpus = 0;
   ConnectStore(args, absl::StrCat("ferry/", platform, "/", ++(platform == "cpu" ? jobs_on_cpus : jobs_on_gpus), "/"),
@@ -87,8 +79,7 @@ absl::StatusOr<Job> JoinJob(const PJRT_Client_Create_Args& args, const std::stri
     }
   }
   cluster.process_of_device = job.process_of_device;
-  FERRY_ASSIGN_OR_RETURN(job.transport,
-                         platform == "cpu" ? ConnectByGloo(cluster) : cuda::ConnectNccl(cluster, devices));
+  FERRY_ASSIGN_OR_RETURN(job.transport, Connect(cluster, coordinator, platform, devices));
   return job;
 }
 

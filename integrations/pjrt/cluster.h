@@ -21,8 +21,9 @@ struct Job {
 };
 
 // Returns once all `process_count` processes have called it. Devices are numbered in the order of their processes.
+// `coordinator` is the "host:port" of the key-value store, or empty.
 absl::StatusOr<Job> JoinJob(const PJRT_Client_Create_Args& args, const std::string& platform, int process,
-                            int process_count, std::span<Device* const> devices);
+                            int process_count, const std::string& coordinator, std::span<Device* const> devices);
 
 }  // namespace ferry::pjrt
 

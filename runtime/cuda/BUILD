@@ -68,6 +68,7 @@ cc_library(
         "//proto:executable",
         "//runtime",
         "//runtime/cpu",
+        "//runtime/distributed:address",
         "//runtime/distributed:transport",
         "@cuda//:headers",
     ],

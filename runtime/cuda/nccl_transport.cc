@@ -1,13 +1,17 @@
 #include "runtime/cuda/nccl_transport.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <deque>
 #include <mutex>
 #include <thread>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "runtime/cancellation.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/cuda/nccl.h"
+#include "runtime/distributed/address.h"
 
 namespace ferry::cuda {
 
@@ -150,7 +154,21 @@ class NcclTransport final : public Transport {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Transport>> ConnectNccl(const Cluster& cluster, std::span<Device* const> gpus) {
+absl::StatusOr<std::unique_ptr<Transport>> ConnectNccl(const Cluster& cluster,
+                                                       const absl::StatusOr<std::string>& address,
+                                                       std::span<Device* const> gpus) {
+  // Only the environment tells NCCL where to listen. It reads that while its first communicator is made.
+  static constexpr char kInterfaceVariable[] = "NCCL_SOCKET_IFNAME";
+  std::optional<std::string> interface;
+  if (std::getenv(kInterfaceVariable) == nullptr) {
+    FERRY_RETURN_IF_ERROR(address.status());
+    interface = InterfaceOf(*address);
+  }
+  if (interface) setenv(kInterfaceVariable, ("=" + *interface).c_str(), /*replace=*/1);  // "=" asks for the exact name
+  const absl::Cleanup restore = [&] {
+    if (interface) unsetenv(kInterfaceVariable);
+  };
+
   FERRY_ASSIGN_OR_RETURN(const Nccl* nccl, Load<Nccl>());
   auto transport = std::make_unique<NcclTransport>(*nccl, cluster.timeout);
   FERRY_RETURN_IF_ERROR(transport->Connect(cluster, gpus));

@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <span>
+#include <string>
 
 #include "runtime/device.h"
 #include "runtime/distributed/transport.h"
@@ -12,8 +13,10 @@
 namespace ferry::cuda {
 
 // `gpus` are this process's devices of `cluster`, in order, and outlive the transport. Returns once all processes have
-// called it.
-absl::StatusOr<std::unique_ptr<Transport>> ConnectNccl(const Cluster& cluster, std::span<Device* const> gpus);
+// called it. `address` is what ChooseAddress gave. NCCL keeps to its interface, unless NCCL_SOCKET_IFNAME is set.
+absl::StatusOr<std::unique_ptr<Transport>> ConnectNccl(const Cluster& cluster,
+                                                       const absl::StatusOr<std::string>& address,
+                                                       std::span<Device* const> gpus);
 
 }  // namespace ferry::cuda
 

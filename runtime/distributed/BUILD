@@ -25,13 +25,44 @@ cc_library(
     ],
 )
 
-# It is loaded only by a process that has peers.
 cc_library(
-    name = "gloo",
-    srcs = ["gloo_transport.cc"],
-    linkopts = ["-lgloo"],
-    deps = [":transport"],
-    alwayslink = True,
+    name = "address",
+    srcs = ["address.cc"],
+    hdrs = ["address.h"],
+    deps = [
+        ":transport",
+        "//runtime",
+        "//runtime/io:descriptor",
+    ],
+)
+
+cc_library(
+    name = "tcp",
+    srcs = [
+        "tcp_mesh.cc",
+        "tcp_mesh.h",
+        "tcp_transport.cc",
+    ],
+    hdrs = ["tcp_transport.h"],
+    deps = [
+        ":address",
+        ":transport",
+        "//runtime",
+        "//runtime/io:descriptor",
+    ],
+)
+
+cc_test(
+    name = "tcp_test",
+    size = "small",
+    srcs = ["tcp_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":address",
+        ":tcp",
+        "//runtime/io:descriptor",
+        "//runtime/testing:expect",
+    ],
 )
 
 cc_test(

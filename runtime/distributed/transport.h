@@ -1,4 +1,4 @@
-// What a launch needs of an engine that moves bytes between processes. Ferry has no network protocol of its own.
+// What a launch needs of an engine that moves bytes between processes.
 
 #ifndef FERRY_RUNTIME_DISTRIBUTED_TRANSPORT_H_
 #define FERRY_RUNTIME_DISTRIBUTED_TRANSPORT_H_
@@ -50,13 +50,8 @@ struct Cluster {
   std::function<absl::Status(const std::string& key, const std::string& value)> put;
   // Waits for the key, until the time-out.
   std::function<absl::StatusOr<std::string>(const std::string& key)> get;
-  std::string bind_address;  // Empty means that of the machine's name
   std::chrono::milliseconds timeout{};
 };
-
-// The entry of libferry_gloo.so. It returns once all processes have called it.
-using ConnectGloo = void(const Cluster& cluster, absl::StatusOr<std::unique_ptr<Transport>>& transport);
-inline constexpr char kConnectGlooSymbol[] = "FerryConnectGloo";
 
 }  // namespace ferry
 

@@ -42,11 +42,7 @@ def job(tmp_path):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = f"127.0.0.1:{probe.getsockname()[1]}"
-        environment = os.environ | {
-            "JAX_PLATFORMS": "ferry",
-            "FERRY_BIND_ADDRESS": "127.0.0.1",
-            "TMPDIR": str(tmp_path),
-        }
+        environment = os.environ | {"JAX_PLATFORMS": "ferry", "TMPDIR": str(tmp_path)}
         for process in "01":
             command = [sys.executable, *arguments, "--coordinator", address, "--processes", "2", "--process", process]
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -103,6 +99,25 @@ def test_collectives_among_two_devices_of_each_process(job, variables, large):
         print(jax.device_count(), jax.local_device_count())
     """
     assert [output_of(process) for process in job(*script(text), **variables)] == ["4 2\n"] * 2
+
+
+@pytest.mark.parametrize(("bind_address", "host"), [("", "127.0.0.1"), ("127.0.0.2", "127.0.0.2")])
+def test_a_job_on_one_machine_keeps_to_loopback_and_leaves_no_port_open(job, bind_address, host):
+    text = """
+        import contextlib, socket
+        on_each(lambda a: lax.psum(a, "x"), np.ones(2, np.float32))
+        for number in map(int, os.listdir("/proc/self/fd")):
+            with contextlib.suppress(OSError), socket.fromfd(number, socket.AF_INET, socket.SOCK_STREAM) as own:
+                if own.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN) == socket.AF_UNIX:
+                    continue
+                listens = own.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+                near, far = own.getsockname(), None if listens else own.getpeername()
+                if int(address.split(":")[1]) not in (near[1], far and far[1]):  # Those are JAX's.
+                    print("listens on" if listens else "connected on", (far if process else near)[0])
+        on_each(lambda a: lax.psum(a, "x"), np.ones(2, np.float32))
+    """
+    outputs = [output_of(process) for process in job(*script(text), FERRY_BIND_ADDRESS=bind_address)]
+    assert outputs == [f"connected on {host}\n"] * 2
 
 
 def test_the_survivor_of_a_killed_process_gets_an_error(job):

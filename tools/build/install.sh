@@ -11,7 +11,7 @@ put() { install -D -m "$1" -t "$prefix/$2" "${@:3}"; }
 fill() { sed "s/@VERSION@/$version/; s/@LIBRARY@/${3:-}/" "$1" | install -D -m 644 /dev/stdin "$prefix/$2"; }
 
 put 755 bin bazel-bin/tools/{ferry,ferry-opt,ferry-lsp}
-put 755 lib bazel-bin/tools/libferry.so bazel-bin/integrations/pjrt/libferry_gloo.so bazel-bin/integrations/c/libferry_runtime.so
+put 755 lib bazel-bin/tools/libferry.so bazel-bin/integrations/c/libferry_runtime.so
 put 644 include integrations/c/ferry.{h,hpp}
 put 644 lib/cmake/Ferry integrations/cmake/*.cmake
 put 644 share/doc/ferry LICENSE

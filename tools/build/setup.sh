@@ -10,7 +10,7 @@ BUILDIFIER_WARNINGS+=,-native-cc-import,-native-sh-test,-native-cc-toolchain,-na
 BUILD_PACKAGES=(
   clang-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools libzstd-dev zlib1g-dev
   libabsl-dev libprotobuf-dev protobuf-compiler libgtest-dev libgmock-dev libcli11-dev libzip-dev
-  nlohmann-json3-dev libbenchmark-dev libflatbuffers-dev libxxhash-dev libgloo-dev pkg-config clang-tidy-22
+  nlohmann-json3-dev libbenchmark-dev libflatbuffers-dev libxxhash-dev pkg-config clang-tidy-22
   "libstdc++-12-dev-$([[ $(uname -m) == aarch64 ]] && echo amd64 || echo arm64)-cross"
 )
 # Headers, libdevice and ptxas, without the gigabytes of libraries that these packages depend on.

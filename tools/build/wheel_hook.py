@@ -11,7 +11,6 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 LIBRARY = "tools/libferry.so"
-GLOO = "integrations/pjrt/libferry_gloo.so"
 LAUNCHERS = {"ferry": "tools/ferry-launcher", "ferry-opt": "tools/ferry-opt-launcher"}
 # What a manylinux system has.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so")
@@ -27,13 +26,13 @@ def copy_stripped(source: Path, target: Path) -> Path:
     return target
 
 
-def bundle(libraries: list[Path], folder: Path) -> None:
-    """Copies libraries and those that they need. They get new names, so that no other package loads them as its own."""
-    found = re.findall(r"(\S+) => (\S+)", run("ldd", *libraries))
+def bundle(library: Path, folder: Path) -> None:
+    """Copies a library and those that it needs. They get new names, so that no other package loads them as its own."""
+    found = re.findall(r"(\S+) => (\S+)", run("ldd", library))
     needed = {name: Path(path).resolve() for name, path in found if not SYSTEM_LIBRARIES.match(name)}
     renamed = {name: name.replace(".so", "-ferry.so") for name in needed}
     replacements = [word for pair in renamed.items() for word in ("--replace-needed", *pair)]
-    for name, source in ({library.name: library for library in libraries} | needed).items():
+    for name, source in ({library.name: library} | needed).items():
         copy = copy_stripped(source, folder / renamed.get(name, name))
         run("patchelf", *replacements, copy)
         run("patchelf", "--set-soname", copy.name, "--set-rpath", "$ORIGIN", copy)
@@ -48,12 +47,12 @@ def bundle(libraries: list[Path], folder: Path) -> None:
 class NativeFiles(BuildHookInterface):  # type: ignore[misc]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
-        run(root / "dev", "bazel", "build", LIBRARY, GLOO, *LAUNCHERS.values())
+        run(root / "dev", "bazel", "build", LIBRARY, *LAUNCHERS.values())
         self._stage = tempfile.TemporaryDirectory()
         libraries, commands = Path(self._stage.name, "lib"), Path(self._stage.name, "bin")
         libraries.mkdir()
         commands.mkdir()
-        bundle([root / "bazel-bin" / name for name in (LIBRARY, GLOO)], libraries)
+        bundle(root / "bazel-bin" / LIBRARY, libraries)
         for name, launcher in LAUNCHERS.items():
             copy = copy_stripped(root / "bazel-bin" / launcher, commands / name)
             run("patchelf", "--set-rpath", "$ORIGIN/../lib/ferry", copy)

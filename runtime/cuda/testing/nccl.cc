@@ -36,6 +36,9 @@ bool IsValid(ncclDataType_t type, int peer, ncclComm_t communicator) {
 }  // namespace
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  // The real one would listen, and no test may do so beyond loopback.
+  const char* interface = std::getenv("NCCL_SOCKET_IFNAME");
+  if (interface == nullptr || std::string_view(interface) != "=lo") return ncclInvalidArgument;
   *id = {};
   (fs::temp_directory_path() / "nccl-XXXXXX").string().copy(id->internal, sizeof(id->internal) - 1);
   return mkdtemp(id->internal) ? ncclSuccess : ncclSystemError;
