@@ -77,7 +77,7 @@ std::string CTypeOf(ElementType type) {
   const int part_bits = 8 * info.part_bytes();
   const std::string real = part_bits == 32 ? "float" : "double";
   if (info.kind == ElementKind::kBool) return "uint8_t, 0 or 1";
-  if (info.kind == ElementKind::kComplex) return "pairs of " + real + ", the real part first";
+  if (info.kind == ElementKind::kComplex) return "pairs of " + CTypeOf(PartOf(type)) + ", the real part first";
   if (info.bits < 8) return "the low bits of uint8_t";
   if (info.kind != ElementKind::kFloat) {
     return absl::StrCat(info.kind == ElementKind::kSigned ? "int" : "uint", part_bits, "_t");

@@ -199,7 +199,7 @@ TEST_F(Api, RefusesWrongShapesAndLosesNothing) {
 
   EXPECT_TRUE(Refused(Tensor::Create(FERRY_TYPE_F32, {-1}).status(), "negative"));
   EXPECT_TRUE(Refused(Tensor::Create(FERRY_TYPE_F32, {INT64_MAX, 2}).status(), "too large"));
-  EXPECT_TRUE(Refused(Tensor::Create(FERRY_TYPE_C128 + 1, {}).status(), "not a ferry_type"));
+  EXPECT_TRUE(Refused(Tensor::Create(FERRY_TYPE_BC32 + 1, {}).status(), "not a ferry_type"));
   EXPECT_TRUE(Fails(Tensor::Create(FERRY_TYPE_I8, {INT64_MAX}).status(), FERRY_CODE_RESOURCE_EXHAUSTED));
   EXPECT_TRUE(Refused(Tensor::Wrap(FERRY_TYPE_F32, {4}, DataOf(x_), 12).status(), "takes 16 bytes"));
   EXPECT_TRUE(Refused(x_.View(4, FERRY_TYPE_F32, {3}).status(), "does not fit"));
@@ -261,8 +261,9 @@ TEST_F(Api, DonationReusesMemoryThatNothingElseShares) {
   EXPECT_EQ(Read(y_), (Floats{10, 20, 30}));
 }
 
-TEST_F(Api, EveryTypeSurvivesDlpack) {
-  for (ferry_type type = FERRY_TYPE_BOOL; type <= FERRY_TYPE_C128; ++type) {
+TEST_F(Api, EveryTypeOfDlpackSurvivesIt) {
+  EXPECT_TRUE(Refused(Tensor::Create(FERRY_TYPE_BC32, {2}, device_).value().ToDlpack().status(), "no code"));
+  for (ferry_type type = FERRY_TYPE_BOOL; type <= FERRY_TYPE_C32; ++type) {
     const Tensor tensor = Tensor::Create(type, {2, 3}, device_).value();
     const Tensor again = Tensor::FromDlpack(tensor.ToDlpack().value()).value();
     EXPECT_EQ(again.type(), type);
@@ -426,6 +427,21 @@ ferry_status* Scale(void*, const ferry_tensor* const* operands, size_t, const fe
   if (ferry_status* failure = ferry_tensor_write(results[0], values, sizeof(values))) return failure;
   const std::complex<float> pair(5, 6);
   return ferry_tensor_write(results[1], &pair, sizeof(pair));
+}
+
+TEST_F(Api, ASeedFixesRandomNumbers) {
+  const Executable noise = Compile(R"(func.func @main(%low: tensor<f32>, %high: tensor<f32>) -> tensor<8xf32> {
+    %shape = stablehlo.constant dense<8> : tensor<1xi64>
+    %x = stablehlo.rng %low, %high, %shape, distribution = UNIFORM : (tensor<f32>, tensor<f32>, tensor<1xi64>) -> tensor<8xf32>
+    return %x : tensor<8xf32>
+  })");
+  const auto draw = [&](const uint64_t* seed) {
+    return Read(noise.Run({Scalar(0), Scalar(1)}, {.seed = seed}).value()[0]);
+  };
+  const uint64_t seeds[] = {0, 1};
+  EXPECT_EQ(draw(&seeds[0]), draw(&seeds[0]));
+  EXPECT_NE(draw(&seeds[0]), draw(&seeds[1]));
+  EXPECT_NE(draw(nullptr), draw(nullptr));
 }
 
 TEST_F(Api, CallsRegisteredFunctions) {

@@ -108,6 +108,8 @@ absl::StatusOr<ferry_tensor*> Import(Managed* managed, ferry_device* device) {
 template <typename Managed>
 absl::StatusOr<Managed*> Export(const ferry_tensor* tensor) {
   FERRY_RETURN_IF_ERROR(AwaitElements(tensor));
+  if (tensor->tensor.shape().type() == ElementType::kBC32)
+    return InvalidArgument("DLPack has no code for complex<bf16>");
   const DLDataType type = DataTypeOf(Info(tensor->tensor.shape().type()));
   const uint64_t flags = (tensor->is_read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) |
                          (type.bits < 8 ? DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED : 0);

@@ -65,6 +65,7 @@ absl::Status Call::ReadRunOptions(const ferry_execute_options& given) {
     const std::chrono::duration<double> timeout(given.timeout_seconds);
     options.deadline = Deadline::clock::now() + std::chrono::ceil<Deadline::duration>(timeout);
   }
+  if (given.seed) options.seed = *given.seed;
   if (given.channels) {
     channels = given.channels->state;
     if (channels->executable != executable) return InvalidArgument("the channels are those of another executable");

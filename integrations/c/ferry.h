@@ -100,7 +100,7 @@ enum {
   FERRY_TYPE_F8E3M4, FERRY_TYPE_F8E4M3, FERRY_TYPE_F8E4M3FN, FERRY_TYPE_F8E4M3FNUZ, FERRY_TYPE_F8E4M3B11FNUZ,
   FERRY_TYPE_F8E5M2, FERRY_TYPE_F8E5M2FNUZ, FERRY_TYPE_F8E8M0FNU,
   FERRY_TYPE_BF16, FERRY_TYPE_F16, FERRY_TYPE_F32, FERRY_TYPE_F64,
-  FERRY_TYPE_C64, FERRY_TYPE_C128,
+  FERRY_TYPE_C64, FERRY_TYPE_C128, FERRY_TYPE_C32, FERRY_TYPE_BC32,  // The last two have parts of f16 and bf16
 };
 // clang-format on
 
@@ -291,6 +291,8 @@ typedef struct ferry_execute_options {
   // Gives up the arguments whose parameters are `donated`, unless the call is refused for its arguments. Their handles
   // can then only be released. Results take over their memory, if no view or other library shares it.
   bool donate;
+  // For a program that draws from stablehlo.rng. Default: another for each run, which FERRY_SEED can fix.
+  const uint64_t* seed;
 } ferry_execute_options;
 
 // Runs on the caller's thread. `results` gets new tensors on the executable's device.

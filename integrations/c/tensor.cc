@@ -11,7 +11,7 @@ constexpr size_t kMaxRank = 64;
 
 // ferry.h lists the types in the order of ElementType, so both can only grow at their ends.
 static_assert(FERRY_TYPE_BOOL == static_cast<int>(ElementType::kBool) + 1 &&
-              FERRY_TYPE_C128 == static_cast<int>(ElementType::kC128) + 1);
+              FERRY_TYPE_BC32 == static_cast<int>(ElementType::kBC32) + 1);
 
 const ElementInfo* InfoOf(ferry_type type) {
   return type > 0 && type <= std::ssize(ElementTypes()) ? &ElementTypes()[type - 1] : nullptr;

@@ -123,7 +123,9 @@ FailureOr<ScalarFunction> Legalizer::LowerScalarFunction(mlir::Region& region) {
 
 // Sizes that were dynamic when the program was verified may now contradict each other.
 LogicalResult Legalizer::VerifyWithStaticOperands() {
-  if (llvm::none_of(op_->getOperandTypes(), IsDynamic) || mlir::isa<stablehlo::WhileOp>(op_)) return mlir::success();
+  // These only pass their operands on, and want the very same types for their results.
+  if (mlir::isa<stablehlo::WhileOp, stablehlo::OptimizationBarrierOp, stablehlo::TupleOp>(op_)) return mlir::success();
+  if (llvm::none_of(op_->getOperandTypes(), IsDynamic)) return mlir::success();
   mlir::Block stand_ins;
   Operation* copy = op_->clone();
   stand_ins.push_back(copy);

@@ -1,5 +1,6 @@
 """The command and the installed jaxlib read each other's text, which differs between releases of MLIR."""
 
+import re
 import subprocess
 
 import jax
@@ -17,10 +18,7 @@ TYPES = [*"?bBhHiIlLefdFD", *(getattr(ml_dtypes, name) for name in NARROW)]
 
 def as_jaxlib_prints(text):
     with mlir.make_ir_context():
-        module = ir.Module.parse(text)
-        return [
-            str(op.attributes["value"]) for op in module.body.operations[0].body.blocks[0] if "value" in op.attributes
-        ]
+        return re.findall(r"constant (dense<.*> : tensor<.*>)", str(ir.Module.parse(text)))
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(name) for name in TYPES], ids=str)
@@ -37,6 +35,7 @@ def test_constants_go_both_ways(dtype, tmp_path):
 
     subprocess.run([command_path(), "convert", "jax.mlir", "-o", "ferry.mlir"], cwd=tmp_path, check=True)
     printed = subprocess.check_output([command_path().with_name("ferry-opt"), "jax.mlir"], cwd=tmp_path, text=True)
+    assert len(as_jaxlib_prints(text)) >= len(arrays)
     assert (
         as_jaxlib_prints((tmp_path / "ferry.mlir").read_text()) == as_jaxlib_prints(printed) == as_jaxlib_prints(text)
     )

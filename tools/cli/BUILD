@@ -34,6 +34,7 @@ cc_library(
         "//mlir/io:convert",
         "//runtime",
         "//runtime:platforms",
+        "//runtime:seed",
         "//runtime:thread_pool",
         "//runtime/distributed:launch",
         "//runtime/io",

@@ -12,6 +12,7 @@
 #include "runtime/host_limits.h"
 #include "runtime/io/file.h"
 #include "runtime/io/tensor_file.h"
+#include "runtime/seed.h"
 #include "tools/cli/process.h"
 
 namespace ferry::cli {
@@ -24,6 +25,11 @@ absl::StatusOr<double> ParseSeconds(const std::string& text) {
   double seconds;
   if (absl::SimpleAtod(text, &seconds) && seconds > 0 && seconds <= kMaxSeconds) return seconds;
   return InvalidArgument("'", text, "' is not a positive number of seconds");
+}
+
+absl::StatusOr<uint64_t> ParseSeed(const std::string& text) {
+  if (const std::optional<uint64_t> seed = ToSeed(text)) return *seed;
+  return InvalidArgument("'", text, "' is not a whole number from 0 to 2^64 - 1");
 }
 
 template <typename Target, typename Parser>
@@ -79,6 +85,8 @@ std::vector<Option> SessionOptions::Describe() {
       {"--threads", "N", "Default: FERRY_NUM_THREADS, else the CPUs that the process may use",
        ParseInto(threads, ParseThreadCount)},
       {"--timeout", "SECONDS", "Stop a run that takes longer", ParseInto(timeout_seconds, ParseSeconds)},
+      {"--seed", "N", "Fix the numbers of stablehlo.rng (default: from FERRY_SEED, else new ones)",
+       ParseInto(seed, ParseSeed)},
       {"--cpu", "NAME", "Compile for this LLVM CPU, such as x86-64-v3 (default: the host's)", StoreIn(cpu)},
       {"--dump-to", "DIR", "Write the program after each phase of the compiler", StoreIn(dump_to)},
       {"--share-pages", "", "Map a .ferry file in place of reading it; it must not be written over meanwhile",
@@ -218,6 +226,7 @@ absl::StatusOr<std::vector<DeviceRun>> Session::Run(Sends sends, RunObserver* ob
   for (Member& member : members_) {
     RunOptions& options = runs.emplace_back(member.executable.get(), member.arguments).options;
     options.observer = std::exchange(observer, nullptr);
+    options.seed = options_.seed;
     if (!signature().transfers.empty()) {
       options.channels = &rendezvous.emplace_back();
       member.channels->Connect(rendezvous.back(), sends);

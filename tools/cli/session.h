@@ -32,6 +32,7 @@ struct SessionOptions {
   DeviceName device;
   int threads = 0;
   std::optional<double> timeout_seconds;
+  std::optional<uint64_t> seed;
   std::string entry, cpu, dump_to;
   bool mark_steps = false, share_pages = false;
   // Without one there is no cache. Empty means FERRY_CACHE_DIR.
