@@ -29,7 +29,6 @@ XLA_OPTIONS = {
     # These only make it compile faster.
     "xla_backend_optimization_level": 0,
     "xla_cpu_parallel_codegen_split_count": 1,
-    "xla_cpu_use_fusion_emitters": False,
     "xla_llvm_disable_expensive_passes": True,
 }
 

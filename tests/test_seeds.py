@@ -12,7 +12,7 @@ from jax import lax
 from jax.sharding import AbstractMesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-MESH = AbstractMesh((2, 2), ("x", "y"))
+MESH = AbstractMesh((2, 2), ("x", "y"), (jax.sharding.AxisType.Auto,) * 2)
 
 
 def uniform(shape=(4,)):

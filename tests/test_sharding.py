@@ -12,7 +12,7 @@ from jax import lax
 from jax.sharding import AbstractMesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-MESH = AbstractMesh((2, 2, 2), ("x", "y", "z"))
+MESH = AbstractMesh((2, 2, 2), ("x", "y", "z"), (jax.sharding.AxisType.Auto,) * 3)
 
 
 def export(function, inputs, specs):

@@ -435,8 +435,9 @@ TEST_F(Api, ASeedFixesRandomNumbers) {
     %x = stablehlo.rng %low, %high, %shape, distribution = UNIFORM : (tensor<f32>, tensor<f32>, tensor<1xi64>) -> tensor<8xf32>
     return %x : tensor<8xf32>
   })");
+  const Tensor low = Scalar(0), high = Scalar(1);
   const auto draw = [&](const uint64_t* seed) {
-    return Read(noise.Run({Scalar(0), Scalar(1)}, {.seed = seed}).value()[0]);
+    return Read(noise.Run({low, high}, {.seed = seed}).value()[0]);
   };
   const uint64_t seeds[] = {0, 1};
   EXPECT_EQ(draw(&seeds[0]), draw(&seeds[0]));

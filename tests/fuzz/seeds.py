@@ -25,7 +25,7 @@ MAX_BYTES = 4096
 
 
 def export_for_four_devices():
-    mesh = jax.sharding.AbstractMesh((2, 2), ("x", "y"))
+    mesh = jax.sharding.AbstractMesh((2, 2), ("x", "y"), (jax.sharding.AxisType.Auto,) * 2)
     total = jax.shard_map(
         lambda x: jax.lax.psum(x, "x"), mesh=mesh, in_specs=jax.P("x", "y"), out_specs=jax.P(None, "y")
     )
