@@ -436,9 +436,7 @@ TEST_F(Api, ASeedFixesRandomNumbers) {
     return %x : tensor<8xf32>
   })");
   const Tensor low = Scalar(0), high = Scalar(1);
-  const auto draw = [&](const uint64_t* seed) {
-    return Read(noise.Run({low, high}, {.seed = seed}).value()[0]);
-  };
+  const auto draw = [&](const uint64_t* seed) { return Read(noise.Run({low, high}, {.seed = seed}).value()[0]); };
   const uint64_t seeds[] = {0, 1};
   EXPECT_EQ(draw(&seeds[0]), draw(&seeds[0]));
   EXPECT_NE(draw(&seeds[0]), draw(&seeds[1]));

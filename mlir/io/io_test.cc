@@ -185,14 +185,16 @@ TEST(ReadTest, LeavesTheProgramOfOneDevice) {
   })";
   EXPECT_THAT(Convert(kSharded),
               AllOf(HasSubstr("%0 = stablehlo.negate %arg0 : tensor<4xf32>\n    return %0"), Not(HasSubstr("sdy"))));
-  EXPECT_THAT(Convert(absl::StrReplaceAll(kSharded, {{"partitions = 1", "partitions = 8"}})),
+  const std::string for_eight = absl::StrReplaceAll(kSharded, {{"partitions = 1", "partitions = 8"}});
+  EXPECT_THAT(std::string(ConvertProgram(for_eight, "model", {.strip_shardings = true}).status().message()),
               HasSubstr("written for 8 devices"));
 }
 
 TEST(VhloTest, EveryVersionKeepsTheProgram) {
   const std::string expected = Convert(kProgram);
-  for (int step = 9; step <= 41; ++step) {
-    const vhlo::Version version = {step / 21, step % 21};
+  constexpr int kBeforeOne = 21;  // 0.20 is the last before 1.0
+  for (int step = 9; step <= kBeforeOne + vhlo::kNewestVersion.minor; ++step) {
+    const vhlo::Version version = step < kBeforeOne ? vhlo::Version{0, step} : vhlo::Version{1, step - kBeforeOne};
     const std::string artifact = Convert(kProgram, version, /*strip=*/step % 2 == 0);
     EXPECT_THAT(artifact, HasSubstr("StableHLO_v" + version.ToString()));
     EXPECT_EQ(Convert(artifact), expected) << version.ToString();

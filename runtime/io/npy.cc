@@ -93,10 +93,12 @@ absl::StatusOr<Dtype> ParseDtype(const std::string& descr) {
   const std::string code = descr.substr(descr.find_first_of("<>|=") == 0);
   const bool big_endian = descr.starts_with('>');
   if (const auto type = FindElementType(&ElementInfo::npy_code, code)) return Dtype{*type, false, big_endian};
-  // ml_dtypes describes float8_e5m2 as "f1", and its other types as void.
+  // ml_dtypes describes float8_e5m2 as "f1", complex32 as "c4", and its other types as void.
+  if (code == "c4") return Dtype{ElementType::kC32, false, big_endian};
   if (code == "f1") return Dtype{ElementType::kF8E5M2, false, big_endian};
   if (code == "V1") return Dtype{ElementType::kU8, true, big_endian};
   if (code == "V2") return Dtype{ElementType::kU16, true, big_endian};
+  if (code == "V4") return Dtype{ElementType::kU32, true, big_endian};
   if (code.starts_with('O')) {
     return absl::UnimplementedError(
         "it is an array of pickled Python objects, which Ferry does not load; save arrays of numbers");
