@@ -6,8 +6,8 @@ cc_binary(
     deps = [
         "//compiler",
         "//device_context",
-        "//runtime",
         "//runtime:platforms",
+        "//runtime/executable",
         "@system//:benchmark",
     ],
 )

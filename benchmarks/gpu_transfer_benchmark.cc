@@ -9,7 +9,7 @@
 
 #include "device_context/xla_host_device_context.h"
 #include "runtime/cuda/cuda_platform.h"
-#include "runtime/cuda/driver.h"
+#include "runtime/cuda/driver/driver.h"
 
 namespace ferry::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/buffer_assignment.h"
+#include "compiler/buffers/buffer_assignment.h"
 
 #include <random>
 
@@ -6,8 +6,9 @@
 #include <gtest/gtest.h>
 #include <mlir/Pass/PassManager.h>
 
-#include "compiler/arena.h"
-#include "mlir/hlo/ops.h"
+#include "compiler/buffers/arena.h"
+#include "compiler/cpu/backend.h"
+#include "mlir/hlo/ir/ops.h"
 #include "mlir/io/read.h"
 #include "mlir/phases.h"
 
@@ -32,7 +33,7 @@ Outcome Assign(const std::string& program, llvm::ArrayRef<int64_t> donated = {})
   EXPECT_TRUE(module.ok()) << module.status();
   mlir::PassManager passes(&context);
   for (const Phase& phase : kPhases) {
-    for (const PassInfo* pass : phase.passes()) passes.addPass(CreatePass(*pass));
+    for (const PassInfo* pass : phase.passes()) passes.addPass(CreatePass(*pass, cpu::FusionTarget()));
   }
   EXPECT_TRUE(mlir::succeeded(passes.run(module->get())));
   mlir::func::FuncOp function = *module->get().getOps<mlir::func::FuncOp>().begin();

@@ -8,20 +8,20 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Pass/PassManager.h>
 
-#include "compiler/buffer_assignment.h"
-#include "compiler/cost.h"
+#include "compiler/buffers/buffer_assignment.h"
+#include "compiler/codegen/describe.h"
 #include "compiler/cpu/backend.h"
 #include "compiler/cuda/backend.h"
-#include "compiler/cuda/library_calls.h"
-#include "compiler/describe.h"
-#include "compiler/dump.h"
-#include "compiler/steps.h"
+#include "compiler/cuda/libraries/library_calls.h"
+#include "compiler/report/cost.h"
+#include "compiler/report/dump.h"
+#include "compiler/report/steps.h"
 #include "compiler/stored_program.h"
+#include "mlir/dialects/sdy/sdy.h"
 #include "mlir/io/diagnostics.h"
 #include "mlir/io/read.h"
-#include "mlir/lowering/entry.h"
+#include "mlir/lowering/core/entry.h"
 #include "mlir/phases.h"
-#include "mlir/sdy/sdy.h"
 
 namespace ferry {
 namespace {
@@ -111,13 +111,12 @@ absl::StatusOr<Target> FindTarget(const proto::CompileOptions& options) {
   return absl::InvalidArgumentError("there is no back end for the device " + options.device());
 }
 
-mlir::LogicalResult RunPhases(mlir::ModuleOp module, const Target& target, Dump& dump, Stopwatch& stopwatch) {
+mlir::LogicalResult RunPhases(mlir::ModuleOp module, const hlo::Target& target, Dump& dump, Stopwatch& stopwatch) {
   for (const Phase& phase : kPhases) {
-    if (phase.passes == FusionPasses && std::holds_alternative<cuda::Target>(target)) cuda::ChooseLibraries(module);
     if (phase.passes == PartitionPasses && !module->hasAttr(lowering::kPartitionsAttribute)) continue;
     mlir::PassManager passes(module.getContext());
     passes.enableVerifier(false);  // ferry-opt checks each pass; here it would take longer than they do
-    for (const PassInfo* pass : phase.passes()) passes.addPass(CreatePass(*pass));
+    for (const PassInfo* pass : phase.passes()) passes.addPass(CreatePass(*pass, target));
     if (mlir::failed(passes.run(module))) return mlir::failure();
     stopwatch.Finished(phase.name);
     dump.Write(std::string(phase.name) + ".mlir", [&](llvm::raw_ostream& out) { out << module << "\n"; });
@@ -169,7 +168,9 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   proto::Executable executable;
   if (mlir::failed(SetDevices(entry, options, executable))) return diagnostics.status();
   DescribeForFramework(entry, executable);
-  if (mlir::failed(RunPhases(module, *target, dump, stopwatch))) return diagnostics.status();
+  const auto* gpu = std::get_if<cuda::Target>(&*target);
+  if (mlir::failed(RunPhases(module, gpu ? cuda::FusionTarget() : cpu::FusionTarget(), dump, stopwatch)))
+    return diagnostics.status();
   mlir::func::FuncOp function = *module.getOps<mlir::func::FuncOp>().begin();
 
   DescribeSignature(function, executable);
@@ -181,13 +182,14 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   executable.mutable_cost()->set_bytes(cost.bytes);
   const StepNumbers steps = report ? ListSteps(function, *buffers, *report) : StepNumbers();
   stopwatch.Finished("buffers");
-  if (const auto* gpu = std::get_if<cuda::Target>(&*target)) {
+  if (gpu) {
     absl::Status status = cuda::GenerateCode(function, *buffers, *gpu, diagnostics, dump, executable);
     if (!status.ok()) return status;
   } else {
     cpu::GenerateCode(function, *buffers, report && options.mark_steps() ? &steps : nullptr,
                       std::get<cpu::Target>(*target), options.interactive(), dump, executable);
   }
+  if (report) ListReasons(function, steps, *report);
   stopwatch.Finished("code");
   if (!dump.status().ok()) return dump.status();
   return executable;

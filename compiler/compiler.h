@@ -11,7 +11,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "compiler/report.h"
+#include "compiler/report/report.h"
 #include "proto/executable.pb.h"
 #include "proto/options.pb.h"
 

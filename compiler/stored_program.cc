@@ -1,6 +1,6 @@
 #include "compiler/stored_program.h"
 
-#include "runtime/executable_file.h"
+#include "runtime/executable/executable_file.h"
 
 namespace ferry {
 

@@ -1,6 +1,7 @@
 load("//runtime/cuda/testing:stand_ins.bzl", "SIMULATED_GPU")
+load("//tools/build:layers.bzl", "layer")
 
-package(default_visibility = ["//visibility:public"])
+layer()
 
 cc_library(
     name = "device_context",
@@ -18,7 +19,7 @@ cc_library(
         "rendezvous.h",
         "xla_host_device_context.h",
     ],
-    deps = ["//runtime"],
+    deps = ["//runtime/executable"],
 )
 
 cc_test(
@@ -37,6 +38,6 @@ cc_test(
         "//runtime/cpu",
         "//runtime/cuda",
         "//runtime/testing",
-        "//runtime/testing:expect",
+        "//tests/support",
     ],
 )

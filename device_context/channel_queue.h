@@ -11,8 +11,8 @@
 #include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
 
-#include "runtime/notifier.h"
-#include "runtime/tensor.h"
+#include "runtime/core/tensor.h"
+#include "runtime/os/notifier.h"
 
 namespace ferry {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "runtime/device.h"
+#include "runtime/executable/device.h"
 
 namespace ferry {
 namespace {

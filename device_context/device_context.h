@@ -5,9 +5,9 @@
 
 #include <absl/status/statusor.h>
 
-#include "runtime/status.h"
-#include "runtime/stream.h"
-#include "runtime/tensor.h"
+#include "runtime/core/stream.h"
+#include "runtime/core/tensor.h"
+#include "runtime/os/status.h"
 
 namespace ferry {
 

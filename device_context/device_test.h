@@ -13,10 +13,10 @@
 #include "device_context/general_device_context.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_platform.h"
-#include "runtime/testing/expect.h"
 #include "runtime/testing/gpu_commands.h"
 #include "runtime/testing/separate_memory_device.h"
 #include "runtime/testing/test_program.h"
+#include "tests/support/expect.h"
 
 namespace ferry {
 

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "device_context/device_context.h"
-#include "runtime/device.h"
+#include "runtime/executable/device.h"
 
 namespace ferry {
 

@@ -1,7 +1,7 @@
 #include "device_context/rendezvous.h"
 
 #include "device_context/xla_host_device_context.h"
-#include "runtime/device.h"
+#include "runtime/executable/device.h"
 
 namespace ferry {
 namespace {
@@ -90,7 +90,8 @@ absl::Status Rendezvous::Begin(const Signature& signature, CancellationManager& 
 }
 
 absl::Status Rendezvous::Exchange(int64_t index, Stream& stream, std::span<const Tensor> values) {
-  if (signature_->transfers[index].is_call) return Call(signature_->transfers[index], stream, values);
+  if (signature_->transfers[index].direction == Direction::kCall)
+    return Call(signature_->transfers[index], stream, values);
   const Endpoint* endpoint = endpoint_of_transfer_[index];
   if (endpoint == nullptr) return absl::FailedPreconditionError("it has no queue or handler on the host");
   if (const auto* handler = std::get_if<Handler>(endpoint); handler && stream.device().shares_host_memory()) {
@@ -124,15 +125,12 @@ absl::Status Rendezvous::Recv(const Endpoint& endpoint, Stream& stream, std::spa
 absl::Status Rendezvous::Call(const Transfer& call, Stream& stream, std::span<const Tensor> values) {
   const auto found = functions_.find(call.channel_name);
   if (found == functions_.end()) return absl::FailedPreconditionError("the host has registered no function for it");
-  if (call.direction == Direction::kToHost) {
-    FERRY_ASSIGN_OR_RETURN(operands_, CopyToHost(stream, values));
-    return absl::OkStatus();
-  }
-  const Message operands = std::exchange(operands_, {});
-  if (stream.device().shares_host_memory()) return found->second(call, operands, values);
-  FERRY_ASSIGN_OR_RETURN(const Message results, AllocateOnHost(stream, values));
-  FERRY_RETURN_IF_ERROR(found->second(call, operands, results));
-  return CopyToDevice(stream, results, values);
+  const std::span<const Tensor> operands = values.first(call.operands), results = values.subspan(call.operands);
+  if (stream.device().shares_host_memory()) return found->second(call, operands, results);
+  FERRY_ASSIGN_OR_RETURN(const Message host_operands, CopyToHost(stream, operands));
+  FERRY_ASSIGN_OR_RETURN(const Message host_results, AllocateOnHost(stream, results));
+  FERRY_RETURN_IF_ERROR(found->second(call, host_operands, host_results));
+  return CopyToDevice(stream, host_results, results);
 }
 
 void Rendezvous::End(const absl::Status& outcome) {

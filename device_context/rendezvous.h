@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "device_context/channel_queue.h"
-#include "runtime/host_channels.h"
+#include "runtime/executable/host_channels.h"
 
 namespace ferry {
 
@@ -85,7 +85,6 @@ class Rendezvous final : public HostChannels {
   std::map<std::pair<Direction, ChannelKey>, Endpoint> endpoints_;
   std::list<ChannelQueue> queues_;
   std::map<std::string, Function> functions_;
-  Message operands_;  // Of the custom call whose results come next
 
   std::atomic<bool> begun_ = false;
   const Signature* signature_ = nullptr;

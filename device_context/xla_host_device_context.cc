@@ -1,6 +1,6 @@
 #include "device_context/xla_host_device_context.h"
 
-#include "runtime/device.h"
+#include "runtime/executable/device.h"
 
 namespace ferry {
 

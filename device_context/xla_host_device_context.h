@@ -10,8 +10,8 @@
 #include <absl/functional/function_ref.h>
 
 #include "device_context/device_context.h"
-#include "runtime/async_value.h"
-#include "runtime/stream.h"
+#include "runtime/async/async_value.h"
+#include "runtime/core/stream.h"
 
 namespace ferry {
 

@@ -1,45 +1,7 @@
-load("//tools/build:rules.bzl", "compiler_library", "precompiled_header")
+load("//tools/build:layers.bzl", "layer")
+load("//tools/build:rules.bzl", "compiler_library")
 
-package(default_visibility = [":users"])
-
-# The runtime and the device contexts never see MLIR.
-package_group(
-    name = "users",
-    packages = [
-        "//benchmarks/...",
-        "//compiler/...",
-        "//examples/...",
-        "//integrations/...",
-        "//mlir/...",
-        "//tests/...",
-        "//tools/...",
-    ],
-)
-
-precompiled_header(
-    name = "pch",
-    header = "pch.h",
-    deps = ["@llvm"],
-)
-
-compiler_library(
-    name = "function_pass",
-    srcs = ["function_pass.cc"],
-    hdrs = ["function_pass.h"],
-    deps = ["//mlir/hlo"],
-)
-
-compiler_library(
-    name = "dialects",
-    srcs = ["dialects.cc"],
-    hdrs = ["dialects.h"],
-    deps = [
-        "//mlir/chlo",
-        "//mlir/hlo",
-        "//mlir/sdy",
-        "//mlir/stablehlo",
-    ],
-)
+layer()
 
 compiler_library(
     name = "phases",

@@ -1,6 +1,7 @@
+load("//tools/build:layers.bzl", "layer")
 load("//tools/build:rules.bzl", "cc_proto")
 
-package(default_visibility = ["//visibility:public"])
+layer()
 
 cc_proto(
     name = "cuda",

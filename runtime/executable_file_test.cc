@@ -1,4 +1,4 @@
-#include "runtime/executable_file.h"
+#include "runtime/executable/executable_file.h"
 
 #include <cstring>
 #include <random>
@@ -8,7 +8,7 @@
 
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/io/file.h"
-#include "runtime/testing/expect.h"
+#include "tests/support/expect.h"
 
 namespace ferry {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_platform.h"
-#include "runtime/host_limits.h"
 #include "runtime/library/library.h"
+#include "runtime/os/host_limits.h"
 
 namespace ferry {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/device.h"
+#include "runtime/executable/device.h"
 
 namespace ferry {
 

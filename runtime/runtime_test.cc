@@ -8,12 +8,12 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/async_value.h"
-#include "runtime/cancellation.h"
-#include "runtime/host_allocator.h"
-#include "runtime/host_limits.h"
-#include "runtime/shape.h"
-#include "runtime/testing/expect.h"
+#include "runtime/async/async_value.h"
+#include "runtime/async/cancellation.h"
+#include "runtime/core/host_allocator.h"
+#include "runtime/core/shape.h"
+#include "runtime/os/host_limits.h"
+#include "tests/support/expect.h"
 
 namespace ferry {
 namespace {

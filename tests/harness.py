@@ -36,7 +36,7 @@ DTYPES = {
     ).items()
 }
 
-# The error allowed in an element, relative to the largest element of its array.
+# The error allowed in an element, relative to itself.
 TOLERANCES = {
     "bfloat16": 2e-2,
     "float16": 3e-3,
@@ -137,14 +137,21 @@ def assert_identical(got, want):
                 np.testing.assert_array_equal(*signs, err_msg=f"{name}: signs of zeros")
 
 
-def assert_close(got, want):
+def assert_close(got, want, cancels=True):
+    """A sum that cancels keeps the rounding errors of its terms, which are taken to be like the median element."""
     for name, g, w in _pairs(got, want):
         if not is_inexact(w.dtype):
             np.testing.assert_array_equal(g, w, err_msg=name)
             continue
         tolerance, g, w = TOLERANCES[w.dtype.name], _widened(g), _widened(w)
-        scale = np.max(np.abs(w), where=np.isfinite(w), initial=0)
-        np.testing.assert_allclose(g, w, rtol=0, atol=tolerance * scale, err_msg=name)
+        sizes = np.abs(w[np.isfinite(w) & (w != 0)])
+        floor = tolerance * np.median(sizes) if cancels and sizes.size else 0
+        np.testing.assert_allclose(g, w, rtol=tolerance, atol=floor, err_msg=name)
+
+
+def assert_each_close(got, want):
+    """For results that are no sums: each element is right in its own leading digits, however small it is."""
+    assert_close(got, want, cancels=False)
 
 
 def check(function, *inputs, compare=assert_close):

@@ -1,27 +1,25 @@
+load("//tools/build:layers.bzl", "layer")
 load("//tools/build:rules.bzl", "compiler_library")
 
-package(default_visibility = ["//visibility:public"])
-
-cc_library(
-    name = "mains",
-    hdrs = ["mains.h"],
-)
+layer()
 
 compiler_library(
     name = "ferry_opt_main",
     srcs = ["ferry_opt.cc"],
     deps = [
-        ":mains",
-        "//mlir:dialects",
+        "//compiler/cpu",
+        "//compiler/cuda/libraries",
         "//mlir:phases",
+        "//mlir/io",
         "//mlir/io:convert",
+        "//tools/cli:mains",
     ],
 )
 
 compiler_library(
     name = "ferry_lsp_main",
     srcs = ["ferry_lsp.cc"],
-    deps = ["//mlir:dialects"],
+    deps = ["//mlir/io"],
 )
 
 cc_binary(
@@ -60,7 +58,7 @@ cc_import(
         srcs = ["launcher.cc"],
         local_defines = ["FERRY_MAIN=" + main],
         deps = [
-            ":mains",
+            "//tools/cli:mains",
             code,
         ],
     )

@@ -2,7 +2,7 @@
 
 #include <mlir/Tools/mlir-lsp-server/MlirLspServerMain.h>
 
-#include "mlir/dialects.h"
+#include "mlir/io/dialects.h"
 
 int main(int argc, char** argv) {
   mlir::DialectRegistry registry;

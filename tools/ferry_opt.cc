@@ -10,25 +10,36 @@
 #include <mlir/Support/FileUtilities.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 
-#include "mlir/dialects.h"
+#include "compiler/cpu/backend.h"
+#include "compiler/cuda/libraries/library_calls.h"
 #include "mlir/io/boolean_text.h"
 #include "mlir/io/convert.h"
+#include "mlir/io/dialects.h"
 #include "mlir/io/read.h"
 #include "mlir/phases.h"
-#include "tools/mains.h"
+#include "tools/cli/mains.h"
 
 namespace {
 
+enum class Device : uint8_t { kCpu, kCuda };
+
 void RegisterPasses() {
+  static llvm::cl::opt<Device> device("device", llvm::cl::desc("The device that fusion works for"),
+                                      llvm::cl::init(Device::kCpu),
+                                      llvm::cl::values(clEnumValN(Device::kCpu, "cpu", "The default"),
+                                                       clEnumValN(Device::kCuda, "cuda", "An NVIDIA GPU")));
+  const auto create = [](const ferry::PassInfo* pass) {
+    return ferry::CreatePass(*pass, device == Device::kCuda ? ferry::cuda::FusionTarget() : ferry::cpu::FusionTarget());
+  };
   llvm::SmallPtrSet<const ferry::PassInfo*, 32> registered;
   for (const ferry::Phase& phase : ferry::kPhases) {
     for (const ferry::PassInfo* pass : phase.passes()) {
-      if (registered.insert(pass).second) mlir::registerPass([pass] { return ferry::CreatePass(*pass); });
+      if (registered.insert(pass).second) mlir::registerPass([=] { return create(pass); });
     }
     const mlir::PassPipelineRegistration<> registration(phase.name, phase.summary,
-                                                        [&phase](mlir::OpPassManager& manager) {
+                                                        [&phase, create](mlir::OpPassManager& manager) {
                                                           for (const ferry::PassInfo* pass : phase.passes())
-                                                            manager.addPass(ferry::CreatePass(*pass));
+                                                            manager.addPass(create(pass));
                                                         });
   }
 }

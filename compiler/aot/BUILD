@@ -1,6 +1,7 @@
 load("//tools/build:cross.bzl", "relocatable_object")
+load("//tools/build:layers.bzl", "layer")
 
-package(default_visibility = ["//visibility:private"])
+layer()
 
 [
     relocatable_object(
@@ -47,8 +48,8 @@ cc_library(
     ],
     copts = ["-O1"],
     deps = [
-        "//runtime",
         "//runtime/cpu:loader",
+        "//runtime/executable",
     ],
 )
 
@@ -63,12 +64,11 @@ cc_library(
         "library.h",
     ],
     copts = ["-O1"],
-    visibility = ["//mlir:users"],
     deps = [
         ":embedded",
         ":linker",
         "//proto:executable",
-        "//runtime",
+        "//runtime/executable",
         "//runtime/standalone:model",
     ],
 )

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "proto/executable.pb.h"
-#include "runtime/signature.h"
+#include "runtime/executable/signature.h"
 #include "runtime/standalone/model.h"
 
 namespace ferry::aot {

@@ -14,9 +14,9 @@
 #include "compiler/aot/object.h"
 #include "compiler/aot/shared_library.h"
 #include "compiler/aot/static_library.h"
-#include "runtime/signature.h"
+#include "runtime/executable/signature.h"
+#include "runtime/os/status.h"
 #include "runtime/standalone/model.h"
-#include "runtime/status.h"
 
 namespace ferry::aot {
 namespace {

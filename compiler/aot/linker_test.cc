@@ -1,4 +1,4 @@
-// What no program can be relied on to show. tests/test_libraries.py loads and links the real files.
+// What no program can be relied on to show. tests/commands/test_libraries.py loads and links the real files.
 
 #include <cstring>
 #include <numeric>

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "runtime/cpu/relocations.h"
-#include "runtime/status.h"
+#include "runtime/os/status.h"
 
 namespace ferry::aot {
 namespace {

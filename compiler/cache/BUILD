@@ -1,13 +1,14 @@
+load("//tools/build:layers.bzl", "layer")
 load("//tools/build:rules.bzl", "compiler_library")
 
-package(default_visibility = ["//mlir:users"])
+layer()
 
 cc_library(
     name = "store",
     srcs = ["store.cc"],
     hdrs = ["store.h"],
     copts = ["-O1"],
-    deps = ["//runtime:executable_file"],
+    deps = ["//runtime/executable:file"],
 )
 
 compiler_library(
@@ -19,6 +20,18 @@ compiler_library(
     deps = [
         ":store",
         "//compiler",
-        "//compiler/cpu:target",
+        "//compiler/cpu/target",
+    ],
+)
+
+cc_library(
+    name = "load",
+    srcs = ["load.cc"],
+    hdrs = ["load.h"],
+    copts = ["-O1"],
+    deps = [
+        ":cache",
+        "//compiler",
+        "//mlir/io:convert",
     ],
 )

@@ -10,7 +10,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/BLAKE3.h>
 
-#include "compiler/cpu/target.h"
+#include "compiler/cpu/target/target.h"
 #include "compiler/stored_program.h"
 
 namespace ferry {

@@ -10,7 +10,7 @@
 #include <string>
 #include <utility>
 
-#include "runtime/executable_file.h"
+#include "runtime/executable/executable_file.h"
 
 namespace ferry {
 

@@ -1,30 +1,23 @@
 #include "compiler/cpu/backend.h"
 
-#include <absl/strings/str_replace.h>
 #include <llvm/Support/thread.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
 #include "compiler/cpu/driver.h"
-#include "compiler/cpu/emit_kernel.h"
-#include "compiler/cpu/machine_code.h"
-#include "compiler/cpu/object_cache.h"
-#include "mlir/hlo/ops.h"
+#include "compiler/cpu/emit/emit_kernel.h"
+#include "compiler/cpu/emit/machine_code.h"
+#include "compiler/cpu/emit/object_cache.h"
+#include "compiler/cpu/schedule/lower_fusion.h"
+#include "compiler/cpu/target/tuning.h"
+#include "mlir/hlo/ir/ops.h"
 
 namespace ferry::cpu {
 namespace {
-
-// In the units of kernel::CodeSize.
-constexpr int64_t kFunctionCost = 40;
-constexpr int64_t kMinShareCost = 100;  // to repay starting a thread
-
-// The most work for which slower code costs less than a framework's dispatch.
-constexpr double kMaxQuickFlops = 4096, kMaxQuickBytes = 64 << 10;
 
 // What becomes one object.
 struct Unit {
   std::unique_ptr<llvm::Module> module;
   Effort effort = Effort::kFull;
-  std::string kernel;  // If it is just this one, under the name Anonymous(kernel)
   std::string object;
 };
 
@@ -39,19 +32,12 @@ struct Share {
   int64_t cost = 0;
 };
 
-// The same in every program, and as long as `name`, so that it can be replaced in an object.
-std::string Anonymous(const std::string& name) {
-  return llvm::StringRef("ferry_cached_kernel_of_any_name").take_front(name.size()).str();
-}
-
-int64_t CostOf(const NamedKernel* named) {
-  return named->code_size + kFunctionCost * std::ssize(named->kernel->phases);
-}
+int64_t CostOf(const NamedKernel* named) { return named->code_size + kFunctionCost * std::ssize(named->kernel.phases); }
 
 // The largest kernels go first, each to the share that has the least so far.
 void Distribute(const KernelTable& table, int threads, std::deque<Share>& shares) {
   auto called = llvm::filter_to_vector(llvm::make_pointer_range(table.kernels()),
-                                       [](const NamedKernel* named) { return named->is_called; });
+                                       [](const NamedKernel* named) { return named->needs_code; });
   llvm::sort(called, [](auto* a, auto* b) { return std::pair(CostOf(a), a->name) > std::pair(CostOf(b), b->name); });
   for (const NamedKernel* named : called) {
     Share* share = &*std::ranges::min_element(shares, {}, &Share::cost);
@@ -64,10 +50,14 @@ void Distribute(const KernelTable& table, int threads, std::deque<Share>& shares
 void CompileUnit(Unit& unit, const Target& target, bool interactive) {
   unit.object = interactive ? CompileModuleOnce(*unit.module, target, unit.effort)
                             : CompileModule(*unit.module, target, llvm::CodeGenFileType::ObjectFile, unit.effort);
-  if (!unit.kernel.empty()) absl::StrReplaceAll({{Anonymous(unit.kernel), unit.kernel}}, &unit.object);
 }
 
 }  // namespace
+
+const hlo::Target& FusionTarget() {
+  static constexpr hlo::Target kTarget{kFusionSizes};
+  return kTarget;
+}
 
 void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
                   const Target& target, bool interactive, Dump& dump, proto::Executable& executable) {
@@ -75,27 +65,20 @@ void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, 
   const bool is_tiny =
       !has_loops && executable.cost().flops() <= kMaxQuickFlops && executable.cost().bytes() <= kMaxQuickBytes;
 
-  KernelTable table(buffers, target);
+  KernelTable table(buffers, std::bind_front(LowerFusion, std::cref(target)));
   std::deque<Share> shares(1);
   llvm::Module& driver = *shares[0].AddUnit(interactive && !has_loops ? Effort::kQuick : Effort::kFull).module;
-  EmitDriver(function, buffers, steps, table, driver, executable);
+  EmitDriver(function, buffers, steps, target, table, driver, executable);
   shares[0].cost = driver.getInstructionCount() / 2;
-  dump.Write("kernels.txt", [&](llvm::raw_ostream& out) {
-    for (const NamedKernel& named : table.kernels())
-      Print(*named.kernel, out << named.name << (named.is_called ? "\n" : ", inlined\n"));
-  });
+  table.DumpTo(dump);
 
   Distribute(table, target.threads, shares);
   int number = 0;
   for (Share& share : shares) {
     for (const NamedKernel* named : share.kernels) {
-      if (interactive) {
-        share.AddUnit(is_tiny ? Effort::kQuick : Effort::kFull).kernel = named->name;
-      } else if (share.units.empty()) {
-        share.AddUnit(Effort::kFull);
-      }
-      DefineTasks(*named->kernel, interactive ? Anonymous(named->name) : named->name, target,
-                  *share.units.back().module);
+      // For a framework each kernel is an object of its own, which later programs reuse.
+      if (interactive || share.units.empty()) share.AddUnit(interactive && is_tiny ? Effort::kQuick : Effort::kFull);
+      DefineTasks(*named, target, *share.units.back().module);
     }
     for (const Unit& unit : share.units) {
       const std::string file = "code" + std::to_string(number++);

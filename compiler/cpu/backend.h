@@ -3,13 +3,16 @@
 #ifndef FERRY_COMPILER_CPU_BACKEND_H_
 #define FERRY_COMPILER_CPU_BACKEND_H_
 
-#include "compiler/buffer_assignment.h"
-#include "compiler/cpu/target.h"
-#include "compiler/dump.h"
-#include "compiler/steps.h"
+#include "compiler/buffers/buffer_assignment.h"
+#include "compiler/cpu/target/target.h"
+#include "compiler/report/dump.h"
+#include "compiler/report/steps.h"
+#include "mlir/fusion/target.h"
 #include "proto/executable.pb.h"
 
 namespace ferry::cpu {
+
+const hlo::Target& FusionTarget();
 
 // Fills in all of `executable` but its signature. With `steps`, the code marks them as it runs. `interactive` is
 // that of CompileOptions, and relies on the executable's cost.

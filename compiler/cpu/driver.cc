@@ -4,19 +4,20 @@
 
 #include <cstddef>
 
-#include <llvm/ADT/SetVector.h>
-#include <llvm/ADT/TypeSwitch.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/Support/SaveAndRestore.h>
 
-#include "compiler/cpu/emit_kernel.h"
+#include "compiler/codegen/describe.h"
+#include "compiler/codegen/program_writer.h"
+#include "compiler/cpu/emit/emit_kernel.h"
 #include "compiler/cpu/forks.h"
 #include "compiler/cpu/library_calls.h"
 #include "compiler/cpu/parts.h"
-#include "compiler/describe.h"
+#include "compiler/cpu/schedule/lower_fusion.h"
+#include "compiler/cpu/target/tuning.h"
 #include "mlir/fusion/storage.h"
-#include "mlir/hlo/ops.h"
-#include "runtime/abi.h"
+#include "mlir/hlo/ir/reasons.h"
+#include "runtime/os/abi.h"
 
 namespace ferry::cpu {
 namespace {
@@ -25,20 +26,15 @@ using abi::Context;
 using llvm::BasicBlock;
 using mlir::Operation;
 
-// The largest loop-free kernels that are inlined. Outside a loop a call costs nothing, and shares the code.
-constexpr int64_t kMaxInlineInLoop = 2000, kMaxInline = 24;
-
-constexpr int64_t kMaxScalarBytes = 8;  // inputs that a call gets a copy of, so that the original stays in a register
-
-class Driver {
+class Driver final : public ProgramWriter {
  public:
-  Driver(const BufferAssignment& buffers, const StepNumbers* steps, KernelTable& kernels, llvm::Module& module,
-         proto::Executable& executable)
-      : buffers_(buffers),
+  Driver(const BufferAssignment& buffers, const StepNumbers* steps, const Target& target, KernelTable& kernels,
+         llvm::Module& module, proto::Executable& executable)
+      : ProgramWriter(buffers, executable),
         steps_(steps),
+        target_(target),
         kernels_(kernels),
         module_(module),
-        executable_(executable),
         ir_(module.getContext()),
         prologue_(module.getContext()) {}
 
@@ -107,14 +103,7 @@ class Driver {
       AppendElements(slot.data, bytes);
       return NewLiteral(bytes);
     }
-    std::string& constants = *executable_.mutable_constants();
-    const auto [position, is_new] =
-        constant_positions_.try_emplace(&slot, llvm::alignTo(constants.size(), abi::kAlignment));
-    if (is_new) {
-      constants.resize(position->second);
-      AppendElements(slot.data, constants);
-    }
-    return prologue_.CreateConstGEP1_64(ir_.getInt8Ty(), Field(offsetof(Context, constants)), position->second);
+    return prologue_.CreateConstGEP1_64(ir_.getInt8Ty(), Field(offsetof(Context, constants)), OffsetOf(slot));
   }
 
   llvm::Value* SharedLocal(llvm::IRBuilder<>& at, int number) {
@@ -221,43 +210,39 @@ class Driver {
 
   void EmitOps(Operation* first, Operation* end) {
     for (Operation& op : llvm::make_range(first->getIterator(), end->getIterator())) {
-      llvm::TypeSwitch<Operation*>(&op)
-          .Case<hlo::ConstantOp, hlo::ReshapeOp, hlo::ViewOp>([](auto) {})
-          .Case<hlo::FusionOp, hlo::RowFusionOp>([&](auto) {
-            if (kernels_.HasKernel(&op)) EmitKernel(&op);
-          })
-          .Case([&](hlo::CopyOp copy) { EmitCopy(copy); })
-          .Case([&](hlo::WhileOp loop) { EmitWhile(loop); })
-          .Case([&](hlo::CaseOp choice) { EmitCase(choice); })
-          .Case<hlo::SendOp, hlo::RecvOp>([&](auto transfer) {
-            *executable_.add_transfers() = DescribeTransfer(transfer);
-            EmitTransfer(&op, executable_.transfers_size() - 1);
-          })
-          .Case([&](hlo::CollectiveOp collective) {
-            *executable_.add_collectives() = DescribeCollective(collective);
-            EmitTransfer(&op, ~int64_t{executable_.collectives_size() - 1});
-          })
-          .Default([&](Operation*) { EmitLibraryCall(&op); });
+      WriteOp(&op);
       EndStep();
     }
   }
 
+  void WriteComputation(Operation* op) override {
+    if (const std::optional<library::Call> call = AsLibraryCall(op)) return EmitLibraryCall(op, *call);
+    if (HasKernel(op, buffers_)) EmitKernel(op);
+  }
+
   bool ShouldInline(const NamedKernel& named) const {
-    const kernel::Kernel& kernel = *named.kernel;
+    const kernel::Kernel& kernel = named.kernel;
     auto is_loop = [](const kernel::Statement& statement) { return std::holds_alternative<kernel::Loop>(statement); };
     return named.code_size <= (loop_depth_ > 0 ? kMaxInlineInLoop : kMaxInline) && kernel.phases.size() == 1 &&
-           kernel.phases[0].count() == 1 && llvm::none_of(kernel.phases[0].body, is_loop) &&
+           !kernel.is_parallel() && llvm::none_of(kernel.phases[0].body, is_loop) &&
            kernel.buffers.back().kind == kernel::Buffer::Kind::kArgument;
   }
 
   void EmitKernel(Operation* op) {
     const KernelCall& call = kernels_.CallOf(op);
     NamedKernel& named = *call.named;
-    if (named.kernel->phases.empty()) return;
+    const kernel::Kernel& kernel = named.kernel;
+    if (kernel.phases.empty()) return;
     auto pointers = llvm::map_to_vector(call.slots, [&](int slot) { return PointerTo(slot); });
-    if (ShouldInline(named)) return EmitInline(*named.kernel, pointers, kernels_.target(), ir_);
+    if (ShouldInline(named)) return EmitInline(kernel, pointers, target_, ir_);
 
-    named.is_called = true;
+    const bool forks = kernel.is_parallel() && !needless_forks_.contains(op);
+    if (!forks)
+      Explain(op, kWhySerial,
+              kernel.is_parallel()
+                  ? "its arrays pass to or from a serial kernel, and moving them between cores would cost more"
+                  : kernel.why_serial);
+    named.needs_code = true;
     Mark(op);
     const auto written = llvm::map_range(op->getResults(), [&](mlir::Value value) { return buffers_.SlotOf(value); });
     for (auto [argument, number] : llvm::enumerate(call.slots)) {
@@ -267,37 +252,29 @@ class Driver {
       llvm::Value* original = std::exchange(pointers[argument], NewLocal(slot.bytes));
       ir_.CreateMemCpy(pointers[argument], {}, original, {}, slot.bytes);
     }
-    const KernelMemory memory(*named.kernel);
-    if (llvm::Value* workspace = Workspace(memory.workspace_bytes, memory.scratch_bytes); memory.workspace_bytes > 0) {
-      pointers.push_back(workspace);
-    }
+    llvm::Value* workspace = Workspace(kernel.workspace_bytes, kernel.private_bytes);
+    if (kernel.workspace_bytes > 0) pointers.push_back(workspace);
     llvm::Value* list = PassArguments(pointers);
-    for (auto [number, phase] : llvm::enumerate(named.kernel->phases)) {
-      llvm::Function* task = DeclareTask(module_, named.name, number);
-      llvm::Value* count = ir_.getInt64(phase.count());
-      if (phase.count() == 1 || needless_forks_.contains(op)) {
+    for (auto [number, phase] : llvm::enumerate(kernel.phases)) {
+      llvm::Function* task = DeclareTask(module_, named.SymbolOf(number));
+      llvm::Value* count = ir_.getInt64(phase.tasks);
+      if (phase.tasks == 1 || !forks) {
         ir_.CreateCall(task, {list, ir_.getInt64(0), count, Field(offsetof(Context, scratch))});
       } else {
         Call(ir_.getVoidTy(), Field(offsetof(Context, parallel_for)), {frame_.function->getArg(0), task, list, count});
       }
-      if (loop_depth_ == 0 || phase.count() > 1) PollStop();
+      if (loop_depth_ == 0 || phase.tasks > 1) PollStop();
     }
   }
 
-  bool MayBeOneBuffer(hlo::CopyOp copy) const {
-    return !buffers_.aliases.empty() && buffers_.slots[buffers_.SlotOf(copy)].kind == Slot::Kind::kResult &&
-           buffers_.slots[buffers_.SlotOf(copy.getInput())].kind == Slot::Kind::kParameter;
-  }
-
-  void EmitCopy(hlo::CopyOp copy) {
-    if (!buffers_.Moves(copy)) return;
+  void WriteCopy(hlo::CopyOp copy) override {
     BasicBlock* after = nullptr;
-    if (MayBeOneBuffer(copy)) {
+    if (buffers_.MayBeOneBuffer(copy)) {
       BasicBlock* apart = NewBlock();
       ir_.CreateCondBr(ir_.CreateICmpEQ(PointerTo(copy), PointerTo(copy.getInput())), after = NewBlock(), apart);
       ir_.SetInsertPoint(apart);
     }
-    if (kernels_.HasKernel(copy)) {
+    if (HasKernel(copy, buffers_)) {
       EmitKernel(copy);
     } else {
       if (hlo::BytesOf(copy) > hlo::kMaxSmallBytes) Mark(copy);
@@ -308,7 +285,7 @@ class Driver {
     ir_.SetInsertPoint(after);
   }
 
-  void EmitWhile(hlo::WhileOp loop) {
+  void WriteWhile(hlo::WhileOp loop) override {
     ++loop_depth_;
     BasicBlock *head = NewBlock(), *body = NewBlock();
     ir_.CreateBr(head);
@@ -326,7 +303,7 @@ class Driver {
     --loop_depth_;
   }
 
-  void EmitCase(hlo::CaseOp choice) {
+  void WriteCase(hlo::CaseOp choice) override {
     BasicBlock* after = NewBlock();
     llvm::SwitchInst* dispatch =
         ir_.CreateSwitch(ir_.CreateLoad(ir_.getInt32Ty(), PointerTo(choice.getIndex())), after);
@@ -343,42 +320,38 @@ class Driver {
     ir_.SetInsertPoint(after);
   }
 
-  void EmitTransfer(Operation* op, int64_t index) {
+  void WriteExchange(Operation* op, int64_t index) override {
     Mark(op);
     llvm::Value* code = Call(ir_.getInt32Ty(), Field(offsetof(Context, transfer)),
                              {frame_.function->getArg(0), ir_.getInt64(index), PassArguments(PointersOf(op))});
     ReturnIfNotZero(code, code);
   }
 
-  void EmitLibraryCall(Operation* op) {
-    const std::optional<LibraryCall> call = AsLibraryCall(op);
-    if (!call) llvm::report_fatal_error(op->getName().getStringRef() + " stands outside a fusion");
+  void EmitLibraryCall(Operation* op, const library::Call& call) {
     Mark(op);
     llvm::SmallVector<llvm::Value*> pointers = PointersOf(op);
-    pointers.push_back(Workspace(call->workspace_bytes, call->worker_scratch_bytes));
-    llvm::Value*& parameters = parameter_tables_[call->parameters];
+    pointers.push_back(Workspace(call.workspace_bytes, call.worker_scratch_bytes));
+    llvm::Value*& parameters = parameter_tables_[call.parameters];
     if (!parameters) {
-      parameters = NewLiteral(
-          {reinterpret_cast<const char*>(call->parameters.data()), call->parameters.size() * sizeof(int64_t)});
+      parameters =
+          NewLiteral({reinterpret_cast<const char*>(call.parameters.data()), call.parameters.size() * sizeof(int64_t)});
     }
-    ir_.CreateCall(module_.getOrInsertFunction(call->symbol + SuffixOf(kernels_.target().library_isa), ir_.getVoidTy(),
+    ir_.CreateCall(module_.getOrInsertFunction(call.symbol + SuffixOf(target_.library_isa), ir_.getVoidTy(),
                                                ir_.getPtrTy(), ir_.getPtrTy(), ir_.getPtrTy()),
                    {frame_.function->getArg(0), PassArguments(pointers), parameters});
     if (hlo::BytesOf(op->getResult(0)) > hlo::kMaxSmallBytes) PollStop();
   }
 
-  const BufferAssignment& buffers_;
   const StepNumbers* steps_;
+  const Target& target_;
   bool in_step_ = false;  // whether the last mark may be that of a step that is over
   KernelTable& kernels_;
   llvm::Module& module_;
-  proto::Executable& executable_;
   llvm::IRBuilder<> ir_;
   llvm::IRBuilder<> prologue_;  // for what is done once, on entry
   Parts parts_;
   llvm::DenseSet<Operation*> needless_forks_;
   Frame frame_;
-  std::map<const Slot*, int64_t> constant_positions_;
   std::map<std::vector<int64_t>, llvm::Value*> parameter_tables_;
   int64_t workspace_bytes_ = 0;
   int loop_depth_ = 0;
@@ -387,8 +360,8 @@ class Driver {
 }  // namespace
 
 void EmitDriver(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
-                KernelTable& kernels, llvm::Module& module, proto::Executable& executable) {
-  Driver(buffers, steps, kernels, module, executable).Emit(function);
+                const Target& target, KernelTable& kernels, llvm::Module& module, proto::Executable& executable) {
+  Driver(buffers, steps, target, kernels, module, executable).Emit(function);
 }
 
 }  // namespace ferry::cpu

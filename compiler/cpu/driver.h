@@ -5,16 +5,17 @@
 
 #include <llvm/IR/Module.h>
 
-#include "compiler/buffer_assignment.h"
-#include "compiler/cpu/kernel_table.h"
-#include "compiler/steps.h"
+#include "compiler/buffers/buffer_assignment.h"
+#include "compiler/codegen/kernel_table.h"
+#include "compiler/cpu/target/target.h"
+#include "compiler/report/steps.h"
 #include "proto/executable.pb.h"
 
 namespace ferry::cpu {
 
 // Also fills in the executable's transfers, constants and memory sizes. With `steps`, the code marks them as it runs.
 void EmitDriver(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
-                KernelTable& kernels, llvm::Module& module, proto::Executable& executable);
+                const Target& target, KernelTable& kernels, llvm::Module& module, proto::Executable& executable);
 
 }  // namespace ferry::cpu
 

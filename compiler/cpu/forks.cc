@@ -2,19 +2,17 @@
 
 #include <llvm/ADT/IntEqClasses.h>
 
-#include "compiler/cost.h"
 #include "compiler/cpu/library_calls.h"
-#include "mlir/fusion/counted_loop.h"
-#include "mlir/hlo/ops.h"
+#include "compiler/cpu/schedule/lower_fusion.h"
+#include "compiler/cpu/target/tuning.h"
+#include "compiler/report/cost.h"
+#include "mlir/hlo/analysis/counted_loop.h"
+#include "mlir/hlo/ir/ops.h"
 
 namespace ferry::cpu {
 namespace {
 
 using mlir::Operation;
-
-constexpr double kCyclesPerMovedByte = 0.5;
-constexpr int64_t kMaxCachedBytes = 16 << 20;  // a larger array comes from main memory whichever core wrote it
-constexpr int64_t kUnknownTrips = 16;
 
 struct Step {
   enum Kind : uint8_t { kSerial, kParallel, kUndecided };
@@ -30,14 +28,14 @@ double RunsOf(Operation* op) {
   return loop ? hlo::KnownTrips(loop).value_or(kUnknownTrips) * RunsOf(loop) : 1;
 }
 
-std::optional<Step> AsStep(Operation* op, KernelTable& kernels) {
-  if (!kernels.HasKernel(op)) {
+std::optional<Step> AsStep(Operation* op, const BufferAssignment& buffers, KernelTable& kernels) {
+  if (!HasKernel(op, buffers)) {
     if (!AsLibraryCall(op)) return std::nullopt;
     return Step{op, Step::kParallel, RunsOf(op), 0, CostOf(op).bytes};
   }
-  const kernel::Kernel& kernel = *kernels.CallOf(op).named->kernel;
+  const kernel::Kernel& kernel = kernels.CallOf(op).named->kernel;
   Step step{op, Step::kSerial, RunsOf(op), kernel.cycles, CostOf(op).bytes};
-  if (llvm::any_of(kernel.phases, [](const kernel::Loop& phase) { return phase.count() > 1; }))
+  if (kernel.is_parallel())
     step.kind = step.cycles < kCyclesPerMovedByte * step.bytes ? Step::kUndecided : Step::kParallel;
   return step;
 }
@@ -54,7 +52,7 @@ llvm::DenseSet<Operation*> FindNeedlessForks(mlir::func::FuncOp function, const 
   std::vector<Step> steps;
   std::vector<llvm::SmallVector<unsigned, 2>> users(buffers.slots.size());
   function.walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
-    const std::optional<Step> step = AsStep(op, kernels);
+    const std::optional<Step> step = AsStep(op, buffers, kernels);
     if (!step) return mlir::WalkResult::advance();
     for (mlir::Value value : llvm::concat<mlir::Value>(op->getOperands(), op->getResults())) {
       auto& list = users[buffers.SlotOf(value)];

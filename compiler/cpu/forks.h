@@ -6,8 +6,8 @@
 
 #include <llvm/ADT/DenseSet.h>
 
-#include "compiler/buffer_assignment.h"
-#include "compiler/cpu/kernel_table.h"
+#include "compiler/buffers/buffer_assignment.h"
+#include "compiler/codegen/kernel_table.h"
 
 namespace ferry::cpu {
 

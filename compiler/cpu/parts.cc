@@ -1,14 +1,13 @@
 #include "compiler/cpu/parts.h"
 
-#include "mlir/hlo/ops.h"
-#include "runtime/abi.h"
+#include "compiler/cpu/target/tuning.h"
+#include "mlir/hlo/ir/ops.h"
+#include "runtime/os/abi.h"
 
 namespace ferry::cpu {
 namespace {
 
 using mlir::Operation;
-
-constexpr int64_t kMaxSteps = 400;
 
 bool IsControlFlow(Operation& op) { return mlir::isa<hlo::WhileOp, hlo::CaseOp>(op); }
 
@@ -31,12 +30,12 @@ class Cutter {
     for (Operation& op : block) total += part ? 0 : CountSteps(op);
     Operation* current = part;
     for (Operation& op : block) {
-      if (total > kMaxSteps) {
+      if (total > kMaxPartSteps) {
         const int64_t steps = CountSteps(op);
         in_part += steps;
-        if (steps > kMaxSteps || &op == &block.back()) {
+        if (steps > kMaxPartSteps || &op == &block.back()) {
           current = nullptr;
-        } else if (!current || in_part > kMaxSteps) {
+        } else if (!current || in_part > kMaxPartSteps) {
           current = &op;
           in_part = steps;
         }

@@ -3,7 +3,7 @@
 #ifndef FERRY_COMPILER_CPU_PARTS_H_
 #define FERRY_COMPILER_CPU_PARTS_H_
 
-#include "compiler/buffer_assignment.h"
+#include "compiler/buffers/buffer_assignment.h"
 
 namespace ferry::cpu {
 

@@ -1,12 +1,22 @@
 #include "compiler/cuda/backend.h"
 
+#include <llvm/IR/Module.h>
 #include <llvm/Support/ThreadPool.h>
 
 #include "compiler/cuda/commands.h"
-#include "compiler/cuda/ptx.h"
+#include "compiler/cuda/emit/emitter.h"
+#include "compiler/cuda/emit/ptx.h"
+#include "compiler/cuda/schedule/lower_op.h"
 
 namespace ferry::cuda {
 namespace {
+
+// Each has a context of its own, so that they compile in parallel.
+struct Unit {
+  llvm::LLVMContext context;
+  llvm::Module module{"ferry", context};
+  absl::Status status;
+};
 
 absl::Status CompileModule(llvm::Module& module, const Target& target, proto::cuda::Module& compiled) {
   absl::StatusOr<std::string> ptx = EmitPtx(module, target);
@@ -22,27 +32,31 @@ absl::Status CompileModule(llvm::Module& module, const Target& target, proto::cu
 
 absl::Status GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const Target& target,
                           const DiagnosticCollector& diagnostics, Dump& dump, proto::Executable& executable) {
-  std::deque<KernelModule> modules;
-  if (mlir::failed(WriteCommands(function, buffers, modules, executable))) return diagnostics.status();
+  KernelTable table(buffers, LowerOp);
+  const mlir::FailureOr<Modules> modules = WriteCommands(function, buffers, table, executable);
+  if (mlir::failed(modules)) return diagnostics.status();
   proto::cuda::Code& code = *executable.mutable_cuda();
   code.set_arch(target.arch);
+  table.DumpTo(dump);
   dump.Write("commands.txt", [&](llvm::raw_ostream& out) { out << code.main().DebugString(); });
 
-  std::vector<absl::Status> statuses(modules.size());
+  std::vector<Unit> units(modules->size());
   llvm::DefaultThreadPool pool;
-  for (auto [number, each] : llvm::enumerate(modules)) {
-    dump.Write("code" + std::to_string(number) + ".ll", [&](llvm::raw_ostream& out) { out << each.module; });
-    pool.async([&target, module = &each.module, compiled = code.add_modules(), status = &statuses[number]] {
-      *status = CompileModule(*module, target, *compiled);
+  for (auto [number, unit, kernels] : llvm::enumerate(units, *modules)) {
+    unit.context.setDiscardValueNames(true);
+    for (const NamedKernel* named : kernels) DefineLaunches(*named, unit.module);
+    dump.Write("code" + std::to_string(number) + ".ll", [&](llvm::raw_ostream& out) { out << unit.module; });
+    pool.async([&target, &unit, compiled = code.add_modules()] {
+      unit.status = CompileModule(unit.module, target, *compiled);
     });
   }
   pool.wait();
 
   absl::Status status;
-  for (auto [number, each] : llvm::enumerate(statuses)) {
+  for (auto [number, unit] : llvm::enumerate(units)) {
     dump.Write("code" + std::to_string(number) + ".ptx",
                [&](llvm::raw_ostream& out) { out << code.modules(number).ptx(); });
-    status.Update(each);
+    status.Update(unit.status);
   }
   return status;
 }

@@ -3,9 +3,9 @@
 #ifndef FERRY_COMPILER_CUDA_BACKEND_H_
 #define FERRY_COMPILER_CUDA_BACKEND_H_
 
-#include "compiler/buffer_assignment.h"
-#include "compiler/cuda/target.h"
-#include "compiler/dump.h"
+#include "compiler/buffers/buffer_assignment.h"
+#include "compiler/cuda/target/target.h"
+#include "compiler/report/dump.h"
 #include "mlir/io/diagnostics.h"
 #include "proto/executable.pb.h"
 

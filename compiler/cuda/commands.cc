@@ -1,14 +1,17 @@
 #include "compiler/cuda/commands.h"
 
-#include "compiler/cuda/library_calls.h"
-#include "compiler/cuda/lower_op.h"
-#include "compiler/cuda/resident.h"
-#include "compiler/cuda/row_loop.h"
-#include "compiler/cuda/tuning.h"
-#include "compiler/describe.h"
-#include "compiler/structure.h"
-#include "mlir/fusion/counted_loop.h"
-#include "runtime/abi.h"
+#include <llvm/Support/SaveAndRestore.h>
+
+#include "compiler/codegen/program_writer.h"
+#include "compiler/cuda/libraries/library_calls.h"
+#include "compiler/cuda/schedule/lower_op.h"
+#include "compiler/cuda/schedule/resident.h"
+#include "compiler/cuda/schedule/row_loop.h"
+#include "compiler/cuda/target/tuning.h"
+#include "compiler/report/steps.h"
+#include "mlir/hlo/analysis/counted_loop.h"
+#include "mlir/io/diagnostics.h"
+#include "runtime/os/abi.h"
 
 namespace ferry::cuda {
 namespace {
@@ -17,16 +20,6 @@ using mlir::Operation;
 using mlir::Value;
 using proto::cuda::Sequence;
 using proto::cuda::Slice;
-
-// In LLVM's instructions: enough to repay starting ptxas once more.
-constexpr int64_t kModuleSize = 4000;
-
-// What is left of a Routine once its kernels are written.
-struct Launches {
-  int module;
-  std::vector<Launch> launches;
-  std::vector<kernel::Buffer> buffers;
-};
 
 Slice SliceAt(Slice::Space space, int64_t index, int64_t offset, int64_t bytes) {
   Slice slice;
@@ -37,13 +30,9 @@ Slice SliceAt(Slice::Space space, int64_t index, int64_t offset, int64_t bytes) 
   return slice;
 }
 
-int64_t Take(int64_t& used, int64_t bytes) {
-  return std::exchange(used, used + static_cast<int64_t>(llvm::alignTo(bytes, abi::kAlignment)));
-}
-
 bool IsStraight(hlo::WhileOp loop) {
   return llvm::none_of(llvm::concat<Operation>(loop.getCondition().front(), loop.getBody().front()), [](Operation& op) {
-    return mlir::isa<hlo::WhileOp, hlo::CaseOp, hlo::SendOp, hlo::RecvOp, hlo::CollectiveOp>(op);
+    return mlir::isa<hlo::WhileOp, hlo::CaseOp, hlo::SendOp, hlo::RecvOp, hlo::CustomCallOp, hlo::CollectiveOp>(op);
   });
 }
 
@@ -65,17 +54,18 @@ OpSet OnlyForCondition(hlo::WhileOp loop) {
   return unneeded;
 }
 
-class CommandWriter {
+class CommandWriter final : public ProgramWriter {
  public:
-  CommandWriter(const BufferAssignment& buffers, std::deque<KernelModule>& modules, proto::Executable& executable)
-      : buffers_(buffers), modules_(modules), executable_(executable), workspace_(buffers.arena_bytes) {
+  CommandWriter(const BufferAssignment& buffers, KernelTable& kernels, proto::Executable& executable)
+      : ProgramWriter(buffers, executable), kernels_(kernels), workspace_(buffers.arena_bytes) {
     for (const Slot& slot : buffers.slots) slices_.push_back(Locate(slot));
     executable_.set_arena_bytes(workspace_);
   }
 
-  mlir::LogicalResult Write(mlir::func::FuncOp function) {
+  mlir::FailureOr<Modules> Write(mlir::func::FuncOp function) {
     WriteBlock(function.front(), *executable_.mutable_cuda()->mutable_main());
-    return mlir::failure(failed_);
+    if (failed_) return mlir::failure();
+    return std::move(modules_);
   }
 
  private:
@@ -87,14 +77,11 @@ class CommandWriter {
         return SliceAt(Slice::RESULT, slot.position, 0, slot.bytes);
       case Slot::Kind::kArena:
         return SliceAt(Slice::ARENA, 0, slot.position, slot.bytes);
-      case Slot::Kind::kLocal:
-        return SliceAt(Slice::ARENA, 0, Take(workspace_, slot.bytes), slot.bytes);
       case Slot::Kind::kConstant:
-        std::string& constants = *executable_.mutable_constants();
-        const auto offset = static_cast<int64_t>(llvm::alignTo(constants.size(), abi::kAlignment));
-        constants.resize(offset);
-        AppendElements(slot.data, constants);
-        return SliceAt(Slice::CONSTANTS, 0, offset, slot.bytes);
+        return SliceAt(Slice::CONSTANTS, 0, OffsetOf(slot), slot.bytes);
+      case Slot::Kind::kLocal:
+        const auto end = workspace_ + static_cast<int64_t>(llvm::alignTo(slot.bytes, abi::kAlignment));
+        return SliceAt(Slice::ARENA, 0, std::exchange(workspace_, end), slot.bytes);
     }
   }
 
@@ -105,78 +92,61 @@ class CommandWriter {
                                   [&](Value value) { return SliceOf(value); });
   }
 
-  // Names the user's line, for the runtime's messages.
-  static proto::cuda::Command& Add(Sequence& sequence, Operation* op, proto::cuda::Command command = {}) {
-    command.set_label(op->getName().stripDialect().str());
-    if (auto place = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>()) {
-      command.set_label(command.label() + " at line " + std::to_string(place.getLine()));
-    }
-    return *sequence.add_commands() = std::move(command);
-  }
-
-  // A run may give a donated parameter and its result the same memory, which only a copy command allows for.
-  bool MayBeOneBuffer(Operation* op) const {
-    return !buffers_.aliases.empty() && mlir::isa<hlo::CopyOp>(op) &&
-           SliceOf(op->getOperand(0)).space() == Slice::PARAMETER && SliceOf(op->getResult(0)).space() == Slice::RESULT;
+  // The label is for the runtime's messages.
+  proto::cuda::Command& Add(Operation* op, proto::cuda::Command command = {}) {
+    const std::string place = PlaceOf(op->getLoc());
+    command.set_label(Summarize(*op) + (place.empty() ? "" : " at ") + place);
+    return *sequence_->add_commands() = std::move(command);
   }
 
   void WriteBlock(mlir::Block& block, Sequence& sequence, const OpSet& skipped = {}) {
+    const llvm::SaveAndRestore outside(sequence_, &sequence);
     llvm::SmallVector<Operation*> run;  // small ops that will share a kernel, without the idle ones between them
     const auto end_run = [&] {
       if (run.size() == 1 && !mlir::isa<hlo::CaseOp>(run[0])) {
-        WriteOp(run[0], sequence);
+        WriteOp(run[0]);
       } else if (!run.empty()) {
-        WriteResident(run.front(), run.back(), sequence);
+        WriteResident(run.front(), run.back());
       }
       run.clear();
     };
     for (Operation& op : block) {
-      if (IsIdle(&op, buffers_) || skipped.contains(&op)) continue;
-      const bool joins = !mlir::isa<hlo::WhileOp>(op) && !MayBeOneBuffer(&op) && FitsInBlock(&op, buffers_);
+      if (buffers_.IsIdle(&op) || skipped.contains(&op)) continue;
+      // Only a copy command allows for two sides that are the same memory.
+      const bool joins = !mlir::isa<hlo::WhileOp>(op) && !buffers_.MayBeOneBuffer(&op) && FitsInBlock(&op, buffers_);
       if (!joins || std::ssize(run) == kMaxOpsInRun) end_run();
-      joins ? run.push_back(&op) : WriteOp(&op, sequence);
+      joins ? run.push_back(&op) : WriteOp(&op);
     }
     end_run();
   }
 
-  void WriteOp(Operation* op, Sequence& sequence) {
-    llvm::TypeSwitch<Operation*>(op)
-        .Case([&](hlo::WhileOp loop) { WriteWhile(loop, sequence); })
-        .Case([&](hlo::CaseOp choice) {
-          proto::cuda::Case& command = *Add(sequence, op).mutable_choice();
-          *command.mutable_index() = SliceOf(choice.getIndex());
-          for (mlir::Region& branch : choice.getBranches()) WriteBlock(branch.front(), *command.add_branches());
-        })
-        .Case([&](hlo::CopyOp copy) {
-          proto::cuda::Copy& command = *Add(sequence, op).mutable_copy();
-          *command.mutable_from() = SliceOf(copy.getInput());
-          *command.mutable_to() = SliceOf(copy);
-        })
-        .Case<hlo::SendOp, hlo::RecvOp>([&](auto transfer) {
-          proto::cuda::Exchange& command = *Add(sequence, op).mutable_exchange();
-          command.set_transfer(executable_.transfers_size());
-          *executable_.add_transfers() = DescribeTransfer(transfer);
-          for (const Slice& slice : SlicesOf(op)) *command.add_values() = slice;
-        })
-        .Case([&](hlo::CollectiveOp collective) {
-          proto::cuda::Exchange& command = *Add(sequence, op).mutable_collective();
-          command.set_transfer(executable_.collectives_size());
-          *executable_.add_collectives() = DescribeCollective(collective);
-          for (const Slice& slice : SlicesOf(op)) *command.add_values() = slice;
-        })
-        .Default([&](Operation*) {
-          if (IsGenerated(op)) return WriteKernels(op, sequence);
-          if (llvm::any_of(op->getResults(), hlo::SizeOf)) Add(sequence, op, LibraryCommand(op, SlicesOf(op)));
-        });
+  void WriteComputation(Operation* op) override {
+    if (IsGenerated(op)) return WriteLaunches(op, kernels_.CallOf(op));
+    if (llvm::any_of(op->getResults(), hlo::SizeOf)) Add(op, LibraryCommand(op, SlicesOf(op)));
   }
 
-  void WriteWhile(hlo::WhileOp loop, Sequence& sequence) {
-    if (const int64_t rows = IndependentRows(loop)) {
-      std::vector<int> slots;
-      const Launches launches = Lower([&](Routine& routine) { slots = LowerRowLoop(loop, rows, buffers_, routine); });
-      return WriteLaunches(loop, launches, slots, sequence);
-    }
-    if (FitsInBlock(loop, buffers_)) return WriteResident(loop, loop, sequence);
+  void WriteCopy(hlo::CopyOp copy) override {
+    proto::cuda::Copy& command = *Add(copy).mutable_copy();
+    *command.mutable_from() = SliceOf(copy.getInput());
+    *command.mutable_to() = SliceOf(copy);
+  }
+
+  void WriteCase(hlo::CaseOp choice) override {
+    proto::cuda::Case& command = *Add(choice).mutable_choice();
+    *command.mutable_index() = SliceOf(choice.getIndex());
+    for (mlir::Region& branch : choice.getBranches()) WriteBlock(branch.front(), *command.add_branches());
+  }
+
+  void WriteExchange(Operation* op, int64_t index) override {
+    proto::cuda::Exchange& command = index < 0 ? *Add(op).mutable_collective() : *Add(op).mutable_exchange();
+    command.set_transfer(index < 0 ? ~index : index);
+    for (const Slice& slice : SlicesOf(op)) *command.add_values() = slice;
+  }
+
+  void WriteWhile(hlo::WhileOp loop) override {
+    if (const int64_t rows = IndependentRows(loop))
+      return WriteKernel(loop, [&](kernel::Kernel& kernel) { return LowerRowLoop(loop, rows, buffers_, kernel); });
+    if (FitsInBlock(loop, buffers_)) return WriteResident(loop, loop);
 
     // A short counted loop becomes its trips in a row, which a graph runs without ever testing the condition.
     mlir::Block& body = loop.getBody().front();
@@ -184,87 +154,80 @@ class CommandWriter {
     if (trips && *trips <= kMaxUnrolledOps / std::ssize(body.getOperations()) && IsStraight(loop)) {
       Sequence trip;
       WriteBlock(body, trip, OnlyForCondition(loop));
-      for (int64_t i = 0; i < *trips; ++i) sequence.MergeFrom(trip);
+      for (int64_t i = 0; i < *trips; ++i) sequence_->MergeFrom(trip);
       return;
     }
-    proto::cuda::While& command = *Add(sequence, loop).mutable_loop();
+    proto::cuda::While& command = *Add(loop).mutable_loop();
     WriteBlock(loop.getCondition().front(), *command.mutable_condition());
     *command.mutable_flag() = SliceOf(loop.getCondition().front().back().getOperand(0));
     WriteBlock(body, *command.mutable_body());
   }
 
-  Launches Lower(llvm::function_ref<void(Routine&)> lower) {
-    if (modules_.empty() || modules_.back().module.getInstructionCount() > kModuleSize) {
-      modules_.emplace_back().context.setDiscardValueNames(true);
-    }
-    Routine routine{.name = "ferry_kernel" + std::to_string(routines_++), .module = &modules_.back().module};
-    lower(routine);
-    return {static_cast<int>(modules_.size()) - 1, std::move(routine.launches), std::move(routine.kernel.buffers)};
-  }
-
-  void WriteKernels(Operation* op, Sequence& sequence) {
-    llvm::SmallMapVector<int, int, 8> argument_of_slot;
-    llvm::SmallVector<int> arguments;
-    for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
-      arguments.push_back(argument_of_slot.insert({buffers_.SlotOf(value), argument_of_slot.size()}).first->second);
-    }
-    const auto [entry, is_new] = by_structure_.try_emplace(StructureOf(op, arguments));
-    if (is_new) entry->second = Lower([&](Routine& routine) { LowerOp(op, arguments, routine); });
-    WriteLaunches(op, entry->second, llvm::to_vector(llvm::make_first_range(argument_of_slot)), sequence);
-  }
-
-  void WriteResident(Operation* first, Operation* last, Sequence& sequence) {
+  void WriteResident(Operation* first, Operation* last) {
     const auto ops =
         llvm::to_vector(llvm::make_pointer_range(llvm::make_range(first->getIterator(), ++last->getIterator())));
-    std::vector<int> slots;
-    const Launches launches = Lower([&](Routine& routine) { slots = LowerResident(ops, buffers_, routine); });
-    WriteLaunches(first, launches, slots, sequence);
+    WriteKernel(first, [&](kernel::Kernel& kernel) { return LowerResident(ops, buffers_, kernel); });
   }
 
-  void WriteLaunches(Operation* op, const Launches& launches, llvm::ArrayRef<int> slots, Sequence& sequence) {
-    llvm::SmallDenseMap<int, Slice> slices;
-    for (auto [buffer, slot] : llvm::enumerate(slots)) {
-      slices[static_cast<int>(buffer)] =
-          slot == kStopFlagSlot ? SliceAt(Slice::STOP_FLAG, 0, 0, sizeof(int32_t)) : slices_[slot];
-    }
-    int64_t end = workspace_;
-    for (auto [number, buffer] : llvm::enumerate(launches.buffers)) {
-      if (buffer.kind != kernel::Buffer::Kind::kShared) continue;
-      slices[static_cast<int>(number)] = SliceAt(Slice::ARENA, 0, Take(end, buffer.bytes), buffer.bytes);
-    }
-    executable_.set_arena_bytes(std::max(executable_.arena_bytes(), end));
+  // `lower` returns the slot of each argument.
+  void WriteKernel(Operation* op, llvm::function_ref<std::vector<int>(kernel::Kernel&)> lower) {
+    KernelCall call;
+    call.named = &kernels_.Add(op, [&](kernel::Kernel& kernel) { call.slots = lower(kernel); });
+    WriteLaunches(op, call);
+  }
 
-    for (const Launch& launch : launches.launches) {
-      if (std::ssize(launch.buffers) > kMaxParameters) {
-        mlir::emitError(op->getLoc()) << "this op needs a kernel that reads " << launch.buffers.size()
+  int ModuleOf(NamedKernel& named) {
+    if (!std::exchange(named.needs_code, true)) {
+      if (modules_.empty() || last_module_size_ > kModuleSize) {
+        modules_.emplace_back();
+        last_module_size_ = 0;
+      }
+      modules_.back().push_back(&named);
+      last_module_size_ += named.code_size;
+    }
+    return module_of_.try_emplace(&named, modules_.size() - 1).first->second;
+  }
+
+  void WriteLaunches(Operation* op, const KernelCall& call) {
+    const kernel::Kernel& kernel = call.named->kernel;
+    executable_.set_arena_bytes(std::max(executable_.arena_bytes(), workspace_ + kernel.workspace_bytes));
+    for (auto [number, phase] : llvm::enumerate(kernel.phases)) {
+      proto::cuda::Launch& command = *Add(op).mutable_launch();
+      command.set_module(ModuleOf(*call.named));
+      command.set_kernel(call.named->SymbolOf(number));
+      command.add_grid(phase.tasks);
+      command.add_block(phase.threads());
+      command.set_dynamic_shared_bytes(phase.private_bytes);
+      for (const auto& [index, changes] : ParametersOf(phase, kernel)) {
+        const kernel::Buffer& buffer = kernel.buffers[index];
+        *command.add_arguments() = buffer.kind == kernel::Buffer::Kind::kWorkspace
+                                       ? SliceAt(Slice::ARENA, 0, workspace_ + buffer.offset, buffer.bytes)
+                                   : call.slots[index] == kStopFlagSlot ? SliceAt(Slice::STOP_FLAG, 0, 0, buffer.bytes)
+                                                                        : slices_[call.slots[index]];
+      }
+      if (command.arguments_size() > kMaxParameters) {
+        mlir::emitError(op->getLoc()) << "this op needs a kernel that reads " << command.arguments_size()
                                       << " arrays, and the limit on a GPU is " << kMaxParameters;
         failed_ = true;
       }
-      proto::cuda::Launch& command = *Add(sequence, op).mutable_launch();
-      command.set_module(launches.module);
-      command.set_kernel(launch.kernel);
-      command.add_grid(launch.blocks);
-      command.add_block(launch.threads);
-      command.set_dynamic_shared_bytes(launch.shared_bytes);
-      for (int buffer : launch.buffers) *command.add_arguments() = slices.at(buffer);
     }
   }
 
-  const BufferAssignment& buffers_;
-  std::deque<KernelModule>& modules_;
-  proto::Executable& executable_;
+  KernelTable& kernels_;
   int64_t workspace_;          // where in the arena the buffers start that last for one op
   std::vector<Slice> slices_;  // of each slot
-  std::map<Structure, Launches> by_structure_;
-  int routines_ = 0;
+  Sequence* sequence_ = nullptr;
+  Modules modules_;
+  llvm::DenseMap<const NamedKernel*, int> module_of_;
+  int64_t last_module_size_ = 0;
   bool failed_ = false;
 };
 
 }  // namespace
 
-mlir::LogicalResult WriteCommands(mlir::func::FuncOp function, const BufferAssignment& buffers,
-                                  std::deque<KernelModule>& modules, proto::Executable& executable) {
-  return CommandWriter(buffers, modules, executable).Write(function);
+mlir::FailureOr<Modules> WriteCommands(mlir::func::FuncOp function, const BufferAssignment& buffers,
+                                       KernelTable& kernels, proto::Executable& executable) {
+  return CommandWriter(buffers, kernels, executable).Write(function);
 }
 
 }  // namespace ferry::cuda

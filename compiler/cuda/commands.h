@@ -1,27 +1,18 @@
-// Turns a scheduled function into the tree of commands that a GPU runs, and writes the kernels that it launches.
+// Turns a scheduled function into the tree of commands that a GPU runs.
 
 #ifndef FERRY_COMPILER_CUDA_COMMANDS_H_
 #define FERRY_COMPILER_CUDA_COMMANDS_H_
 
-#include <deque>
-
-#include <llvm/IR/LLVMContext.h>
-#include <llvm/IR/Module.h>
-
-#include "compiler/buffer_assignment.h"
+#include "compiler/codegen/kernel_table.h"
 #include "proto/executable.pb.h"
 
 namespace ferry::cuda {
 
-// Some of the kernels. Each has a context of its own, so that they compile in parallel.
-struct KernelModule {
-  llvm::LLVMContext context;
-  llvm::Module module{"ferry", context};
-};
-
-// Fills in the executable's commands, transfers, constants and arena size. On failure it has emitted a diagnostic.
-mlir::LogicalResult WriteCommands(mlir::func::FuncOp function, const BufferAssignment& buffers,
-                                  std::deque<KernelModule>& modules, proto::Executable& executable);
+// Fills in the executable's commands, transfers, constants and arena size, and gives the kernels of each module. On
+// failure it has emitted a diagnostic.
+using Modules = std::vector<std::vector<const NamedKernel*>>;
+mlir::FailureOr<Modules> WriteCommands(mlir::func::FuncOp function, const BufferAssignment& buffers,
+                                       KernelTable& kernels, proto::Executable& executable);
 
 }  // namespace ferry::cuda
 

@@ -1,6 +1,7 @@
+load("//tools/build:layers.bzl", "layer")
 load("//tools/build:rules.bzl", "compiler_library", "compiler_test")
 
-package(default_visibility = ["//compiler:__subpackages__"])
+layer()
 
 compiler_library(
     name = "expr",
@@ -27,11 +28,15 @@ compiler_library(
     ],
     hdrs = [
         "kernel.h",
+        "named_kernel.h",
         "nest.h",
         "rewrite.h",
         "transforms.h",
     ],
-    deps = [":expr"],
+    deps = [
+        ":expr",
+        "//runtime/os:abi",
+    ],
 )
 
 compiler_test(

@@ -1,6 +1,7 @@
 // Prints kernels for people to read. Indices and loads stand inline; other values get a line and a name.
 
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SetVector.h>
 #include <llvm/Support/Format.h>
 
 #include "compiler/kernel/kernel.h"
@@ -31,30 +32,10 @@ class Printer {
  public:
   explicit Printer(llvm::raw_ostream& out) : out_(out) {}
 
-  void Print(const Loop& loop, const char* keyword) {
-    for (const Carried& carried : loop.carried) Define(carried.init);
-    Line() << keyword;
-    if (loop.count() > 1) out_ << " " << Text(loop.variable) << " < " << loop.count();
-    for (const Carried& carried : loop.carried) out_ << ", " << Text(carried.variable) << " = " << Text(carried.init);
-    out_ << " {\n";
-    ++depth_;
-    for (const Statement& statement : loop.body) {
-      if (const auto* inner = std::get_if<Loop>(&statement)) {
-        Print(*inner, "for");
-        continue;
-      }
-      Define(RootsOf(statement));
-      for (const Store& store : std::get<Stores>(statement)) {
-        Line() << Element(store.buffer, store.index, store.guard) << " = " << Text(store.value) << "\n";
-      }
-    }
-    for (const Carried& carried : loop.carried) {
-      Define(carried.next);
-      Line() << Text(carried.variable) << ", and at last " << Text(carried.result) << " = " << Text(carried.next)
-             << "\n";
-    }
-    --depth_;
-    Line() << "}\n";
+  void Print(const Phase& phase) {
+    Line() << (phase.tasks > 1 ? "parallel " + Text(phase.task) + " < " + std::to_string(phase.tasks) : "serial");
+    if (phase.threads() > 1) out_ << ", threads " << Text(phase.thread) << " < " << phase.threads();
+    Braced([&] { Print(phase.body); });
   }
 
  private:
@@ -62,12 +43,88 @@ class Printer {
     return expr->operands.empty() || expr->type == Type::kIndex || expr->op == Op::kLoad;
   }
 
+  std::pair<Expr, int> KeyOf(Expr expr) const { return {expr, expr->reads_memory ? memory_version_ : 0}; }
   llvm::raw_ostream& Line() { return out_.indent(2 * depth_); }
 
+  void Braced(llvm::function_ref<void()> print) {
+    out_ << " {\n";
+    ++depth_;
+    const size_t outside = defined_.size();
+    print();
+    while (defined_.size() > outside) defined_.pop_back();
+    --depth_;
+    Line() << "}\n";
+  }
+
+  void Print(const Block& block) {
+    for (const Statement& statement : block) {
+      if (!std::holds_alternative<Loop>(statement) && !std::holds_alternative<While>(statement))
+        Define(RootsOf(statement));
+      std::visit([&](const auto& each) { Print(each); }, statement);
+      // What was read before a store is read again after it.
+      if (std::holds_alternative<Stores>(statement)) ++memory_version_;
+    }
+  }
+
+  void Print(const Stores& stores) {
+    for (const Store& store : stores)
+      Line() << Element(store.buffer, store.index, store.guard) << " = " << Text(store.value) << "\n";
+  }
+
+  void Print(const Lets& lets) {
+    for (const Let& let : lets) Line() << "let " << Text(let.variable) << " = " << Text(let.value) << "\n";
+  }
+
+  void Print(const Loop& loop) {
+    for (const Carried& carried : loop.carried) Define(carried.init);
+    Line() << "for " << Text(loop.variable) << " < " << loop.count();
+    for (const Carried& carried : loop.carried) out_ << ", " << Text(carried.variable) << " = " << Text(carried.init);
+    Braced([&] {
+      Print(loop.body);
+      for (const Carried& carried : loop.carried) {
+        Define(carried.next);
+        Line() << Text(carried.variable) << ", and at last " << Text(carried.result) << " = " << Text(carried.next)
+               << "\n";
+      }
+    });
+  }
+
+  void Print(const If& branch) {
+    Line() << "if " << Text(branch.condition);
+    Braced([&] { Print(branch.body); });
+  }
+
+  void Print(const While& loop) {
+    Line() << "repeat";
+    Braced([&] {
+      Print(loop.prelude);
+      Define(loop.condition);
+      Line() << "leave unless " << Text(loop.condition) << "\n";
+      Print(loop.body);
+    });
+  }
+
+  void Print(Return /*statement*/) { Line() << "return\n"; }
+  void Print(Barrier /*statement*/) { Line() << "barrier\n"; }
+
+  void Print(const Shuffle& shuffle) {
+    constexpr const char* kLanes[] = {"xor", "below", "at"};
+    Line() << "let " << Text(shuffle.result) << " = shuffle " << Text(shuffle.value) << " "
+           << kLanes[static_cast<int>(shuffle.lane)] << " " << shuffle.distance << "\n";
+  }
+
+  void Print(const Atomic& atomic) {
+    const char* const names[] = {"load", "store", NameOf(atomic.op), "compare_and_swap"};
+    Line() << (atomic.result ? "let " + Text(atomic.result) + " = " : "") << "atomic "
+           << names[static_cast<int>(atomic.kind)] << " " << Element(atomic.buffer, atomic.index, Expr());
+    for (Expr operand : {atomic.expected, atomic.value}) out_ << (operand ? ", " + Text(operand) : "");
+    out_ << "\n";
+  }
+
   void Define(llvm::ArrayRef<Expr> roots) {
-    for (Expr node : Collect(roots, [&](Expr expr) { return defined_.contains(expr); })) {
+    for (Expr node : Collect(roots, [&](Expr expr) { return defined_.contains(KeyOf(expr)); })) {
       if (StandsInline(node)) continue;
-      defined_.insert(node);
+      defined_.insert(KeyOf(node));
       Line() << Text(node) << ": " << NameOf(node->type);
       if (node->width > 1) out_ << "x" << node->width;
       out_ << " = " << Call(node) << "\n";
@@ -75,7 +132,8 @@ class Printer {
   }
 
   static std::string Element(int64_t buffer, Expr index, Expr guard) {
-    return "b" + std::to_string(buffer) + "[" + Text(index) + (guard->is(1) ? "" : " if " + Text(guard)) + "]";
+    return "b" + std::to_string(buffer) + "[" + Text(index) + (!guard || guard->is(1) ? "" : " if " + Text(guard)) +
+           "]";
   }
 
   static std::string Call(Expr expr) {
@@ -109,18 +167,19 @@ class Printer {
   }
 
   llvm::raw_ostream& out_;
-  llvm::DenseSet<Expr> defined_;
+  llvm::SetVector<std::pair<Expr, int>> defined_;
+  int memory_version_ = 0;
   int depth_ = 1;
 };
 
 }  // namespace
 
 void Print(const Kernel& kernel, llvm::raw_ostream& out) {
-  constexpr const char* kKinds[] = {"argument", "shared", "private"};
+  constexpr const char* kKinds[] = {"argument", "workspace", "private", "registers"};
   for (auto [number, buffer] : llvm::enumerate(kernel.buffers)) {
     out << "  b" << number << ": " << kKinds[static_cast<int>(buffer.kind)] << ", " << buffer.bytes << " bytes\n";
   }
-  for (const Loop& phase : kernel.phases) Printer(out).Print(phase, phase.count() > 1 ? "parallel" : "serial");
+  for (const Phase& phase : kernel.phases) Printer(out).Print(phase);
 }
 
 }  // namespace ferry::kernel

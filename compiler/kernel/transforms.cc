@@ -168,7 +168,7 @@ std::vector<Nest> SplitReduction(Nest nest, Expr axis, int64_t chunks, Kernel& k
   nest.stores.clear();
   for (Accumulator& accumulator : total.accumulators) {
     const Type type = accumulator.value->type, stored = type == Type::kBool ? Type::kI8 : type;
-    const int buffer = kernel.AddBuffer(Buffer::Kind::kShared, parts * points * BytesOf(stored));
+    const int buffer = kernel.AddBuffer(Buffer::Kind::kWorkspace, parts * points * BytesOf(stored));
     const Expr index = Times(part, points) + point, loaded = builder.Load(buffer, stored, index, builder.Bool(true));
     nest.stores.push_back({buffer, index, builder.Cast(Op::kConvertU, accumulator.value, stored), builder.Bool(true)});
     accumulator.input = type == stored ? loaded : Apply(Op::kNe, {loaded, builder.Int(stored, 0)});

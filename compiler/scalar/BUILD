@@ -1,4 +1,7 @@
+load("//tools/build:layers.bzl", "layer")
 load("//tools/build:rules.bzl", "compiler_library", "compiler_test")
+
+layer()
 
 compiler_library(
     name = "scalar",
@@ -19,10 +22,9 @@ compiler_library(
         "elementwise.h",
         "narrow_float.h",
     ],
-    visibility = ["//compiler:__subpackages__"],
     deps = [
         "//compiler/kernel:expr",
-        "//mlir/hlo",
+        "//mlir/hlo/ir",
     ],
 )
 

@@ -4,7 +4,7 @@
 #define FERRY_COMPILER_SCALAR_ELEMENTWISE_H_
 
 #include "compiler/kernel/expr.h"
-#include "mlir/hlo/ops.h"
+#include "mlir/hlo/ir/ops.h"
 
 namespace ferry::scalar {
 

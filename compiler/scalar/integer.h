@@ -6,7 +6,7 @@
 #include <llvm/ADT/ArrayRef.h>
 
 #include "compiler/kernel/expr.h"
-#include "mlir/hlo/ops.h"
+#include "mlir/hlo/ir/ops.h"
 
 namespace ferry::scalar {
 

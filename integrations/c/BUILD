@@ -1,4 +1,6 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/build:layers.bzl", "layer")
+
+layer()
 
 cc_library(
     name = "headers",
@@ -21,13 +23,12 @@ cc_library(
     ],
     hdrs = ["handles.h"],
     copts = ["-O1"],
-    visibility = ["//visibility:private"],
     deps = [
         ":headers",
         "//device_context",
-        "//runtime:executable_file",
         "//runtime:platforms",
         "//runtime/distributed:launch",
+        "//runtime/executable:file",
         "@dlpack",
     ],
     alwayslink = True,
@@ -40,7 +41,7 @@ cc_library(
     copts = ["-O1"],
     deps = [
         ":common",
-        "//compiler:load",
+        "//compiler/cache:load",
     ],
     alwayslink = True,
 )
@@ -70,6 +71,7 @@ cc_test(
     size = "medium",
     srcs = ["api_test.cc"],
     copts = ["-O0"],
+    data = ["testdata/call_as_send_and_recv.ferry"],
     # LLVM comes last, because one of its archives has a main() too.
     # do not sort
     deps = [

@@ -459,6 +459,14 @@ TEST_F(Api, CallsRegisteredFunctions) {
   EXPECT_TRUE(Fails(calls.Run({zeros}).status(), FERRY_CODE_OUT_OF_RANGE, "custom call @scale: zero"));
 }
 
+// The file holds kCallsHost, in code that makes the call of a send and a recv.
+TEST_F(Api, CompilesAFileWithAnOlderKindOfCallAnew) {
+  ASSERT_TRUE(Ok(Status(ferry_register_custom_call("scale", Scale, nullptr))));
+  const Executable calls = Executable::LoadFile(device_, "integrations/c/testdata/call_as_send_and_recv.ferry").value();
+  ASSERT_TRUE(Ok(Status(ferry_register_custom_call("scale", nullptr, nullptr))));
+  EXPECT_EQ(Read(calls.Run({y_}).value()[0]), (Floats{5, 10, 15}));
+}
+
 TEST_F(Api, CompilesAFileForAnotherMachineAnew) {
   const std::string path = TempPath("foreign.ferry");
   for (const char* target : {"aarch64-linux-gnu", "x86_64-linux-gnu"}) {

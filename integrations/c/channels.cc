@@ -55,7 +55,7 @@ absl::Status Connect(ferry_channels* channels, Direction direction, const char* 
   const Signature& signature = state.executable->loaded->signature();
   Transfers named, numbered;
   for (const Transfer& transfer : signature.transfers) {
-    if (transfer.direction != direction || transfer.is_call) continue;
+    if (transfer.direction != direction) continue;
     if (transfer.channel_name == channel) named.push_back(&transfer);
     if (absl::StrCat(transfer.channel) == channel) numbered.push_back(&transfer);
   }

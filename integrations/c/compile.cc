@@ -1,6 +1,6 @@
 // The functions that need the compiler. libferry_runtime has no_compiler.cc in their place.
 
-#include "compiler/load.h"
+#include "compiler/cache/load.h"
 #include "integrations/c/handles.h"
 #include "runtime/io/file.h"
 

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "integrations/c/handles.h"
-#include "runtime/abi.h"
+#include "runtime/os/abi.h"
 
 namespace ferry::c {
 namespace {

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "integrations/c/handles.h"
-#include "runtime/executable_file.h"
+#include "runtime/executable/executable_file.h"
 #include "runtime/io/file.h"
 
 namespace ferry::c {
@@ -57,7 +57,7 @@ absl::StatusOr<ferry_executable*> NewExecutable(const ferry_device& device, std:
   const CustomCalls registered = RegisteredCustomCalls();
   CustomCalls called;
   for (const Transfer& transfer : signature.transfers) {
-    if (!transfer.is_call) {
+    if (transfer.direction != Direction::kCall) {
       const std::span<const ferry_tensor_info* const> values = Describe(transfer.values, *executable);
       executable->channels.push_back({transfer.channel_name.c_str(), transfer.channel,
                                       transfer.direction == Direction::kToHost, values.data(), values.size()});

@@ -17,7 +17,7 @@
 #include "device_context/general_device_context.h"
 #include "device_context/rendezvous.h"
 #include "integrations/c/ferry.h"
-#include "runtime/device.h"
+#include "runtime/executable/device.h"
 #include "runtime/platforms.h"
 
 namespace ferry::c {

@@ -1,4 +1,7 @@
+load("//tools/build:layers.bzl", "layer")
 load("//tools/build:rules.bzl", "cc_proto")
+
+layer()
 
 cc_proto(
     name = "xla",
@@ -14,20 +17,20 @@ cc_library(
         ],
         exclude = ["*_test.cc"],
     ),
-    visibility = ["//visibility:public"],
     deps = [
         ":xla",
         "//compiler",
         "//compiler/cache",
         "//device_context",
-        "//mlir/vhlo:schema",
-        "//runtime",
-        "//runtime:executable_file",
+        "//integrations/pjrt/arrays",
+        "//mlir/dialects/vhlo:schema",
         "//runtime:platforms",
         "//runtime/cuda",
         "//runtime/distributed:address",
         "//runtime/distributed:launch",
         "//runtime/distributed:tcp",
+        "//runtime/executable",
+        "//runtime/executable:file",
         "//runtime/io:file",
         "@pjrt//:headers",
     ],
@@ -42,6 +45,5 @@ cc_binary(
         "-Wl,-z,defs",
     ],
     linkshared = True,
-    visibility = ["//visibility:public"],
     deps = [":pjrt"],
 )

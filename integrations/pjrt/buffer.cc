@@ -1,8 +1,8 @@
 #include "integrations/pjrt/buffer.h"
 
-#include "integrations/pjrt/strides.h"
-#include "integrations/pjrt/types.h"
-#include "runtime/abi.h"
+#include "integrations/pjrt/arrays/strides.h"
+#include "integrations/pjrt/arrays/types.h"
+#include "runtime/os/abi.h"
 
 namespace {
 

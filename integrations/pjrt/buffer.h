@@ -11,7 +11,7 @@
 #include <absl/status/statusor.h>
 
 #include "integrations/pjrt/client.h"
-#include "runtime/tensor.h"
+#include "runtime/core/tensor.h"
 
 // Thread-safe. Work that is under way holds copies of the tensor, so deleting a buffer never disturbs it.
 struct PJRT_Buffer {

@@ -17,8 +17,8 @@
 #include "device_context/general_device_context.h"
 #include "integrations/pjrt/entry.h"
 #include "integrations/pjrt/run_queue.h"
-#include "runtime/device.h"
 #include "runtime/distributed/transport.h"
+#include "runtime/executable/device.h"
 
 namespace ferry::pjrt {
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "integrations/pjrt/entry.h"
-#include "runtime/device.h"
 #include "runtime/distributed/transport.h"
+#include "runtime/executable/device.h"
 
 namespace ferry::pjrt {
 

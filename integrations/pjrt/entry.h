@@ -15,7 +15,7 @@
 
 #include <absl/status/status.h>
 
-#include "runtime/event.h"
+#include "runtime/async/event.h"
 
 // Never OK: success is a null pointer.
 struct PJRT_Error {

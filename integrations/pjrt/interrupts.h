@@ -10,7 +10,7 @@
 #include <list>
 #include <optional>
 
-#include "runtime/cancellation.h"
+#include "runtime/async/cancellation.h"
 
 namespace ferry::pjrt {
 

@@ -11,8 +11,8 @@
 
 #include <absl/status/status.h>
 
-#include "runtime/signature.h"
-#include "runtime/tensor.h"
+#include "runtime/core/tensor.h"
+#include "runtime/executable/signature.h"
 
 extern "C" {
 

@@ -10,7 +10,7 @@
 #include "integrations/pjrt/execute.h"
 #include "integrations/pjrt/host_callbacks.h"
 #include "integrations/pjrt/layouts.h"
-#include "mlir/vhlo/version.h"
+#include "mlir/dialects/vhlo/version.h"
 
 namespace ferry::pjrt {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "integrations/pjrt/arrays/types.h"
 #include "integrations/pjrt/client.h"
-#include "integrations/pjrt/types.h"
 #include "integrations/pjrt/xla.pb.h"
 
 namespace ferry::pjrt {

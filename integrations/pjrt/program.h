@@ -13,8 +13,8 @@
 
 #include "integrations/pjrt/entry.h"
 #include "integrations/pjrt/layouts.h"
-#include "runtime/executable_file.h"
-#include "runtime/signature.h"
+#include "runtime/executable/executable_file.h"
+#include "runtime/executable/signature.h"
 
 namespace ferry::pjrt {
 

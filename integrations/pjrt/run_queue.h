@@ -13,7 +13,7 @@
 #include <absl/status/statusor.h>
 
 #include "integrations/pjrt/interrupts.h"
-#include "runtime/executable.h"
+#include "runtime/executable/executable.h"
 
 namespace ferry::pjrt {
 

@@ -1,14 +1,17 @@
+load("//tools/build:layers.bzl", "layer")
 load("//tools/build:rules.bzl", "compiler_library")
 
-package(default_visibility = ["//mlir:users"])
+layer()
 
 compiler_library(
     name = "fusion",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     deps = [
-        "//mlir:function_pass",
-        "//mlir/hlo",
+        "//mlir/hlo/analysis",
+        "//mlir/hlo/build",
+        "//mlir/hlo/ir",
         "//mlir/optimize",
+        "//mlir/pass",
     ],
 )

@@ -2,15 +2,18 @@
 // The product can then be fused by rows with what makes the operand, as the second one of attention with its softmax.
 
 #include "mlir/fusion/passes.h"
-#include "mlir/hlo/builder.h"
+#include "mlir/hlo/build/builder.h"
 
 namespace ferry::hlo {
 namespace {
 
-void Align(DotOp dot) {
+void Align(DotOp dot, const Target& target) {
+  if (target.IsForLibrary(dot)) return;
   const bool is_lhs = SizeOf(dot.getLhs()) >= SizeOf(dot.getRhs());
   const mlir::Value large = is_lhs ? dot.getLhs() : dot.getRhs();
-  if (BytesOf(large) < kMinUncachedBytes || SizeOf(large) < 2 * SizeOf(dot) || !large.getDefiningOp<MapOp>()) return;
+  if (BytesOf(large) < target.sizes.min_uncached_bytes || SizeOf(large) < 2 * SizeOf(dot) ||
+      !large.getDefiningOp<MapOp>())
+    return;
   const int64_t rank = RankOf(dot);
   const llvm::ArrayRef<int64_t> labels = is_lhs ? dot.getLhsDims() : dot.getRhsDims();
   Dims order(labels.take_while([&](int64_t label) { return label < rank; }));
@@ -34,8 +37,8 @@ void Align(DotOp dot) {
   dot.erase();
 }
 
-mlir::LogicalResult AlignProducts(mlir::ModuleOp module) {
-  module.walk(Align);
+mlir::LogicalResult AlignProducts(mlir::ModuleOp module, const Target& target) {
+  module.walk([&](DotOp dot) { Align(dot, target); });
   return mlir::success();
 }
 

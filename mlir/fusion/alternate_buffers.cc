@@ -4,10 +4,10 @@
 
 #include <mlir/IR/IRMapping.h>
 
-#include "mlir/fusion/access.h"
-#include "mlir/fusion/counted_loop.h"
 #include "mlir/fusion/passes.h"
 #include "mlir/fusion/storage.h"
+#include "mlir/hlo/analysis/access.h"
+#include "mlir/hlo/analysis/counted_loop.h"
 
 namespace ferry::hlo {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <mlir/IR/Builders.h>
 
-#include "mlir/fusion/access.h"
+#include "mlir/hlo/analysis/access.h"
 
 namespace ferry::hlo {
 

@@ -1,18 +1,17 @@
 // Makes the kernels. Each stored value starts as a loop nest of its own, with its inlined producers. Nests of one size
 // then merge: a consumer with its producer, which gives epilogues and several results, and siblings with each other.
 
+#include "mlir/fusion/fuse.h"
+
 #include "mlir/fusion/clusters.h"
 #include "mlir/fusion/passes.h"
 #include "mlir/fusion/storage.h"
+#include "mlir/hlo/ir/reasons.h"
 
 namespace ferry::hlo {
 namespace {
 
 using mlir::Operation;
-
-// More arrays than this in one loop defeat the prefetcher and run out of registers.
-constexpr int64_t kMaxStreams = 24;
-constexpr int64_t kMaxUnrolledSize = 16;
 
 Unit UnitOf(Operation* root, const Decisions& decisions) {
   llvm::SmallSetVector<Operation*, 16> members;
@@ -41,7 +40,8 @@ bool SameLoops(ReduceOp a, ReduceOp b) {
          a.getAnyOrder() == b.getAnyOrder();
 }
 
-bool Fits(const Unit& unit, const Cluster& cluster, const Clustering& clustering, const Decisions& decisions) {
+bool Fits(const Unit& unit, const Cluster& cluster, const Clustering& clustering, const Decisions& decisions,
+          const FusionSizes& sizes) {
   Operation* root = unit.root();
   Operation* leader = cluster.units[0].root();
   if (decisions.at(leader).storage != Storage::kKernel || mlir::isa<ScatterOp, ScanOp>(leader) ||
@@ -50,7 +50,7 @@ bool Fits(const Unit& unit, const Cluster& cluster, const Clustering& clustering
   }
   const int64_t size = SizeOf(root->getResult(0));
   if (size != SizeOf(leader->getResult(0)) || cluster.weight + unit.weight > kMaxKernelWeight) return false;
-  if (size > kMaxUnrolledSize && cluster.read_count >= kMaxStreams) return false;
+  if (size > sizes.max_unrolled_elements && cluster.read_count >= sizes.max_streams) return false;
 
   bool consumes = false, any_shape = true;
   for (const auto& [value, access] : unit.reads) {
@@ -66,14 +66,21 @@ bool Fits(const Unit& unit, const Cluster& cluster, const Clustering& clustering
   return any_shape || WithoutOnes(ShapeOf(root->getResult(0))) == WithoutOnes(ShapeOf(leader->getResult(0)));
 }
 
-void FuseBlock(mlir::Block& block) {
-  const Decisions decisions = ChooseStorage(block);
+mlir::LogicalResult Fuse(mlir::ModuleOp module, const Target& target) {
+  for (mlir::Block* block : ProgramBlocks(module)) FuseBlock(*block, target);
+  return mlir::success();
+}
+
+}  // namespace
+
+void FuseBlock(mlir::Block& block, const Target& target) {
+  const Decisions decisions = ChooseStorage(block, target);
   Clustering clustering(block);
   for (Operation& op : block.without_terminator()) {
     const Storage kind = decisions.lookup_or(&op, Decision{Storage::kInlined}).storage;
     if (kind == Storage::kKernel) {
       clustering.Add(UnitOf(&op, decisions), [&](const Unit& unit, const Cluster& cluster) {
-        return Fits(unit, cluster, clustering, decisions);
+        return Fits(unit, cluster, clustering, decisions, target.sizes);
       });
     } else if (kind != Storage::kInlined) {
       clustering.AddAlone(&op);
@@ -84,17 +91,10 @@ void FuseBlock(mlir::Block& block) {
     Operation* leader = cluster.units[0].root();
     if (decisions.at(leader).storage != Storage::kKernel) return nullptr;
     auto fusion = FusionOp::create(builder, leader->getLoc(), results, inputs);
-    fusion->setDiscardableAttr(kWhyStored, builder.getStringAttr(decisions.at(cluster.units.back().root()).reason));
+    Explain(fusion, kWhyStored, decisions.at(cluster.units.back().root()).reason);
     return fusion;
   });
 }
-
-mlir::LogicalResult Fuse(mlir::ModuleOp module) {
-  for (mlir::Block* block : ProgramBlocks(module)) FuseBlock(*block);
-  return mlir::success();
-}
-
-}  // namespace
 
 const PassInfo kFuse{"hlo-fuse", "Group ops into loop nests", Fuse};
 

@@ -13,34 +13,31 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-constexpr int64_t kMinRows = 8;              // fewer leave threads idle
-constexpr int64_t kMinBytes = 64 << 10;      // smaller arrays are in cache anyway
-constexpr int64_t kMaxRowBytes = 256 << 10;  // larger rows are not
-constexpr int64_t kMaxThinSide = 128;        // of a product whose time goes to memory as much as to arithmetic
-constexpr size_t kMaxFusions = 12;
-
 struct Rows {
   int64_t count = 1;
   int64_t bytes = 0;  // of the largest array that is cut into these rows
 
   Rows operator&(Rows other) const { return {std::gcd(count, other.count), std::max(bytes, other.bytes)}; }
-  bool worthwhile() const { return count >= kMinRows && bytes >= kMinBytes && bytes / count <= kMaxRowBytes; }
+  bool worthwhile(const FusionSizes& sizes) const {
+    return count >= sizes.min_rows && bytes >= sizes.min_row_fusion_bytes && bytes / count <= sizes.max_row_bytes;
+  }
 };
 
 // The leading rows of a product that can be made apart: a matrix that several of them need is packed for each.
-int64_t RowsOf(DotOp dot) {
+int64_t RowsOf(DotOp dot, const FusionSizes& sizes) {
   int64_t rows = 1;
   std::array<int64_t, 2> bytes = {BytesOf(dot.getLhs()), BytesOf(dot.getRhs())};
   const std::array<llvm::ArrayRef<int64_t>, 2> labels = {dot.getLhsDims(), dot.getRhsDims()};
   const int64_t largest = std::max({bytes[0], bytes[1], BytesOf(dot)});
   // Attention's scores are so much larger than its keys and values that packing those again is the lesser cost.
-  const bool is_thin = largest >= kMinUncachedBytes && std::min(llvm::product_of(dot.getContractedShape()),
-                                                                RankOf(dot) ? ShapeOf(dot).back() : 1) <= kMaxThinSide;
+  const bool is_thin = largest >= sizes.min_uncached_bytes &&
+                       std::min(llvm::product_of(dot.getContractedShape()), RankOf(dot) ? ShapeOf(dot).back() : 1) <=
+                           sizes.max_thin_side;
   for (auto [label, size] : llvm::enumerate(ShapeOf(dot))) {
     for (int side : {0, 1}) {
       if (llvm::is_contained(labels[side], label)) {
         bytes[side] /= size;
-      } else if (size > 1 && bytes[side] > std::max(kMaxSharedFactor, is_thin ? largest / rows / 4 : 0)) {
+      } else if (size > 1 && bytes[side] > std::max(sizes.max_shared_factor, is_thin ? largest / rows / 4 : 0)) {
         return rows;
       }
     }
@@ -50,12 +47,12 @@ int64_t RowsOf(DotOp dot) {
 }
 
 // The finest rows in which the fusion runs as well as it does whole.
-Rows RowsOf(FusionOp fusion) {
+Rows RowsOf(FusionOp fusion, const FusionSizes& sizes) {
   Rows rows{SizeOf(fusion.getResult(0)), 0};
   if (rows.count == 0) return {};
   for (Operation& op : fusion.getBody().front().without_terminator()) {
     if (mlir::isa<ScatterOp, ScanOp>(op)) return {};
-    if (auto dot = mlir::dyn_cast<DotOp>(op)) rows.count = RowsOf(dot);
+    if (auto dot = mlir::dyn_cast<DotOp>(op)) rows.count = RowsOf(dot, sizes);
     if (mlir::isa<ReduceOp>(op)) rows.count = std::gcd(rows.count, RowsKept(op.getOpOperand(0)));
   }
   for (Value result : fusion.getResults()) rows.bytes = std::max(rows.bytes, BytesOf(result));
@@ -63,27 +60,28 @@ Rows RowsOf(FusionOp fusion) {
 }
 
 // What must pass to a fusion in cache to repay packing a factor again for every few rows.
-int64_t BytesToRepay(FusionOp fusion) {
+int64_t BytesToRepay(FusionOp fusion, const FusionSizes& sizes) {
   for (auto dot : fusion.getBody().getOps<DotOp>()) {
     const Value columns = llvm::is_contained(dot.getRhsDims(), RankOf(dot) - 1) ? dot.getRhs() : dot.getLhs();
-    if (BytesOf(columns) > kMaxSharedFactor && SizeOf(dot) > SizeOf(columns)) return BytesOf(columns);
+    if (BytesOf(columns) > sizes.max_shared_factor && SizeOf(dot) > SizeOf(columns)) return BytesOf(columns);
   }
   return 1;
 }
 
-void FuseBlock(mlir::Block& block) {
+void FuseRowsIn(mlir::Block& block, const FusionSizes& sizes) {
   Clustering clustering(block);
   llvm::DenseMap<const Cluster*, Rows> rows_of;
   for (Operation& op : block.without_terminator()) {
     auto fusion = mlir::dyn_cast<FusionOp>(op);
-    Rows own = fusion ? RowsOf(fusion) : Rows();
-    const Accesses accesses = own.count < kMinRows ? Accesses() : AccessesOf(fusion);
+    Rows own = fusion ? RowsOf(fusion, sizes) : Rows();
+    const Accesses accesses = own.count < sizes.min_rows ? Accesses() : AccessesOf(fusion);
     // A few rows of a transpose would take one element from each cache line. Products pack their operands themselves.
     auto reads_across = [&](const auto& read) {
-      return read.second.rows < kMinRows && BytesOf(read.first) >= kMinBytes &&
+      return read.second.rows < sizes.min_rows && BytesOf(read.first) >= sizes.min_row_fusion_bytes &&
              SizeOf(read.first) >= SizeOf(op.getResult(0));
     };
-    if (own.count < kMinRows || (fusion.getBody().getOps<DotOp>().empty() && llvm::any_of(accesses, reads_across))) {
+    if (own.count < sizes.min_rows ||
+        (fusion.getBody().getOps<DotOp>().empty() && llvm::any_of(accesses, reads_across))) {
       clustering.AddAlone(&op);
       continue;
     }
@@ -91,9 +89,9 @@ void FuseBlock(mlir::Block& block) {
     for (const auto& [argument, access] : accesses) {
       const Value input = fusion.getOperand(mlir::cast<mlir::BlockArgument>(argument).getArgNumber());
       unit.reads.insert({input, access});
-      if (access.rows >= kMinRows) own.bytes = std::max(own.bytes, BytesOf(input));
+      if (access.rows >= sizes.min_rows) own.bytes = std::max(own.bytes, BytesOf(input));
     }
-    const int64_t min_passed = BytesToRepay(fusion);
+    const int64_t min_passed = BytesToRepay(fusion, sizes);
     auto joined = [&](const Unit& added, const Cluster& cluster) {
       Rows rows = own & rows_of.lookup(&cluster);
       int64_t passed = 0;
@@ -105,7 +103,7 @@ void FuseBlock(mlir::Block& block) {
       return passed >= min_passed ? rows : Rows();
     };
     const Cluster& home = clustering.Add(std::move(unit), [&](const Unit& added, const Cluster& cluster) {
-      return cluster.units.size() < kMaxFusions && joined(added, cluster).worthwhile();
+      return std::ssize(cluster.units) < sizes.max_row_stages && joined(added, cluster).worthwhile(sizes);
     });
     const Rows rows = home.units.size() == 1 ? own : joined(home.units.back(), home);
     rows_of[&home] = rows;
@@ -117,8 +115,8 @@ void FuseBlock(mlir::Block& block) {
   });
 }
 
-mlir::LogicalResult FuseRows(mlir::ModuleOp module) {
-  for (mlir::Block* block : ProgramBlocks(module)) FuseBlock(*block);
+mlir::LogicalResult FuseRows(mlir::ModuleOp module, const Target& target) {
+  for (mlir::Block* block : ProgramBlocks(module)) FuseRowsIn(*block, target.sizes);
   return mlir::success();
 }
 

@@ -2,18 +2,11 @@
 // summed lane by lane at every step, and in panels, if each step would pack it again for a few rows.
 
 #include "mlir/fusion/passes.h"
-#include "mlir/hlo/builder.h"
+#include "mlir/hlo/build/builder.h"
 #include "mlir/optimize/evaluate.h"
 
 namespace ferry::hlo {
 namespace {
-
-constexpr int64_t kMinColumns = 8;
-constexpr int64_t kLongRow = 256;                // a matrix-vector product along rows this long is as fast as it is
-constexpr int64_t kMaxBytes = 16 << 20;          // of the extra copy
-constexpr int64_t kPanelBytes = 256;             // the widest register tile
-constexpr int64_t kMinPackedBytes = 32 << 10;    // a smaller matrix is multiplied where it lies
-constexpr int64_t kMinRows = 8, kMaxRows = 128;  // of the other factor; more of them hide the packing
 
 // The outermost loop that `value` is made outside of and `op` inside, with no branch between them.
 mlir::Operation* LoopAround(mlir::Operation* op, mlir::Value value) {
@@ -23,7 +16,7 @@ mlir::Operation* LoopAround(mlir::Operation* op, mlir::Value value) {
   return loop;
 }
 
-void Transpose(DotOp dot, bool is_lhs) {
+void Transpose(DotOp dot, bool is_lhs, const FusionSizes& sizes) {
   mlir::OpOperand& operand = dot->getOpOperand(is_lhs ? 0 : 1);
   const mlir::Value matrix = operand.get();
   Dims labels(is_lhs ? dot.getLhsDims() : dot.getRhsDims());
@@ -33,8 +26,8 @@ void Transpose(DotOp dot, bool is_lhs) {
   mlir::Operation* loop = LoopAround(dot, source);
   if (!loop || SizeOf(matrix) > SizeOf(source) || position == std::ssize(labels) || labels.back() <= column) return;
   const bool by_vector = SizeOf(dot) * llvm::product_of(dot.getContractedShape()) == SizeOf(matrix);
-  if (ShapeOf(dot).back() < kMinColumns || BytesOf(matrix) > kMaxBytes ||
-      (by_vector && ShapeOf(matrix).back() >= kLongRow))
+  if (ShapeOf(dot).back() < sizes.min_transposed_columns || BytesOf(matrix) > sizes.max_laid_out_bytes ||
+      (by_vector && ShapeOf(matrix).back() > sizes.max_transposed_row))
     return;
 
   auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(labels)));
@@ -47,18 +40,19 @@ void Transpose(DotOp dot, bool is_lhs) {
 }
 
 // For a plain product of rows with a matrix whose columns come last.
-void CutIntoPanels(DotOp dot) {
+void CutIntoPanels(DotOp dot, const FusionSizes& sizes) {
   const mlir::Value matrix = dot.getRhs();
-  const int64_t rank = RankOf(dot), width = kPanelBytes / ElementBytes(ElementTypeOf(matrix));
+  const int64_t rank = RankOf(dot), width = sizes.panel_bytes / ElementBytes(ElementTypeOf(matrix));
   mlir::Operation* loop = LoopAround(dot, matrix);
   if (!loop || rank == 0 || !dot.getRhsDims().equals({rank, rank - 1}) ||
-      llvm::is_contained(dot.getLhsDims(), rank - 1) || BytesOf(matrix) < kMinPackedBytes ||
-      BytesOf(matrix) > kMaxBytes) {
+      llvm::is_contained(dot.getLhsDims(), rank - 1) || BytesOf(matrix) < sizes.min_packed_bytes ||
+      BytesOf(matrix) > sizes.max_laid_out_bytes) {
     return;
   }
   const int64_t depth = ShapeOf(matrix)[0], columns = ShapeOf(matrix)[1], rows = SizeOf(dot) / columns;
   const int64_t padded = llvm::alignTo(columns, width);
-  if (padded > columns + columns / 6 || padded == width || rows < kMinRows || rows > kMaxRows) return;
+  if (padded > columns + columns / 6 || padded == width || rows < sizes.min_packed_rows || rows > sizes.max_packed_rows)
+    return;
 
   mlir::OpBuilder op_builder(loop);
   Builder builder(op_builder, dot.getLoc());
@@ -82,11 +76,12 @@ void CutIntoPanels(DotOp dot) {
   dot.erase();
 }
 
-mlir::LogicalResult LayOutInvariants(mlir::ModuleOp module) {
-  module.walk([](DotOp dot) {
-    Transpose(dot, /*is_lhs=*/true);
-    Transpose(dot, /*is_lhs=*/false);
-    CutIntoPanels(dot);
+mlir::LogicalResult LayOutInvariants(mlir::ModuleOp module, const Target& target) {
+  module.walk([&](DotOp dot) {
+    if (target.IsForLibrary(dot)) return;
+    Transpose(dot, /*is_lhs=*/true, target.sizes);
+    Transpose(dot, /*is_lhs=*/false, target.sizes);
+    if (target.sizes.panel_bytes > 0) CutIntoPanels(dot, target.sizes);
   });
   return mlir::success();
 }

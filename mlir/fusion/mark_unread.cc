@@ -1,7 +1,7 @@
 // Marks the fills that a loop overwrites row by row and never reads, such as those of a scan's stacked outputs.
 
-#include "mlir/fusion/counted_loop.h"
 #include "mlir/fusion/passes.h"
+#include "mlir/hlo/analysis/counted_loop.h"
 
 namespace ferry::hlo {
 namespace {

@@ -1,7 +1,7 @@
 // Once kernels are made and in order, barriers have done their work.
 
 #include "mlir/fusion/passes.h"
-#include "mlir/hlo/ops.h"
+#include "mlir/hlo/ir/ops.h"
 
 namespace ferry::hlo {
 namespace {

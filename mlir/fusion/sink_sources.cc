@@ -3,8 +3,8 @@
 
 #include <mlir/IR/Builders.h>
 
-#include "mlir/fusion/access.h"
 #include "mlir/fusion/passes.h"
+#include "mlir/hlo/analysis/access.h"
 
 namespace ferry::hlo {
 namespace {

@@ -6,7 +6,7 @@
 #include <mlir/Interfaces/SideEffectInterfaces.h>
 #include <mlir/Transforms/RegionUtils.h>
 
-#include "mlir/fusion/access.h"
+#include "mlir/hlo/analysis/access.h"
 
 namespace ferry::hlo {
 namespace {
@@ -33,6 +33,11 @@ bool IsSliceOfRows(Operation* op) {
 
 bool IsFree(Operation* op) { return mlir::isa<ViewOp, ReshapeOp, IotaOp>(op) || IsSplat(op) || IsSliceOfRows(op); }
 bool IsComputed(Operation* op) { return mlir::isa<MapOp, PadOp, ConcatenateOp, GatherOp>(op); }
+
+bool Narrows(Operation* op) {
+  auto map = mlir::dyn_cast<MapOp>(op);
+  return map && map.getKind() == Kind::convert && BytesOf(map) < BytesOf(op->getOperand(0));
+}
 
 // Whether the op reads some element of the operand more than once.
 bool Repeats(mlir::OpOperand& operand) {
@@ -70,7 +75,7 @@ struct Facts {
 
 class Chooser {
  public:
-  explicit Chooser(mlir::Block& block) : block_(block) {
+  Chooser(mlir::Block& block, const Target& target) : block_(block), target_(target) {
     facts_.reserve(block.getOperations().size());
     for (Operation& op : block) facts_[&op].recipe = RecipeFor(&op);
     for (Operation& op : block) {
@@ -145,12 +150,18 @@ class Chooser {
       return store("a result, loop, branch, update, transfer or library routine needs it in memory");
     }
     if (op->getNumOperands() == 0) return kInline;
+    if (Narrows(op) && op->getOperand(0).hasOneUse() && target_.IsForLibrary(op->getOperand(0).getDefiningOp()))
+      return store("a library narrows a product as it writes it");
     if (OutlivesInput(op, facts)) return store("its input is overwritten before its consumer runs");
     const int64_t limit = IsFree(op) ? 2 * kMaxKernelWeight : kMaxKernelWeight;  // better to cut at a computed value
     if (llvm::any_of(facts.sites, [&](const Site& site) { return facts_[site.kernel].weight >= limit; })) {
       return store("its consumer's kernel is full");
     }
     if (IsFree(op)) return kInline;
+    // A library pads a convolution's input as it reads it.
+    if (mlir::isa<PadOp>(op) &&
+        llvm::all_of(facts.sites, [&](const Site& site) { return target_.IsForLibrary(site.kernel); }))
+      return kInline;
     if (mlir::isa<ConcatenateOp>(op) && op->getNumOperands() > kMaxChoices &&
         llvm::any_of(facts.sites, [](const Site& site) { return site.uncut; })) {
       return store("a consumer would choose among its many pieces for each element");
@@ -209,6 +220,7 @@ class Chooser {
   }
 
   mlir::Block& block_;
+  const Target& target_;
   llvm::DenseMap<Operation*, Facts> facts_;  // has every op of the block from the start, so references last
   llvm::DenseMap<Value, Operation*> overwriters_;
   llvm::DenseMap<std::tuple<int, Operation*, unsigned>, int> paths_;
@@ -221,6 +233,6 @@ int64_t WeightOf(Operation* op) {
   return map ? std::max(1, InfoOf(map.getKind()).cost / 2) : 1;
 }
 
-Decisions ChooseStorage(mlir::Block& block) { return Chooser(block).Choose(); }
+Decisions ChooseStorage(mlir::Block& block, const Target& target) { return Chooser(block, target).Choose(); }
 
 }  // namespace ferry::hlo

@@ -6,6 +6,8 @@
 #include <llvm/ADT/DenseMap.h>
 #include <mlir/IR/Block.h>
 
+#include "mlir/fusion/target.h"
+
 namespace ferry::hlo {
 
 enum class Storage : uint8_t {
@@ -29,7 +31,7 @@ struct Decision {
 
 // Dead ops get no entry.
 using Decisions = llvm::DenseMap<mlir::Operation*, Decision>;
-Decisions ChooseStorage(mlir::Block& block);
+Decisions ChooseStorage(mlir::Block& block, const Target& target);
 
 }  // namespace ferry::hlo
 

@@ -1,12 +1,14 @@
+load("//tools/build:layers.bzl", "layer")
 load("//tools/build:rules.bzl", "compiler_library", "compiler_test")
 
-package(default_visibility = ["//mlir:users"])
+layer()
 
 compiler_library(
     name = "io",
     srcs = [
         "boolean_text.cc",
         "diagnostics.cc",
+        "dialects.cc",
         "jax_export.cc",
         "limits.cc",
         "old_syntax.cc",
@@ -16,14 +18,17 @@ compiler_library(
     hdrs = [
         "boolean_text.h",
         "diagnostics.h",
+        "dialects.h",
         "jax_export.h",
         "limits.h",
         "read.h",
     ],
     deps = [
-        "//mlir:dialects",
-        "//mlir/sdy",
-        "//mlir/vhlo:read",
+        "//mlir/dialects/chlo",
+        "//mlir/dialects/sdy",
+        "//mlir/dialects/stablehlo",
+        "//mlir/dialects/vhlo:read",
+        "//mlir/hlo/ir",
         "@system//:absl",
         "@system//:flatbuffers",
     ],
@@ -35,7 +40,7 @@ compiler_library(
     hdrs = ["convert.h"],
     deps = [
         ":io",
-        "//mlir/vhlo:write",
+        "//mlir/dialects/vhlo:write",
     ],
 )
 

@@ -1,12 +1,12 @@
 #include "mlir/io/convert.h"
 
-#include "mlir/chlo/ops.h"
+#include "mlir/dialects/chlo/ops.h"
+#include "mlir/dialects/stablehlo/ops.h"
+#include "mlir/dialects/vhlo/schema.h"
+#include "mlir/dialects/vhlo/write.h"
 #include "mlir/io/boolean_text.h"
 #include "mlir/io/diagnostics.h"
 #include "mlir/io/read.h"
-#include "mlir/stablehlo/ops.h"
-#include "mlir/vhlo/schema.h"
-#include "mlir/vhlo/write.h"
 
 namespace ferry {
 namespace {

@@ -9,7 +9,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "mlir/vhlo/version.h"
+#include "mlir/dialects/vhlo/version.h"
 
 namespace ferry {
 

@@ -54,7 +54,23 @@ std::string Format(mlir::FileLineColRange place) {
   return llvm::formatv("{0}:{1}:{2}", place.getFilename().getValue(), place.getStartLine(), place.getStartColumn());
 }
 
+// An op with debug information has a second place, in the source that it was traced from. Null if it has none.
+mlir::FileLineColRange OriginIn(llvm::ArrayRef<mlir::FileLineColRange> places) {
+  const auto* origin =
+      llvm::find_if(places, [&](auto place) { return place.getFilename() != places.front().getFilename(); });
+  return origin == places.end() ? nullptr : *origin;
+}
+
 }  // namespace
+
+mlir::FileLineColRange OriginOf(mlir::Location location) { return OriginIn(PlacesIn(location)); }
+
+std::string PlaceOf(mlir::Location location) {
+  const auto places = PlacesIn(location);
+  if (places.empty()) return "";
+  const mlir::FileLineColRange origin = OriginIn(places), place = origin ? origin : places.front();
+  return place.getFilename().str() + (place.getStartLine() == 0 ? "" : ":" + std::to_string(place.getStartLine()));
+}
 
 DiagnosticCollector::DiagnosticCollector(mlir::MLIRContext& context, std::string_view name)
     : name_(name), handler_(&context, [this](mlir::Diagnostic& diagnostic) { Add(diagnostic); }) {
@@ -66,10 +82,8 @@ void DiagnosticCollector::Add(mlir::Diagnostic& diagnostic) {
   const auto places = PlacesIn(diagnostic.getLocation());
   if (!lines_.empty()) lines_ += '\n';
   lines_ += (places.empty() ? name_ : Format(places.front())) + ": error: " + Reword(diagnostic.str());
-  // An op with debug information has a second place, in the source that it was traced from.
-  const auto* origin =
-      llvm::find_if(places, [&](auto place) { return place.getFilename() != places.front().getFilename(); });
-  if (origin != places.end()) lines_ += "\n" + Format(*origin) + ": note: the op comes from here";
+  if (const mlir::FileLineColRange origin = OriginIn(places))
+    lines_ += "\n" + Format(origin) + ": note: the op comes from here";
   for (mlir::Diagnostic& note : diagnostic.getNotes()) {
     const auto noted = PlacesIn(note.getLocation());
     const std::string text = note.str();

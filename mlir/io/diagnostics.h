@@ -12,6 +12,11 @@
 
 namespace ferry {
 
+// Where an op with debug information was traced from. Null for any other.
+mlir::FileLineColRange OriginOf(mlir::Location location);
+// "file:line" in the source that the op was traced from, or else in the program. Empty if it is not known.
+std::string PlaceOf(mlir::Location location);
+
 // While it lives, takes the errors that are emitted in a context. MLIR serializes the calls.
 class DiagnosticCollector {
  public:

@@ -5,8 +5,8 @@
 #include <mlir/AsmParser/AsmParser.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
+#include "mlir/dialects/vhlo/read.h"
 #include "mlir/io/limits.h"
-#include "mlir/vhlo/read.h"
 
 namespace ferry {
 namespace {

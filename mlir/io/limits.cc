@@ -7,8 +7,8 @@
 #include <llvm/Support/MathExtras.h>
 #include <mlir/IR/BuiltinTypes.h>
 
-#include "mlir/vhlo/extent.h"
-#include "mlir/vhlo/read.h"
+#include "mlir/dialects/vhlo/extent.h"
+#include "mlir/dialects/vhlo/read.h"
 
 namespace ferry {
 namespace {

@@ -10,14 +10,14 @@
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 
-#include "mlir/dialects.h"
+#include "mlir/dialects/sdy/sdy.h"
+#include "mlir/dialects/vhlo/read.h"
 #include "mlir/io/boolean_text.h"
 #include "mlir/io/diagnostics.h"
+#include "mlir/io/dialects.h"
 #include "mlir/io/jax_export.h"
 #include "mlir/io/limits.h"
 #include "mlir/io/old_syntax.h"
-#include "mlir/sdy/sdy.h"
-#include "mlir/vhlo/read.h"
 
 namespace ferry {
 namespace {

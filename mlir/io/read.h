@@ -13,7 +13,7 @@
 namespace ferry {
 
 // What becomes of the shardings of a program that declares several partitions. Those of any other are removed.
-// mlir/sdy/sdy.h says what each leaves.
+// mlir/dialects/sdy/sdy.h says what each leaves.
 enum class Shardings { kRemove, kResolve, kKeep };
 
 // The functions of an export's gradient have this before their names, once for each order.

@@ -1,21 +1,21 @@
+load("//tools/build:layers.bzl", "layer")
 load("//tools/build:rules.bzl", "compiler_library")
 
-package(default_visibility = ["//mlir:users"])
+layer()
 
 compiler_library(
     name = "lowering",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     deps = [
-        "//mlir:function_pass",
-        "//mlir/chlo",
-        "//mlir/hlo",
-        "//mlir/hlo:precision",
+        "//mlir/dialects/sdy",
+        "//mlir/dialects/stablehlo",
         "//mlir/io",
+        "//mlir/lowering/core",
+        "//mlir/lowering/custom_calls",
+        "//mlir/lowering/math",
+        "//mlir/lowering/ops",
         "//mlir/optimize",
-        "//mlir/partition:sharding",
-        "//mlir/sdy",
-        "//mlir/stablehlo",
-        "@system//:flatbuffers",
+        "//mlir/pass",
     ],
 )

@@ -6,7 +6,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/TypeUtilities.h>
 
-#include "mlir/lowering/complex_math.h"
+#include "mlir/lowering/math/complex_math.h"
 #include "mlir/lowering/passes.h"
 
 namespace ferry::lowering {
@@ -116,7 +116,7 @@ class Expander {
 
   LogicalResult ExpandOp(Operation* op) {
     Emitter b(builder_, op->getLoc());
-    if (mlir::isa<mlir::func::ReturnOp, hlo::SendOp, hlo::RecvOp, hlo::CollectiveOp>(op)) {
+    if (mlir::isa<mlir::func::ReturnOp, hlo::SendOp, hlo::RecvOp, hlo::CustomCallOp, hlo::CollectiveOp>(op)) {
       const Operation::result_range results =
           Copy(op, InterleavedTypes(op->getResultTypes()), Interleaved(b, op->getOperands()))->getResults();
       BindInterleaved(b, op->getResults(), results);

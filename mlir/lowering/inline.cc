@@ -7,11 +7,12 @@
 #include <mlir/IR/IRMapping.h>
 #include <mlir/IR/SymbolTable.h>
 
+#include "mlir/dialects/stablehlo/ops.h"
+#include "mlir/io/diagnostics.h"
 #include "mlir/io/limits.h"
-#include "mlir/lowering/composites.h"
-#include "mlir/lowering/entry.h"
+#include "mlir/lowering/core/composites.h"
+#include "mlir/lowering/core/entry.h"
 #include "mlir/lowering/passes.h"
-#include "mlir/stablehlo/ops.h"
 
 namespace ferry::lowering {
 namespace {
@@ -134,8 +135,14 @@ class Inliner {
       mlir::OpBuilder builder(call);
       mlir::IRMapping mapping;
       mapping.map(body.getArguments(), call->getOperands());
-      for (Operation& op : body.without_terminator())
-        builder.clone(op, mapping)->walk<mlir::WalkOrder::PreOrder>(collect);
+      // JAX traces its library's functions once, so only the call knows the user's line.
+      const mlir::FileLineColRange origin = OriginOf(call->getLoc());
+      for (Operation& op : body.without_terminator()) {
+        builder.clone(op, mapping)->walk<mlir::WalkOrder::PreOrder>([&](Operation* copy) {
+          if (origin && !OriginOf(copy->getLoc())) copy->setLoc(mlir::CallSiteLoc::get(copy->getLoc(), origin));
+          return collect(copy);
+        });
+      }
       for (auto [result, returned] : llvm::zip(call->getResults(), body.back().getOperands())) {
         result.replaceAllUsesWith(mapping.lookup(returned));
       }

@@ -3,15 +3,16 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/TypeUtilities.h>
 
-#include "mlir/lowering/entry.h"
-#include "mlir/lowering/exchanges.h"
+#include "mlir/dialects/sdy/sdy.h"
+#include "mlir/dialects/stablehlo/ops.h"
+#include "mlir/dialects/stablehlo/type_kinds.h"
+#include "mlir/lowering/core/entry.h"
+#include "mlir/lowering/core/exchanges.h"
+#include "mlir/lowering/core/quantization.h"
+#include "mlir/lowering/custom_calls/custom_call.h"
+#include "mlir/lowering/ops/random.h"
+#include "mlir/lowering/ops/rules.h"
 #include "mlir/lowering/passes.h"
-#include "mlir/lowering/quantization.h"
-#include "mlir/lowering/random.h"
-#include "mlir/lowering/rules.h"
-#include "mlir/sdy/sdy.h"
-#include "mlir/stablehlo/ops.h"
-#include "mlir/stablehlo/type_kinds.h"
 
 namespace ferry::lowering {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
-#include "mlir/lowering/emitter.h"
+#include "mlir/lowering/core/emitter.h"
 #include "mlir/lowering/passes.h"
 #include "mlir/optimize/simplify.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "mlir/lowering/emitter.h"
+#include "mlir/lowering/core/emitter.h"
 #include "mlir/lowering/passes.h"
 
 namespace ferry::lowering {

@@ -1,13 +1,15 @@
+load("//tools/build:layers.bzl", "layer")
 load("//tools/build:rules.bzl", "compiler_library")
 
-package(default_visibility = ["//mlir:users"])
+layer()
 
 compiler_library(
     name = "optimize",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     deps = [
-        "//mlir:function_pass",
-        "//mlir/hlo",
+        "//mlir/hlo/build",
+        "//mlir/hlo/ir",
+        "//mlir/pass",
     ],
 )

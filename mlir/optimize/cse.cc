@@ -3,7 +3,7 @@
 #include <llvm/ADT/DenseSet.h>
 #include <mlir/IR/OperationSupport.h>
 
-#include "mlir/hlo/ops.h"
+#include "mlir/hlo/ir/ops.h"
 #include "mlir/optimize/dead_code.h"
 #include "mlir/optimize/passes.h"
 

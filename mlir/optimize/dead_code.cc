@@ -3,7 +3,7 @@
 #include <llvm/ADT/BitVector.h>
 #include <llvm/ADT/DenseSet.h>
 
-#include "mlir/hlo/ops.h"
+#include "mlir/hlo/ir/ops.h"
 
 namespace ferry::hlo {
 namespace {
@@ -30,7 +30,7 @@ class Liveness {
   explicit Liveness(mlir::ModuleOp module) {
     module.walk([&](Operation* op) {
       auto collective = mlir::dyn_cast<CollectiveOp>(op);
-      const bool is_root = mlir::isa<SendOp, RecvOp>(op) ||
+      const bool is_root = mlir::isa<SendOp, RecvOp, CustomCallOp>(op) ||
                            (collective && collective.getKind() >= CollectiveKind::send) ||
                            !mlir::isa_and_present<HloDialect>(op->getDialect());
       if (is_root) MarkOp(op);

@@ -8,7 +8,7 @@
 #include <llvm/ADT/APFloat.h>
 #include <llvm/ADT/APInt.h>
 
-#include "mlir/hlo/builder.h"
+#include "mlir/hlo/build/builder.h"
 
 namespace ferry::hlo {
 

@@ -4,7 +4,7 @@
 #ifndef FERRY_MLIR_OPTIMIZE_FOLD_CONSTANTS_H_
 #define FERRY_MLIR_OPTIMIZE_FOLD_CONSTANTS_H_
 
-#include "mlir/hlo/builder.h"
+#include "mlir/hlo/build/builder.h"
 
 namespace ferry::hlo {
 

@@ -6,7 +6,7 @@
 
 #include <llvm/ADT/ArrayRef.h>
 
-#include "mlir/function_pass.h"
+#include "mlir/pass/function_pass.h"
 
 namespace ferry {
 

@@ -6,7 +6,7 @@
 #include <llvm/ADT/STLFunctionalExtras.h>
 #include <mlir/IR/BuiltinOps.h>
 
-#include "mlir/hlo/builder.h"
+#include "mlir/hlo/build/builder.h"
 
 namespace ferry::hlo {
 

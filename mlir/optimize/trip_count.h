@@ -3,7 +3,7 @@
 #ifndef FERRY_MLIR_OPTIMIZE_TRIP_COUNT_H_
 #define FERRY_MLIR_OPTIMIZE_TRIP_COUNT_H_
 
-#include "mlir/hlo/ops.h"
+#include "mlir/hlo/ir/ops.h"
 
 namespace ferry::hlo {
 

@@ -8,7 +8,7 @@
 
 #include <llvm/ADT/SmallBitVector.h>
 
-#include "mlir/hlo/builder.h"
+#include "mlir/hlo/build/builder.h"
 
 namespace ferry::hlo {
 

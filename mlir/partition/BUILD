@@ -1,27 +1,16 @@
+load("//tools/build:layers.bzl", "layer")
 load("//tools/build:rules.bzl", "compiler_library")
 
-package(default_visibility = ["//mlir:users"])
-
-compiler_library(
-    name = "sharding",
-    srcs = ["sharding.cc"],
-    hdrs = ["sharding.h"],
-)
+layer()
 
 compiler_library(
     name = "partition",
-    srcs = [
-        "factors.cc",
-        "factors.h",
-        "partition.cc",
-        "propagate.cc",
-        "propagate.h",
-        "reshard.cc",
-        "reshard.h",
-    ],
-    hdrs = ["passes.h"],
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
     deps = [
-        ":sharding",
-        "//mlir/lowering",
+        "//mlir/dialects/sdy",
+        "//mlir/lowering/core",
+        "//mlir/optimize",
+        "//mlir/pass",
     ],
 )

@@ -1,6 +1,6 @@
 #include "mlir/partition/factors.h"
 
-#include "mlir/lowering/exchanges.h"
+#include "mlir/lowering/core/exchanges.h"
 
 namespace ferry::partition {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "mlir/lowering/emitter.h"
+#include "mlir/lowering/core/emitter.h"
 
 namespace ferry::partition {
 

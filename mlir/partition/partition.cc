@@ -4,7 +4,7 @@
 #include <mlir/IR/TypeUtilities.h>
 #include <mlir/Transforms/RegionUtils.h>
 
-#include "mlir/lowering/entry.h"
+#include "mlir/lowering/core/entry.h"
 #include "mlir/optimize/dead_code.h"
 #include "mlir/partition/passes.h"
 #include "mlir/partition/propagate.h"
@@ -37,7 +37,7 @@ class Partitioner {
         Bind(op.getResults(), GetAs(body.back().getOperands(), op.getResults(), &op));
       } else if (mlir::isa<hlo::WhileOp, hlo::CaseOp>(op)) {
         Bind(op.getResults(), EmitControlFlow(&op));
-      } else if (mlir::isa<hlo::SendOp, hlo::RecvOp>(op)) {
+      } else if (mlir::isa<hlo::SendOp, hlo::RecvOp, hlo::CustomCallOp>(op)) {
         Bind(op.getResults(), EmitTransfer(&op));
       } else {
         Bind(op.getResults(), Emit(&op, propagation_.CutOf(&op), 0));

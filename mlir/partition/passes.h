@@ -3,7 +3,7 @@
 #ifndef FERRY_MLIR_PARTITION_PASSES_H_
 #define FERRY_MLIR_PARTITION_PASSES_H_
 
-#include "mlir/function_pass.h"
+#include "mlir/pass/function_pass.h"
 
 namespace ferry {
 

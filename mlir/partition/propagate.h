@@ -5,8 +5,8 @@
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
+#include "mlir/dialects/sdy/sharding.h"
 #include "mlir/partition/factors.h"
-#include "mlir/partition/sharding.h"
 
 namespace ferry::partition {
 

@@ -5,8 +5,8 @@
 
 #include <string>
 
-#include "mlir/lowering/exchanges.h"
-#include "mlir/lowering/term.h"
+#include "mlir/lowering/core/exchanges.h"
+#include "mlir/lowering/core/term.h"
 #include "mlir/partition/factors.h"
 
 namespace ferry::partition {

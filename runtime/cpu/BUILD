@@ -1,4 +1,6 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/build:layers.bzl", "layer")
+
+layer()
 
 cc_library(
     name = "features",
@@ -22,7 +24,7 @@ cc_library(
     deps = [
         ":features",
         "//proto:executable",
-        "//runtime",
+        "//runtime/executable",
     ],
 )
 
@@ -39,8 +41,8 @@ cc_library(
     deps = [
         ":loader",
         "//proto:executable",
-        "//runtime",
-        "//runtime:thread_pool",
+        "//runtime/executable",
+        "//runtime/os:thread_pool",
     ],
 )
 
@@ -78,6 +80,6 @@ cc_test(
     deps = [
         ":loader",
         "//runtime/io:file",
-        "//runtime/testing:expect",
+        "//tests/support",
     ],
 )

@@ -7,11 +7,11 @@
 #include <absl/container/inlined_vector.h>
 
 #include "proto/executable.pb.h"
+#include "runtime/core/host_allocator.h"
 #include "runtime/cpu/cpu_stream.h"
-#include "runtime/float_mode.h"
-#include "runtime/host_allocator.h"
-#include "runtime/host_limits.h"
-#include "runtime/thread_pool.h"
+#include "runtime/os/float_mode.h"
+#include "runtime/os/host_limits.h"
+#include "runtime/os/thread_pool.h"
 
 namespace ferry::cpu {
 namespace {

@@ -9,7 +9,7 @@
 #include <absl/status/statusor.h>
 
 #include "runtime/cpu/loader.h"
-#include "runtime/device.h"
+#include "runtime/executable/device.h"
 
 namespace ferry::cpu {
 

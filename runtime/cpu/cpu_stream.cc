@@ -6,7 +6,7 @@
 #include <mutex>
 #include <utility>
 
-#include "runtime/notifier.h"
+#include "runtime/os/notifier.h"
 
 namespace ferry::cpu {
 namespace {

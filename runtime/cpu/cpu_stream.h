@@ -8,7 +8,7 @@
 #include <memory>
 #include <thread>
 
-#include "runtime/stream.h"
+#include "runtime/core/stream.h"
 
 namespace ferry::cpu {
 

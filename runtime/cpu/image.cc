@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "runtime/status.h"
+#include "runtime/os/status.h"
 
 namespace ferry::cpu {
 namespace {

@@ -13,7 +13,7 @@
 #include "runtime/cpu/code_symbols.h"
 #include "runtime/cpu/features.h"
 #include "runtime/cpu/image.h"
-#include "runtime/status.h"
+#include "runtime/os/status.h"
 
 namespace ferry::cpu {
 namespace {

@@ -8,7 +8,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "runtime/abi.h"
+#include "runtime/os/abi.h"
 
 namespace ferry::proto {
 class CpuCode;

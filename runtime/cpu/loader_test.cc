@@ -17,7 +17,7 @@
 #include "runtime/cpu/features.h"
 #include "runtime/cpu/image.h"
 #include "runtime/io/file.h"
-#include "runtime/testing/expect.h"
+#include "tests/support/expect.h"
 
 namespace ferry::cpu {
 namespace {

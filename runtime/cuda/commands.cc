@@ -56,6 +56,7 @@ struct Fill final : Operation {
 
 struct Exchange final : Operation {
   absl::Status Enqueue(Frame& frame) const override {
+    if (direction == Direction::kCall) return frame.ExchangeInPlace(transfer, values);
     return direction == Direction::kToHost ? frame.Send(transfer, values) : frame.Receive(transfer, values);
   }
   bool recordable() const override { return false; }
@@ -66,7 +67,7 @@ struct Exchange final : Operation {
 };
 
 struct Collaborate final : Operation {
-  absl::Status Enqueue(Frame& frame) const override { return frame.ExchangeWithPeers(collective, values); }
+  absl::Status Enqueue(Frame& frame) const override { return frame.ExchangeInPlace(~collective, values); }
   bool recordable() const override { return false; }
 
   int64_t collective = 0;

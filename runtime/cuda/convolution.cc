@@ -4,7 +4,7 @@
 #include <climits>
 #include <numeric>
 
-#include "runtime/cuda/libraries.h"
+#include "runtime/cuda/driver/libraries.h"
 #include "runtime/cuda/operation.h"
 
 namespace ferry::cuda {

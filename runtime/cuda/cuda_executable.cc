@@ -6,7 +6,7 @@
 #include <absl/container/inlined_vector.h>
 
 #include "proto/executable.pb.h"
-#include "runtime/cuda/memory.h"
+#include "runtime/cuda/driver/memory.h"
 #include "runtime/cuda/operation.h"
 
 namespace ferry::cuda {

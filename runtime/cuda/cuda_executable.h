@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "runtime/cuda/gpu.h"
-#include "runtime/executable.h"
+#include "runtime/executable/executable.h"
 
 namespace ferry::cuda {
 

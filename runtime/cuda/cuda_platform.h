@@ -10,7 +10,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "runtime/device.h"
+#include "runtime/executable/device.h"
 
 namespace ferry::cuda {
 

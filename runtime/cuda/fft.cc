@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "runtime/cuda/libraries.h"
+#include "runtime/cuda/driver/libraries.h"
 #include "runtime/cuda/operation.h"
 
 namespace ferry::cuda {

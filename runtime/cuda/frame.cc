@@ -133,11 +133,11 @@ absl::Status Frame::Receive(int64_t transfer, std::span<const Place> values) {
   return absl::OkStatus();
 }
 
-absl::Status Frame::ExchangeWithPeers(int64_t index, std::span<const Place> values) {
+absl::Status Frame::ExchangeInPlace(int64_t index, std::span<const Place> values) {
   FERRY_RETURN_IF_ERROR(Wait());
   copies_.clear();
   for (const Place& value : values) copies_.push_back(AsPointer((*this)[value]));
-  return Exchange(~index);
+  return Exchange(index);
 }
 
 absl::Status Frame::AllocateCopies(std::span<const Place> values) {

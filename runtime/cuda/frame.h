@@ -10,9 +10,9 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "runtime/cancellation.h"
+#include "runtime/async/cancellation.h"
+#include "runtime/cuda/driver/kernels.h"
 #include "runtime/cuda/gpu.h"
-#include "runtime/cuda/kernels.h"
 
 namespace ferry::cuda {
 
@@ -69,8 +69,8 @@ class Frame {
   // while the host takes its turn. A send is finished by the next Wait, Send or Receive.
   absl::Status Send(int64_t transfer, std::span<const Place> values);
   absl::Status Receive(int64_t transfer, std::span<const Place> values);
-  // Waits, and does Executable.collectives[index] in place.
-  absl::Status ExchangeWithPeers(int64_t index, std::span<const Place> values);
+  // Waits, and does a collective or a custom call on the run's own memory. `index` is as in abi::Context::transfer.
+  absl::Status ExchangeInPlace(int64_t index, std::span<const Place> values);
 
  private:
   absl::Status Launch(const char* kernel, void* arguments, int64_t threads);

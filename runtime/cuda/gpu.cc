@@ -4,9 +4,9 @@
 #include <absl/strings/str_format.h>
 
 #include "proto/executable.pb.h"
+#include "runtime/core/host_allocator.h"
 #include "runtime/cuda/cuda_executable.h"
-#include "runtime/cuda/memory.h"
-#include "runtime/host_allocator.h"
+#include "runtime/cuda/driver/memory.h"
 
 namespace ferry::cuda {
 

@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "runtime/cuda/cuda_platform.h"
-#include "runtime/cuda/cuda_stream.h"
-#include "runtime/cuda/driver.h"
-#include "runtime/device.h"
+#include "runtime/cuda/driver/cuda_stream.h"
+#include "runtime/cuda/driver/driver.h"
+#include "runtime/executable/device.h"
 
 namespace ferry::cuda {
 

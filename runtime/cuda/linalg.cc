@@ -4,8 +4,8 @@
 #include <climits>
 #include <tuple>
 
-#include "runtime/cuda/host_linalg.h"
-#include "runtime/cuda/libraries.h"
+#include "runtime/cuda/driver/host_linalg.h"
+#include "runtime/cuda/driver/libraries.h"
 #include "runtime/cuda/operation.h"
 
 // The function of a table for the element type T.

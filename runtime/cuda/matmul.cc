@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "runtime/cuda/libraries.h"
-#include "runtime/cuda/memory.h"
+#include "runtime/cuda/driver/libraries.h"
+#include "runtime/cuda/driver/memory.h"
 #include "runtime/cuda/operation.h"
 
 namespace ferry::cuda {

@@ -8,9 +8,9 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include "runtime/cancellation.h"
+#include "runtime/async/cancellation.h"
+#include "runtime/cuda/driver/nccl.h"
 #include "runtime/cuda/gpu.h"
-#include "runtime/cuda/nccl.h"
 #include "runtime/distributed/address.h"
 
 namespace ferry::cuda {

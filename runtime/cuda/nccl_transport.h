@@ -7,8 +7,8 @@
 #include <span>
 #include <string>
 
-#include "runtime/device.h"
 #include "runtime/distributed/transport.h"
+#include "runtime/executable/device.h"
 
 namespace ferry::cuda {
 

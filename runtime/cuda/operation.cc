@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "runtime/cuda/memory.h"
+#include "runtime/cuda/driver/memory.h"
 
 namespace ferry::cuda {
 namespace {

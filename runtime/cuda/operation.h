@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "proto/cuda.pb.h"
+#include "runtime/core/element_type.h"
 #include "runtime/cuda/frame.h"
-#include "runtime/element_type.h"
-#include "runtime/signature.h"
+#include "runtime/executable/signature.h"
 
 namespace ferry::cuda {
 

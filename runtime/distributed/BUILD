@@ -1,4 +1,6 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/build:layers.bzl", "layer")
+
+layer()
 
 cc_library(
     name = "transport",
@@ -18,10 +20,10 @@ cc_library(
     hdrs = ["launch.h"],
     deps = [
         ":transport",
-        "//runtime",
-        "//runtime:abi",
-        "//runtime:process_limits",
-        "//runtime:thread_pool",
+        "//runtime/executable",
+        "//runtime/os:abi",
+        "//runtime/os:process_limits",
+        "//runtime/os:thread_pool",
     ],
 )
 
@@ -31,7 +33,7 @@ cc_library(
     hdrs = ["address.h"],
     deps = [
         ":transport",
-        "//runtime",
+        "//runtime/executable",
         "//runtime/io:descriptor",
     ],
 )
@@ -47,7 +49,7 @@ cc_library(
     deps = [
         ":address",
         ":transport",
-        "//runtime",
+        "//runtime/executable",
         "//runtime/io:descriptor",
     ],
 )
@@ -61,7 +63,7 @@ cc_test(
         ":address",
         ":tcp",
         "//runtime/io:descriptor",
-        "//runtime/testing:expect",
+        "//tests/support",
     ],
 )
 
@@ -73,6 +75,6 @@ cc_test(
     deps = [
         ":launch",
         "//runtime/cpu",
-        "//runtime/testing:expect",
+        "//tests/support",
     ],
 )

@@ -13,7 +13,7 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "runtime/io/descriptor.h"
-#include "runtime/status.h"
+#include "runtime/os/status.h"
 
 namespace ferry {
 namespace {

@@ -9,10 +9,10 @@
 #include <absl/container/inlined_vector.h>
 #include <absl/strings/numbers.h>
 
-#include "runtime/abi.h"
-#include "runtime/device.h"
 #include "runtime/distributed/local_links.h"
 #include "runtime/distributed/sum.h"
+#include "runtime/executable/device.h"
+#include "runtime/os/abi.h"
 
 namespace ferry {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "runtime/distributed/transport.h"
-#include "runtime/executable.h"
+#include "runtime/executable/executable.h"
 
 namespace ferry {
 

@@ -6,7 +6,7 @@
 #include <gtest/gtest.h>
 
 #include "runtime/cpu/cpu_device.h"
-#include "runtime/testing/expect.h"
+#include "tests/support/expect.h"
 
 namespace ferry {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <absl/container/inlined_vector.h>
 
-#include "runtime/process_limits.h"
-#include "runtime/status.h"
+#include "runtime/os/process_limits.h"
+#include "runtime/os/status.h"
 
 namespace ferry {
 namespace {

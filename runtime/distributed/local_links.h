@@ -13,9 +13,9 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "runtime/allocator.h"
-#include "runtime/cancellation.h"
-#include "runtime/notifier.h"
+#include "runtime/async/cancellation.h"
+#include "runtime/core/allocator.h"
+#include "runtime/os/notifier.h"
 
 namespace ferry {
 

@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "runtime/element_type.h"
+#include "runtime/core/element_type.h"
 
 namespace ferry {
 

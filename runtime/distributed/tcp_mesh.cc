@@ -19,7 +19,7 @@
 #include <absl/strings/str_split.h>
 
 #include "runtime/distributed/address.h"
-#include "runtime/status.h"
+#include "runtime/os/status.h"
 
 namespace ferry {
 namespace {

@@ -11,7 +11,7 @@
 #include "runtime/distributed/address.h"
 #include "runtime/distributed/tcp_transport.h"
 #include "runtime/io/descriptor.h"
-#include "runtime/testing/expect.h"
+#include "tests/support/expect.h"
 
 namespace ferry {
 namespace {

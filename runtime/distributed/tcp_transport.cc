@@ -19,7 +19,7 @@
 #include <thread>
 
 #include "runtime/distributed/tcp_mesh.h"
-#include "runtime/status.h"
+#include "runtime/os/status.h"
 
 namespace ferry {
 namespace {

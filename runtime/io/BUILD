@@ -1,4 +1,6 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/build:layers.bzl", "layer")
+
+layer()
 
 cc_library(
     name = "descriptor",
@@ -17,7 +19,7 @@ cc_library(
     ],
     deps = [
         ":descriptor",
-        "//runtime",
+        "//runtime/core",
     ],
 )
 
@@ -46,7 +48,7 @@ cc_library(
     ],
     deps = [
         ":file",
-        "//runtime",
+        "//runtime/core",
         "@system//:json",
         "@system//:zip",
         "@system//:zlib",
@@ -61,7 +63,7 @@ cc_test(
     deps = [
         ":file",
         ":io",
-        "//runtime/testing:expect",
+        "//tests/support",
     ],
 )
 
@@ -73,6 +75,6 @@ cc_test(
     deps = [
         ":file",
         ":io",
-        "//runtime/testing:expect",
+        "//tests/support",
     ],
 )

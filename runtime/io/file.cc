@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <random>
 
-#include "runtime/host_limits.h"
 #include "runtime/io/destination.h"
-#include "runtime/status.h"
+#include "runtime/os/host_limits.h"
+#include "runtime/os/status.h"
 
 namespace ferry {
 namespace {

@@ -9,7 +9,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "runtime/allocator.h"
+#include "runtime/core/allocator.h"
 
 namespace ferry {
 

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "runtime/status.h"
+#include "runtime/os/status.h"
 
 namespace ferry {
 namespace {

@@ -5,7 +5,7 @@
 #include "runtime/io/file.h"
 #include "runtime/io/print.h"
 #include "runtime/io/tensor_file.h"
-#include "runtime/testing/expect.h"
+#include "tests/support/expect.h"
 
 namespace ferry {
 namespace {

@@ -9,8 +9,8 @@
 
 #include <absl/status/statusor.h>
 
+#include "runtime/core/tensor.h"
 #include "runtime/io/growing_file.h"
-#include "runtime/tensor.h"
 
 namespace ferry {
 

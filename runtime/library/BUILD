@@ -1,54 +1,17 @@
-load(":variants.bzl", "isa_variants")
+load("//tools/build:layers.bzl", "layer")
 
-cc_library(
-    name = "routines",
-    hdrs = [
-        "isa.h",
-        "routines.h",
-    ],
-    visibility = ["//visibility:public"],
-    deps = ["//runtime:abi"],
-)
-
-isa_variants(
-    name = "kernels",
-    srcs = [
-        "argsort.cc",
-        "butterflies.h",
-        "cholesky.cc",
-        "dense.h",
-        "eig.cc",
-        "eigh.cc",
-        "fft.cc",
-        "join.h",
-        "lines.h",
-        "lu.cc",
-        "numbers.h",
-        "qr.cc",
-        "quicksort.cc",
-        "quicksort.h",
-        "reflect.h",
-        "schur.h",
-        "secular.h",
-        "simd.h",
-        "strip.h",
-        "svd.cc",
-        "team.h",
-        "triangular_solve.cc",
-        "tridiagonal_solve.cc",
-    ],
-    deps = [":routines"],
-)
+layer()
 
 cc_library(
     name = "library",
     srcs = ["library.cc"],
     hdrs = ["library.h"],
-    visibility = ["//visibility:public"],
     deps = [
-        ":kernels",
-        ":routines",
-        "//runtime:abi",
+        "//runtime/library/common",
+        "//runtime/library/fft",
+        "//runtime/library/linalg",
+        "//runtime/library/sort",
+        "//runtime/os:abi",
     ],
 )
 
@@ -59,8 +22,7 @@ cc_library(
         "plan_fft.cc",
     ],
     hdrs = ["plan.h"],
-    visibility = ["//visibility:public"],
-    deps = [":routines"],
+    deps = ["//runtime/library/common"],
 )
 
 cc_test(
@@ -78,7 +40,7 @@ cc_test(
     deps = [
         ":library",
         ":plan",
-        ":routines",
+        "//runtime/library/common",
         "@system//:gtest_main",
     ],
 )

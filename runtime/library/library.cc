@@ -1,7 +1,7 @@
 #include "runtime/library/library.h"
 
-#include "runtime/library/isa.h"
-#include "runtime/library/routines.h"
+#include "runtime/library/common/isa.h"
+#include "runtime/library/common/routines.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 

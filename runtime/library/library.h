@@ -8,7 +8,7 @@
 
 #include <span>
 
-#include "runtime/abi.h"
+#include "runtime/os/abi.h"
 
 namespace ferry::library {
 

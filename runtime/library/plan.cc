@@ -178,4 +178,31 @@ Call PlanSvd(const Matrices& a, int64_t columns, Vectors vectors) {
   return PlanSpectral("ferry_svd_", a, columns, vectors, part_bytes * PartsOf(a));
 }
 
+Call PlanLinalg(const LinalgProblem& problem) {
+  const Matrices a = {problem.part_bytes, problem.complex, problem.batch, problem.rows};
+  const int64_t columns = problem.columns;
+  // clang-format off
+  switch (problem.routine) {
+    case Routine::kCholesky: return PlanCholesky(a);
+    case Routine::kTriangularSolve:
+      return PlanTriangularSolve(a, columns, {problem.lower, problem.transpose, problem.unit_diagonal});
+    case Routine::kLu: return PlanLu(a, columns);
+    case Routine::kQr: return PlanQr(a, columns);
+    case Routine::kPivotedQr: return PlanPivotedQr(a, columns);
+    case Routine::kHouseholderProduct: return PlanHouseholderProduct(a, columns, problem.reflectors);
+    case Routine::kHessenberg: return PlanHessenberg(a);
+    case Routine::kTridiagonalSolve: return PlanTridiagonalSolve(a, columns);
+    case Routine::kPerturbedTridiagonalSolve: return PlanTridiagonalSolve(a, columns, /*perturb=*/true);
+    case Routine::kEigh: return PlanEigh(a, problem.skips_vectors ? Vectors::kNone : Vectors::kSome);
+    case Routine::kEigValues: return PlanEig(a, Vectors::kNone);
+    case Routine::kEigRight: return PlanEig(a, Vectors::kSome);
+    case Routine::kEigBoth: return PlanEig(a, Vectors::kAll);
+    case Routine::kSchur: return PlanSchur(a);
+    case Routine::kSvdValues: return PlanSvd(a, columns, Vectors::kNone);
+    case Routine::kSvdThin: return PlanSvd(a, columns, Vectors::kSome);
+    case Routine::kSvdFull: return PlanSvd(a, columns, Vectors::kAll);
+  }
+  // clang-format on
+}
+
 }  // namespace ferry::library

@@ -1,5 +1,5 @@
 // Plans calls of the library's routines at compile time: picks a method, makes its tables and sizes its memory.
-// mlir/hlo/ops.td says what the routines compute.
+// mlir/hlo/ir/ops.td says what the routines compute.
 
 #ifndef FERRY_RUNTIME_LIBRARY_PLAN_H_
 #define FERRY_RUNTIME_LIBRARY_PLAN_H_
@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/library/routines.h"
+#include "runtime/library/common/routines.h"
 
 namespace ferry::library {
 
@@ -63,6 +63,37 @@ Call PlanEigh(const Matrices& a, Vectors vectors = Vectors::kSome);  // kNone le
 Call PlanEig(const Matrices& a, Vectors vectors);
 Call PlanSchur(const Matrices& a);
 Call PlanSvd(const Matrices& a, int64_t columns, Vectors vectors);
+
+// Any of the above but sorts and transforms. The numbers are those of proto::cuda::Linalg::Routine.
+enum class Routine : uint8_t {
+  kCholesky,
+  kTriangularSolve,
+  kLu,
+  kQr,
+  kHouseholderProduct,
+  kTridiagonalSolve,
+  kEigh,
+  kEigValues,
+  kEigRight,
+  kEigBoth,
+  kSvdValues,
+  kSvdThin,
+  kSvdFull,
+  kPivotedQr,
+  kHessenberg,
+  kSchur,
+  kPerturbedTridiagonalSolve,
+};
+struct LinalgProblem {
+  Routine routine;
+  int part_bytes = 0;
+  bool complex = false;
+  int64_t batch = 0, rows = 0, columns = 0;  // Of the right-hand sides of a solve, and otherwise of the first operand
+  int64_t reflectors = 0;                    // Of a Householder product
+  bool lower = false, transpose = false, unit_diagonal = false;  // Of a triangular solve
+  bool skips_vectors = false;                                    // Of kEigh: nothing reads them
+};
+Call PlanLinalg(const LinalgProblem& problem);
 
 // For work of about `nanoseconds` on each of `items`, which all threads can share only if it is `divisible`.
 Sharing ChooseSharing(int64_t items, double nanoseconds, bool divisible);

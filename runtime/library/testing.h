@@ -11,7 +11,7 @@
 
 #include <gtest/gtest.h>
 
-#include "runtime/library/isa.h"
+#include "runtime/library/common/isa.h"
 #include "runtime/library/plan.h"
 
 namespace ferry::library {

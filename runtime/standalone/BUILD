@@ -1,6 +1,7 @@
 load("//tools/build:cross.bzl", "LIBC_ONLY_COPTS")
+load("//tools/build:layers.bzl", "layer")
 
-package(default_visibility = ["//visibility:public"])
+layer()
 
 exports_files(["run_options.h"])
 
@@ -8,8 +9,8 @@ cc_library(
     name = "model",
     hdrs = ["model.h"],
     deps = [
-        "//runtime:abi",
-        "//runtime:thread_pool",
+        "//runtime/os:abi",
+        "//runtime/os:thread_pool",
     ],
 )
 
@@ -27,10 +28,10 @@ cc_library(
     copts = LIBC_ONLY_COPTS,
     deps = [
         ":model",
-        "//runtime:process_limits",
-        "//runtime:seed",
-        "//runtime:thread_pool",
         "//runtime/cpu:features",
+        "//runtime/os:process_limits",
+        "//runtime/os:seed",
+        "//runtime/os:thread_pool",
     ],
 )
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/process_limits.h"
+#include "runtime/os/process_limits.h"
 #include "runtime/standalone/resources.h"
 #include "runtime/standalone/run.h"
 

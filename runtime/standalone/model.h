@@ -7,8 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/abi.h"
-#include "runtime/notifier.h"
+#include "runtime/os/abi.h"
+#include "runtime/os/notifier.h"
 
 namespace ferry::standalone {
 

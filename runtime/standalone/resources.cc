@@ -8,8 +8,8 @@
 #include <new>
 #include <utility>
 
-#include "runtime/process_limits.h"
-#include "runtime/thread_pool.h"
+#include "runtime/os/process_limits.h"
+#include "runtime/os/thread_pool.h"
 
 namespace ferry::standalone {
 

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/abi.h"
+#include "runtime/os/abi.h"
 
 namespace ferry::standalone {
 

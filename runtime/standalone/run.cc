@@ -9,9 +9,9 @@
 #include <span>
 
 #include "runtime/cpu/features.h"
-#include "runtime/float_mode.h"
-#include "runtime/process_limits.h"
-#include "runtime/seed.h"
+#include "runtime/os/float_mode.h"
+#include "runtime/os/process_limits.h"
+#include "runtime/os/seed.h"
 #include "runtime/standalone/resources.h"
 
 namespace ferry::standalone {

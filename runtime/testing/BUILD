@@ -1,20 +1,7 @@
-load("//runtime/cuda:ptx.bzl", "ptx_library")
+load("//runtime/cuda/driver:ptx.bzl", "ptx_library")
+load("//tools/build:layers.bzl", "layer")
 
-package(
-    default_testonly = True,
-    default_visibility = ["//visibility:public"],
-)
-
-cc_library(
-    name = "expect",
-    srcs = ["tsan_suppressions.cc"],
-    hdrs = ["expect.h"],
-    deps = [
-        "@system//:absl",
-        "@system//:gtest_main",
-    ],
-    alwayslink = True,
-)
+layer(testonly = True)
 
 ptx_library(
     name = "test_kernels",
@@ -37,7 +24,7 @@ cc_library(
     deps = [
         ":test_kernels",
         "//proto:executable",
-        "//runtime",
         "//runtime/cpu",
+        "//runtime/executable",
     ],
 )

@@ -11,9 +11,9 @@
 #include <optional>
 #include <string>
 
+#include "runtime/core/host_allocator.h"
 #include "runtime/cpu/cpu_device.h"
-#include "runtime/device.h"
-#include "runtime/host_allocator.h"
+#include "runtime/executable/device.h"
 
 namespace ferry {
 

@@ -1,6 +1,6 @@
 // Device code for TestProgram::gpu_commands. Numbers are i64 unless said otherwise.
 
-#include "runtime/cuda/device_code.h"
+#include "runtime/cuda/driver/device_code.h"
 
 namespace ferry::cuda::kernels {
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/abi.h"
-#include "runtime/device.h"
+#include "runtime/executable/device.h"
+#include "runtime/os/abi.h"
 
 namespace ferry {
 

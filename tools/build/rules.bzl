@@ -76,7 +76,7 @@ precompiled_header = rule(
     toolchains = use_cpp_toolchain(),
 )
 
-def compiler_library(name, pch = "//mlir:pch", deps = [], **kwargs):
+def compiler_library(name, pch = "//tools/build:mlir_pch", deps = [], **kwargs):
     """A cc_library on MLIR or LLVM, compiled with a precompiled header."""
     native.cc_library(
         name = name,
@@ -86,7 +86,7 @@ def compiler_library(name, pch = "//mlir:pch", deps = [], **kwargs):
         **kwargs
     )
 
-def compiler_test(name, srcs, deps, pch = "//mlir:pch", **kwargs):
+def compiler_test(name, srcs, deps, pch = "//tools/build:mlir_pch", **kwargs):
     """A GoogleTest binary whose sources are compiled like a compiler_library."""
     compiler_library(
         name = name + "_lib",

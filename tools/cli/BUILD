@@ -1,3 +1,12 @@
+load("//tools/build:layers.bzl", "layer")
+
+layer()
+
+cc_library(
+    name = "mains",
+    hdrs = ["mains.h"],
+)
+
 cc_library(
     name = "command_line",
     srcs = ["command_line.cc"],
@@ -20,27 +29,27 @@ cc_library(
         exclude = [
             "command.h",
             "command_line.cc",
+            "mains.h",
         ],
     ),
     copts = ["-O1"],
-    visibility = ["//tools:__pkg__"],
     deps = [
         ":command_line",
+        ":mains",
         "//compiler",
-        "//compiler:load",
-        "//compiler:report",
         "//compiler/aot",
+        "//compiler/cache:load",
+        "//compiler/report",
         "//device_context",
         "//mlir/io:convert",
-        "//runtime",
         "//runtime:platforms",
-        "//runtime:seed",
-        "//runtime:thread_pool",
         "//runtime/distributed:launch",
+        "//runtime/executable",
         "//runtime/io",
         "//runtime/io:file",
         "//runtime/library:plan",
-        "//tools:mains",
+        "//runtime/os:seed",
+        "//runtime/os:thread_pool",
         "@llvm",
     ],
 )

@@ -9,11 +9,11 @@
 
 #include "compiler/aot/header.h"
 #include "compiler/aot/library.h"
+#include "compiler/cache/load.h"
 #include "compiler/compiler.h"
-#include "compiler/load.h"
 #include "runtime/io/file.h"
+#include "runtime/os/status.h"
 #include "runtime/platforms.h"
-#include "runtime/status.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
 #include "tools/cli/shape_flags.h"

@@ -8,7 +8,7 @@
 #include "compiler/stored_program.h"
 #include "mlir/io/convert.h"
 #include "runtime/io/file.h"
-#include "runtime/status.h"
+#include "runtime/os/status.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
 

@@ -10,8 +10,8 @@
 #include <absl/status/statusor.h>
 
 #include "compiler/compiler.h"
+#include "runtime/executable/signature.h"
 #include "runtime/io/stored_array.h"
-#include "runtime/signature.h"
 
 namespace ferry::cli {
 

@@ -6,10 +6,10 @@
 #include <absl/strings/str_format.h>
 
 #include "compiler/compiler.h"
-#include "compiler/graph.h"
+#include "compiler/report/graph.h"
+#include "runtime/executable/signature.h"
 #include "runtime/io/file.h"
-#include "runtime/signature.h"
-#include "runtime/status.h"
+#include "runtime/os/status.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
 #include "tools/cli/shape_flags.h"
@@ -21,6 +21,7 @@ struct InspectFlags {
   std::string program, graph, entry;
   ShapeFlags shapes;
   DeviceCounts devices;
+  bool why = false;
 };
 
 void AppendTensors(std::string& text, const char* heading, const std::vector<TensorSpec>& tensors) {
@@ -39,6 +40,7 @@ std::string Format(const Signature& signature, const proto::Executable& executab
   AppendTensors(text, "inputs", signature.parameters);
   AppendTensors(text, "results", signature.results);
   for (const Transfer& transfer : signature.transfers) {
+    if (transfer.direction == Direction::kCall) continue;
     const char* verb = transfer.direction == Direction::kToHost ? "sends on " : "receives on ";
     AppendTensors(text, absl::StrCat(verb, transfer.ChannelLabel()).c_str(), transfer.values);
   }
@@ -56,6 +58,14 @@ std::string Format(const Signature& signature, const proto::Executable& executab
     absl::StrAppend(&text, indent, step.what, "  ", step.place, "\n");
     if (!step.why_stored.empty()) absl::StrAppend(&text, indent, "    not fused further: ", step.why_stored, "\n");
   }
+  return text;
+}
+
+std::string FormatReasons(const Report& report) {
+  std::string text = "why\n";
+  for (const Report::Reason& reason : report.reasons)
+    absl::StrAppend(&text, "  ", reason.place, reason.place.empty() ? "" : ": ", reason.what, " ", reason.outcome, ": ",
+                    reason.cause, "\n");
   return text;
 }
 
@@ -78,22 +88,24 @@ absl::Status Inspect(const InspectFlags& flags) {
     const auto lock = DelayInterrupts(flags.graph);
     FERRY_RETURN_IF_ERROR(WriteFile(flags.graph, std::array<std::string_view, 1>{picture}));
   }
-  return Print(Format(signature, executable, report));
+  return Print(Format(signature, executable, report) + (flags.why ? FormatReasons(report) : ""));
 }
 
 }  // namespace
 
 Command InspectCommand() {
   auto flags = std::make_shared<InspectFlags>();
-  Command command{"inspect",
-                  "Show a program's signature, ops, cost and kernels",
-                  {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file",
-                    StoreIn(flags->program)},
-                   {"--graph", "FILE", "Draw the kernels: FILE.dot, or through Graphviz FILE.svg, .png or .pdf",
-                    StoreIn(flags->graph)},
-                   {"--entry", "NAME", "The function to show (default: main)", StoreIn(flags->entry)},
-                   flags->shapes.Describe()},
-                  [flags] { return Inspect(*flags); }};
+  Command command{
+      "inspect",
+      "Show a program's signature, ops, cost and kernels",
+      {{"PROGRAM", "FILE", "StableHLO text, VHLO bytecode, a serialized jax.export or a .ferry file",
+        StoreIn(flags->program)},
+       {"--graph", "FILE", "Draw the kernels: FILE.dot, or through Graphviz FILE.svg, .png or .pdf",
+        StoreIn(flags->graph)},
+       {"--why", "", "Say why each value is stored, each copy kept and each kernel left serial", SetTrue(flags->why)},
+       {"--entry", "NAME", "The function to show (default: main)", StoreIn(flags->entry)},
+       flags->shapes.Describe()},
+      [flags] { return Inspect(*flags); }};
   flags->devices.AddTo(command.options, "as the program declares");
   return command;
 }

@@ -8,7 +8,7 @@
 
 #include "compiler/compiler.h"
 #include "runtime/library/plan.h"
-#include "runtime/thread_pool.h"
+#include "runtime/os/thread_pool.h"
 
 namespace ferry::cli {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstdlib>
 
 #include "tools/cli/command.h"
+#include "tools/cli/mains.h"
 #include "tools/cli/process.h"
-#include "tools/mains.h"
 
 namespace ferry::cli {
 namespace {

@@ -9,8 +9,8 @@
 
 #include <llvm/Support/JSON.h>
 
-#include "compiler/report.h"
-#include "runtime/executable.h"
+#include "compiler/report/report.h"
+#include "runtime/executable/executable.h"
 #include "tools/cli/machine_limits.h"
 
 namespace ferry::cli {

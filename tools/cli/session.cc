@@ -8,11 +8,11 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
 
-#include "compiler/load.h"
-#include "runtime/host_limits.h"
+#include "compiler/cache/load.h"
 #include "runtime/io/file.h"
 #include "runtime/io/tensor_file.h"
-#include "runtime/seed.h"
+#include "runtime/os/host_limits.h"
+#include "runtime/os/seed.h"
 #include "tools/cli/process.h"
 
 namespace ferry::cli {

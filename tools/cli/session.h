@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "compiler/report.h"
+#include "compiler/report/report.h"
 #include "device_context/general_device_context.h"
-#include "runtime/device.h"
 #include "runtime/distributed/launch.h"
+#include "runtime/executable/device.h"
 #include "runtime/platforms.h"
 #include "tools/cli/command.h"
 #include "tools/cli/file_channels.h"

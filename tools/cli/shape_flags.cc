@@ -4,7 +4,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
-#include "runtime/status.h"
+#include "runtime/os/status.h"
 
 namespace ferry::cli {
 

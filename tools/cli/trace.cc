@@ -2,7 +2,7 @@
 
 #include <llvm/Support/JSON.h>
 
-#include "runtime/host_limits.h"
+#include "runtime/os/host_limits.h"
 
 namespace ferry::cli {
 namespace {

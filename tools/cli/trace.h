@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "compiler/report.h"
-#include "runtime/executable.h"
+#include "compiler/report/report.h"
+#include "runtime/executable/executable.h"
 
 namespace ferry::cli {
 

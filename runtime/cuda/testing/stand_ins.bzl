@@ -4,7 +4,7 @@
 SIMULATED_GPU = {"LD_LIBRARY_PATH": "runtime/cuda/testing"}
 
 def _aliases(ctx):
-    files = [ctx.file.src]
+    files = []
     for name in ctx.attr.names:
         files.append(ctx.actions.declare_file(name))
         ctx.actions.symlink(output = files[-1], target_file = ctx.file.src)
@@ -12,7 +12,7 @@ def _aliases(ctx):
 
 aliases = rule(
     _aliases,
-    doc = "A file and links to it. The dynamic linker loads it once, whichever name is asked for.",
+    doc = "Links to a file. The dynamic linker loads it once, whichever name is asked for.",
     attrs = {
         "names": attr.string_list(),
         "src": attr.label(allow_single_file = True),

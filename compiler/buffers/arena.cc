@@ -1,0 +1,98 @@
+// Replays the program's allocations against a best-fit allocator, which takes n log n steps and tends to hand out
+// memory that is still in cache.
+
+#include "compiler/buffers/arena.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+#include <vector>
+
+#include "runtime/os/abi.h"
+
+namespace ferry {
+namespace {
+
+// Arrays whose addresses are a multiple of a page apart compete for the same cache sets, so each large one is followed
+// by a few spare lines.
+int64_t PaddedSize(int64_t bytes) {
+  constexpr int64_t kPage = 4096, kStagger = 5 * abi::kAlignment;
+  const int64_t aligned = (std::max<int64_t>(bytes, 1) + abi::kAlignment - 1) / abi::kAlignment * abi::kAlignment;
+  return aligned + (aligned % kPage == 0 ? kStagger : 0);
+}
+
+class Heap {
+ public:
+  int64_t Allocate(int64_t bytes) {
+    if (auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
+      const auto [size, offset] = *fit;
+      Remove(by_offset_.find(offset));
+      if (size > bytes) Insert(offset + bytes, size - bytes);
+      return offset;
+    }
+    int64_t offset = size_;
+    if (!by_offset_.empty() && by_offset_.rbegin()->first + by_offset_.rbegin()->second == size_) {
+      offset = by_offset_.rbegin()->first;
+      Remove(std::prev(by_offset_.end()));
+    }
+    size_ = offset + bytes;
+    return offset;
+  }
+
+  void Free(int64_t offset, int64_t bytes) {
+    if (auto next = by_offset_.find(offset + bytes); next != by_offset_.end()) {
+      bytes += next->second;
+      Remove(next);
+    }
+    if (auto next = by_offset_.lower_bound(offset); next != by_offset_.begin()) {
+      if (auto previous = std::prev(next); previous->first + previous->second == offset) {
+        offset = previous->first;
+        bytes += previous->second;
+        Remove(previous);
+      }
+    }
+    Insert(offset, bytes);
+  }
+
+  int64_t size() const { return size_; }
+
+ private:
+  void Insert(int64_t offset, int64_t bytes) {
+    by_offset_.emplace(offset, bytes);
+    by_size_.emplace(bytes, offset);
+  }
+
+  void Remove(std::map<int64_t, int64_t>::iterator gap) {
+    by_size_.erase({gap->second, gap->first});
+    by_offset_.erase(gap);
+  }
+
+  // The gaps, twice.
+  std::map<int64_t, int64_t> by_offset_;
+  std::set<std::pair<int64_t, int64_t>> by_size_;
+  int64_t size_ = 0;
+};
+
+}  // namespace
+
+int64_t PackArena(std::span<ArenaBlock> blocks) {
+  std::vector<std::tuple<int, bool, size_t>> events;  // (time, is a release, block)
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    events.emplace_back(blocks[i].first_use, false, i);
+    events.emplace_back(blocks[i].last_use, true, i);
+  }
+  std::ranges::sort(events);
+  Heap heap;
+  for (auto [time, is_release, index] : events) {
+    ArenaBlock& block = blocks[index];
+    if (is_release) {
+      heap.Free(block.offset, PaddedSize(block.bytes));
+    } else {
+      block.offset = heap.Allocate(PaddedSize(block.bytes));
+    }
+  }
+  return heap.size();
+}
+
+}  // namespace ferry

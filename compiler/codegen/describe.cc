@@ -1,0 +1,140 @@
+#include "compiler/codegen/describe.h"
+
+#include <llvm/Support/Format.h>
+
+#include "mlir/lowering/core/entry.h"
+
+namespace ferry {
+namespace {
+
+using TensorTypes = google::protobuf::RepeatedPtrField<proto::TensorType>;
+
+void DescribeTypes(mlir::ArrayAttr types, mlir::ArrayAttr names, TensorTypes& described) {
+  for (auto [number, type] : llvm::enumerate(types.getAsValueRange<mlir::TypeAttr>())) {
+    proto::TensorType& entry = *described.Add();
+    if (names && number < names.size()) entry.set_name(mlir::cast<mlir::StringAttr>(names[number]).str());
+    if (auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(type)) {
+      llvm::raw_string_ostream(*entry.mutable_element_type()) << tensor.getElementType();
+      entry.mutable_dims()->Add(tensor.getShape().begin(), tensor.getShape().end());
+    } else {
+      entry.set_element_type("token");
+    }
+  }
+}
+
+void DescribeShardings(mlir::ArrayAttr shardings, TensorTypes& described) {
+  if (!shardings) return;
+  auto tensors = llvm::make_filter_range(described, [](const auto& type) { return type.element_type() != "token"; });
+  for (auto [type, matrix] : llvm::zip(tensors, shardings.getAsRange<mlir::DenseIntElementsAttr>())) {
+    for (const int64_t part : matrix.getValues<int64_t>()) type.add_sharding(static_cast<int32_t>(part));
+  }
+}
+
+// Strings as they are, numbers as strtod reads them, and the rest in MLIR's syntax.
+std::string TextOf(mlir::Attribute attribute) {
+  if (auto string = mlir::dyn_cast<mlir::StringAttr>(attribute)) return string.str();
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  if (auto real = mlir::dyn_cast<mlir::FloatAttr>(attribute)) {
+    out << llvm::format("%.17g", real.getValueAsDouble());
+  } else {
+    attribute.print(out, /*elideType=*/true);
+  }
+  return text;
+}
+
+template <typename TransferOp>
+proto::Transfer Describe(TransferOp op, proto::Transfer::Direction direction) {
+  proto::Transfer transfer;
+  transfer.set_direction(direction);
+  transfer.set_channel(static_cast<int64_t>(op.getChannel()));
+  transfer.set_channel_name(op.getChannelName().str());
+  DescribeTypes(op.getTypes(), nullptr, *transfer.mutable_values());
+  return transfer;
+}
+
+}  // namespace
+
+void DescribeForFramework(mlir::func::FuncOp entry, proto::Executable& executable) {
+  executable.set_module_name(entry->getParentOfType<mlir::ModuleOp>().getName().value_or("").str());
+  for (int index = 0; index < static_cast<int>(entry.getNumResults()); ++index) {
+    auto kind = entry.getResultAttrOfType<mlir::StringAttr>(index, "mhlo.memory_kind");
+    if (!kind) continue;
+    while (executable.result_memory_kinds_size() < index) executable.add_result_memory_kinds();
+    executable.add_result_memory_kinds(kind.str());
+  }
+}
+
+void DescribeSignature(mlir::func::FuncOp function, proto::Executable& executable) {
+  auto list = [&](llvm::StringRef name) { return function->getAttrOfType<mlir::ArrayAttr>(name); };
+  executable.set_entry(function.getName().str());
+  DescribeTypes(list(lowering::kParameterTypesAttribute), list(lowering::kParameterNamesAttribute),
+                *executable.mutable_parameters());
+  DescribeTypes(list(lowering::kResultTypesAttribute), list(lowering::kResultNamesAttribute),
+                *executable.mutable_results());
+  DescribeShardings(list(lowering::kParameterShardingsAttribute), *executable.mutable_parameters());
+  DescribeShardings(list(lowering::kResultShardingsAttribute), *executable.mutable_results());
+  executable.set_takes_seed(function->hasAttr(lowering::kTakesSeedAttribute));
+  executable.set_is_sharded(function->hasAttr(lowering::kParameterShardingsAttribute));
+  llvm::SmallVector<proto::TensorType*> arguments;
+  for (proto::TensorType& parameter : *executable.mutable_parameters()) {
+    if (parameter.element_type() != "token") arguments.push_back(&parameter);
+  }
+  for (const int64_t number : DonatedArguments(function)) arguments[number]->set_donated(true);
+}
+
+llvm::ArrayRef<int64_t> DonatedArguments(mlir::func::FuncOp function) {
+  auto donated = function->getAttrOfType<mlir::DenseI64ArrayAttr>(lowering::kDonatedAttribute);
+  return donated ? donated.asArrayRef() : llvm::ArrayRef<int64_t>();
+}
+
+void DescribeAliases(const BufferAssignment& buffers, proto::Executable& executable) {
+  for (const Alias& alias : buffers.aliases) {
+    proto::Alias& described = *executable.add_aliases();
+    described.set_parameter(static_cast<int32_t>(alias.parameter));
+    described.set_result(static_cast<int32_t>(alias.result));
+  }
+}
+
+proto::Transfer DescribeTransfer(hlo::SendOp send) { return Describe(send, proto::Transfer::TO_HOST); }
+proto::Transfer DescribeTransfer(hlo::RecvOp recv) { return Describe(recv, proto::Transfer::FROM_HOST); }
+
+proto::Transfer DescribeTransfer(hlo::CustomCallOp call) {
+  proto::Transfer transfer;
+  transfer.set_direction(proto::Transfer::CALL);
+  transfer.set_channel_name(call.getTarget().str());
+  transfer.set_operands(static_cast<int32_t>(call.getNumOperands()));
+  DescribeTypes(call.getTypes(), nullptr, *transfer.mutable_values());
+  for (const mlir::NamedAttribute entry : call.getConfig()) {
+    proto::Transfer::Attribute& attribute = *transfer.add_attributes();
+    attribute.set_name(entry.getName().str());
+    attribute.set_value(TextOf(entry.getValue()));
+  }
+  return transfer;
+}
+
+// The two lists of kinds have one order.
+proto::Collective DescribeCollective(hlo::CollectiveOp op) {
+  proto::Collective collective;
+  collective.set_kind(static_cast<proto::Collective::Kind>(op.getKind()));
+  collective.mutable_groups()->Add(op.getGroups().begin(), op.getGroups().end());
+  collective.set_group_size(static_cast<int32_t>(op.getGroupSize()));
+  collective.set_channel(static_cast<int64_t>(op.getChannel()));
+  mlir::Builder builder(op);
+  DescribeTypes(builder.getTypeArrayAttr(op->getOperandTypes()), nullptr, *collective.mutable_inputs());
+  DescribeTypes(builder.getTypeArrayAttr(op->getResultTypes()), nullptr, *collective.mutable_results());
+  return collective;
+}
+
+void AppendElements(mlir::DenseElementsAttr elements, std::string& bytes) {
+  // MLIR packs booleans into bits, and gives every other element whole bytes.
+  if (elements.getElementType().isInteger(1)) {
+    for (bool element : elements.getValues<bool>()) bytes.push_back(static_cast<char>(element));
+    return;
+  }
+  const llvm::ArrayRef<char> raw = elements.getRawData();
+  for (int64_t copies = elements.isSplat() ? elements.size() : 1; copies > 0; --copies)
+    bytes.append(raw.data(), raw.size());
+}
+
+}  // namespace ferry

@@ -1,0 +1,35 @@
+#include "compiler/codegen/structure.h"
+
+namespace ferry {
+namespace {
+
+// Names, attributes and types are uniqued, so their addresses identify them. Values are numbered as they are made.
+void Describe(mlir::Operation* op, llvm::DenseMap<mlir::Value, uintptr_t>& numbers, Structure& key) {
+  auto add = [&](auto uniqued) { key.push_back(reinterpret_cast<uintptr_t>(uniqued.getAsOpaquePointer())); };
+  auto define = [&](mlir::Value value) {
+    numbers.try_emplace(value, numbers.size() + 1);
+    add(value.getType());
+  };
+  add(op->getName());
+  add(op->getPropertiesAsAttribute());
+  for (mlir::Value operand : op->getOperands()) {
+    key.push_back(numbers.lookup(operand));
+    add(operand.getType());
+  }
+  for (mlir::Region& region : op->getRegions()) {
+    llvm::for_each(region.getArguments(), define);
+    for (mlir::Operation& inner : region.front()) Describe(&inner, numbers, key);
+  }
+  llvm::for_each(op->getResults(), define);
+}
+
+}  // namespace
+
+Structure StructureOf(mlir::Operation* op, llvm::ArrayRef<int> arguments) {
+  Structure key(arguments.begin(), arguments.end());
+  llvm::DenseMap<mlir::Value, uintptr_t> numbers;
+  Describe(op, numbers, key);
+  return key;
+}
+
+}  // namespace ferry

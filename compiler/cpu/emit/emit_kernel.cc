@@ -1,0 +1,65 @@
+#include "compiler/cpu/emit/emit_kernel.h"
+
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include "compiler/cpu/emit/emit_memory.h"
+
+namespace ferry::cpu {
+namespace {
+
+using kernel::Buffer;
+using llvm::Value;
+
+// Each buffer is given a type of its own for LLVM's alias analysis, which says that none overlap in linear space.
+std::vector<BoundBuffer> BindBuffers(const kernel::Kernel& kernel, llvm::Function* task, llvm::IRBuilder<>& ir) {
+  const int64_t workspace =
+      llvm::count_if(kernel.buffers, [](const Buffer& each) { return each.kind == Buffer::Kind::kArgument; });
+  auto argument = [&](int64_t number) {
+    return ir.CreateLoad(ir.getPtrTy(), ir.CreateConstGEP1_64(ir.getPtrTy(), task->getArg(0), number));
+  };
+  llvm::MDBuilder metadata(ir.getContext());
+  llvm::MDNode* root = metadata.createTBAARoot("buffers");
+  std::vector<BoundBuffer> bound;
+  for (auto [number, buffer] : llvm::enumerate(kernel.buffers)) {
+    Value* base = task->getArg(3);
+    if (buffer.kind != Buffer::Kind::kPrivate)
+      base = argument(buffer.kind == Buffer::Kind::kWorkspace ? workspace : number);
+    if (buffer.offset > 0) base = ir.CreateConstGEP1_64(ir.getInt8Ty(), base, buffer.offset);
+    llvm::MDNode* type = metadata.createTBAAScalarTypeNode(std::to_string(number), root);
+    bound.push_back({base, buffer.bytes, metadata.createTBAAStructTagNode(type, type, 0)});
+  }
+  return bound;
+}
+
+}  // namespace
+
+llvm::Function* DeclareTask(llvm::Module& module, const std::string& name) {
+  llvm::IRBuilder<> ir(module.getContext());
+  llvm::Type *pointer = ir.getPtrTy(), *bound = ir.getInt64Ty();
+  auto* task = llvm::cast<llvm::Function>(
+      module.getOrInsertFunction(name, ir.getVoidTy(), pointer, bound, bound, pointer).getCallee());
+  task->setDoesNotThrow();
+  return task;
+}
+
+void DefineTasks(const NamedKernel& named, const Target& target, llvm::Module& module) {
+  const kernel::Kernel& kernel = named.kernel;
+  for (auto [number, phase] : llvm::enumerate(kernel.phases)) {
+    llvm::Function* task = DeclareTask(module, named.SymbolOf(number));
+    llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", task));
+    MemoryEmitter emitter(ir, target, BindBuffers(kernel, task, ir));
+    phase.tasks > 1 ? emitter.EmitLoop(phase.task, task->getArg(1), task->getArg(2), phase.body)
+                    : emitter.EmitBlock(phase.body);
+    ir.CreateRetVoid();
+  }
+}
+
+void EmitInline(const kernel::Kernel& kernel, llvm::ArrayRef<Value*> arguments, const Target& target,
+                llvm::IRBuilder<>& ir) {
+  std::vector<BoundBuffer> bound;
+  for (auto [pointer, buffer] : llvm::zip(arguments, kernel.buffers)) bound.push_back({pointer, buffer.bytes});
+  MemoryEmitter(ir, target, std::move(bound)).EmitBlock(kernel.phases[0].body);
+}
+
+}  // namespace ferry::cpu

@@ -1,0 +1,26 @@
+// Emits kernels as LLVM IR: as tasks for the thread pool, or inline in the driver.
+
+#ifndef FERRY_COMPILER_CPU_EMIT_EMIT_KERNEL_H_
+#define FERRY_COMPILER_CPU_EMIT_EMIT_KERNEL_H_
+
+#include <string>
+
+#include <llvm/IR/IRBuilder.h>
+
+#include "compiler/cpu/target/target.h"
+#include "compiler/kernel/named_kernel.h"
+
+namespace ferry::cpu {
+
+// The abi::Task of one phase. It gets the kernel's workspace after its arguments, and its private buffers lie in its
+// scratch.
+llvm::Function* DeclareTask(llvm::Module& module, const std::string& name);
+void DefineTasks(const NamedKernel& named, const Target& target, llvm::Module& module);
+
+// For a kernel that has one serial phase, and no buffers but its arguments.
+void EmitInline(const kernel::Kernel& kernel, llvm::ArrayRef<llvm::Value*> arguments, const Target& target,
+                llvm::IRBuilder<>& ir);
+
+}  // namespace ferry::cpu
+
+#endif  // FERRY_COMPILER_CPU_EMIT_EMIT_KERNEL_H_

@@ -1,0 +1,72 @@
+// Emits loads and stores, picking the cheapest instructions that their strides allow.
+
+#ifndef FERRY_COMPILER_CPU_EMIT_EMIT_MEMORY_H_
+#define FERRY_COMPILER_CPU_EMIT_EMIT_MEMORY_H_
+
+#include <optional>
+#include <vector>
+
+#include "compiler/cpu/emit/emit_values.h"
+#include "compiler/kernel/kernel.h"
+
+namespace ferry::cpu {
+
+struct BoundBuffer {
+  llvm::Value* pointer;
+  int64_t bytes;
+  llvm::MDNode* alias_tag = nullptr;
+};
+
+class MemoryEmitter final : public CpuValueEmitter {
+ public:
+  MemoryEmitter(llvm::IRBuilder<>& ir, const Target& target, std::vector<BoundBuffer> buffers)
+      : CpuValueEmitter(ir, target), buffers_(std::move(buffers)) {}
+
+ private:
+  // The elements base + offset + stride * lane, for each lane.
+  struct Run {
+    int buffer;
+    kernel::Type type;
+    kernel::Expr base;
+    int64_t offset;
+    int64_t stride;
+    int width;
+  };
+  template <typename Access>
+  using Neighbours = llvm::SmallVector<std::pair<Run, Access>>;
+
+  // Nothing if the lanes are not evenly spaced.
+  static std::optional<Run> RunOf(int64_t buffer, kernel::Type type, kernel::Expr index);
+  // Sorts runs that differ in their offsets alone into lists, by offset.
+  template <typename Access>
+  static std::vector<Neighbours<Access>> Gather(const Neighbours<Access>& all);
+
+  // Strided loads share their memory traffic.
+  void LoadTogether(llvm::ArrayRef<kernel::Expr> roots) override;
+  void EmitStores(const kernel::Stores& stores) override;
+  llvm::Value* EmitLoad(kernel::Expr load) override;
+  void EmitPrefetch(kernel::Expr prefetch) override;
+  llvm::SmallVector<llvm::Value*> LoadShuffled(const Run& first, llvm::ArrayRef<int64_t> offsets);
+  llvm::SmallVector<llvm::Value*> LoadTransposed(const Run& first, int count);
+  void EmitStore(const kernel::Store& store, llvm::Value* value);
+  void StoreInterleaved(const Run& first, llvm::ArrayRef<llvm::Value*> values);
+
+  llvm::Value* Address(const Run& run, int64_t extra = 0);
+  llvm::Value* MaskedAddress(const Run& run, int64_t extra);
+  llvm::Value* Mask(kernel::Expr guard, int width);
+  bool PrefersMask(const Run& run, int count) const;
+  // Of exactly `count` consecutive elements.
+  llvm::Value* Read(const Run& run, llvm::Value* address, int count);
+  void Write(const Run& run, llvm::Value* address, llvm::Value* value, int count);
+  llvm::Value* Reverse(llvm::Value* vector, int width);
+  // Lane i of the result is lane picks[i].second of sources[picks[i].first].
+  llvm::Value* Pick(llvm::ArrayRef<llvm::Value*> sources, llvm::ArrayRef<std::pair<int, int>> picks);
+  llvm::Value* Tag(llvm::Instruction* access, int64_t buffer);
+
+  std::vector<BoundBuffer> buffers_;
+  llvm::DenseSet<kernel::Expr> prefetched_;
+};
+
+}  // namespace ferry::cpu
+
+#endif  // FERRY_COMPILER_CPU_EMIT_EMIT_MEMORY_H_

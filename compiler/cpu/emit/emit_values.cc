@@ -1,0 +1,114 @@
+#include "compiler/cpu/emit/emit_values.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
+
+#include "compiler/scalar/narrow_float.h"
+
+namespace ferry::cpu {
+
+using kernel::Expr;
+using kernel::Op;
+using kernel::Type;
+using llvm::Value;
+namespace intrinsic = llvm::Intrinsic;
+
+Value* CpuValueEmitter::Compute(Expr expr) {
+  if (expr->op == Op::kPrefetch) EmitPrefetch(expr);
+  if (expr->op == Op::kScale && target_.has_avx512) return EmitAvx512Scale(expr);
+  if (expr->op == Op::kConvertS && !target_.converts_f16 &&
+      (expr->type == Type::kF16 || expr->operands[0]->type == Type::kF16)) {
+    return Emit(scalar::ConvertF16ByArithmetic(expr->operands[0]));  // LLVM would call libgcc for each element
+  }
+  if ((expr->op == Op::kMin || expr->op == Op::kMax) && target_.is_x86 &&
+      llvm::none_of(expr->operands, [](Expr operand) { return operand->is_constant(); })) {
+    if (expr->width == 1) return EmitScalarExtremum(expr);
+    if (target_.has_avx512) return EmitAvx512Extremum(expr);
+  }
+  if (expr->op == Op::kDotPairs || expr->op == Op::kDotQuads) return EmitDot(expr, ConstantLike(expr, 0));
+  if (expr->op == Op::kAdd && expr->operands[0]->op == Op::kDotQuads)
+    return EmitDot(expr->operands[0], expr->operands[1]);
+  return ValueEmitter::Compute(expr);
+}
+
+// LLVM joins a product of pairs with the sum that follows, where there is an instruction for both.
+Value* CpuValueEmitter::EmitDot(Expr dot, Expr addend) {
+  // For 16, 32 and 64 bytes.
+  constexpr intrinsic::ID kPairs[] = {intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd,
+                                      intrinsic::x86_avx512_pmaddw_d_512};
+  constexpr intrinsic::ID kQuads[] = {intrinsic::x86_avx512_vpdpbusd_128, intrinsic::x86_avx512_vpdpbusd_256,
+                                      intrinsic::x86_avx512_vpdpbusd_512};
+  const int lanes = target_.vector_bytes / 4;
+  const bool by_quads = dot->op == Op::kDotQuads;
+  llvm::Type* parts = by_quads ? TypeOf(Type::kI8, 4 * lanes) : TypeOf(Type::kI16, 2 * lanes);
+  llvm::SmallVector<Value*> arguments;
+  if (by_quads) arguments.push_back(Emit(addend, lanes));
+  for (Expr word : dot->operands) arguments.push_back(ir_.CreateBitCast(Emit(word, lanes), parts));
+  return ir_.CreateIntrinsic((by_quads ? kQuads : kPairs)[lanes / 8], {}, arguments);
+}
+
+// MINSS gives its second operand for a NaN or two zeros, so the bits of both orders together are the minimum. LLVM's
+// own goes through an integer register, which is slow in a recurrence.
+Value* CpuValueEmitter::EmitScalarExtremum(Expr expr) {
+  const auto oriented = [&](Value* value) { return expr->op == Op::kMax ? ir_.CreateFNeg(value) : value; };
+  const auto least = [&](Value* x, Value* y) {
+    return ir_.CreateBitCast(ir_.CreateSelect(ir_.CreateFCmpOLT(x, y), x, y), ir_.getIntNTy(BitsOf(expr->type)));
+  };
+  Value *a = oriented(Emit(expr->operands[0])), *b = oriented(Emit(expr->operands[1]));
+  Value* one_way = least(a, b);
+  return oriented(ir_.CreateBitCast(ir_.CreateOr(one_way, least(b, a)), a->getType()));
+}
+
+// VRANGE orders the zeros but drops NaNs. Mending that takes half the instructions of LLVM's own minimum and maximum.
+Value* CpuValueEmitter::EmitAvx512Extremum(Expr expr) {
+  Value *a = Emit(expr->operands[0], expr->width), *b = Emit(expr->operands[1], expr->width);
+  const int lanes = LanesOf(expr->width), step = 512 / BitsOf(expr->type);
+  const intrinsic::ID range =
+      expr->type == Type::kF32 ? intrinsic::x86_avx512_mask_range_ps_512 : intrinsic::x86_avx512_mask_range_pd_512;
+  constexpr int kKeepSign = 4, kCurrentRounding = 4;
+  llvm::SmallVector<Value*> parts;
+  for (int first = 0; first < lanes; first += step) {
+    Value *x = Slice(a, first, step), *y = Slice(b, first, step);
+    Value* ordered = ir_.CreateBitCast(ir_.CreateFCmpORD(x, y), ir_.getIntNTy(step));
+    parts.push_back(
+        ir_.CreateIntrinsic(range, {x, y, ir_.getInt32(kKeepSign | (expr->op == Op::kMax)),
+                                    llvm::ConstantFP::getQNaN(x->getType()), ordered, ir_.getInt32(kCurrentRounding)}));
+  }
+  return parts.size() == 1 ? Slice(parts[0], 0, lanes) : llvm::concatenateVectors(ir_, parts);
+}
+
+// LLVM's ldexp would convert the exponent to an integer and back, so vscalef is asked for by name.
+Value* CpuValueEmitter::EmitAvx512Scale(Expr expr) {
+  // By type, for 16, 32 and 64 bytes.
+  constexpr intrinsic::ID kScalef[2][3] = {
+      {intrinsic::x86_avx512_mask_scalef_ps_128, intrinsic::x86_avx512_mask_scalef_ps_256,
+       intrinsic::x86_avx512_mask_scalef_ps_512},
+      {intrinsic::x86_avx512_mask_scalef_pd_128, intrinsic::x86_avx512_mask_scalef_pd_256,
+       intrinsic::x86_avx512_mask_scalef_pd_512}};
+  constexpr int kCurrentRounding = 4;
+  const bool wide = expr->type == Type::kF64;
+  Value *x = Emit(expr->operands[0], expr->width), *n = Emit(expr->operands[1], expr->width);
+  const int lanes = LanesOf(expr->width), size = BytesOf(expr->type);
+  const int bytes = std::clamp(lanes * size, 16, 64), step = bytes / size;
+  if (lanes == 1) {
+    auto in_register = [&](Value* scalar) {
+      return ir_.CreateInsertElement(TypeOf(expr->type, step), scalar, uint64_t{0});
+    };
+    x = in_register(x);
+    Value* result =
+        ir_.CreateIntrinsic(wide ? intrinsic::x86_avx512_mask_scalef_sd : intrinsic::x86_avx512_mask_scalef_ss, {},
+                            {x, in_register(n), x, ir_.getInt8(0xFF), ir_.getInt32(kCurrentRounding)});
+    return ir_.CreateExtractElement(result, uint64_t{0});
+  }
+  llvm::SmallVector<Value*> parts;
+  for (int first = 0; first < lanes; first += step) {
+    Value* part = Slice(x, first, step);
+    llvm::SmallVector<Value*> arguments = {part, Slice(n, first, step), part,
+                                           llvm::Constant::getAllOnesValue(ir_.getIntNTy(std::max(step, 8)))};
+    if (bytes == 64) arguments.push_back(ir_.getInt32(kCurrentRounding));
+    parts.push_back(ir_.CreateIntrinsic(kScalef[wide][bytes / 32], {}, arguments));
+  }
+  return parts.size() == 1 ? Slice(parts[0], 0, lanes) : llvm::concatenateVectors(ir_, parts);
+}
+
+}  // namespace ferry::cpu

@@ -1,0 +1,93 @@
+#include "compiler/cpu/emit/machine_code.h"
+
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/Analysis/TypeBasedAliasAnalysis.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Scalar.h>
+
+namespace ferry::cpu {
+namespace {
+
+// Setting one up takes longer than compiling a small kernel, so each serves many modules, one at a time.
+class Pipeline {
+ public:
+  Pipeline(const Target& target, llvm::CodeGenFileType kind, Effort effort) : out_(bytes_) {
+    // Strength reduction would take a third of the time, and addresses come in a form that does not need it.
+    static std::once_flag configured;
+    std::call_once(configured, [] { llvm::cl::getRegisteredOptions()["disable-lsr"]->addOccurrence(0, "", "true"); });
+
+    const llvm::Triple triple(target.triple);
+    std::string error;
+    llvm::TargetOptions options;
+    options.AllowFPOpFusion = llvm::FPOpFusion::Standard;  // only where the program was marked
+    const auto level = effort == Effort::kFull ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::None;
+    machine_.reset(llvm::TargetRegistry::lookupTarget(triple, error)
+                       ->createTargetMachine(triple, target.cpu, target.features, options, llvm::Reloc::PIC_,
+                                             llvm::CodeModel::Small, level));
+
+    passes_.add(new llvm::TargetLibraryInfoWrapperPass(triple));
+    passes_.add(llvm::createTargetTransformInfoWrapperPass(machine_->getTargetIRAnalysis()));
+    if (effort == Effort::kFull) {
+      passes_.add(llvm::createTypeBasedAAWrapperPass());
+      passes_.add(llvm::createSROAPass());
+      passes_.add(llvm::createEarlyCSEPass());
+      passes_.add(llvm::createLICMPass());
+    }
+    if (machine_->addPassesToEmitFile(passes_, out_, nullptr, kind)) {
+      llvm::report_fatal_error("LLVM cannot write objects for this target");
+    }
+  }
+
+  std::string Run(llvm::Module& module) {
+    module.setTargetTriple(machine_->getTargetTriple());
+    module.setDataLayout(machine_->createDataLayout());
+    passes_.run(module);
+    // Analyses watch the functions until they go, which must not happen while another thread uses the passes.
+    module.dropAllReferences();
+    module.getFunctionList().clear();
+    return std::string(std::exchange(bytes_, {}));
+  }
+
+ private:
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  llvm::SmallString<0> bytes_;
+  llvm::raw_svector_ostream out_;
+  llvm::legacy::PassManager passes_;
+};
+
+struct IdlePipelines {
+  std::mutex mutex;
+  std::multimap<std::tuple<std::string, std::string, std::string, Effort>, std::unique_ptr<Pipeline>> by_settings;
+};
+
+}  // namespace
+
+std::string CompileModule(llvm::Module& module, const Target& target, llvm::CodeGenFileType kind, Effort effort) {
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    function.addFnAttr("prefer-vector-width", std::to_string(target.vector_bytes * 8));
+    function.addFnAttr("min-legal-vector-width", std::to_string(target.vector_bytes * 8));
+  }
+  if (kind != llvm::CodeGenFileType::ObjectFile) return Pipeline(target, kind, effort).Run(module);
+
+  static auto& idle = *new IdlePipelines;
+  auto settings = std::tuple(target.triple, target.cpu, target.features, effort);
+  std::unique_lock lock(idle.mutex);
+  auto taken = idle.by_settings.extract(settings);
+  lock.unlock();
+  auto pipeline = taken ? std::move(taken.mapped()) : std::make_unique<Pipeline>(target, kind, effort);
+  std::string object = pipeline->Run(module);
+  lock.lock();
+  idle.by_settings.emplace(std::move(settings), std::move(pipeline));
+  return object;
+}
+
+}  // namespace ferry::cpu

@@ -1,0 +1,328 @@
+#include "compiler/cpu/loops/plan.h"
+
+#include <cmath>
+
+#include <llvm/Support/MathExtras.h>
+
+#include "compiler/cpu/target/tuning.h"
+#include "compiler/kernel/transforms.h"
+
+namespace ferry::cpu {
+namespace {
+
+using kernel::Axis;
+using kernel::Expr;
+using kernel::kTinyExtent;
+using kernel::Op;
+
+// A bit for each axis: first the nest's own, then the reduced ones.
+using AxisSet = uint64_t;
+
+// One operation of the nest.
+struct Work {
+  AxisSet varies = 0;
+  bool in_step = false;  // runs at each step of the reduction, not just once for each point
+  double cycles = 1;
+  Expr index;  // of a load or store
+  bool is_store = false;
+};
+
+double CyclesOf(Expr node) {
+  if (node->operands.empty() || node->op == Op::kAffine || node->op == Op::kBitcast || node->op == Op::kToIndex)
+    return 0;
+  const bool slow = llvm::is_contained(
+      {Op::kDiv, Op::kSqrt, Op::kFloorDiv, Op::kFloorMod, Op::kDivS, Op::kDivU, Op::kRemS, Op::kRemU}, node->op);
+  return slow ? kSlowOpCycles : 1;
+}
+
+class Planner {
+ public:
+  Planner(const kernel::Nest& nest, const Target& target) : nest_(nest), target_(target), axes_(nest.axes) {
+    llvm::append_range(axes_, nest.reduced);
+    Survey();
+  }
+
+  Plan Choose() {
+    plan_.cycles = CyclesWith(-1);
+    // Packing a few scalars into a vector ties together chains of work that could have overlapped.
+    const bool stays_scalar = PointsOf(axes_) <= kTinyExtent && plan_.cycles <= kMaxScalarCycles;
+    for (int axis = static_cast<int>(axes_.size()) - 1; axis >= 0 && !stays_scalar; --axis) {
+      if (axes_[axis].ordered) continue;
+      if (const double cycles = CyclesWith(axis); cycles < plan_.cycles) {
+        plan_.cycles = cycles;
+        vector_ = axis;
+      }
+    }
+    if (vector_ >= 0) {
+      plan_.vector_axis = axes_[vector_].variable;
+      plan_.lanes = lanes_;
+      Tile(vector_) = std::min(lanes_, Extent(vector_));
+    }
+    UnrollTinyAxes();
+    UnrollTransposition();
+    UnrollShortReduction();
+    if (nest_.accumulators.empty()) {
+      WidenElementwise();
+    } else {
+      TileRegisters();
+      AddChains();
+      plan_.sums_in_blocks = llvm::none_of(nest_.reduced, [](const Axis& axis) { return axis.ordered; }) &&
+                             llvm::any_of(nest_.accumulators, [](const auto& each) {
+                               return IsFloat(each.value->type) && each.combined->op == Op::kAdd;
+                             });
+    }
+    UnrollTinyNest();
+    plan_.cycles += traffic_ / kBytesPerCycle;
+    return std::move(plan_);
+  }
+
+ private:
+  int Points() const { return static_cast<int>(nest_.axes.size()); }
+  bool IsReduced(int axis) const { return axis >= Points(); }
+  int64_t Extent(int axis) const { return axes_[axis].extent(); }
+  int64_t& Tile(int axis) { return plan_.tiles.try_emplace(axes_[axis].variable, 1).first->second; }
+  static bool Varies(const Work& work, int axis) { return axis >= 0 && (work.varies >> axis & 1); }
+  std::optional<int64_t> Stride(const Work& work, int axis) const {
+    return Varies(work, axis) ? StrideOf(work.index, axes_[axis].variable) : 0;
+  }
+
+  void Survey() {
+    llvm::DenseMap<Expr, AxisSet> varies;
+    for (auto [number, axis] : llvm::enumerate(axes_)) varies[axis.variable] = AxisSet{1} << number;
+    const AxisSet all = llvm::maskTrailingOnes<AxisSet>(axes_.size()),
+                  points = llvm::maskTrailingOnes<AxisSet>(Points());
+    for (const kernel::Accumulator& each : nest_.accumulators) {
+      varies[each.value] = nest_.is_scan ? all : points;
+      varies[each.incoming] = all;
+    }
+    llvm::DenseSet<Expr> in_step;
+    in_step.insert_range(Collect(nest_.StepRoots()));
+    int64_t wide = 0, narrow = 0;
+    for (Expr node : Collect(nest_.Roots())) {
+      Work work{.varies = varies.lookup(node), .in_step = in_step.contains(node), .cycles = CyclesOf(node)};
+      for (Expr operand : node->operands) work.varies |= varies.lookup(operand);
+      varies[node] = work.varies;
+      if (node->op == Op::kLoad) CountTraffic(work.index = node->operands[0], node->type, work.varies);
+      if (work.cycles == 0) continue;
+      work_.push_back(work);
+      if (work.varies && node->type != kernel::Type::kIndex) ++(BitsOf(node->type) == 64 ? wide : narrow);
+    }
+    for (const kernel::Store& store : nest_.stores) {
+      work_.push_back(
+          {.varies = nest_.is_scan ? all : points, .in_step = nest_.is_scan, .index = store.index, .is_store = true});
+      CountTraffic(store.index, store.value->type, work_.back().varies);
+      ++(BitsOf(store.value->type) == 64 ? wide : narrow);
+    }
+    lanes_ = target_.vector_bytes / (wide > narrow ? 8 : 4);
+  }
+
+  void CountTraffic(Expr index, kernel::Type type, AxisSet varies) {
+    int64_t elements = 1;
+    for (auto [number, axis] : llvm::enumerate(axes_)) elements *= varies >> number & 1 ? axis.extent() : 1;
+    const int64_t range = index->max - index->min + 1;
+    if (range * BytesOf(type) > kL1Bytes) traffic_ += static_cast<double>(std::min(elements, range)) * BytesOf(type);
+  }
+
+  // The axis along which `work` is contiguous, if unrolling it lets whole vectors be loaded and transposed.
+  int PartnerOf(const Work& work, int vector) const {
+    for (int axis = 0; axis < std::ssize(axes_) && !work.is_store; ++axis) {
+      const bool may_unroll =
+          !axes_[axis].ordered || (IsReduced(axis) && axis + 1 == std::ssize(axes_) && !nest_.is_scan);
+      if (axis != vector && may_unroll && Extent(axis) >= kTinyExtent && Stride(work, axis) == 1) return axis;
+    }
+    return -1;
+  }
+
+  double AccessCycles(const Work& work, int vector) const {
+    const int64_t width = std::min(lanes_, Extent(vector));
+    const std::optional<int64_t> stride = Stride(work, vector);
+    if (stride == 0) return 1;
+    const int pieces = std::popcount<uint64_t>(width);  // a partial vector moves in powers of two
+    if (stride == 1) return pieces;
+    if (stride == -1) return pieces + 1;  // and a shuffle reverses it
+    if (stride > 1 && stride <= kMaxShuffledStride) {
+      int64_t unrolled = 1;  // a store must fill its gaps
+      for (int axis = vector + 1; axis < Points() && Extent(axis) <= kTinyExtent; ++axis) unrolled *= Extent(axis);
+      if (!work.is_store || unrolled >= *stride) return 1 + kShuffleCycles * std::min(*stride, width);
+    }
+    if (stride && PartnerOf(work, vector) >= 0 && width >= kTinyExtent) return kTransposedCycles;
+    return (work.is_store ? kScatterCycles : kGatherCycles) * width;
+  }
+
+  double CyclesWith(int vector) const {
+    double total = 0, step_cycles = 0;
+    for (const Work& work : work_) {
+      double times = 1;
+      for (int axis = 0; axis < (work.in_step ? std::ssize(axes_) : Points()); ++axis) {
+        // Along an unrolled axis, what does not vary is shared.
+        if (axis == vector) {
+          times *= llvm::divideCeil(Extent(axis), lanes_);
+        } else if (Varies(work, axis) || Extent(axis) > kTinyExtent) {
+          times *= Extent(axis);
+        }
+      }
+      total += times * (work.index && Varies(work, vector) ? AccessCycles(work, vector) : work.cycles);
+    }
+    if (vector >= Points()) {
+      for (const kernel::Accumulator& each : nest_.accumulators) step_cycles += 1 + Collect(each.combined).size() / 2.0;
+      total += PointsOf(nest_.axes) * std::log2(std::min(lanes_, Extent(vector))) * step_cycles;
+    }
+    // Points that go in lanes are lost to the threads.
+    if (vector >= 0 && !IsReduced(vector) && PointsOf(nest_.axes) < 4 * lanes_ && total > kLongCycles) total *= 2;
+    return total;
+  }
+
+  // The size of one iteration's code under the plan so far.
+  int64_t Code() {
+    int64_t code = 0;
+    for (const Work& work : work_) {
+      int64_t copies = 1;
+      for (int axis = 0; axis < std::ssize(axes_); ++axis) {
+        if (Varies(work, axis)) copies *= axis == vector_ ? llvm::divideCeil(Tile(axis), lanes_) : Tile(axis);
+      }
+      code += copies;
+    }
+    return code;
+  }
+
+  bool TryTile(int axis, int64_t tile, int64_t max_code) {
+    const int64_t before = std::exchange(Tile(axis), tile);
+    if (Code() <= max_code) return true;
+    Tile(axis) = before;
+    return false;
+  }
+
+  // Iterations of these next to each other in memory then become one vector access, and choices among them fold.
+  void UnrollTinyAxes() {
+    int64_t copies = 1;
+    for (int axis = Points() - 1; axis >= 0 && axis != vector_; --axis) {
+      copies *= Extent(axis);
+      if (axes_[axis].ordered || Extent(axis) > kTinyExtent || copies > kMaxShuffledStride ||
+          !TryTile(axis, Extent(axis), kMaxShuffleCode))
+        break;
+    }
+  }
+
+  void UnrollTransposition() {
+    for (const Work& work : work_) {
+      const std::optional<int64_t> stride = work.index ? Stride(work, vector_) : 0;
+      const int partner = stride && std::abs(*stride) > kMaxShuffledStride ? PartnerOf(work, vector_) : -1;
+      if (partner < 0) continue;
+      plan_.transposed_axis = axes_[partner].variable;
+      if (Extent(partner) < 8 || !TryTile(partner, 8, kMaxTileCode)) TryTile(partner, 4, kMaxShuffleCode);
+      return;
+    }
+  }
+
+  void UnrollShortReduction() {
+    int64_t steps = 1;
+    for (int axis = static_cast<int>(axes_.size()) - 1; IsReduced(axis) && !nest_.is_scan; --axis) {
+      if (axis == vector_) continue;
+      steps *= Extent(axis);
+      // Part of a long reduction is better spent on a register tile.
+      const bool whole = PointsOf(nest_.reduced) <= kMaxUnrolledSteps;
+      if (steps > (whole ? kMaxUnrolledSteps : kTinyExtent) || !TryTile(axis, Extent(axis), kMaxTileCode)) break;
+    }
+  }
+
+  bool CanWiden() const {
+    return vector_ >= 0 && llvm::all_of(work_, [&](const Work& work) {
+             return !work.index || Stride(work, vector_) == 0 || Stride(work, vector_) == 1;
+           });
+  }
+
+  // Does up to `vectors` vectors at a time.
+  void Widen(int64_t vectors, int64_t max_code) {
+    if (!CanWiden()) return;
+    for (; vectors > 1; vectors /= 2) {
+      // Lanes are folded by halves, and a partial vector costs a whole one.
+      const int64_t width = vectors * lanes_, extent = Extent(vector_);
+      const bool fits = IsReduced(vector_) ? extent % width == 0 || extent > 8 * width : 2 * extent > width;
+      if (fits && TryTile(vector_, std::min(width, extent), max_code)) return;
+    }
+  }
+
+  // A short row then needs no loop, and a long chain of arithmetic has a second one to overlap with.
+  void WidenElementwise() {
+    if (vector_ < 0) return;
+    if (Extent(vector_) <= kMaxShortRowVectors * lanes_) return Widen(kMaxShortRowVectors, kMaxStraightCode / 2);
+    if (Code() >= kMinPairedCode && Extent(vector_) % (2 * lanes_) == 0) Widen(2, kMaxTileCode);
+  }
+
+  // Where there are too few points to keep the arithmetic units busy, the steps are dealt out to several accumulators.
+  void AddChains() {
+    const int last = static_cast<int>(axes_.size()) - 1;
+    if (!IsReduced(last) || axes_[last].ordered || IsReduced(vector_) || Extent(last) < 4 * kBusyAccumulators) return;
+    int64_t busy = 1;
+    for (int axis = 0; axis < Points(); ++axis)
+      busy *= axis == vector_ ? llvm::divideCeil(Tile(axis), lanes_) : Tile(axis);
+    const int64_t chains = llvm::bit_floor<uint64_t>(kBusyAccumulators / busy);
+    if (chains > 1 && (Tile(last) >= chains || TryTile(last, chains, kMaxTileCode))) plan_.chains = chains;
+  }
+
+  // The innermost axis of the results along which some vector that a step loads stays the same, or -1. Unrolling it
+  // gives rows that share that load.
+  int RowAxis() {
+    for (int axis = Points() - 1; axis >= 0; --axis) {
+      const auto is_shared = [&](const Work& work) {
+        return work.index && work.in_step && Varies(work, vector_) && !Varies(work, axis);
+      };
+      if (axis != vector_ && Tile(axis) == 1 && (vector_ < 0 || llvm::any_of(work_, is_shared))) return axis;
+    }
+    return -1;
+  }
+
+  // Whether the lanes hold different results, rather than different steps of one.
+  bool IsAcrossResults() const { return vector_ >= 0 && !IsReduced(vector_); }
+
+  // How many vectors wide a reduction's tile should be.
+  int64_t TileVectors(bool has_rows) const {
+    if (IsAcrossResults()) return has_rows ? target_.vector_registers / kRegistersPerColumn : kMaxColumnVectors;
+    return has_rows ? 1 : kBusyAccumulators;  // rows are independent sums already
+  }
+
+  // Gives a reduction enough independent accumulators to hide latency, and shares loads among them.
+  void TileRegisters() {
+    int64_t room =
+        static_cast<int64_t>(target_.vector_registers * kAccumulatorRegisters) / std::ssize(nest_.accumulators);
+    for (int axis = 0; axis < Points(); ++axis) room /= axis == vector_ ? 1 : Tile(axis);
+    const int row_axis = RowAxis();
+    const bool has_rows = row_axis >= 0;
+    if (llvm::any_of(nest_.reduced, [&](const Axis& axis) { return plan_.TripsOf(axis) > 1; })) {
+      // The width leaves most of the code for rows, or else for chains.
+      Widen(llvm::bit_floor<uint64_t>(std::min(TileVectors(has_rows), room)), kMaxTileCode / (has_rows ? 4 : 3));
+    }
+    if (!has_rows) return;
+    if (vector_ >= 0) room /= llvm::divideCeil(Tile(vector_), lanes_);
+    for (int64_t rows = std::min(room, IsAcrossResults() ? kMaxRowsAcross : kMaxRowsAlong); rows > 1; rows /= 2) {
+      if (TryTile(row_axis, kernel::TileFor(Extent(row_axis), rows), kMaxTileCode)) return;
+    }
+  }
+
+  // Straight-line code has constant indices, so its arrays can live in registers.
+  void UnrollTinyNest() {
+    int64_t trips = 1;
+    for (auto [number, axis] : llvm::enumerate(axes_)) {
+      if (axis.ordered && (nest_.is_scan || !IsReduced(number))) return;
+      trips *= llvm::divideCeil(axis.extent(), Tile(number));
+    }
+    if (trips > kMaxStraightTrips || trips * Code() > kMaxStraightCode) return;
+    if (vector_ >= 0 && Tile(vector_) < Extent(vector_) && (IsReduced(vector_) || !CanWiden())) return;
+    for (int axis = 0; axis < std::ssize(axes_); ++axis) Tile(axis) = Extent(axis);
+  }
+
+  const kernel::Nest& nest_;
+  const Target& target_;
+  std::vector<Axis> axes_;
+  std::vector<Work> work_;
+  double traffic_ = 0;  // in bytes
+  int64_t lanes_ = 1;
+  int vector_ = -1;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan ChoosePlan(const kernel::Nest& nest, const Target& target) { return Planner(nest, target).Choose(); }
+
+}  // namespace ferry::cpu

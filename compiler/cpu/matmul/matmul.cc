@@ -1,0 +1,305 @@
+// Each task makes one block of the result:
+//
+//   for each slab of k:
+//     pack that slab of B into panels, one for each tile of columns
+//     for each tile of rows, for each panel: add to the tile's sums, in registers
+//   run the epilogue on the sums
+//
+// A is read where it lies, through one address for each row, so a convolution needs no copy of its patches. Every size
+// is static: the last block moves back to end at the edge, and guards keep it from storing what its neighbour does.
+
+#include "compiler/cpu/matmul/matmul.h"
+
+#include <llvm/Support/MathExtras.h>
+
+#include "compiler/cpu/loops/loops.h"
+#include "compiler/cpu/matmul/matmul_blocking.h"
+#include "compiler/cpu/target/tuning.h"
+#include "compiler/kernel/transforms.h"
+
+namespace ferry::cpu {
+namespace {
+
+using kernel::Axis;
+using kernel::Block;
+using kernel::Buffer;
+using kernel::Expr;
+using kernel::Nest;
+using kernel::Op;
+using kernel::Substitution;
+
+llvm::SmallVector<int64_t> ExtentsOf(llvm::ArrayRef<Axis> axes) {
+  return llvm::map_to_vector(axes, [](const Axis& axis) { return axis.extent(); });
+}
+
+void BindDigits(Substitution& substitution, llvm::ArrayRef<Axis> axes, Expr offset) {
+  for (auto [axis, digit] : llvm::zip(axes, Delinearize(offset, ExtentsOf(axes))))
+    substitution.Bind(axis.variable, digit);
+}
+
+// A task's range of rows or columns.
+struct Range {
+  Expr first;
+  Expr repeated;  // how many at its start belong to the task before
+};
+
+struct Task {
+  Substitution batch;
+  Range rows, columns;
+};
+
+// The operands over a slab of k.
+struct Slab {
+  Expr a, b;
+  std::vector<Axis> depth;
+  Expr is_first;
+  Expr next_b;  // B over the slab that this thread is likely to pack next, or null
+};
+
+class MatmulWriter {
+ public:
+  MatmulWriter(const Nest& nest, MatmulBlocking blocking, const Target& target, SerialSchedule schedule,
+               kernel::Kernel& kernel)
+      : nest_(nest),
+        blocking_(std::move(blocking)),
+        roles_(blocking_.roles),
+        target_(target),
+        schedule_(schedule),
+        kernel_(kernel),
+        builder_(kernel.builder),
+        type_(roles_.a->type),
+        tiles_(Ceil(blocking_.block_rows, blocking_.tile_rows)),
+        panels_(Ceil(blocking_.block_columns, blocking_.tile_columns)),
+        stores_by_tile_(PointsOf(nest.reduced) <= blocking_.max_depth &&
+                        StrideOf(nest.stores[0].index, roles_.column.variable) == 1),
+        sums_(AddBuffer((stores_by_tile_ ? 1 : tiles_) * blocking_.tile_rows * PaddedColumns())) {}
+
+  int64_t Write(Block& block) {
+    const int64_t rows = PointsOf(roles_.rows), columns = roles_.column.extent();
+    // Neighbouring tasks, which tend to run on one thread, share the larger operand.
+    const bool by_rows = rows >= columns;
+    llvm::SmallVector<int64_t> counts = {PointsOf(roles_.batch), Ceil(rows, blocking_.block_rows),
+                                         Ceil(columns, blocking_.block_columns)};
+    if (!by_rows) std::swap(counts[1], counts[2]);
+    AppendLoop(block, llvm::product_of(counts), builder_, [&](Expr task, Block& body) {
+      auto locate = [&](Expr number) {
+        const llvm::SmallVector<Expr> digits = Delinearize(number, counts);
+        Task located{.rows = RangeOf(digits[by_rows ? 1 : 2], blocking_.block_rows, rows),
+                     .columns = RangeOf(digits[by_rows ? 2 : 1], blocking_.block_columns, columns)};
+        BindDigits(located.batch, roles_.batch, digits[0]);
+        return located;
+      };
+      task_ = locate(task);
+      WriteSlabs([&](Expr later) { return locate(task + later); }, body);
+      if (!stores_by_tile_) WriteEpilogue(builder_.Index(0), blocking_.block_rows, body);
+    });
+    return llvm::product_of(counts);
+  }
+
+ private:
+  int AddBuffer(int64_t elements) { return kernel_.AddBuffer(Buffer::Kind::kPrivate, elements * BytesOf(type_)); }
+  int64_t PaddedColumns() const { return panels_ * blocking_.tile_columns; }
+  Expr Load(int buffer, Expr index) { return builder_.Load(buffer, type_, index, builder_.Bool(true)); }
+  Expr LoadSum(Expr index) {
+    return builder_.Load(sums_, nest_.accumulators[0].value->type, index, builder_.Bool(true));
+  }
+  Expr AtMost(Expr index, int64_t limit) { return Apply(Op::kMinS, {index, builder_.Index(limit)}); }
+
+  Range RangeOf(Expr block, int64_t size, int64_t extent) {
+    const Expr first = AtMost(Times(block, size), extent - size);
+    return {first, Times(block, size) - first};
+  }
+
+  // Rows past the block's end repeat its last.
+  Substitution At(const Task& task, Expr row, Expr column) {
+    Substitution point = task.batch;
+    if (row) BindDigits(point, roles_.rows, task.rows.first + AtMost(row, blocking_.block_rows - 1));
+    if (column) point.Bind(roles_.column.variable, task.columns.first + column);
+    return point;
+  }
+
+  // A slab takes the inner reduced axes whole, part of the next, and one step of each of the others.
+  void WriteSlabs(llvm::function_ref<Task(Expr)> task_after, Block& block) {
+    llvm::ArrayRef<Axis> outer = nest_.reduced;
+    int64_t inner_depth = 1;
+    while (outer.size() > 1 && inner_depth * outer.back().extent() <= blocking_.max_depth)
+      inner_depth *= outer.consume_back().extent();
+    const llvm::ArrayRef<Axis> inner = llvm::ArrayRef(nest_.reduced).drop_front(outer.size());
+    const Axis cut = outer.consume_back();
+    const int64_t length = kernel::TileFor(cut.extent(), blocking_.max_depth / inner_depth),
+                  rest = cut.extent() % length;
+    if (blocking_.packs_b) packed_b_ = AddBuffer(length * inner_depth * PaddedColumns());
+
+    auto write = [&](int64_t first, int64_t count, int64_t steps) {
+      AppendLoop(block, PointsOf(outer) * count, builder_, [&](Expr number, Block& body) {
+        const Expr step = builder_.IndexVariable(0, steps - 1);
+        const int64_t slabs = PointsOf(outer) * count;
+        auto slab_at = [&](Expr which) {
+          Substitution point;
+          BindDigits(point, outer, builder_.FloorDiv(which, count));
+          point.Bind(cut.variable, Plus(Times(builder_.FloorMod(which, count), steps) + step, first));
+          return point;
+        };
+        Substitution within = slab_at(number);
+        Slab slab{within(roles_.a), within(roles_.b), inner, first == 0 ? IsBelow(number, 1) : builder_.Bool(false)};
+        if (blocking_.prefetches_b && first == 0) {
+          const Task next = task_after(builder_.FloorDiv(Plus(number, 1), slabs));
+          slab.next_b =
+              At(next, {}, roles_.column.variable)(slab_at(builder_.FloorMod(Plus(number, 1), slabs))(roles_.b));
+        }
+        if (steps > 1) slab.depth.insert(slab.depth.begin(), {step});
+        WriteSlab(slab, body);
+      });
+    };
+    write(0, cut.extent() / length, length);
+    if (rest > 0) write(cut.extent() - rest, 1, rest);
+  }
+
+  Expr DepthOf(const Slab& slab) { return OffsetIn(builder_, slab.depth); }
+
+  Expr PackedIndex(const Slab& slab, Expr panel, Expr lane) {
+    return Times(Times(panel, PointsOf(slab.depth)) + DepthOf(slab), blocking_.tile_columns) + lane;
+  }
+
+  void PackB(const Slab& slab, Block& block) {
+    const int64_t whole = blocking_.block_columns / blocking_.tile_columns;
+    const bool by_depth = LoadStride(roles_.b, roles_.column.variable) == 1;
+    for (auto [first, count] : {std::pair{int64_t{0}, whole}, std::pair{whole, panels_ - whole}}) {
+      if (count == 0) continue;
+      Nest pack{.builder = &builder_, .axes = by_depth ? slab.depth : std::vector<Axis>()};
+      const Expr panel = Plus(pack.AddAxis(count), first), lane = pack.AddAxis(blocking_.tile_columns);
+      if (!by_depth) llvm::append_range(pack.axes, slab.depth);
+      const Expr column = Times(panel, blocking_.tile_columns) + lane;
+      pack.stores = {{packed_b_, PackedIndex(slab, panel, lane), At(task_, {}, column)(slab.b), builder_.Bool(true)}};
+      if (first == whole) {
+        // Zeros fill the last panel; what happened to be there could be slow to multiply.
+        const int64_t used = blocking_.block_columns % blocking_.tile_columns;
+        Nest fill = pack;
+        fill.stores[0].value = ConstantLike(slab.b, 0);
+        schedule_(std::move(fill), block);
+        pack.Restrict(lane, 0, used);
+      }
+      schedule_(std::move(pack), block);
+    }
+  }
+
+  // Returns the expression for row `row` of the tile that starts at `first_row`.
+  Expr ReadA(const Slab& slab, Expr first_row, Expr row, Block& block) {
+    const Expr in_place = At(task_, first_row + row, {})(slab.a);
+    const bool along_depth = RunsAlong(roles_.a, nest_.reduced.back().variable);
+    if (in_place->op == Op::kLoad && (along_depth || panels_ < 3)) return in_place;
+    const int buffer = AddBuffer(blocking_.tile_rows * PointsOf(slab.depth));
+    const Expr index = along_depth ? Times(row, PointsOf(slab.depth)) + DepthOf(slab)
+                                   : Times(DepthOf(slab), blocking_.tile_rows) + row;
+    Nest pack{.builder = &builder_, .axes = slab.depth, .stores = {{buffer, index, in_place, builder_.Bool(true)}}};
+    pack.axes.insert(along_depth ? pack.axes.begin() : pack.axes.end(), {row});
+    schedule_(std::move(pack), block);
+    return Load(buffer, index);
+  }
+
+  // Each tile fetches its share of the next slab's rows, a cache line at a step, so that memory works all the while.
+  Expr WithPrefetch(Expr factor, const Slab& slab, Expr tile, Expr panel) {
+    constexpr int64_t kLineBytes = 64;
+    const int64_t shares = llvm::bit_floor<uint64_t>(tiles_), line = kLineBytes / BytesOf(type_);
+    const int64_t lines = llvm::PowerOf2Ceil(Ceil(blocking_.tile_columns, line));
+    const Expr step = DepthOf(slab);
+    Substitution point;
+    BindDigits(point, slab.depth,
+               Times(AtMost(tile, shares - 1), Ceil(PointsOf(slab.depth), shares)) + builder_.FloorDiv(step, shares));
+    point.Bind(roles_.column.variable,
+               Times(panel, blocking_.tile_columns) + Times(builder_.FloorMod(step, lines), line));
+    return builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), point(slab.next_b->operands[0]));
+  }
+
+  // Counting and addressing take slots from the multiply-adds. LLVM would regroup integer sums, and spill them.
+  int64_t StepsPerTrip(const Axis& depth) const {
+    if (!IsFloat(type_) || MatmulCycles(nest_, target_) < kMinUnrolledMatmulCycles) return 1;
+    const int64_t sums = blocking_.tile_rows * blocking_.tile_columns * BytesOf(type_) / target_.vector_bytes;
+    return std::gcd(depth.extent(),
+                    llvm::bit_floor<uint64_t>(std::clamp<int64_t>(kProductsPerTrip / sums, 1, kMaxStepsPerTrip)));
+  }
+
+  void WriteSlab(const Slab& slab, Block& block) {
+    if (blocking_.packs_b) PackB(slab, block);
+    AppendLoop(block, tiles_, builder_, [&](Expr tile, Block& tile_body) {
+      Nest product{.builder = &builder_, .reduced = slab.depth, .accumulators = nest_.accumulators};
+      const Expr first_row = Times(tile, blocking_.tile_rows);
+      const Expr row = product.AddAxis(blocking_.tile_rows), lane = product.AddAxis(blocking_.tile_columns);
+      Plan plan{.vector_axis = lane,
+                .lanes = target_.vector_bytes / BytesOf(type_),
+                .tiles = {{row, blocking_.tile_rows}, {lane, blocking_.tile_columns}}};
+      if (!slab.depth.empty()) plan.tiles[slab.depth.back().variable] = StepsPerTrip(slab.depth.back());
+      const kernel::Accumulator& total = nest_.accumulators[0];
+      kernel::Accumulator& sum = product.accumulators[0];
+      if (sum.value->type != type_) {
+        sum = {
+            .value = builder_.Variable(type_), .incoming = builder_.Variable(type_), .init = builder_.Float(type_, 0)};
+        sum.combined = sum.value + sum.incoming;
+      }
+      const Expr a = ReadA(slab, first_row, row, tile_body);
+      AppendLoop(tile_body, panels_, builder_, [&](Expr panel, Block& body) {
+        const Expr column = Times(panel, blocking_.tile_columns) + lane;
+        const Expr index = Times(stores_by_tile_ ? row : first_row + row, PaddedColumns()) + column;
+        sum.input = a;
+        sum.factor =
+            blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At(task_, {}, column)(slab.b);
+        if (slab.next_b) sum.factor = WithPrefetch(sum.factor, slab, tile, panel);
+        if (roles_.a == total.factor) std::swap(sum.input, sum.factor);  // not every product commutes
+        const Expr before = Select(slab.is_first, total.init, LoadSum(index));
+        Expr after = sum.value;
+        if (before->type == type_) {
+          sum.init = before;
+        } else {
+          after = before + builder_.Cast(Op::kConvertS, sum.value, before->type);
+        }
+        product.stores = {{sums_, index, after, builder_.Bool(true)}};
+        AppendLoops(product, plan, 0, body);
+      });
+      if (stores_by_tile_) WriteEpilogue(first_row, blocking_.tile_rows, tile_body);
+    });
+  }
+
+  void WriteEpilogue(Expr first_row, int64_t rows, Block& block) {
+    Nest epilogue{.builder = &builder_, .stores = nest_.stores};
+    const Expr row = epilogue.AddAxis(rows), column = epilogue.AddAxis(blocking_.block_columns);
+    Substitution point = At(task_, first_row + row, column);
+    point.Bind(nest_.accumulators[0].value, LoadSum(Times(row, PaddedColumns()) + column));
+    epilogue.Apply(point);
+    const Expr is_own = IsBelow(first_row + row, blocking_.block_rows) &
+                        ~IsBelow(first_row + row - task_.rows.repeated, 0) &
+                        ~IsBelow(column - task_.columns.repeated, 0);
+    for (kernel::Store& store : epilogue.stores) store.guard = store.guard & is_own;
+    schedule_(std::move(epilogue), block);
+  }
+
+  const Nest& nest_;
+  const MatmulBlocking blocking_;
+  const MatmulRoles& roles_;
+  const Target& target_;
+  SerialSchedule schedule_;
+  kernel::Kernel& kernel_;
+  kernel::Builder& builder_;
+  const kernel::Type type_;       // of the factors; that of the sums is as wide
+  const int64_t tiles_, panels_;  // of a block
+  const bool stores_by_tile_;     // the epilogue follows each tile of rows, while its sums are in L1
+  const int sums_;
+  int packed_b_ = -1;
+
+  Task task_;  // that is being written
+};
+
+}  // namespace
+
+bool IsMatmul(const Nest& nest, const Target& target) { return !FindMatmulRoles(nest, target).empty(); }
+
+double MatmulCycles(const Nest& nest, const Target& target) {
+  return static_cast<double>(PointsOf(nest.axes)) * PointsOf(nest.reduced) * BytesOf(nest.accumulators[0].value->type) /
+         target.vector_bytes;
+}
+
+int64_t AppendMatmul(const Nest& nest, const Target& target, int threads, SerialSchedule schedule,
+                     kernel::Kernel& kernel, Block& block) {
+  return MatmulWriter(nest, ChooseMatmulBlocking(nest, target, threads), target, schedule, kernel).Write(block);
+}
+
+}  // namespace ferry::cpu

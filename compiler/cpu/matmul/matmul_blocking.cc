@@ -1,0 +1,168 @@
+#include "compiler/cpu/matmul/matmul_blocking.h"
+
+#include <cmath>
+
+#include "compiler/cpu/matmul/byte_products.h"
+#include "compiler/cpu/target/tuning.h"
+
+namespace ferry::cpu {
+namespace {
+
+using kernel::Axis;
+using kernel::Expr;
+
+// About `count` equal blocks, in whole tiles where that fits.
+int64_t BlockFor(int64_t extent, int64_t count, int64_t tile) {
+  return std::min(extent, Ceil(Ceil(extent, count), tile) * tile);
+}
+
+llvm::SmallVector<Expr> LoadsOf(Expr operand) {
+  auto is_index = [](Expr node) { return node->type == kernel::Type::kIndex; };  // a dynamic slice loads its start
+  return llvm::filter_to_vector(Collect(operand, is_index), [](Expr node) { return node->op == kernel::Op::kLoad; });
+}
+
+// An integer multiply-add takes three operations and a float one takes one, and f32 holds all integers up to 2^24.
+void MultiplyBytesAsFloats(MatmulRoles& roles) {
+  const std::optional<bool> a = SignednessOfByte(roles.a), b = SignednessOfByte(roles.b);
+  if (!a || !b) return;
+  roles.max_exact_depth = (1 << 24) / ((*a ? 128 : 255) * (*b ? 128 : 255));
+  for (Expr* operand : {&roles.a, &roles.b})
+    *operand = (*operand)->builder->Cast(kernel::Op::kConvertS, *operand, kernel::Type::kF32);
+}
+
+class Model {
+ public:
+  Model(const kernel::Nest& nest, const MatmulRoles& roles, const Target& target, int threads)
+      : target_(target),
+        threads_(threads),
+        bytes_(BytesOf(roles.a->type)),
+        lanes_(target.vector_bytes / bytes_),
+        batch_(PointsOf(roles.batch)),
+        rows_(PointsOf(roles.rows)),
+        columns_(roles.column.extent()),
+        depth_(PointsOf(nest.reduced)) {
+    const Expr inner = nest.reduced.back().variable;
+    const std::optional<int64_t> stride = LoadStride(roles.b, roles.column.variable);
+    copy_ = stride == 1 ? kCachedCopy : stride && RunsAlong(roles.b, inner) ? kTransposingCopy : kGatheringCopy;
+    if (stride == 1 && roles.b->op == kernel::Op::kLoad) b_row_stride_ = LoadStride(roles.b, inner).value_or(0);
+    store_ = StrideOf(nest.stores[0].index, roles.column.variable) == 1 ? 2 : 2 + kTransposingCopy;
+    a_strided_ = !RunsAlong(roles.a, inner);
+  }
+
+  // Calls `visit` with each blocking worth a look, and its cost.
+  void Search(MatmulBlocking blocking, llvm::function_ref<void(const MatmulBlocking&, double)> visit) const {
+    // Beside the sums and B, registers hold an element of A, and the product where it is not fused with the sum.
+    const int64_t registers = target_.vector_registers - (IsFloat(blocking.roles.a->type) ? 1 : 2);
+    for (int64_t vectors = 1; vectors <= 4 && (vectors - 1) * lanes_ < columns_; ++vectors) {
+      blocking.tile_columns = vectors * lanes_;
+      const int64_t most_rows = std::min({(registers - vectors) / vectors, kMaxTileRows, rows_});
+      for (blocking.tile_rows = most_rows; blocking.tile_rows >= std::max<int64_t>(most_rows - 2, 2);
+           --blocking.tile_rows) {
+        for (int64_t panels : {1, 2, 3, 4, 6, 8, 12, 16}) {
+          if ((panels - 1) * blocking.tile_columns >= 2 * columns_) break;
+          blocking.block_columns =
+              BlockFor(columns_, Ceil(columns_, panels * blocking.tile_columns), blocking.tile_columns);
+          for (int64_t count = 1; count == 1 || count * blocking.tile_rows <= rows_; count *= 2) {
+            blocking.block_rows = BlockFor(rows_, count, blocking.tile_rows);
+            if (Complete(blocking)) visit(blocking, Cost(blocking));
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  bool BIsUncached() const { return batch_ * depth_ * columns_ * bytes_ > target_.l2_bytes; }
+
+  // Sets the depth, so that B's block and C's fit in L2 together.
+  bool Complete(MatmulBlocking& blocking) const {
+    const int64_t row_bytes = Ceil(blocking.block_columns, blocking.tile_columns) * blocking.tile_columns * bytes_;
+    blocking.max_depth = std::min<int64_t>(target_.l2_bytes * 3 / 8 / row_bytes, kMaxDepth);
+    blocking.max_depth = std::min(blocking.max_depth, blocking.roles.max_exact_depth);
+    const bool dense = b_row_stride_ == blocking.tile_columns ||
+                       (b_row_stride_ == columns_ && depth_ * columns_ * bytes_ <= kMaxUnpackedBytes);
+    // With one tile of rows, each element of B is used once anyway.
+    blocking.packs_b = b_row_stride_ == 0 || blocking.block_columns % blocking.tile_columns != 0 ||
+                       (!dense && rows_ > blocking.tile_rows);
+    blocking.prefetches_b =
+        blocking.packs_b && b_row_stride_ != 0 && BIsUncached() && blocking.block_rows >= 4 * blocking.tile_rows;
+    return (depth_ <= blocking.max_depth && store_ == 2) || blocking.block_rows * row_bytes <= target_.l2_bytes / 4;
+  }
+
+  double Cost(const MatmulBlocking& blocking) const {
+    const double tiles = Ceil(blocking.block_rows, blocking.tile_rows),
+                 panels = Ceil(blocking.block_columns, blocking.tile_columns);
+    const double rows = blocking.tile_rows, vectors = Ceil(blocking.tile_columns, lanes_),
+                 passes = Ceil(depth_, blocking.max_depth);
+    const double step = std::max(rows * vectors, kMinTileSums) + kTileLoad * (rows + 2 * vectors);
+    double task = kTaskStart + tiles * panels * (depth_ * step + passes * (kTileStart + 2 * rows * vectors));
+    task += blocking.block_rows * panels * vectors * store_;
+    double copy = blocking.packs_b ? copy_ : 0;
+    if (BIsUncached()) copy += (kUncachedCopy + kRunStart / (panels * vectors)) * (blocking.prefetches_b ? 0.5 : 1);
+    task += depth_ * panels * vectors * copy;
+    if (batch_ * rows_ * depth_ * bytes_ > target_.l2_bytes / 2) task += tiles * rows * depth_ * kUncachedA;
+    if (a_strided_) task += tiles * depth_ * kStridedA * std::min(panels, 2.0);
+    const int64_t tasks = batch_ * Ceil(rows_, blocking.block_rows) * Ceil(columns_, blocking.block_columns);
+    // Threads never finish together, so smaller tasks waste less at the end.
+    return task * (Ceil(tasks, threads_) + (threads_ > 1 ? 0.1 : 0));
+  }
+
+  const Target& target_;
+  int threads_;
+  int64_t bytes_, lanes_, batch_, rows_, columns_, depth_;
+  int64_t b_row_stride_ = 0;  // if B can be read where it lies
+  double copy_, store_;
+  bool a_strided_;
+};
+
+}  // namespace
+
+std::optional<int64_t> LoadStride(Expr operand, Expr variable) {
+  const auto strides =
+      llvm::map_to_vector(LoadsOf(operand), [&](Expr load) { return StrideOf(load->operands[0], variable); });
+  return !strides.empty() && llvm::all_equal(strides) ? strides[0] : std::nullopt;
+}
+
+bool RunsAlong(Expr operand, Expr variable) {
+  const std::optional<int64_t> stride = LoadStride(operand, variable);
+  return stride == 1 || stride == std::ssize(LoadsOf(operand));
+}
+
+std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target& target) {
+  std::vector<MatmulRoles> found;
+  if (nest.accumulators.size() != 1 || !nest.accumulators[0].factor || nest.reduced.empty()) return found;
+  const kernel::Accumulator& sum = nest.accumulators[0];
+  const int64_t depth = PointsOf(nest.reduced), lanes = target.vector_bytes / BytesOf(sum.input->type);
+  for (auto [a, b] : {std::pair{sum.input, sum.factor}, std::pair{sum.factor, sum.input}}) {
+    const std::vector<Expr> in_a = Collect(a), in_b = Collect(b);
+    for (const Axis& column : nest.axes) {
+      if (llvm::is_contained(in_a, column.variable) || 2 * column.extent() < lanes) continue;
+      MatmulRoles roles{.a = a, .b = b, .column = column};
+      if (sum.product == kernel::Op::kMul) MultiplyBytesAsFloats(roles);
+      for (const Axis& axis : nest.axes) {
+        if (axis.variable != column.variable)
+          (llvm::is_contained(in_b, axis.variable) ? roles.batch : roles.rows).push_back(axis);
+      }
+      const int64_t rows = PointsOf(roles.rows);
+      if (rows >= kMinMatmulRows && depth >= kMinMatmulDepth &&
+          rows * column.extent() >= Ceil(kMinMatmulProducts, depth))
+        found.push_back(std::move(roles));
+    }
+  }
+  return found;
+}
+
+MatmulBlocking ChooseMatmulBlocking(const kernel::Nest& nest, const Target& target, int threads) {
+  MatmulBlocking best;
+  double least = INFINITY;
+  for (const MatmulRoles& roles : FindMatmulRoles(nest, target)) {
+    Model(nest, roles, target, threads).Search({.roles = roles}, [&](const MatmulBlocking& blocking, double cost) {
+      if (cost >= least) return;
+      least = cost;
+      best = blocking;
+    });
+  }
+  return best;
+}
+
+}  // namespace ferry::cpu

@@ -1,0 +1,110 @@
+#include "compiler/cpu/schedule/lower_fusion.h"
+
+#include <numeric>
+
+#include "compiler/cpu/schedule/schedule.h"
+#include "compiler/cpu/target/tuning.h"
+#include "compiler/kernel/transforms.h"
+#include "mlir/fusion/passes.h"
+#include "mlir/hlo/analysis/access.h"
+
+namespace ferry::cpu {
+namespace {
+
+using kernel::Block;
+using kernel::Buffer;
+using kernel::Expr;
+using kernel::Kernel;
+using mlir::Value;
+
+int64_t RowsPerTile(const RowGroup& group) {
+  const int64_t rows = group.rows();
+  int64_t bytes = 0, least = 1;
+  llvm::SmallVector<int64_t> periods;  // how many rows each leading index of a product spans
+  llvm::DenseSet<Value> counted;
+  for (hlo::FusionOp fusion : group.fusions()) {
+    for (auto dot : fusion.getBody().getOps<hlo::DotOp>()) {
+      if (std::min(hlo::BytesOf(dot.getLhs()), hlo::BytesOf(dot.getRhs())) > kFusionSizes.max_shared_factor)
+        least = kMinProductRows;
+      int64_t period = rows;
+      for (int64_t size : hlo::ShapeOf(dot)) periods.push_back(period /= std::gcd(period, size));
+    }
+    for (Value value : llvm::concat<Value>(fusion.getOperands(), fusion.getResults())) {
+      if (hlo::SizeOf(value) % rows == 0 && counted.insert(value).second) bytes += group.RowBytesOf(value);
+    }
+  }
+  const int64_t fit =
+      std::min(std::max((periods.empty() ? kTileBytes : kProductTileBytes) / bytes, least), rows / kMinTiles);
+  // A tile that divides the rows halves the code, and one that straddles no batch keeps each product a plain matrix
+  // product. Stages with one value for each row put rows in lanes.
+  auto is_aligned = [&](int64_t tile) {
+    return llvm::all_of(periods, [&](int64_t period) { return period % tile == 0 || tile % period == 0; });
+  };
+  for (const int64_t multiple : {16, 1}) {
+    for (int64_t tile = fit / multiple * multiple; 8 * tile > fit; tile -= multiple) {
+      if (rows % tile == 0 && is_aligned(tile)) return tile;
+    }
+  }
+  return fit >= 16 ? fit / 16 * 16 : fit;
+}
+
+// An elementwise stage writes over what it is the last to read.
+void PlaceTiles(RowGroup& group, int64_t tile, Kernel& kernel) {
+  for (hlo::FusionOp fusion : group.fusions()) {
+    llvm::SmallVector<Value> spent;
+    for (const auto& [argument, access] : hlo::AccessesOf(fusion)) {
+      const Value input = fusion.getOperand(mlir::cast<mlir::BlockArgument>(argument).getArgNumber());
+      auto comes_later = [&](mlir::Operation* user) { return fusion->isBeforeInBlock(user); };
+      if (access.aligned && group.IsInner(input) && llvm::none_of(input.getUsers(), comes_later))
+        spent.push_back(input);
+    }
+    for (Value result : fusion.getResults()) {
+      if (!group.IsInner(result)) continue;
+      auto* old = llvm::find_if(spent, [&](Value input) { return input.getType() == result.getType(); });
+      const int buffer = old != spent.end() ? group.BufferOf(*old)
+                                            : kernel.AddBuffer(Buffer::Kind::kPrivate, group.RowBytesOf(result) * tile);
+      group.BufferOf(result) = buffer;
+      if (old != spent.end()) spent.erase(old);
+    }
+  }
+}
+
+void LowerRowFusion(RowGroup group, const Target& target, Kernel& kernel) {
+  const int64_t rows = group.rows(), tile = RowsPerTile(group);
+  PlaceTiles(group, tile, kernel);
+  double cycles = 0;
+  auto write = [&](Expr first, int64_t count, Block& block) {
+    group.ForEachNest(first, count,
+                      [&](kernel::Nest nest) { cycles += ScheduleSerial(std::move(nest), target, kernel, block); });
+  };
+  Block block;
+  AppendLoop(block, rows / tile, kernel.builder,
+             [&](Expr number, Block& inner) { write(Times(number, tile), tile, inner); });
+  kernel.cycles = cycles / tile * rows;
+  if (rows % tile > 0) write(kernel.builder.Index(rows - rows % tile), rows % tile, block);
+  kernel.AddPhases(std::move(block), kernel.cycles >= kMinParallelCycles);
+}
+
+}  // namespace
+
+bool HasKernel(mlir::Operation* op, const BufferAssignment& buffers) {
+  if (auto copy = mlir::dyn_cast<hlo::CopyOp>(op)) return buffers.Moves(copy) && hlo::BytesOf(copy) >= kMinKernelCopy;
+  return mlir::isa<hlo::FusionOp, hlo::RowFusionOp>(op) && !op->hasAttr(hlo::kUnread);
+}
+
+void LowerFusion(const Target& target, mlir::Operation* op, const BufferMap& buffers, Kernel& kernel) {
+  if (auto group = mlir::dyn_cast<hlo::RowFusionOp>(op)) {
+    LowerRowFusion({group, buffers}, target, kernel);
+  } else if (auto fusion = mlir::dyn_cast<hlo::FusionOp>(op)) {
+    auto nest = WholeNest(fusion, [&](Value value) { return buffers.at(value); }, kernel.builder);
+    if (nest) Schedule(std::move(*nest), target, kernel);
+  } else {
+    const int64_t bytes = hlo::BytesOf(op->getResult(0));
+    const kernel::Type type = bytes % 4 == 0 ? kernel::Type::kI32 : kernel::Type::kI8;
+    Schedule(CopyNest(0, 1, type, bytes / BytesOf(type), kernel.builder), target, kernel);
+  }
+  kernel.private_bytes = kernel.PlaceBuffers(Buffer::Kind::kPrivate);
+  if (kernel.cycles < kMinParallelCycles) kernel.why_serial = "it has too little work to repay waking other threads";
+}
+
+}  // namespace ferry::cpu

@@ -1,0 +1,206 @@
+#include "compiler/cpu/schedule/schedule.h"
+
+#include "compiler/cpu/loops/loops.h"
+#include "compiler/cpu/loops/plan.h"
+#include "compiler/cpu/matmul/byte_products.h"
+#include "compiler/cpu/matmul/matmul.h"
+#include "compiler/cpu/schedule/staged_scatter.h"
+#include "compiler/cpu/target/tuning.h"
+#include "compiler/kernel/terms.h"
+#include "compiler/kernel/transforms.h"
+
+namespace ferry::cpu {
+namespace {
+
+using kernel::Axis;
+using kernel::Block;
+using kernel::Expr;
+using kernel::Nest;
+
+// Takes the statements of one nest. With `parallel`, the first is a loop of independent iterations.
+using Sink = llvm::function_ref<void(Block block, bool parallel)>;
+
+auto FindAxis(Nest& nest, Expr variable) {
+  return llvm::find_if(nest.axes, [&](const Axis& axis) { return axis.variable == variable; });
+}
+
+// A transposing loop touches a cache line for each lane. Returning to those lines soon uses the rest of each.
+void BlockTransposition(Nest& nest, Plan& plan) {
+  const auto partner = FindAxis(nest, plan.transposed_axis), vector = FindAxis(nest, plan.vector_axis);
+  if (partner > vector || vector == nest.axes.end()) return;
+  const int64_t lanes = plan.TileOf(*vector), position = partner - nest.axes.begin();
+  const int64_t block =
+      vector->extent() % lanes == 0 ? lanes * kernel::TileFor(vector->extent() / lanes, kTransposedBlock / lanes) : 0;
+  if (block == 0 || vector->extent() % block != 0) {
+    std::rotate(partner, partner + 1, vector + 1);
+    return;
+  }
+  const auto [outer, inner] = nest.Split(plan.vector_axis, block);
+  plan.tiles[plan.vector_axis = inner] = lanes;
+  // The partner moves in to just outside the block.
+  std::rotate(nest.axes.begin() + position, nest.axes.begin() + position + 1, FindAxis(nest, inner));
+}
+
+// Returns how many leading axes make up the parallel loop, or zero.
+size_t Parallelize(Nest& nest, const Plan& plan) {
+  if (plan.cycles < kMinParallelCycles || nest.axes.empty() ||
+      llvm::any_of(nest.axes, [](const Axis& axis) { return axis.ordered; })) {
+    return 0;
+  }
+  auto even = [&](const Axis& axis) { return axis.extent() % plan.TileOf(axis) == 0; };
+  size_t joined = 1;
+  int64_t tasks = plan.TripsOf(nest.axes[0]);
+  for (; joined < nest.axes.size() && tasks < kEnoughTasks && even(nest.axes[0]) && even(nest.axes[joined]); ++joined) {
+    if (plan.cycles / tasks / plan.TripsOf(nest.axes[joined]) < kMinJoinedCycles) break;
+    tasks *= plan.TripsOf(nest.axes[joined]);
+  }
+  const auto longest =
+      llvm::max_element(nest.axes, [&](const Axis& a, const Axis& b) { return plan.TripsOf(a) < plan.TripsOf(b); });
+  if (tasks < kFewTasks && plan.TripsOf(*longest) > tasks) {
+    std::rotate(nest.axes.begin(), longest, longest + 1);
+    return 1;
+  }
+  return tasks > 1 ? joined : 0;
+}
+
+// Runs a loop of `count` tasks, each of which does the part of `nest` that `restrict` leaves.
+double ScheduleInTasks(Nest nest, int64_t count, llvm::function_ref<void(Nest&, Expr task)> restrict,
+                       const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
+  Block block;
+  double cycles = 0;
+  AppendLoop(block, count, kernel.builder, [&](Expr task, Block& body) {
+    restrict(nest, task);
+    cycles = count * ScheduleSerial(std::move(nest), target, kernel, body);
+  });
+  sink(std::move(block), threads && cycles >= kMinParallelCycles);
+  return cycles;
+}
+
+// Whether to cut each row at its borders in turn. Passes of their own over the borders would fetch the rows again, and
+// from another thread's cache.
+bool CutsRowByRow(const Nest& nest, const Target& target) {
+  if (nest.axes.size() < 2 || !nest.accumulators.empty() || nest.axes[0].extent() < kMinCutRows ||
+      PointsOf(nest.axes) < kMinUncachedPoints || PointsOf(nest.axes) / nest.axes[0].extent() < kMinCutRowPoints ||
+      llvm::any_of(nest.axes, [](const Axis& axis) { return axis.ordered; }) || Partition(nest).size() == 1) {
+    return false;
+  }
+  const Plan plan = ChoosePlan(nest, target);
+  return plan.vector_axis != nest.axes[0].variable && plan.transposed_axis != nest.axes[0].variable;
+}
+
+// Into how many shares to cut `axis` of a scatter, so that threads each apply all updates, in order, to their own.
+int64_t SharesOf(Expr axis, const Nest& nest, const Target& target) {
+  const kernel::Store& store = nest.stores[0];
+  const int64_t extent = axis->max + 1,
+                bytes = kernel::Terms(store.index).CoefficientOf(axis) * extent * BytesOf(store.value->type);
+  int64_t shares = std::min({int64_t{target.threads}, extent, bytes / kMinShareBytes});
+  while (shares > 1 && extent % shares != 0) --shares;
+  return shares;
+}
+
+double SchedulePieces(Nest nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
+  double cycles = 0;
+  for (Nest& piece : Partition(std::move(nest))) {
+    Plan plan = ChoosePlan(piece, target);
+    if (plan.transposed_axis) BlockTransposition(piece, plan);
+    const size_t joined = threads ? Parallelize(piece, plan) : 0;
+    Block block;
+    AppendLoops(piece, plan, joined, block);
+    sink(std::move(block), joined > 0);
+    cycles += plan.cycles;
+  }
+  return cycles;
+}
+
+double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
+  if (IsMatmul(nest, target)) {
+    const auto kind = threads ? kernel::Buffer::Kind::kWorkspace : kernel::Buffer::Kind::kPrivate;
+    if (std::vector<Nest> nests = GroupByteProducts(nest, target, kind, kernel); !nests.empty()) {
+      double cycles = 0;
+      for (Nest& each : nests) cycles += ScheduleWhole(std::move(each), target, kernel, threads, sink);
+      return cycles;
+    }
+    Block block;
+    const double cycles = MatmulCycles(nest, target);
+    threads &= cycles >= kMinParallelCycles;
+    const auto serially = [&](Nest part, Block& into) { ScheduleSerial(std::move(part), target, kernel, into); };
+    const int64_t tasks = AppendMatmul(nest, target, threads ? target.threads : 1, serially, kernel, block);
+    sink(std::move(block), threads && tasks > 1);
+    return cycles;
+  }
+  if (IsStagedScatter(nest)) {
+    Block block;
+    const double cycles = AppendStagedScatter(nest, target, kernel, block);
+    sink(std::move(block), /*parallel=*/false);
+    return cycles;
+  }
+  const bool is_scatter = !nest.axes.empty() && nest.axes[0].ordered;
+  if (const Expr axis = threads && is_scatter ? IndependentAxis(nest) : Expr();
+      axis && ChoosePlan(nest, target).cycles >= kMinParallelCycles) {
+    if (const int64_t shares = SharesOf(axis, nest, target); shares > 1) {
+      auto take_share = [&](Nest& part, Expr share) {
+        part.Replace(part.Split(axis, (axis->max + 1) / shares).first, {}, share);
+      };
+      return ScheduleInTasks(std::move(nest), shares, take_share, target, kernel, threads, sink);
+    }
+  }
+  if (!CutsRowByRow(nest, target)) return SchedulePieces(std::move(nest), target, kernel, threads, sink);
+  double cycles = 0;
+  for (Nest& piece : PartitionOutermost(std::move(nest))) {
+    auto take_row = [](Nest& part, Expr row) { part.Replace(part.axes[0].variable, {}, row); };
+    cycles += CutsRowByRow(piece, target)
+                  ? ScheduleInTasks(piece, piece.axes[0].extent(), take_row, target, kernel, threads, sink)
+                  : SchedulePieces(std::move(piece), target, kernel, threads, sink);
+  }
+  return cycles;
+}
+
+// Into how many chunks to cut a reduction that has too few results to occupy the threads, or whose vectors would walk
+// down long columns. It depends on the shapes alone, so that the thread count never changes a result.
+int64_t ChunksFor(const Nest& nest, const Target& target) {
+  if (nest.reduced.empty() || nest.reduced[0].ordered) return 1;
+  const int64_t points = PointsOf(nest.axes), steps = PointsOf(nest.reduced);
+  if (IsMatmul(nest, target))
+    return points <= kMaxChunkedProduct && steps >= kMinChunkedDepth
+               ? std::min<int64_t>(steps / kProductChunkDepth, kMaxChunks / 2)
+               : 1;
+  if (points > kMaxChunkedPoints || steps < kMinChunkedSteps) return 1;
+  const Plan plan = ChoosePlan(nest, target);
+  const bool along_rows =
+      llvm::any_of(nest.reduced, [&](const Axis& axis) { return axis.variable == plan.vector_axis; });
+  if (plan.cycles < kMinParallelCycles || (along_rows && points > kMaxChunkedRows)) return 1;
+  return std::min(steps / (along_rows ? kRowChunkSteps : kColumnChunkSteps), kMaxChunks);
+}
+
+}  // namespace
+
+void Schedule(Nest nest, const Target& target, kernel::Kernel& kernel) {
+  Normalize(nest);
+  const auto is_ordered = [](const Axis& axis) { return axis.ordered; };
+  kernel.why_serial = llvm::any_of(nest.axes, is_ordered) ? "its updates may collide, so they are applied in order"
+                      : llvm::any_of(nest.reduced, is_ordered)
+                          ? "its steps must run in order, and it has too few rows to share"
+                          : "it has too few independent tiles to share";
+  std::vector<Nest> nests;
+  if (const int64_t chunks = ChunksFor(nest, target); chunks > 1) {
+    auto axis = llvm::find_if(nest.reduced, [&](const Axis& each) { return each.extent() >= chunks; });
+    if (axis == nest.reduced.end()) axis = nest.reduced.begin();
+    const Expr variable = axis->variable;
+    nests = SplitReduction(std::move(nest), variable, chunks, kernel);
+    llvm::for_each(nests, kernel::Normalize);
+  } else {
+    nests.push_back(std::move(nest));
+  }
+  for (Nest& each : nests) {
+    kernel.cycles += ScheduleWhole(std::move(each), target, kernel, /*threads=*/true,
+                                   [&](Block block, bool parallel) { kernel.AddPhases(std::move(block), parallel); });
+  }
+}
+
+double ScheduleSerial(Nest nest, const Target& target, kernel::Kernel& kernel, Block& block) {
+  Normalize(nest);
+  return ScheduleWhole(std::move(nest), target, kernel, /*threads=*/false,
+                       [&](Block statements, bool /*parallel*/) { llvm::move(statements, std::back_inserter(block)); });
+}
+
+}  // namespace ferry::cpu

@@ -1,0 +1,95 @@
+#include "compiler/cpu/schedule/staged_scatter.h"
+
+#include <llvm/ADT/SetVector.h>
+
+#include "compiler/cpu/loops/loops.h"
+#include "compiler/cpu/loops/plan.h"
+#include "compiler/cpu/schedule/schedule.h"
+#include "compiler/cpu/target/tuning.h"
+
+namespace ferry::cpu {
+namespace {
+
+using kernel::Expr;
+using kernel::Nest;
+using kernel::Op;
+using kernel::Type;
+
+bool IsCostly(llvm::ArrayRef<Expr> roots) { return std::ssize(kernel::Collect(roots)) >= kMinStagedNodes; }
+
+// The largest costly parts of the stored values that do not depend on what was there before.
+llvm::SmallSetVector<Expr, 2> CostlyUpdates(const Nest& nest) {
+  const Expr place = nest.stores[0].index;
+  const auto values = llvm::map_to_vector(nest.stores, [](const kernel::Store& store) { return store.value; });
+  llvm::DenseSet<Expr> dependent = {place};
+  llvm::SmallSetVector<Expr, 2> updates;
+  const auto consider = [&](Expr node) {
+    if (!dependent.contains(node) && node->type != Type::kBool && node->type != Type::kIndex && IsCostly(node))
+      updates.insert(node);
+  };
+  for (Expr node : kernel::Collect(values, [&](Expr each) { return each == place; })) {
+    if (llvm::none_of(node->operands, [&](Expr operand) { return dependent.contains(operand); })) continue;
+    dependent.insert(node);
+    llvm::for_each(node->operands, consider);
+  }
+  llvm::for_each(values, consider);
+  return updates;
+}
+
+double AppendBatch(Nest nest, Expr first, int64_t count, const Target& target, kernel::Kernel& kernel,
+                   kernel::Block& block) {
+  kernel::Builder& builder = kernel.builder;
+  Nest stage{.builder = &builder};
+  const Expr update = stage.AddAxis(count), always = builder.Bool(true);
+  nest.Replace(nest.axes[0].variable, update, first + update);
+  const auto staged = [&](Expr value) {
+    const int buffer = kernel.AddBuffer(kernel::Buffer::Kind::kPrivate, count * BytesOf(value->type));
+    stage.stores.push_back({buffer, update, value, always});
+    return builder.Load(buffer, value->type, update, always);
+  };
+
+  kernel::Substitution reads;
+  for (Expr value : CostlyUpdates(nest)) reads.Bind(value, staged(value));
+  // A place of -1 stands for an update that is dropped.
+  const Expr index = nest.stores[0].index, zero = builder.Int(Type::kI32, 0);
+  const Expr place =
+      staged(Select(nest.stores[0].guard, builder.Cast(Op::kConvertS, index, Type::kI32), ConstantLike(zero, -1)));
+  reads.Bind(index, builder.ToIndex(Apply(Op::kMaxS, {place, zero}), 0, index->max));
+  nest.Apply(reads);
+  for (kernel::Store& store : nest.stores) store.guard = Apply(Op::kLeS, {zero, place});
+
+  const double cycles = ScheduleSerial(std::move(stage), target, kernel, block);
+  const Plan plan = ChoosePlan(nest, target);
+  AppendLoops(nest, plan, 0, block);
+  return cycles + plan.cycles;
+}
+
+}  // namespace
+
+bool IsStagedScatter(const Nest& nest) {
+  if (nest.axes.size() != 1 || !nest.axes[0].ordered || nest.axes[0].extent() < kScatterBatch) return false;
+  const kernel::Store& first = nest.stores[0];
+  const auto is_alike = [&](const kernel::Store& each) {
+    return each.index == first.index && each.guard == first.guard;
+  };
+  // Another read of a stored buffer would see it as it was before the batch.
+  const auto reads_elsewhere = [&](Expr node) {
+    return node->op == Op::kLoad && node->operands[0] != first.index &&
+           llvm::any_of(nest.stores, [&](const kernel::Store& each) { return each.buffer == node->immediate; });
+  };
+  return first.index->reads_memory && first.index->min >= 0 && first.index->max <= INT32_MAX &&
+         llvm::all_of(nest.stores, is_alike) && llvm::none_of(Collect(nest.StoreRoots()), reads_elsewhere) &&
+         (IsCostly({first.index, first.guard}) || !CostlyUpdates(nest).empty());
+}
+
+double AppendStagedScatter(const Nest& nest, const Target& target, kernel::Kernel& kernel, kernel::Block& block) {
+  const int64_t updates = nest.axes[0].extent(), batches = updates / kScatterBatch, rest = updates % kScatterBatch;
+  double cycles = 0;
+  AppendLoop(block, batches, kernel.builder, [&](Expr batch, kernel::Block& body) {
+    cycles = batches * AppendBatch(nest, Times(batch, kScatterBatch), kScatterBatch, target, kernel, body);
+  });
+  if (rest > 0) cycles += AppendBatch(nest, kernel.builder.Index(updates - rest), rest, target, kernel, block);
+  return cycles;
+}
+
+}  // namespace ferry::cpu

@@ -1,0 +1,39 @@
+// The CPU that code is made for.
+
+#ifndef FERRY_COMPILER_CPU_TARGET_TARGET_H_
+#define FERRY_COMPILER_CPU_TARGET_TARGET_H_
+
+#include <cstdint>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+#include "runtime/library/common/isa.h"
+
+namespace ferry::cpu {
+
+struct Target {
+  std::string triple;
+  std::string cpu;
+  std::string features;
+  uint64_t required_features = 0;  // a mask of runtime/cpu/features.h
+
+  int vector_bytes;
+  int vector_registers;
+  bool has_avx512 = false;
+  bool is_x86 = false;
+  int products_per_word = 1;  // 2 with kDotPairs, 4 with kDotQuads too
+  bool converts_f16 = true;
+  library::Isa library_isa = library::Isa::baseline;
+  // These two steer blocking only. They never change a result.
+  int64_t l2_bytes;
+  int threads;
+};
+
+// `triple` is x86-64 or AArch64 Linux, or empty for this machine. `cpu` is one of LLVM's names; empty means the
+// baseline of `triple` or, without one, this machine's CPU.
+absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& cpu);
+
+}  // namespace ferry::cpu
+
+#endif  // FERRY_COMPILER_CPU_TARGET_TARGET_H_

@@ -1,0 +1,139 @@
+// Every number that steers the CPU's code, with what goes wrong when it is off. They were chosen on two cores of Zen 3,
+// 4 and 5. Those marked (bits) set the order of sums, so a change to one changes results in their last places.
+
+#ifndef FERRY_COMPILER_CPU_TARGET_TUNING_H_
+#define FERRY_COMPILER_CPU_TARGET_TUNING_H_
+
+#include <cstdint>
+
+#include "mlir/fusion/sizes.h"
+
+namespace ferry::cpu {
+
+inline constexpr hlo::FusionSizes kFusionSizes = {
+    .max_streams = 24,                 // more defeat the prefetcher, and run out of address registers
+    .max_unrolled_elements = 16,       // such a nest is straight-line code, which has no streams
+    .min_uncached_bytes = 4 << 20,     // smaller values come back from L2 or L3 quickly enough
+    .min_rows = 8,                     // fewer leave threads idle
+    .min_row_fusion_bytes = 64 << 10,  // smaller arrays are in cache anyway
+    .max_row_bytes = 256 << 10,        // larger rows are not
+    .max_row_stages = 12,              // more leave each stage too little of the cache
+    .max_shared_factor = 128 << 10,    // a larger one costs too much to pack again for every few rows
+    .max_thin_side = 128,              // takes in attention's heads; wider products need whole blocks
+    .max_laid_out_bytes = 16 << 20,    // bounds the memory of the extra copy
+    .min_transposed_columns = 8,       // fewer do not fill a vector
+    .max_transposed_row = 255,         // along longer rows, summing the lanes at the end costs nothing
+    .panel_bytes = 256,                // the widest register tile
+    .min_packed_bytes = 32 << 10,      // a smaller matrix is multiplied where it lies
+    .min_packed_rows = 8,              // fewer read each element about once, packed or not
+    .max_packed_rows = 128,            // more hide the packing
+};
+
+//===--- Machines that are known only by name ---===//
+
+inline constexpr int64_t kTypicalL2Bytes = 512 << 10;  // too much overflows a real L2; too little only repacks more
+inline constexpr int kTypicalThreads = 8;              // too few leave cores idle; too many shrink the blocks
+
+//===--- Unrolling, in instructions. More is faster to run and slower to compile (bits) ---===//
+
+inline constexpr int64_t kMaxTileCode = 480;
+inline constexpr int64_t kMaxShuffleCode = 1600;  // higher, since here unrolling replaces gathers
+inline constexpr int64_t kMaxStraightCode = 128, kMaxStraightTrips = 16;  // of a nest that then has no loop at all
+inline constexpr int64_t kMaxUnrolledSteps = 25;                          // of a reduction: a window of 5 by 5
+inline constexpr int64_t kMinPairedCode = 16;      // a shorter body overlaps with its next iteration by itself
+inline constexpr int64_t kMaxShortRowVectors = 4;  // a longer row repays its loop
+
+//===--- Register tiles of reductions (bits) ---===//
+
+inline constexpr int64_t kBusyAccumulators = 4;        // fewer wait for the adder's latency
+inline constexpr int64_t kMaxColumnVectors = 16;       // across results that share no load; fewer revisit cache lines
+inline constexpr int64_t kRegistersPerColumn = 8;      // when rows share loads; fewer leave no room for the rows
+inline constexpr int64_t kMaxRowsAcross = 8;           // rows of a tile; more spill their addresses
+inline constexpr int64_t kMaxRowsAlong = 4;            // likewise, when each is also a stream of its own
+inline constexpr double kAccumulatorRegisters = 0.75;  // the rest hold operands
+inline constexpr int64_t kSumBlock = 256;              // steps; longer blocks drift, and shorter ones cost extra adds
+
+//===--- The model that picks the vector axis, in cycles (bits) ---===//
+
+inline constexpr double kSlowOpCycles = 5;         // a division or a square root, in throughput
+inline constexpr int64_t kMaxShuffledStride = 16;  // wider accesses load more than they use
+inline constexpr double kShuffleCycles = 0.75;     // for each vector that such an access spans
+inline constexpr double kTransposedCycles = 6;     // of a vector's share of a block that is transposed in registers
+inline constexpr double kGatherCycles = 2.5, kScatterCycles = 4;  // for each lane
+inline constexpr double kMaxScalarCycles = 40;  // below this, vectors tie together chains that could overlap
+inline constexpr double kLongCycles = 100'000;  // from here on, points are worth more to threads than to lanes
+inline constexpr double kBytesPerCycle = 20;    // from beyond L1, whose size follows
+inline constexpr int64_t kL1Bytes = 32 << 10;
+
+//===--- Threads ---===//
+
+inline constexpr double kMinParallelCycles = 24000;   // (bits) less work does not repay a fork and a join
+inline constexpr int64_t kEnoughTasks = 64;           // fewer balance badly; more cost index divisions
+inline constexpr int64_t kFewTasks = 8;               // below this, a longer inner axis is worth moving outward
+inline constexpr double kMinJoinedCycles = 100;       // a shorter task does not pay for those divisions
+inline constexpr int64_t kMinShareBytes = 128;        // narrower shares of a row would share its cache lines
+inline constexpr int64_t kMinKernelCopy = 256 << 10;  // bytes; below it, memcpy on one thread wins
+inline constexpr double kCyclesPerMovedByte = 0.5;    // between cores' caches; too low forks where it loses
+inline constexpr int64_t kMaxCachedBytes = 16 << 20;  // a larger array comes from main memory whichever core wrote it
+inline constexpr int64_t kUnknownTrips = 16;          // enough that a loop's body outweighs what is around it
+
+//===--- Reductions that are cut into chunks, for threads (bits) ---===//
+
+inline constexpr int64_t kMaxChunks = 32;  // more make the final pass long
+inline constexpr int64_t kMaxChunkedPoints = 8192,
+                         kMaxChunkedRows = 15;    // more results occupy the threads by themselves
+inline constexpr int64_t kMinChunkedSteps = 128;  // fewer do not repay the second phase
+inline constexpr int64_t kRowChunkSteps = 2048, kColumnChunkSteps = 32;  // fewer do not repay folding a chunk's sums
+inline constexpr int64_t kMaxChunkedProduct = 32768;                     // results; more give enough blocks
+inline constexpr int64_t kMinChunkedDepth = 2048, kProductChunkDepth = 512;  // less makes storing the tiles count
+
+//===--- Caches ---===//
+
+inline constexpr int64_t kTransposedBlock = 256;  // lanes; more evict a line before the rest of it is used
+// A nest with borders is cut row by row from these sizes on. Smaller ones stay in cache, or cost more to cut.
+inline constexpr int64_t kMinCutRows = 8, kMinCutRowPoints = 48, kMinUncachedPoints = 8192;
+inline constexpr int64_t kTileBytes = 32 << 10;          // that a row fusion's tile touches; more leave L1
+inline constexpr int64_t kProductTileBytes = 384 << 10;  // with a product, which needs rows to repay its packing
+inline constexpr int64_t kMinTiles = 8;                  // fewer leave threads idle
+inline constexpr int64_t kMinProductRows = 64;           // fewer do not repay packing a large factor
+inline constexpr int64_t kScatterBatch = 256;            // updates staged at once; more leave L1
+inline constexpr int64_t kMinStagedNodes = 12;           // cheaper updates do not repay the staging
+inline constexpr int64_t kMaxUnmaskedBytes = 256;        // masks would keep such an array out of registers
+
+//===--- Matrix products (bits). Costs are in units of one vector multiply-add ---===//
+
+// A smaller product is faster as a plain reduction, with no packing.
+inline constexpr int64_t kMinMatmulRows = 4, kMinMatmulDepth = 12, kMinMatmulProducts = 48 * 48 * 24;
+inline constexpr int64_t kMaxTileRows = 8;              // each may need an address register
+inline constexpr int64_t kMaxDepth = 1536;              // of a packed block; more push A's rows out of L1
+inline constexpr int64_t kMaxUnpackedBytes = 24 << 10;  // of a B that stays in L1 as it lies
+inline constexpr double kCachedCopy = 3;                // to pack a vector that is in cache
+inline constexpr double kUncachedCopy = 10;             // more, if it is not
+inline constexpr double kRunStart = 24;                 // more, for each contiguous run of such vectors
+inline constexpr double kTransposingCopy = 8;           // instead, if the lanes are far apart
+inline constexpr double kGatheringCopy = 40;            // or if they follow no pattern
+inline constexpr double kTileStart = 30;    // to clear and store a register tile; too low favours shallow blocks
+inline constexpr double kTileLoad = 0.15;   // loads compete with the arithmetic
+inline constexpr double kMinTileSums = 8;   // fewer do not hide its latency
+inline constexpr double kUncachedA = 0.15;  // to read an element of A from beyond L2
+inline constexpr double kStridedA = 4;      // for each step of a tile whose rows of A do not run along k
+inline constexpr double kTaskStart = 300;   // too low favours tiny blocks
+inline constexpr int64_t kProductsPerTrip = 48, kMaxStepsPerTrip = 4;  // fewer lose slots to counting and addressing
+inline constexpr double kMinUnrolledMatmulCycles = 1e5;                // less does not repay compiling those copies
+
+//===--- The driver, and compile time. Sizes are those of kernel::CodeSize ---===//
+
+inline constexpr int64_t kMaxInlineInLoop = 2000;  // inlined kernels keep a loop's state in registers
+inline constexpr int64_t kMaxInline = 24;          // outside a loop a call costs nothing, and shares the code
+inline constexpr int64_t kMaxScalarBytes = 8;      // a call gets a copy of such an input, which so stays in a register
+inline constexpr int64_t kMaxPartSteps = 400;      // of one function; LLVM's time grows faster than its length
+inline constexpr int64_t kFunctionCost = 40;       // LLVM's fixed time for one
+inline constexpr int64_t kMinShareCost = 100;      // less does not repay starting a thread
+// Up to this much work, code that skips LLVM's optimizations costs less than a framework's dispatch.
+inline constexpr double kMaxQuickFlops = 4096, kMaxQuickBytes = 64 << 10;
+inline constexpr unsigned kMaxCachedInstructions = 2000;  // a larger module seldom comes twice, and is slow to print
+inline constexpr int64_t kObjectCacheBytes = 64 << 20;    // thousands of kernels
+
+}  // namespace ferry::cpu
+
+#endif  // FERRY_COMPILER_CPU_TARGET_TUNING_H_

@@ -1,0 +1,29 @@
+// From LLVM IR to PTX, and on to a cubin if CUDA's toolkit is installed.
+
+#ifndef FERRY_COMPILER_CUDA_EMIT_PTX_H_
+#define FERRY_COMPILER_CUDA_EMIT_PTX_H_
+
+#include <string>
+
+#include <absl/status/statusor.h>
+
+#include "compiler/cuda/target/target.h"
+
+namespace llvm {
+class Module;
+}  // namespace llvm
+
+namespace ferry::cuda {
+
+// The toolkit is the folder in CUDA_HOME or CUDA_PATH if one is set, else that of the ptxas on the PATH, else
+// /usr/local/cuda. All of these are thread-safe.
+
+// Links in what the module calls of the toolkit's libdevice.
+absl::StatusOr<std::string> EmitPtx(llvm::Module& module, const Target& target);
+
+// Empty if the toolkit has no ptxas.
+absl::StatusOr<std::string> Assemble(const std::string& ptx, const Target& target);
+
+}  // namespace ferry::cuda
+
+#endif  // FERRY_COMPILER_CUDA_EMIT_PTX_H_

@@ -1,0 +1,18 @@
+load("//tools/build:layers.bzl", "layer")
+load("//tools/build:rules.bzl", "compiler_library")
+
+layer()
+
+compiler_library(
+    name = "libraries",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//compiler/codegen",
+        "//compiler/cuda/target",
+        "//mlir/fusion",
+        "//mlir/hlo/build",
+        "//mlir/hlo/ir",
+        "//proto:cuda",
+    ],
+)

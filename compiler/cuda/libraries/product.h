@@ -1,0 +1,51 @@
+// What the rewrites of a dot into a matrix product and into a convolution share.
+
+#ifndef FERRY_COMPILER_CUDA_LIBRARIES_PRODUCT_H_
+#define FERRY_COMPILER_CUDA_LIBRARIES_PRODUCT_H_
+
+#include <array>
+
+#include "mlir/hlo/build/builder.h"
+
+namespace ferry::cuda {
+
+// An operand of a dot, with a label for each dimension.
+struct Factor {
+  mlir::Value value;
+  hlo::Dims labels;
+
+  bool Has(int64_t label) const { return llvm::is_contained(labels, label); }
+};
+
+// A dot with its operands in the narrowest type that holds them.
+struct Product {
+  hlo::DotOp dot;
+  std::array<Factor, 2> factors;
+  hlo::Dims sizes;  // of each label
+
+  int64_t rank() const { return hlo::RankOf(dot->getResult(0)); }
+  int64_t SizeOf(llvm::ArrayRef<int64_t> labels) const;
+  bool allows_tf32() const;
+};
+Product ProductOf(hlo::DotOp dot);
+
+// The factor with `order` as its labels; the others have size 1, and are dropped. Dense, in `shape`.
+mlir::Value Arrange(hlo::Builder& builder, const Factor& factor, llvm::ArrayRef<int64_t> order,
+                    llvm::ArrayRef<int64_t> shape);
+// The converse, for the dot's result.
+mlir::Value Restore(hlo::Builder& builder, mlir::Value arranged, const Product& product, llvm::ArrayRef<int64_t> order);
+
+bool PadsWithZeros(hlo::PadOp pad);
+
+// The conversion to the operands' narrower type that is the only use of the dot, or null.
+hlo::MapOp NarrowingOf(const Product& product);
+
+hlo::Dims DenseStrides(llvm::ArrayRef<int64_t> shape);
+
+// Each replaces the uses of the dot and returns true, or does not apply.
+bool RewriteAsMatmul(Product product);
+bool RewriteAsConvolution(Product product);
+
+}  // namespace ferry::cuda
+
+#endif  // FERRY_COMPILER_CUDA_LIBRARIES_PRODUCT_H_

@@ -1,0 +1,15 @@
+load("//tools/build:layers.bzl", "layer")
+
+layer()
+
+cc_library(
+    name = "arrays",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//runtime/core",
+        "//runtime/os",
+        "@pjrt//:headers",
+        "@system//:absl",
+    ],
+)

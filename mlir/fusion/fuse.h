@@ -1,0 +1,15 @@
+// The work of hlo-fuse.
+
+#ifndef FERRY_MLIR_FUSION_FUSE_H_
+#define FERRY_MLIR_FUSION_FUSE_H_
+
+#include "mlir/fusion/target.h"
+
+namespace ferry::hlo {
+
+// Groups the block's loose ops into fusions. Those that it already has stay as they are.
+void FuseBlock(mlir::Block& block, const Target& target);
+
+}  // namespace ferry::hlo
+
+#endif  // FERRY_MLIR_FUSION_FUSE_H_

@@ -1,0 +1,34 @@
+// The sizes by which fusion tells devices apart. Each device's tuning.h gives them, with its reasons.
+
+#ifndef FERRY_MLIR_FUSION_SIZES_H_
+#define FERRY_MLIR_FUSION_SIZES_H_
+
+#include <cstdint>
+
+namespace ferry::hlo {
+
+struct FusionSizes {
+  int64_t max_streams;            // arrays that one loop nest reads
+  int64_t max_unrolled_elements;  // of a nest that may read any number
+  int64_t min_uncached_bytes;     // of a value that is worth extra work to keep out of memory
+
+  // Row fusions.
+  int64_t min_rows;
+  int64_t min_row_fusion_bytes;  // of its largest array
+  int64_t max_row_bytes;
+  int64_t max_row_stages;
+  int64_t max_shared_factor;  // bytes of a matrix that every row multiplies with
+  int64_t max_thin_side;      // of a product whose time goes to memory as much as to arithmetic
+
+  // A matrix that a loop multiplies with, and that is laid out anew before the loop.
+  int64_t max_laid_out_bytes;
+  int64_t min_transposed_columns;
+  int64_t max_transposed_row;  // if the other factor is a vector
+  int64_t panel_bytes;         // of one row of a panel; zero for no panels
+  int64_t min_packed_bytes;
+  int64_t min_packed_rows, max_packed_rows;  // of the other factor
+};
+
+}  // namespace ferry::hlo
+
+#endif  // FERRY_MLIR_FUSION_SIZES_H_

@@ -1,0 +1,28 @@
+// What fusion knows of the device.
+
+#ifndef FERRY_MLIR_FUSION_TARGET_H_
+#define FERRY_MLIR_FUSION_TARGET_H_
+
+#include "mlir/fusion/sizes.h"
+#include "mlir/hlo/ir/ops.h"
+
+namespace ferry::hlo {
+
+struct Target {
+  FusionSizes sizes;
+  // These two are null if all of the device's products are generated.
+  // Whether the dot is of the size and kind that a library takes. Fusion then leaves it in a form that one can take.
+  bool (*suits_library)(DotOp dot) = nullptr;
+  // For such a dot in a fusion. Gives its uses, or those of an epilogue, to an hlo.matmul or an hlo.convolution, with
+  // the changes of layout that this needs around it. Or declines, and returns false.
+  bool (*call_library)(DotOp dot) = nullptr;
+
+  // `op` may be null.
+  bool IsForLibrary(mlir::Operation* op) const {
+    return suits_library && mlir::isa_and_present<DotOp>(op) && suits_library(mlir::cast<DotOp>(op));
+  }
+};
+
+}  // namespace ferry::hlo
+
+#endif  // FERRY_MLIR_FUSION_TARGET_H_

@@ -1,0 +1,28 @@
+// Recognizes, after fusion, the loops that plainly count to a constant.
+
+#ifndef FERRY_MLIR_HLO_ANALYSIS_COUNTED_LOOP_H_
+#define FERRY_MLIR_HLO_ANALYSIS_COUNTED_LOOP_H_
+
+#include "mlir/hlo/ir/ops.h"
+
+namespace ferry::hlo {
+
+// An attribute of each hlo.while that is known to run a fixed number of times.
+inline constexpr char kTrips[] = "trips";
+
+struct CountedLoop {
+  mlir::Value counter;  // in the body; it goes up by one
+  int64_t first, trips;
+};
+
+std::optional<CountedLoop> AsCountedLoop(WhileOp loop);
+// The kTrips of a loop, which outlasts the passes that hide its counter.
+std::optional<int64_t> KnownTrips(mlir::Operation* op);
+
+// Looks into and out of fusions.
+mlir::Value Definition(mlir::Value value);
+std::optional<int64_t> IntegerConstant(mlir::Value value);
+
+}  // namespace ferry::hlo
+
+#endif  // FERRY_MLIR_HLO_ANALYSIS_COUNTED_LOOP_H_

@@ -1,0 +1,44 @@
+#include "mlir/lowering/core/entry.h"
+
+#include "mlir/lowering/core/legalizer.h"
+
+namespace ferry::lowering {
+
+mlir::func::FuncOp FindEntry(mlir::ModuleOp module) {
+  auto attribute = module->getAttrOfType<mlir::StringAttr>(kEntryAttribute);
+  const llvm::StringRef name = attribute ? attribute.getValue() : "main";
+  auto entry = module.lookupSymbol<mlir::func::FuncOp>(name);
+  if (entry && !entry.isExternal()) return entry;
+
+  mlir::InFlightDiagnostic error = mlir::emitError(module.getLoc()) << "the program defines no function @" << name;
+  const char* separator = "; it has ";
+  for (auto function : module.getOps<mlir::func::FuncOp>()) {
+    if (function.isPublic()) error << std::exchange(separator, ", ") << "@" << function.getName();
+  }
+  return nullptr;
+}
+
+bool TakesPlatformIndex(mlir::func::FuncOp entry) {
+  if (entry.getNumArguments() == 0) return false;
+  auto name = entry.getArgAttrOfType<mlir::StringAttr>(0, "jax.global_constant");
+  auto type = mlir::dyn_cast<mlir::RankedTensorType>(entry.getArgumentTypes()[0]);
+  return name && name == "_platform_index" && type && type.getRank() == 0 && type.getElementType().isInteger();
+}
+
+llvm::SmallVector<Parameter> ParametersOf(mlir::func::FuncOp entry) {
+  llvm::SmallVector<Parameter> parameters;
+  for (mlir::BlockArgument argument : entry.getArguments().drop_front(TakesPlatformIndex(entry))) {
+    auto name = mlir::dyn_cast<mlir::NameLoc>(argument.getLoc());
+    const llvm::SmallVector<Type> leaves = FlattenTypes(argument.getType());
+    const unsigned number = argument.getArgNumber();
+    auto donor = entry.getArgAttrOfType<mlir::BoolAttr>(number, "jax.buffer_donor");
+    const bool donated = (donor && donor.getValue()) || entry.getArgAttr(number, "tf.aliasing_output");
+    for (Type leaf : leaves) {
+      parameters.push_back(
+          {leaf, name && leaves.size() == 1 ? name.getName().getValue() : "", argument.getLoc(), donated});
+    }
+  }
+  return parameters;
+}
+
+}  // namespace ferry::lowering

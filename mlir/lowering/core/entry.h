@@ -1,0 +1,59 @@
+// The attributes that say which function is the program, and what its signature was.
+
+#ifndef FERRY_MLIR_LOWERING_CORE_ENTRY_H_
+#define FERRY_MLIR_LOWERING_CORE_ENTRY_H_
+
+#include <llvm/ADT/StringRef.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/BuiltinOps.h>
+
+namespace ferry::lowering {
+
+// On the module before lowering, all optional.
+// The entry function's name; "main" by default.
+inline constexpr llvm::StringLiteral kEntryAttribute = "ferry.entry";
+// A type for each parameter, numbered as in kParameterTypesAttribute. Dynamic parameters take their shapes from it.
+inline constexpr llvm::StringLiteral kInputTypesAttribute = "ferry.input_types";
+// JAX's name for the device; "cpu" by default. It fills in the parameter by which a multi-platform export chooses.
+inline constexpr llvm::StringLiteral kPlatformAttribute = "ferry.platform";
+// The numbers of replicas and partitions to compile for; 1 by default.
+inline constexpr llvm::StringLiteral kReplicasAttribute = "ferry.replicas";
+inline constexpr llvm::StringLiteral kPartitionsAttribute = "ferry.partitions";
+// A unit: each partition takes and returns its shards, and not the whole arrays.
+inline constexpr llvm::StringLiteral kPassesShardsAttribute = "ferry.passes_shards";
+// The targets of stablehlo.custom_call, as strings, for which the host has functions of its own.
+inline constexpr llvm::StringLiteral kCustomCallsAttribute = "ferry.custom_calls";
+
+// On the lowered function: its signature as the user sees it. Tuples are flattened, complex types are kept, quantized
+// types are their integers, and a type that is no tensor is a token. There is a name, maybe empty, for each type.
+inline constexpr llvm::StringLiteral kParameterTypesAttribute = "ferry.parameter_types";
+inline constexpr llvm::StringLiteral kParameterNamesAttribute = "ferry.parameter_names";
+inline constexpr llvm::StringLiteral kResultTypesAttribute = "ferry.result_types";
+inline constexpr llvm::StringLiteral kResultNamesAttribute = "ferry.result_names";
+// If the program has any shardings: for each of the lowered function's arguments and results, a ferry::Sharding's
+// attribute, or a unit where the program leaves it open. hlo-partition replaces them with those that it chose.
+inline constexpr llvm::StringLiteral kParameterShardingsAttribute = "ferry.parameter_shardings";
+inline constexpr llvm::StringLiteral kResultShardingsAttribute = "ferry.result_shardings";
+// A unit: the lowered function has one more argument than the user sees, the run's seed as a rank-0 ui64.
+inline constexpr llvm::StringLiteral kTakesSeedAttribute = "ferry.takes_seed";
+// The numbers of the lowered function's arguments that callers have no further use for.
+inline constexpr llvm::StringLiteral kDonatedAttribute = "ferry.donated";
+
+// Null, after a diagnostic, if the module does not define it.
+mlir::func::FuncOp FindEntry(mlir::ModuleOp module);
+
+// Whether the first argument is the one by which a multi-platform export chooses its platform.
+bool TakesPlatformIndex(mlir::func::FuncOp entry);
+
+struct Parameter {
+  mlir::Type type;
+  llvm::StringRef name;
+  mlir::Location location;
+  bool donated;
+};
+// The other arguments, with tuples flattened and tokens kept.
+llvm::SmallVector<Parameter> ParametersOf(mlir::func::FuncOp entry);
+
+}  // namespace ferry::lowering
+
+#endif  // FERRY_MLIR_LOWERING_CORE_ENTRY_H_

@@ -1,0 +1,162 @@
+#include "mlir/lowering/math/special_functions.h"
+
+#include <numbers>
+
+#include "mlir/lowering/math/real_math.h"
+
+namespace ferry::lowering {
+namespace {
+
+using std::numbers::pi;
+
+// Chebyshev series in t: interpolants at 72 nodes, worked out to 40 digits and cut where an f64 no longer sees them.
+// (1 + 2x) exp(x^2) erfc(x), where t = (x - 4) / (x + 4). An f32 needs 13 terms.
+constexpr double kErfcSeries[] = {
+    1.1774832005374487,      -0.007260796620301901,   -0.081265123236185,      0.06009212804122225,
+    -0.02875393558027666,    0.01059566336347286,     -0.003136927294554264,   0.0007456494372536184,
+    -0.0001369696503010054,  1.7183861600300937e-05,  -7.158364623450346e-07,  -2.4261399442449534e-07,
+    5.5765709395703566e-08,  -2.1057869513809494e-09, -1.1717889351884957e-09, 1.9098355172456688e-10,
+    1.408871764208813e-11,   -6.901108320480815e-12,  9.167958364111294e-14,   2.1454508286554553e-13,
+    -1.4716575027010623e-14, -6.668675118770408e-15,  7.504598509880083e-16,   2.22009300666632e-16,
+    -3.1704898956330886e-17};
+// sqrt(x + 4) (x + 1) / x exp(-x) I1(x), where t = (x - 8) / (x + 8). An f32 needs 19 terms.
+constexpr double kBesselI1Series[] = {
+    0.6303075290689464,      -0.3140807380217142,     0.09752501537464407,     -0.0067964195776640465,
+    -0.018343812014330076,   0.01680751317211234,     -0.009251168885488473,   0.0035486808629038185,
+    -0.0008443520802049557,  1.800974950073058e-05,   7.81663402989571e-05,    -2.8753768798634963e-05,
+    3.870163305075553e-07,   3.0617227149490147e-06,  -7.387626691037652e-07,  -2.251355152167663e-07,
+    1.3082853744443004e-07,  1.117779340946741e-08,   -1.909357557494768e-08,  1.4154536879085534e-10,
+    2.7751378160284997e-09,  -1.4435550128163092e-10, -4.268580988380975e-10,  2.4044462183621597e-11,
+    7.029350565845855e-11,   -1.4823943860610073e-12, -1.2167294032085113e-11, -6.19528054193264e-13,
+    2.1317865426524214e-12,  3.3958749148996065e-13,  -3.5764191735617833e-13, -1.1394414314905085e-13,
+    5.2106063795175447e-14,  3.1229583594806256e-14,  -4.815703131117063e-15,  -7.318510361041915e-15,
+    -5.253936319007147e-16,  1.4249459261730998e-15,  4.456264952478501e-16,   -1.989425478804991e-16,
+    -1.4922449792497615e-16, 3.9627687587953435e-18,  3.472599483736065e-17};
+// erfinv(x) / (x sqrt(w + 4)), where w = -log(1 - x^2) and t = 0.8 log(1 + w / 4) - 1.
+constexpr double kErfInvSeries[] = {
+    0.7387988010275707,      0.2523952054377873,      -0.05459146093923403,    -0.0023226320904466847,
+    0.0069779255906525384,   -0.0026281335471457713,  -4.079086185453242e-06,  0.0004883347530538171,
+    -0.0002073467647940064,  -1.5925222966031977e-05, 5.046758153632663e-05,   -1.5846028968224958e-05,
+    -5.0788347612882756e-06, 5.210331394770795e-06,   -7.008374596156831e-07,  -8.660047162286276e-07,
+    4.2659809693993017e-07,  4.1459931480847836e-08,  -9.878960315138906e-08,  2.260264858532231e-08,
+    1.2167613533720555e-08,  -8.166900658294546e-09,  2.9568289491359595e-10,  1.4510861620464995e-09,
+    -5.423316374509291e-10,  -9.237937059121411e-11,  1.3840552932444072e-10,  -3.0985726477180006e-11,
+    -1.6956338286158617e-11, 1.2433265353999527e-11,  -8.784396003228201e-13,  -2.2784456064500306e-12,
+    9.647498454407679e-13,   1.4247831187080384e-13,  -2.4548822737809244e-13, 5.323561657913456e-14,
+    3.1822886661684835e-14,  -2.1394460992102334e-14, 8.124645033223792e-16,   4.022419915764329e-15,
+    -1.5329514500452133e-15, -2.8626346522894115e-16, 4.0817012052785884e-16,  -8.253889530589107e-17,
+    -5.451760926979424e-17,  3.563959436871977e-17};
+
+// From Giles, "Approximating the erfinv function", highest power first. XLA uses them too, so that a seed gives the
+// same normal samples.
+constexpr double kErfInvCenter[] = {2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087,
+                                    -0.00125372503, -0.00417768164, 0.246640727,    1.50140941};
+constexpr double kErfInvTail[] = {-0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844, 0.00573950773,
+                                  -0.0076224613,   0.00943887047,  1.00167406,    2.83297682};
+
+// B2, B4, ...
+constexpr double kBernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
+                                 5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
+// From here on, the asymptotic series with those numbers are exact in f64.
+constexpr int kAsymptotic = 10;
+
+// By Clenshaw's recurrence.
+Term Chebyshev(const Term& t, ArrayRef<double> series) {
+  const Term twice = t + t;
+  Term next = t.Like(series.back()), after_next = t.Like(0);
+  for (double coefficient : llvm::reverse(series.drop_front().drop_back())) {
+    after_next = std::exchange(next, twice * next + (coefficient - after_next));
+  }
+  return t * next + (series.front() - after_next);
+}
+
+// The sum of `B(2k) / divisor(2k) * x^(2 - 2k)` over k = 1, 2, ...
+Term BernoulliSeries(const Term& x, int (*divisor)(int)) {
+  const Term step = 1 / (x * x);
+  Term sum = x.Like(0);
+  for (int k = std::size(kBernoulli); k > 0; --k) sum = sum * step + kBernoulli[k - 1] / divisor(2 * k);
+  return sum;
+}
+
+Term InF64(const Term& x) { return x.To(x.emitter().F64()); }
+Term IsWhole(const Term& x) { return x == Floor(x); }
+Term IsEven(const Term& x) { return IsWhole(0.5 * x); }
+
+}  // namespace
+
+Term Erfc(const Term& x) {
+  const Term a = Min(Abs(x), 30);
+  const Term scaled = Chebyshev((a - 4) / (a + 4), ArrayRef(kErfcSeries).take_front(x.width() == 32 ? 13 : -1));
+  // The exponential would magnify the rounding error of the square, so that is applied as a factor.
+  const Term high = HighHalf(a), exact = high * high, rest = (a + high) * (a - high), square = exact + rest;
+  const Term tail = Exp(-square) * ((1 - ((exact - square) + rest)) * scaled / (1 + 2 * a));
+  return Select(x == 0, 1, Select(x < 0, 2 - tail, tail));
+}
+
+Term ErfInv(const Term& x) {
+  const Term edge = Abs(x) == 1;
+  if (x.width() == 64) {
+    const Term w = -Log((1 - x) * (1 + x));
+    return x * Select(edge, kInfinity, Sqrt(w + 4) * Chebyshev(0.8 * Log1p(0.25 * w) - 1, kErfInvSeries));
+  }
+  const Term w = -Log1p(-x * x), central = w < 5, t = Select(central, w - 2.5, Sqrt(w) - 3);
+  const auto coefficient = [&](size_t i) { return Select(central, kErfInvCenter[i], x.Like(kErfInvTail[i])); };
+  Term sum = coefficient(0);
+  for (size_t i = 1; i < std::size(kErfInvCenter); ++i) sum = sum * t + coefficient(i);
+  return x * Select(edge, kInfinity, sum);
+}
+
+Term BesselI1e(const Term& x) {
+  const Term a = Abs(x);
+  const Term scaled = Chebyshev((a - 8) / (a + 8), ArrayRef(kBesselI1Series).take_front(x.width() == 32 ? 19 : -1));
+  return Select(IsInf(x), 1 / x, x / (a + 1) * scaled / Sqrt(a + 4));
+}
+
+// Stirling's series, after reflecting negative arguments and stepping small ones up.
+Term Lgamma(const Term& argument) {
+  const Term x = InF64(argument), a = Abs(x), small = a < kAsymptotic, z = Select(small, a + kAsymptotic, a);
+  Term steps = a;
+  for (int k = 1; k < kAsymptotic; ++k) steps = steps * (a + k);
+  const Term stirling = (z - 0.5) * (Log(z) - 1) + 0.41893853320467274 +  // (log(2 pi) - 1) / 2
+                        BernoulliSeries(z, [](int n) { return n * (n - 1); }) / z;
+  const Term positive = stirling - Log(Select(small, steps, 1));
+  // gamma(-a) = -pi / (a sin(pi a) gamma(a)), which is about -1 / a near 0.
+  const Term reflected = Select(a < 0x1p-60, positive, -Log(Abs(a * Sin(pi * (a - Round(a))) / pi)) - positive);
+  return Select(IsInf(x), kInfinity, Select((x == 1) | (x == 2), 0, Select(x < 0, reflected, positive)));
+}
+
+Term Digamma(const Term& argument) {
+  const Term x = InF64(argument), a = Select(x < 0, 1 - x, x), z = a + kAsymptotic;
+  Term sum = Log(z) - 0.5 / z - BernoulliSeries(z, [](int n) { return n; }) / (z * z);
+  for (int k = kAsymptotic - 1; k >= 0; --k) sum = sum - 1 / (a + k);
+  return Select((x <= 0) & IsWhole(x), kNan, Select(x < 0, sum - pi / Tan(pi * (x - Round(x))), sum));
+}
+
+Term Polygamma(const Term& order, const Term& x) {
+  const Term n = InF64(order), size = Exp(Lgamma(n + 1)) * Zeta(n + 1, x);
+  return Select(n == 0, Digamma(x), Select((n < 0) | ~IsWhole(n), kNan, Select(IsEven(n), -size, size)));
+}
+
+// The Euler-Maclaurin formula. A negative q is first raised by whole steps, whose terms are two more zeta sums.
+Term Zeta(const Term& exponent, const Term& offset) {
+  const Term s = InF64(exponent), q = InF64(offset);
+  const auto of_positive = [&](const Term& start) {
+    const Term z = start + kAsymptotic;
+    Term tail = z / (s - 1) + 0.5, factor = s / (2 * z);
+    for (int k = 1; k <= std::ssize(kBernoulli); ++k) {
+      tail = tail + kBernoulli[k - 1] * factor;
+      factor = factor * (s + (2 * k - 1)) * (s + 2 * k) / (z * z * ((2 * k + 1) * (2 * k + 2)));
+    }
+    const Term power = Pow(z, -s);
+    Term sum = Select(power == 0, 0, power * tail);
+    for (int k = kAsymptotic - 1; k >= 0; --k) sum = sum + Pow(start + k, -s);
+    return sum;
+  };
+  const Term negative = q < 0, raised = Select(negative, q - Floor(q), q), sum = of_positive(raised);
+  const Term below = of_positive(Floor(q) + 1 - q) - of_positive(1 - q);
+  const Term general = Select(negative, Select(IsEven(s), sum + below, sum - below), sum);
+  const Term pole = (q <= 0) & IsWhole(q), undefined = (s < 1) | ((q <= 0) & ~IsWhole(s)) | (pole & ~IsEven(s));
+  return Select(s == 1, kInfinity, Select(undefined, kNan, Select(pole, kInfinity, general)));
+}
+
+}  // namespace ferry::lowering

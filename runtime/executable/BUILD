@@ -1,0 +1,45 @@
+load("//tools/build:layers.bzl", "layer")
+
+layer()
+
+cc_library(
+    name = "executable",
+    srcs = glob(
+        ["*.cc"],
+        exclude = [
+            "executable_file.cc",
+            "shared_ranges.cc",
+        ],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [
+            "executable_file.h",
+            "shared_ranges.h",
+        ],
+    ),
+    deps = [
+        "//proto:executable",
+        "//runtime/async",
+        "//runtime/core",
+        "//runtime/os",
+        "//runtime/os:seed",
+        "@system//:absl",
+    ],
+)
+
+cc_library(
+    name = "file",
+    srcs = [
+        "executable_file.cc",
+        "shared_ranges.cc",
+        "shared_ranges.h",
+    ],
+    hdrs = ["executable_file.h"],
+    deps = [
+        ":executable",
+        "//proto:manifest",
+        "//runtime/io:file",
+        "@system//:xxhash",
+    ],
+)

@@ -1,0 +1,109 @@
+#include "runtime/executable/signature.h"
+
+#include <algorithm>
+#include <climits>
+#include <utility>
+
+#include "proto/executable.pb.h"
+#include "runtime/os/status.h"
+
+namespace ferry {
+namespace {
+
+absl::StatusOr<std::vector<TensorSpec>> ToSpecs(const google::protobuf::RepeatedPtrField<proto::TensorType>& types) {
+  std::vector<TensorSpec> specs;
+  for (const proto::TensorType& type : types) {
+    if (type.element_type() == "token") continue;
+    const std::optional<ElementType> element = FindElementType(&ElementInfo::name, type.element_type());
+    if (!element) return InvalidArgument("tensors of ", type.element_type(), " cannot enter or leave a program");
+    FERRY_ASSIGN_OR_RETURN(Shape shape, Shape::Create(*element, std::span(type.dims().data(), type.dims().size())));
+    specs.push_back({std::move(shape), type.name(), type.donated()});
+  }
+  return specs;
+}
+
+// Launches trust that the sizes fit.
+bool IsWellFormed(const Collective& collective, int64_t members) {
+  using enum Collective::Kind;
+  const auto &inputs = collective.inputs, &results = collective.results;
+  if (collective.kind == kDeviceId) return inputs.empty() && results.size() == 1 && results[0].shape.byte_size() == 4;
+  if (collective.kind >= kPermute && members != 2) return false;
+  if (collective.kind >= kSend) return collective.kind == kSend ? results.empty() : inputs.empty();
+  if (inputs.size() != 1 || results.size() != 1) return false;
+  const int64_t from = inputs[0].shape.byte_size(), to = results[0].shape.byte_size();
+  if (collective.kind == kAllGather) return to % members == 0 && to / members == from;
+  return from == to && (collective.kind != kAllToAll || from % members == 0);
+}
+
+absl::StatusOr<Collective> ToCollective(const proto::Collective& given, int devices) {
+  if (!proto::Collective::Kind_IsValid(given.kind()))
+    return absl::FailedPreconditionError("the executable has a collective that needs a later Ferry");
+  Collective collective{.kind = static_cast<Collective::Kind>(given.kind()), .channel = given.channel()};
+  FERRY_ASSIGN_OR_RETURN(collective.inputs, ToSpecs(given.inputs()));
+  FERRY_ASSIGN_OR_RETURN(collective.results, ToSpecs(given.results()));
+  const int members = given.group_size();
+  if (members < 1 || given.groups_size() % members != 0 || !IsWellFormed(collective, members) ||
+      std::ranges::any_of(given.groups(), [&](int device) { return device < 0 || device >= devices; })) {
+    return InvalidArgument("the executable is malformed: a collective does not fit its devices");
+  }
+  for (auto group = given.groups().begin(); group != given.groups().end(); group += members)
+    collective.groups.emplace_back(group, group + members);
+  return collective;
+}
+
+}  // namespace
+
+std::string Collective::Label() const {
+  constexpr const char* kNames[] = {"device_id",          "all_gather", "all_to_all", "all_reduce",
+                                    "collective_permute", "send",       "recv"};
+  const std::vector<TensorSpec>& values = inputs.empty() ? results : inputs;
+  return absl::StrCat(kNames[static_cast<int>(kind)], values.empty() ? "" : " of " + values[0].shape.ToString());
+}
+
+std::string Transfer::ChannelLabel() const {
+  if (channel < 0 && !channel_name.empty()) return "channel " + channel_name;  // Infeed and outfeed have no number.
+  return absl::StrCat("channel ", channel, channel_name.empty() ? "" : " (" + channel_name + ")");
+}
+
+absl::StatusOr<Signature> Signature::FromProto(const proto::Executable& executable) {
+  Signature signature;
+  signature.entry = executable.entry().empty() ? "main" : executable.entry();
+  FERRY_ASSIGN_OR_RETURN(signature.parameters, ToSpecs(executable.parameters()));
+  FERRY_ASSIGN_OR_RETURN(signature.results, ToSpecs(executable.results()));
+  for (const proto::Alias& alias : executable.aliases()) {
+    const size_t parameter = alias.parameter(), result = alias.result();
+    if (parameter >= signature.parameters.size() || result >= signature.results.size() ||
+        signature.parameters[parameter].shape.byte_size() != signature.results[result].shape.byte_size()) {
+      return InvalidArgument("result ", result, " cannot take the memory of parameter ", parameter);
+    }
+    signature.results[result].aliased_parameter = alias.parameter();
+  }
+  for (const proto::Transfer& transfer : executable.transfers()) {
+    FERRY_ASSIGN_OR_RETURN(std::vector<TensorSpec> values, ToSpecs(transfer.values()));
+    if (transfer.is_half_a_call())
+      return absl::FailedPreconditionError("the code makes custom calls as another version of Ferry did");
+    if (!proto::Transfer::Direction_IsValid(transfer.direction()) ||
+        std::cmp_greater(static_cast<uint32_t>(transfer.operands()), values.size()))
+      return InvalidArgument("the executable is malformed: a transfer is not a send, a recv or a call");
+    signature.transfers.push_back({static_cast<Direction>(transfer.direction()), transfer.channel(),
+                                   transfer.channel_name(), std::move(values),
+                                   static_cast<size_t>(transfer.operands())});
+    for (const proto::Transfer::Attribute& attribute : transfer.attributes()) {
+      signature.transfers.back().attributes[attribute.name()] = attribute.value();
+    }
+  }
+  signature.replicas = std::max(executable.replicas(), 1);
+  signature.partitions = std::max(executable.partitions(), 1);
+  if (signature.replicas > INT_MAX / signature.partitions)
+    return InvalidArgument("the executable has too many devices");
+  signature.takes_seed = executable.takes_seed();
+  signature.is_sharded = executable.is_sharded();
+  if (signature.device_count() == 1 && executable.collectives_size() > 0)
+    return InvalidArgument("the executable is malformed: it has collectives, but one device");
+  for (const proto::Collective& collective : executable.collectives()) {
+    FERRY_ASSIGN_OR_RETURN(signature.collectives.emplace_back(), ToCollective(collective, signature.device_count()));
+  }
+  return signature;
+}
+
+}  // namespace ferry

@@ -1,0 +1,31 @@
+load("//tools/build:layers.bzl", "layer")
+
+layer(testonly = True)
+
+cc_binary(
+    name = "libcuda.so.1",
+    srcs = [
+        "cublaslt.cc",
+        "cudnn.cc",
+        "cufft.cc",
+        "cusolver.cc",
+        "driver.cc",
+        "library.h",
+        "nccl.cc",
+        "streams.cc",
+        "streams.h",
+    ],
+    copts = [
+        "-O1",
+        "-fvisibility=default",
+    ],
+    linkopts = ["-Wl,--version-script=$(location exports.lds)"],
+    linkshared = True,
+    deps = [
+        "exports.lds",
+        "//runtime/cuda/driver:host_linalg",
+        "//runtime/cuda/driver:nccl",
+        "//tests/cuda/simulator",
+        "@cuda//:headers",
+    ],
+)
