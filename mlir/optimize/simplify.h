@@ -23,6 +23,12 @@ mlir::Value Simplify(GatherOp op, Builder& builder);
 Replacement Simplify(ScatterOp op, Builder& builder);
 // The view `map` of `gather` as a gather, or null.
 mlir::Value FoldViewIntoGather(const ViewMap& map, GatherOp gather, Builder& builder);
+// The greatest start along each dimension of `whole`.
+Dims StartLimits(mlir::Value whole, mlir::Value window, llvm::ArrayRef<int64_t> dims);
+
+// simplify_updates.cc. Each gives null unless an operand is a few updates of a large array.
+mlir::Value FoldMapIntoUpdates(MapOp op, Builder& builder);
+mlir::Value FoldViewIntoUpdates(const ViewMap& map, ViewOp op, Builder& builder);
 
 // simplify_reductions.cc
 mlir::Value Simplify(DotOp op, Builder& builder);

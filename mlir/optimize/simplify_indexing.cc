@@ -9,16 +9,6 @@ namespace {
 using llvm::ArrayRef;
 using mlir::Value;
 
-// The greatest start along each dimension of `whole`.
-Dims StartLimits(Value whole, Value window, ArrayRef<int64_t> dims) {
-  Dims limits(ShapeOf(whole));
-  for (int64_t& limit : limits) --limit;
-  for (auto [dim, size] : llvm::zip(dims, ShapeOf(window))) {
-    if (dim != -1) limits[dim] -= size - 1;
-  }
-  return limits;
-}
-
 // The value of a start after clamping, if that is known.
 std::optional<int64_t> KnownStart(Value start, int64_t limit) {
   if (limit == 0) return 0;
@@ -125,6 +115,15 @@ Value RebuildAroundUpdate(ScatterOp op, ArrayRef<int64_t> limits, Builder& build
 }
 
 }  // namespace
+
+Dims StartLimits(Value whole, Value window, ArrayRef<int64_t> dims) {
+  Dims limits(ShapeOf(whole));
+  for (int64_t& limit : limits) --limit;
+  for (auto [dim, size] : llvm::zip(dims, ShapeOf(window))) {
+    if (dim != -1) limits[dim] -= size - 1;
+  }
+  return limits;
+}
 
 Value Simplify(GatherOp op, Builder& builder) {
   const Dims limits = StartLimits(op.getInput(), op, op.getDims());

@@ -190,6 +190,7 @@ Value ComputeBeforeGather(MapOp op, Builder& builder) {
 
 Value Simplify(MapOp op, Builder& builder) {
   if (Value result = SimplifyByKind(op, builder)) return result;
+  if (Value result = FoldMapIntoUpdates(op, builder)) return result;
   if (Value result = ComputeBeforeBroadcast(op, builder)) return result;
   return ComputeBeforeGather(op, builder);
 }

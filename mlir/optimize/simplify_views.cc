@@ -173,6 +173,7 @@ Value Simplify(ViewOp op, Builder& builder) {
   return llvm::TypeSwitch<Operation*, Value>(input.getDefiningOp())
       .Case([&](IotaOp iota) { return ViewOfIota(map, iota, builder); })
       .Case([&](ConcatenateOp concatenate) { return ViewOfConcatenate(map, concatenate, builder); })
+      .Case([&](ScatterOp) { return FoldViewIntoUpdates(map, op, builder); })
       .Case([&](PadOp pad) { return ViewOfPad(map, pad, builder); })
       .Case([&](ReshapeOp reshape) { return reshapes ? builder.Reshape(reshape.getInput(), map.shape) : Value(); })
       .Default(Value());

@@ -1,0 +1,96 @@
+"""Sums, choices and transposes that the optimizer moves into a scatter keep their results, and cost no pass."""
+
+import subprocess
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from harness import FERRY, Program, assert_identical, integers
+from jax import lax
+
+X = integers(4096, -3, 4, "f32") * np.float32(-1)  # with negative zeros
+M = X.reshape(256, 16)
+
+
+def loop(step, init):
+    return lax.fori_loop(0, 20, step, init)
+
+
+def kept_positives(x):
+    def step(i, state):
+        return jnp.where(x[i] > 0, state[0].at[state[1]].set(x[i]), state[0]), state[1] + (x[i] > 0)
+
+    return loop(step, (jnp.zeros_like(x), 0))
+
+
+def fill_while(row, count):
+    return lax.while_loop(lambda s: s[0] < count, lambda s: (s[0] + 1, s[1].at[s[0]].add(s[0])), (0, row))
+
+
+def column_step(i, m):
+    return jax.vmap(lambda column, k: column.at[k].add(column[k + 1]), (1, 0), 1)(m, i + jnp.arange(16))
+
+
+def clamped(start):
+    return lambda x: loop(lambda i, y: jnp.where(x[i] > 0, y, lax.dynamic_update_slice(y, x[:7], [start(i)])), x)
+
+
+LOOPS = {
+    "gradient of elements": (jax.grad(lambda x: loop(lambda i, t: t + x[i] * x[2 * i], np.float32(0))), X),
+    "gradient of rows": (
+        jax.grad(lambda m: loop(lambda i, t: t + (m[jnp.array([i, 3, i])] ** 2).sum(), np.float32(0))),
+        M,
+    ),
+    "gradient in nested loops": (
+        jax.grad(lambda m: loop(lambda i, s: loop(lambda j, t: t + m[i, j] ** 2, s), np.float32(0))),
+        M,
+    ),
+    "one-hot sums into an input": (lambda x: loop(lambda i, y: y + jnp.zeros_like(x).at[i].add(x[i]), x), X),
+    "one-hot sums of integers": (lambda x: loop(lambda i, y: y + jnp.zeros_like(x).at[i].set(i), x), X.astype(int)),
+    "a conditional update": (kept_positives, X),
+    "a conditional update that is dropped": (
+        lambda x: loop(lambda i, y: jnp.where(x[i] > 0, y.at[400 * i].mul(2), y), x),
+        X,
+    ),
+    "starts that are clamped": (clamped(lambda i: 700 * i - 6000), X),
+    "unsigned starts that are clamped": (clamped(lambda i: (700 * i - 3000).astype(np.uint64)), X),
+    "a vmapped while": (jax.vmap(fill_while), M.T.copy(), np.arange(16)),
+    "a vmapped cond": (
+        lambda m: loop(
+            lambda i, y: jax.vmap(lambda r: lax.cond(r[i] > 0, lambda: r.at[i + 1].set(9), lambda: r))(y), m
+        ),
+        M.T.copy(),
+    ),
+    "vmapped columns": (lambda m: loop(column_step, m), M),
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_trip_costs_only_its_updates(name, tmp_path):
+    program = Program(*LOOPS[name])
+    assert_identical(program.run(), program.run_on_xla(xla_disable_hlo_passes="algsimp"))
+    (tmp_path / "loop.mlir").write_text(program.text)
+    steps = subprocess.check_output([FERRY, "inspect", tmp_path / "loop.mlir"], text=True).split("\nsteps\n")[1]
+    whole = "[" + ",".join(map(str, program.inputs[0].shape)) + "]"
+    in_loops = [step for step in steps.splitlines() if step.startswith("    ") and whole in step]
+    assert in_loops and all("scatter" in step or "while" in step for step in in_loops), steps
+
+
+@pytest.mark.parametrize("trips", [0, 1, 3])
+@pytest.mark.parametrize("kind", ["set", "add"])
+def test_negative_zeros_last_as_long_as_they_would(kind, trips):
+    def run(x, count):
+        return lax.fori_loop(0, count, lambda _, y: y + getattr(jnp.zeros_like(x).at[count], kind)(x[0]), x)
+
+    x = np.full(512, -0.0, np.float32)
+    want = x if trips == 0 else np.where((np.arange(512) == trips) & (kind == "set"), x, np.float32(0))
+    assert_identical(Program(run, x, np.int32(trips)).run(), [want])
+
+
+def test_a_choice_for_each_element():
+    def update(x, at):
+        return jnp.where(x > 0, x.at[at].add(x[: len(at)]).at[5:9].set(7), x)
+
+    program = Program(update, X, integers(99, -9, 30))
+    assert_identical(program.run(), program.run_on_xla())
