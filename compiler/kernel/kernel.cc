@@ -35,15 +35,20 @@ int64_t Kernel::PlaceBuffers(Buffer::Kind kind) {
   return used;
 }
 
-void Kernel::AddPhases(Block block, bool parallel) {
+void Kernel::AddPhases(Block block, bool parallel, int64_t max_size) {
   auto next = block.begin();
   if (parallel) {
     Loop& loop = std::get<Loop>(*next++);
     phases.push_back({.tasks = loop.count(), .task = loop.variable, .body = std::move(loop.body)});
   }
   if (next == block.end()) return;
-  if (phases.empty() || phases.back().tasks > 1) phases.push_back({.task = builder.Index(0)});
-  std::move(next, block.end(), std::back_inserter(phases.back().body));
+  block.erase(block.begin(), next);
+  if (phases.empty() || phases.back().tasks > 1 || serial_size > max_size) {
+    phases.push_back({.task = builder.Index(0)});
+    serial_size = 0;
+  }
+  serial_size += CodeSize(block);
+  llvm::move(block, std::back_inserter(phases.back().body));
 }
 
 bool Kernel::is_parallel() const {
@@ -99,7 +104,8 @@ llvm::MapVector<int, bool> ParametersOf(const Phase& phase, const Kernel& kernel
   Walk(phase.body, [&](const Statement& statement) {
     for (Expr node : Collect(RootsOf(statement), [&](Expr each) { return seen.contains(each); })) {
       seen.insert(node);
-      if (node->op == Op::kLoad) changes.try_emplace(static_cast<int>(node->immediate), false);
+      if (node->op == Op::kLoad || node->op == Op::kPrefetch)
+        changes.try_emplace(static_cast<int>(node->immediate), false);
     }
     if (const auto* atomic = std::get_if<Atomic>(&statement)) changes[atomic->buffer] = true;
     if (const auto* stores = std::get_if<Stores>(&statement)) {

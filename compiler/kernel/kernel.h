@@ -136,12 +136,14 @@ struct Kernel {
   bool arguments_may_overlap = false;
   double cycles = 0;                 // a rough estimate of a run on one thread, if the schedule has one
   const char* why_serial = nullptr;  // for people, should no phase have several tasks
+  int64_t serial_size = 0;           // the CodeSize of the last serial phase
 
   int AddBuffer(Buffer::Kind kind, int64_t bytes);
   // Gives the buffers of one kind offsets at which none overlap, and returns the bytes that they take.
   int64_t PlaceBuffers(Buffer::Kind kind);
-  // With `parallel`, the first statement is a loop whose iterations become tasks.
-  void AddPhases(Block block, bool parallel);
+  // With `parallel`, the first statement is a loop whose iterations become tasks. The rest joins a serial phase before
+  // it, unless that has passed `max_size`.
+  void AddPhases(Block block, bool parallel, int64_t max_size);
   bool is_parallel() const;
 };
 

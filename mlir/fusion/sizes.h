@@ -11,6 +11,7 @@ struct FusionSizes {
   int64_t max_streams;            // arrays that one loop nest reads
   int64_t max_unrolled_elements;  // of a nest that may read any number
   int64_t min_uncached_bytes;     // of a value that is worth extra work to keep out of memory
+  int64_t min_unpacked_bytes;     // of a factor that is worth computing from narrower elements as it is read
 
   // Row fusions.
   int64_t min_rows;

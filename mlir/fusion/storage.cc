@@ -20,6 +20,9 @@ constexpr int kMaxCheapCost = 3;      // in instructions, if it reads an array o
 constexpr int kMaxIndexOnlyCost = 8;  // if it reads none
 constexpr int kMovementCost = 2;      // of a pad, concatenation or gather
 
+constexpr int kMaxUnpackingCost = 12;       // of a factor that is made of narrower elements as its product reads it
+constexpr int64_t kMaxUnpackingRatio = 64;  // of its bytes to theirs: one bit to an f64
+
 constexpr int64_t kMinSlicedRow = 16;
 constexpr int kMaxSearch = 64;  // ops visited to see whether an update reads its own target
 
@@ -68,6 +71,7 @@ struct Recipe {
 struct Facts {
   Recipe recipe;
   bool needed_in_memory = false;
+  bool unpacks_factor = false;       // it is part of an expression that Unpacks has accepted
   llvm::SmallVector<Site, 2> sites;  // at most kMaxCopies + 1 are kept
   Operation* last_kernel = nullptr;
   int64_t weight = 0;  // of a kernel, so far
@@ -170,10 +174,41 @@ class Chooser {
       // Widening on the way into a matrix product's packed panels is free.
       auto map = mlir::dyn_cast<MapOp>(op);
       const bool widens = map && map.getKind() == Kind::convert && BytesOf(map) > BytesOf(op->getOperand(0));
-      return widens && facts.sites.size() <= kMaxCopies ? kInline : store("a consumer reads each element many times");
+      const bool is_free = widens || facts.unpacks_factor || Unpacks(op);
+      return is_free && facts.sites.size() <= kMaxCopies ? kInline : store("a consumer reads each element many times");
     }
     if (facts.sites.size() <= (facts.recipe.cheap ? kMaxCopies : 1)) return kInline;
     return store("it is read in several places, and costs too much to compute in each");
+  }
+
+  // Whether `root` is a factor that a few instructions make of much less memory, as quantized weights are. Computing it
+  // again for each block of the product then costs less than reading it. Marks its ops.
+  bool Unpacks(Operation* root) {
+    if (!llvm::all_of(root->getUsers(), llvm::IsaPred<DotOp>)) {
+      Operation* user = root->hasOneUse() ? *root->user_begin() : nullptr;
+      if (!user || !IsReshape(user) || !llvm::all_of(user->getUsers(), llvm::IsaPred<DotOp>)) return false;
+    }
+    llvm::SmallSetVector<Operation*, 8> ops;
+    llvm::SmallDenseSet<Value> stored;
+    ops.insert(root);
+    int64_t cost = 0, bytes = 0;
+    for (size_t i = 0; i < ops.size(); ++i) {
+      auto map = mlir::dyn_cast<MapOp>(ops[i]);
+      cost += map ? InfoOf(map.getKind()).cost : IsFree(ops[i]) ? 0 : kMovementCost;
+      if (cost > kMaxUnpackingCost || i == kMaxSearch) return false;
+      for (mlir::OpOperand& operand : ops[i]->getOpOperands()) {
+        Operation* maker = operand.get().getDefiningOp();
+        const bool is_part = FactsOf(operand.get()) && !Repeats(operand) &&
+                             (IsFree(maker) || (mlir::isa<MapOp, ConcatenateOp>(maker) && maker->hasOneUse()));
+        if (is_part) ops.insert(maker);
+        if (!is_part && stored.insert(operand.get()).second) bytes += BytesOf(operand.get());
+      }
+    }
+    // What is smaller stays in cache, and what reads no array, such as a one-hot matrix, is no weight.
+    const int64_t own = BytesOf(root->getResult(0));
+    if (own < target_.sizes.min_unpacked_bytes || 3 * bytes > 2 * own || kMaxUnpackingRatio * bytes < own) return false;
+    for (Operation* op : ops) facts_[op].unpacks_factor = true;
+    return true;
   }
 
   // Whether inlining would read a small part of an array after another op has had the chance to overwrite it in place.

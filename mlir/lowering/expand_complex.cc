@@ -170,6 +170,12 @@ class Expander {
 
   Values ExpandDot(Emitter& b, hlo::DotOp op) {
     const Values lhs = Split(op.getLhs()), rhs = Split(op.getRhs());
+    // If no element is used twice, one pass over the pairs beats four over their parts.
+    if (op.getLhsDims() == op.getRhsDims() && llvm::is_sorted(op.getLhsDims())) {
+      const Term re(b, lhs[0]), im(b, lhs[1]), other_re(b, rhs[0]), other_im(b, rhs[1]);
+      const Dims summed = OtherDims(RankOf(re), Sequence(RankOf(op)));
+      return {b.Sum(re * other_re - im * other_im, summed), b.Sum(re * other_im + im * other_re, summed)};
+    }
     const auto dot = [&](int left, int right) {
       return Term(b, Copy(op, TypeOfPart(op.getType()), {lhs[left], rhs[right]})->getResult(0));
     };

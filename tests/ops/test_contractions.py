@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import DTYPES, FERRY, assert_close, check, random, run_text
+from harness import DTYPES, FERRY, Program, assert_close, assert_equal, check, check_exact, integers, random, run_text
 from jax import lax
 
 
@@ -141,3 +141,52 @@ def test_convolution_in_the_text_of_lower():
 @pytest.mark.parametrize("name", ["strided", "depthwise"])
 def test_convolution_types(name, dtype):
     check(*convolution(name, dtype))
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize("layout", [("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")])
+@pytest.mark.parametrize(
+    ("dilation", "taps", "padding"),
+    [((8, 8), (8, 8), (7, 7)), ((5, 7), (12, 3), (2, 9)), ((17, 2), (1, 5), (-3, 4)), ((3, 1), (7, 2), (20, -1))],
+)
+def test_a_transposed_convolution_skips_its_zeros(dilation, taps, padding, layout, groups):
+    def convolve(x, w):
+        return lax.conv_general_dilated(x, w, (1, 1), [padding] * 2, dilation, None, layout, groups)
+
+    sizes = dict(N=2, C=4, I=4 // groups, O=6)
+    x = integers([dict(sizes, H=5, W=6)[dim] for dim in layout[0]], -3, 4, "f32")
+    w = integers([dict(sizes, H=taps[0], W=taps[1])[dim] for dim in layout[1]], -3, 4, "f32")
+    check_exact(convolve, x, w)
+    # An infinity reaches only the outputs that have a tap on it.
+    x.flat[0], w = np.inf, np.abs(w) + 1
+    check_exact(convolve, x, w)
+
+
+def test_complex_dots_that_reuse_nothing():
+    check(
+        lambda a, b: (jnp.einsum("ck,ck->c", a.conj(), b), jnp.vdot(a, b)),
+        random((999, 4), "c64"),
+        random((999, 4), "c64", 1),
+    )
+
+
+def widened_bytes(w, scales):
+    return w.astype(np.float32) * scales
+
+
+def widened_nibbles(w, scales):
+    return (jnp.stack([w & 15, w >> 4], -1).reshape(len(w), -1)[:, : w.shape[1]].astype(np.float32) - 8) * scales
+
+
+@pytest.mark.parametrize("rows", [1, 3, 8, 200])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("unpack", [widened_bytes, widened_nibbles])
+def test_quantized_weights_are_never_stored_wide(unpack, transposed, rows, tmp_path):
+    def layer(x, w, scales):
+        return x @ (unpack(w, scales).T if transposed else unpack(w, scales))
+
+    program = Program(layer, integers((rows, 384), -3, 4, "f32"), random((384, 384), "u8"), integers(384, 1, 3, "f32"))
+    assert_equal(program.run(), program.run_on_xla())
+    (tmp_path / "layer.mlir").write_text(program.text)
+    shown = subprocess.check_output([FERRY, "inspect", tmp_path / "layer.mlir"], text=True)
+    assert int(re.search(r"(\d+) bytes of temporaries", shown)[1]) < program.inputs[1].nbytes

@@ -12,7 +12,8 @@ using kernel::Buffer;
 using llvm::Value;
 
 // Each buffer is given a type of its own for LLVM's alias analysis, which says that none overlap in linear space.
-std::vector<BoundBuffer> BindBuffers(const kernel::Kernel& kernel, llvm::Function* task, llvm::IRBuilder<>& ir) {
+std::vector<BoundBuffer> BindBuffers(const kernel::Kernel& kernel, const kernel::Phase& phase, llvm::Function* task,
+                                     llvm::IRBuilder<>& ir) {
   const int64_t workspace =
       llvm::count_if(kernel.buffers, [](const Buffer& each) { return each.kind == Buffer::Kind::kArgument; });
   auto argument = [&](int64_t number) {
@@ -20,14 +21,16 @@ std::vector<BoundBuffer> BindBuffers(const kernel::Kernel& kernel, llvm::Functio
   };
   llvm::MDBuilder metadata(ir.getContext());
   llvm::MDNode* root = metadata.createTBAARoot("buffers");
-  std::vector<BoundBuffer> bound;
+  const llvm::MapVector<int, bool> used = ParametersOf(phase, kernel);
+  std::vector<BoundBuffer> bound(kernel.buffers.size());
   for (auto [number, buffer] : llvm::enumerate(kernel.buffers)) {
+    if (buffer.kind != Buffer::Kind::kPrivate && !used.contains(static_cast<int>(number))) continue;
     Value* base = task->getArg(3);
     if (buffer.kind != Buffer::Kind::kPrivate)
       base = argument(buffer.kind == Buffer::Kind::kWorkspace ? workspace : number);
     if (buffer.offset > 0) base = ir.CreateConstGEP1_64(ir.getInt8Ty(), base, buffer.offset);
     llvm::MDNode* type = metadata.createTBAAScalarTypeNode(std::to_string(number), root);
-    bound.push_back({base, buffer.bytes, metadata.createTBAAStructTagNode(type, type, 0)});
+    bound[number] = {base, buffer.bytes, metadata.createTBAAStructTagNode(type, type, 0)};
   }
   return bound;
 }
@@ -48,7 +51,7 @@ void DefineTasks(const NamedKernel& named, const Target& target, llvm::Module& m
   for (auto [number, phase] : llvm::enumerate(kernel.phases)) {
     llvm::Function* task = DeclareTask(module, named.SymbolOf(number));
     llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", task));
-    MemoryEmitter emitter(ir, target, BindBuffers(kernel, task, ir));
+    MemoryEmitter emitter(ir, target, BindBuffers(kernel, phase, task, ir));
     phase.tasks > 1 ? emitter.EmitLoop(phase.task, task->getArg(1), task->getArg(2), phase.body)
                     : emitter.EmitBlock(phase.body);
     ir.CreateRetVoid();

@@ -21,6 +21,16 @@ llvm::SmallVector<Expr> LoadsOf(Expr operand) {
   return llvm::filter_to_vector(Collect(operand, is_index), [](Expr node) { return node->op == kernel::Op::kLoad; });
 }
 
+// To compute a vector of a factor that is more than a load, widened or padded.
+double UnpackingCost(Expr operand) {
+  const auto is_index = [](Expr node) { return node->type == kernel::Type::kIndex; };
+  const std::vector<Expr> nodes = Collect(operand, is_index);
+  const bool computes = llvm::any_of(nodes, [](Expr node) {
+    return IsFloat(node->type) && node->op >= kernel::Op::kAdd && node->op <= kernel::Op::kMul;
+  });
+  return computes ? kUnpackingOp * static_cast<double>(nodes.size()) : 0;
+}
+
 // An integer multiply-add takes three operations and a float one takes one, and f32 holds all integers up to 2^24.
 void MultiplyBytesAsFloats(MatmulRoles& roles) {
   const std::optional<bool> a = SignednessOfByte(roles.a), b = SignednessOfByte(roles.b);
@@ -46,6 +56,8 @@ class Model {
     copy_ = stride == 1 ? kCachedCopy : stride && RunsAlong(roles.b, inner) ? kTransposingCopy : kGatheringCopy;
     if (stride == 1 && roles.b->op == kernel::Op::kLoad) b_row_stride_ = LoadStride(roles.b, inner).value_or(0);
     store_ = StrideOf(nest.stores[0].index, roles.column.variable) == 1 ? 2 : 2 + kTransposingCopy;
+    copy_ += UnpackingCost(roles.b);
+    a_unpacking_ = UnpackingCost(roles.a) / lanes_;
     a_strided_ = !RunsAlong(roles.a, inner);
   }
 
@@ -101,6 +113,7 @@ class Model {
     if (BIsUncached()) copy += (kUncachedCopy + kRunStart / (panels * vectors)) * (blocking.prefetches_b ? 0.5 : 1);
     task += depth_ * panels * vectors * copy;
     if (batch_ * rows_ * depth_ * bytes_ > target_.l2_bytes / 2) task += tiles * rows * depth_ * kUncachedA;
+    task += tiles * rows * depth_ * a_unpacking_;
     if (a_strided_) task += tiles * depth_ * kStridedA * std::min(panels, 2.0);
     const int64_t tasks = batch_ * Ceil(rows_, blocking.block_rows) * Ceil(columns_, blocking.block_columns);
     // Threads never finish together, so smaller tasks waste less at the end.
@@ -111,7 +124,7 @@ class Model {
   int threads_;
   int64_t bytes_, lanes_, batch_, rows_, columns_, depth_;
   int64_t b_row_stride_ = 0;  // if B can be read where it lies
-  double copy_, store_;
+  double copy_, store_, a_unpacking_;
   bool a_strided_;
 };
 

@@ -82,7 +82,7 @@ void LowerRowFusion(RowGroup group, const Target& target, Kernel& kernel) {
              [&](Expr number, Block& inner) { write(Times(number, tile), tile, inner); });
   kernel.cycles = cycles / tile * rows;
   if (rows % tile > 0) write(kernel.builder.Index(rows - rows % tile), rows % tile, block);
-  kernel.AddPhases(std::move(block), kernel.cycles >= kMinParallelCycles);
+  kernel.AddPhases(std::move(block), kernel.cycles >= kMinParallelCycles, kMaxPhaseCode);
 }
 
 }  // namespace

@@ -192,8 +192,9 @@ void Schedule(Nest nest, const Target& target, kernel::Kernel& kernel) {
     nests.push_back(std::move(nest));
   }
   for (Nest& each : nests) {
-    kernel.cycles += ScheduleWhole(std::move(each), target, kernel, /*threads=*/true,
-                                   [&](Block block, bool parallel) { kernel.AddPhases(std::move(block), parallel); });
+    kernel.cycles += ScheduleWhole(std::move(each), target, kernel, /*threads=*/true, [&](Block block, bool parallel) {
+      kernel.AddPhases(std::move(block), parallel, kMaxPhaseCode);
+    });
   }
 }
 

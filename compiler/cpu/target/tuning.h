@@ -14,6 +14,7 @@ inline constexpr hlo::FusionSizes kFusionSizes = {
     .max_streams = 24,                 // more defeat the prefetcher, and run out of address registers
     .max_unrolled_elements = 16,       // such a nest is straight-line code, which has no streams
     .min_uncached_bytes = 4 << 20,     // smaller values come back from L2 or L3 quickly enough
+    .min_unpacked_bytes = 256 << 10,   // a smaller factor is read from L2 faster than it is computed
     .min_rows = 8,                     // fewer leave threads idle
     .min_row_fusion_bytes = 64 << 10,  // smaller arrays are in cache anyway
     .max_row_bytes = 256 << 10,        // larger rows are not
@@ -112,6 +113,7 @@ inline constexpr double kUncachedCopy = 10;             // more, if it is not
 inline constexpr double kRunStart = 24;                 // more, for each contiguous run of such vectors
 inline constexpr double kTransposingCopy = 8;           // instead, if the lanes are far apart
 inline constexpr double kGatheringCopy = 40;            // or if they follow no pattern
+inline constexpr double kUnpackingOp = 2;   // more, for each op that computes it; too low computes it for many blocks
 inline constexpr double kTileStart = 30;    // to clear and store a register tile; too low favours shallow blocks
 inline constexpr double kTileLoad = 0.15;   // loads compete with the arithmetic
 inline constexpr double kMinTileSums = 8;   // fewer do not hide its latency
@@ -127,8 +129,9 @@ inline constexpr int64_t kMaxInlineInLoop = 2000;  // inlined kernels keep a loo
 inline constexpr int64_t kMaxInline = 24;          // outside a loop a call costs nothing, and shares the code
 inline constexpr int64_t kMaxScalarBytes = 8;      // a call gets a copy of such an input, which so stays in a register
 inline constexpr int64_t kMaxPartSteps = 400;      // of one function; LLVM's time grows faster than its length
-inline constexpr int64_t kFunctionCost = 40;       // LLVM's fixed time for one
-inline constexpr int64_t kMinShareCost = 100;      // less does not repay starting a thread
+inline constexpr int64_t kMaxPhaseCode = kMaxInlineInLoop;  // likewise; less would cut kernels that are inlined
+inline constexpr int64_t kFunctionCost = 40;                // LLVM's fixed time for one
+inline constexpr int64_t kMinShareCost = 100;               // less does not repay starting a thread
 // Up to this much work, code that skips LLVM's optimizations costs less than a framework's dispatch.
 inline constexpr double kMaxQuickFlops = 4096, kMaxQuickBytes = 64 << 10;
 inline constexpr unsigned kMaxCachedInstructions = 2000;  // a larger module seldom comes twice, and is slow to print

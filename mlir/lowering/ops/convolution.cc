@@ -53,42 +53,66 @@ class Convolver {
       : b_(b), contraction_(contraction), numbers_(numbers), groups_(groups), input_(input) {}
 
   // A dilated input is mostly zeros. Outputs whose positions are equal modulo the dilation meet the other elements at
-  // the same taps, so each such phase is an ordinary convolution with a part of the kernel.
-  Value ByPhases(Value kernel, Windows windows, size_t spatial = 0, int64_t phases = 1) {
+  // the same taps, so each such phase is an ordinary convolution with a part of the kernel. Phases with equally many
+  // taps are done at once, as further features, and there are at most two such sets.
+  Value ByPhases(Value kernel, Windows windows, size_t spatial = 0) {
     if (spatial == numbers_.getInputSpatialDimensions().size()) return Directly(kernel, windows);
     const int64_t dim = numbers_.getInputSpatialDimensions()[spatial], size = ShapeOf(input_)[dim];
     const Window whole = *windows[dim];
     const int64_t period = whole.input_dilation, outputs = CountWindows(whole, size);
-    if (period == 1 || period > kMaxPhases / phases || whole.stride != 1 || whole.dilation != 1 || outputs == 0 ||
-        whole.size == 0) {
-      return ByPhases(kernel, windows, spatial + 1, phases);
-    }
+    if (period == 1 || whole.stride != 1 || whole.dilation != 1 || outputs == 0 || SizeOf(kernel) == 0)
+      return ByPhases(kernel, windows, spatial + 1);
 
-    const int64_t kernel_dim = numbers_.getKernelSpatialDimensions()[spatial], rows = llvm::divideCeil(outputs, period);
-    Dims shape(ShapeOf(kernel)), starts(shape.size(), 0), strides(shape.size(), 1);
-    strides[kernel_dim] = period;
-    Values parts(period);
-    Value part;
-    for (int64_t first_tap = 0; first_tap < std::min(period, whole.size); ++first_tap) {
-      const int64_t taps = llvm::divideCeil(whole.size - first_tap, period);
-      const int64_t low = llvm::divideFloorSigned(whole.low - first_tap, period);
-      starts[kernel_dim] = first_tap;
-      shape[kernel_dim] = taps;
-      windows[dim] = Window{.size = taps, .low = low, .high = rows + taps - 1 - low - size};
-      part = ByPhases(b_.StridedSlice(kernel, shape, starts, strides), windows, spatial + 1, phases * period);
-      parts[whole.low - first_tap - low * period] = part;
-    }
-    std::replace(parts.begin(), parts.end(), Value(), b_.Zeros(ShapeOf(part), ElementTypeOf(part)));
-
-    const int64_t output_dim = numbers_.getOutputSpatialDimensions()[spatial];
-    Dims merged(ShapeOf(part));
-    merged[output_dim] *= period;
-    return b_.Slice(b_.Reshape(b_.Stack(parts, output_dim + 1), merged), output_dim, 0, outputs);
+    // The output at `period * row + phase + shift` reads the input from `row` on, and the taps from `period - 1 -
+    // phase` on.
+    const int64_t shift = whole.low - period + 1, first_row = llvm::divideFloorSigned(-shift, period);
+    const int64_t rows = llvm::divideFloorSigned(outputs - 1 - shift, period) - first_row + 1;
+    const int64_t output_dim = numbers_.getOutputSpatialDimensions()[spatial], longer = whole.size % period;
+    const auto convolve = [&](int64_t first_tap, int64_t phases, int64_t taps) {
+      windows[dim] = Window{.size = taps, .low = -first_row, .high = rows + taps - 1 + first_row - size};
+      const Value part =
+          PhasesAsFeatures(kernel, numbers_.getKernelSpatialDimensions()[spatial], period, first_tap, phases, taps);
+      return FeaturesAsPhases(ByPhases(part, windows, spatial + 1), phases, output_dim);
+    };
+    Values parts;
+    if (whole.size >= period) parts.push_back(convolve(longer, period - longer, whole.size / period));
+    if (longer > 0) parts.push_back(convolve(0, longer, whole.size / period + 1));
+    Dims shape(ShapeOf(parts[0]));
+    shape[output_dim + 1] = period - longer;
+    if (whole.size < period) parts.insert(parts.begin(), b_.Zeros(shape, ElementTypeOf(parts[0])));
+    shape[output_dim] *= period;
+    shape.erase(shape.begin() + output_dim + 1);
+    return b_.Slice(b_.Reshape(b_.Concatenate(parts, output_dim + 1), shape), output_dim, -shift - period * first_row,
+                    outputs);
   }
 
  private:
-  // Each phase is a kernel to compile.
-  static constexpr int64_t kMaxPhases = 16;
+  // A group's features must stay together. Without groups, those of a phase do, as they will in the result.
+  bool PhasesAreMinor() const { return groups_.count > 1; }
+
+  // The kernels of `phases` phases, whose first taps go down to `first_tap`, side by side.
+  Value PhasesAsFeatures(Value kernel, int64_t dim, int64_t period, int64_t first_tap, int64_t phases, int64_t taps) {
+    const int64_t feature = numbers_.getKernelOutputFeatureDimension(), place = feature + PhasesAreMinor();
+    Dims shape(ShapeOf(kernel)), dims = Sequence(RankOf(kernel)), steps(shape.size(), 1), offsets(shape.size(), 0);
+    shape[dim] = taps;
+    steps[dim] = period;
+    offsets[dim] = first_tap + phases - 1;
+    Dims merged = shape;
+    merged[feature] *= phases;
+    shape.insert(shape.begin() + place, phases);
+    dims.insert(dims.begin() + place, dim);
+    steps.insert(steps.begin() + place, -1);
+    return b_.Reshape(b_.View(kernel, shape, dims, steps, offsets), merged);
+  }
+
+  // The converse, for the sums. The phases become a dimension after `dim`.
+  Value FeaturesAsPhases(Value sums, int64_t phases, int64_t dim) {
+    const int64_t feature = numbers_.getOutputFeatureDimension(), place = feature + PhasesAreMinor();
+    Dims shape(ShapeOf(sums));
+    shape[feature] /= phases;
+    shape.insert(shape.begin() + place, phases);
+    return b_.MoveDim(b_.Reshape(sums, shape), place, dim + 1);
+  }
 
   Value Directly(Value kernel, Windows windows) {
     const int64_t rank = RankOf(input_);

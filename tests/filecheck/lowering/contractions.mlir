@@ -45,8 +45,8 @@ func.func @main(%a: !lhs, %b: !rhs) -> !result {
 // -----
 
 // A dilated input is never built: even and odd outputs each have their own taps.
-// CHECK: hlo.dot {{.*}} tensor<2x4x6xf32>) -> tensor<1x5x6xf32>
-// CHECK: hlo.dot {{.*}} tensor<1x4x6xf32>) -> tensor<1x5x6xf32>
+// CHECK: hlo.dot {{.*}} tensor<1x4x6xf32>) -> tensor<1x6x6xf32>
+// CHECK: hlo.dot {{.*}} tensor<2x4x6xf32>) -> tensor<1x6x6xf32>
 // CHECK: hlo.concatenate
 func.func @main(%x: tensor<1x5x4xf32>, %k: tensor<3x4x6xf32>) -> tensor<1x10x6xf32> {
   %0 = stablehlo.convolution(%x, %k) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {pad = [[2, 1]], lhs_dilate = [2]}

@@ -31,7 +31,15 @@ func.func @combiner(%z: !t, %one: !c) -> !c {
 // CHECK-LABEL: @dot(
 // CHECK-COUNT-4: hlo.dot
 // CHECK-NOT: hlo.dot
-func.func @dot(%z: !t) -> !c {
+func.func @dot(%a: tensor<2x2xcomplex<f32>>, %z: !t) -> !t {
+  %0 = hlo.dot %a, %z {lhs_dims = array<i64: 0, 1>, rhs_dims = array<i64: 1>} : (tensor<2x2xcomplex<f32>>, !t) -> !t
+  return %0 : !t
+}
+
+// CHECK-LABEL: @dot_that_reuses_nothing(
+// CHECK-NOT: hlo.dot
+// CHECK-COUNT-2: hlo.reduce
+func.func @dot_that_reuses_nothing(%z: !t) -> !c {
   %0 = hlo.dot %z, %z {lhs_dims = array<i64: 0>, rhs_dims = array<i64: 0>} : (!t, !t) -> !c
   return %0 : !c
 }
