@@ -1,6 +1,6 @@
 """Samples the posterior of the eight schools model (Rubin, 1981) with NumPyro's NUTS.
 
-pip install numpyro
+pip install numpyro scipy
 """
 
 from typing import Any
