@@ -135,7 +135,12 @@ bool IsZeros(Value value) {
   return splat && splat->isZero();
 }
 
-bool IsNarrow(mlir::Type element) { return element.isFloat() && element.getIntOrFloatBitWidth() < 32; }
+// Whether updates that meet may be added to the other term one by one, and not to each other first. That rounds more,
+// so it is for loops alone, which would pay for a whole array in each trip; and narrow floats could not bear it.
+bool MayReorder(MapOp sum) {
+  const mlir::Type element = ElementTypeOf(sum);
+  return element.isInteger() || (element.getIntOrFloatBitWidth() >= 32 && sum->getParentOfType<WhileOp>());
+}
 
 bool Adds(ScatterOp op) {
   mlir::Block& combiner = op.getCombiner().front();
@@ -211,7 +216,6 @@ Value WithPositiveZeros(Value array, MapOp sum, Builder& builder) {
   return array;
 }
 
-// The updates are added to the other term one by one, and not to each other first. Narrow floats could not bear that.
 Value AddInUpdates(MapOp sum, Builder& builder) {
   for (const int side : {1, 0}) {
     const auto updates = UpdatesIn(sum.getInputs()[side], sum, IsZeros);
@@ -219,7 +223,7 @@ Value AddInUpdates(MapOp sum, Builder& builder) {
     if (!Adds(updates[0]) && !SetsOnce(updates[0])) continue;
     ScatterOp first = updates[0];
     const bool has_one_term = updates.size() == 1 && (SetsOnce(first) || first.getUnique());
-    if (!has_one_term && IsNarrow(ElementTypeOf(sum))) continue;
+    if (!has_one_term && !MayReorder(sum)) continue;
     Value array = sum.getInputs()[1 - side];
     if (!ZeroSigns().ArePositive(array)) {
       // A -0 that is set would have to stay.
@@ -253,7 +257,7 @@ bool OnlyAddsUpdates(WhileOp loop, unsigned number) {
 
 // An inner loop that only adds updates to zeros, as a gradient's does, can add them to the other term instead.
 Value AddInLoop(MapOp sum, Builder& builder) {
-  if (!sum->getParentOfType<WhileOp>() || IsNarrow(ElementTypeOf(sum))) return {};
+  if (!sum->getParentOfType<WhileOp>() || !MayReorder(sum)) return {};
   for (const int side : {1, 0}) {
     const Value total = sum.getInputs()[side], array = sum.getInputs()[1 - side];
     auto loop = OwnedProducer<WhileOp>(total, sum);

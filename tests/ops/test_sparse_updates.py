@@ -94,3 +94,15 @@ def test_a_choice_for_each_element():
 
     program = Program(update, X, integers(99, -9, 30))
     assert_identical(program.run(), program.run_on_xla())
+
+
+def test_counts_are_summed_before_they_meet_a_large_total():
+    def count(total, at, hold=lambda x: x):
+        return total + hold(jnp.zeros_like(total).at[at].add(1))
+
+    def in_a_loop(total, at):
+        return lax.fori_loop(0, 2, lambda i, total: count(total, at * i, lax.optimization_barrier), total)
+
+    total, at = np.full(4096, 2**24, np.float32), np.zeros(64, np.int32)
+    assert Program(count, total, at).run()[0][0] == 2**24 + 64
+    assert Program(in_a_loop, total, at).run()[0][0] == 2**24 + 128
