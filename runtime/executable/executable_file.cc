@@ -20,10 +20,11 @@ namespace {
 // A transfer as text would change the first byte or the last two.
 constexpr std::string_view kMagic = "\211FERRY\r\n";
 constexpr uint32_t kFormatVersion = 1;
-// Stored code of another version is compiled anew. Raise it when old code would misbehave: after a change to
+// Stored code of a version outside this range is compiled anew. Raise the newest when an older runtime would misread
+// new code, as after a new argument or field. Raise the oldest too when old code would misbehave: after a change to
 // runtime/os/abi.h other than a new field at the end of Context, to the parameters or workspace of a library routine,
 // or to the meaning of a field of proto/.
-constexpr uint32_t kAbiVersion = 1;
+constexpr uint32_t kOldestAbiVersion = 1, kAbiVersion = 2;
 
 static_assert(std::endian::native == std::endian::little);
 struct Header {
@@ -156,7 +157,7 @@ std::string ExecutableFile::Source() const {
 }
 
 absl::StatusOr<std::shared_ptr<LoadedExecutable>> ExecutableFile::LoadOn(Device& device) const {
-  if (manifest_->abi_version() != kAbiVersion) {
+  if (manifest_->abi_version() < kOldestAbiVersion || manifest_->abi_version() > kAbiVersion) {
     return absl::FailedPreconditionError(absl::StrCat("the code is for version ", manifest_->abi_version(),
                                                       " of Ferry's runtime, and this is version ", kAbiVersion));
   }
