@@ -87,5 +87,7 @@ def layer(name = "users", testonly = False):
     here = native.package_name()
     if here not in _LAYERS:
         fail("give %s its place in tools/build/layers.bzl" % here)
+
+    # buildifier: disable=native-package
     native.package(default_testonly = testonly, default_visibility = [name])
     native.package_group(name = name, packages = ["public"] + ["-//" + each for each in _LAYERS[:_LAYERS.index(here)]])
