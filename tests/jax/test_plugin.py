@@ -115,7 +115,8 @@ def test_a_saved_executable_keeps_its_devices(python):
         from jax.experimental.serialize_executable import deserialize_and_load, serialize
         for devices in jax.devices()[2:3], jax.devices()[:0:-2]:
             x = jax.device_put(np.arange(4.0), jax.NamedSharding(jax.sharding.Mesh(devices, "x"), jax.P("x")))
-            loaded = deserialize_and_load(*serialize(jax.jit(lambda x: x - x.mean()).lower(x).compile()), execution_devices=devices)
+            compiled = jax.jit(lambda x: x - x.mean()).lower(x).compile()
+            loaded = deserialize_and_load(*serialize(compiled), execution_devices=devices)
             print([(shard.device.id, shard.data.tolist()) for shard in loaded(x).addressable_shards])
     """
     assert python(script, JAX_PLATFORMS="ferry,cpu", FERRY_NUM_DEVICES="4").stdout.splitlines() == [

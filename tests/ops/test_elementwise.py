@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import assert_each_close, DTYPES, check, check_exact, integers, random
+from harness import DTYPES, assert_each_close, check, check_exact, integers, random
 from jax import lax
 
 REAL = [name for name in DTYPES if not name.startswith("c")]

@@ -88,7 +88,8 @@ def test_each_step_of_a_scan_draws_anew():
       %y = "chlo.scan"(%x) <{dimension = 0 : i64, operandSegmentSizes = array<i32: 1, 0>}> ({ ^bb0(%a: tensor<f32>):
         %one = stablehlo.constant dense<1.0> : tensor<f32>
         %shape = stablehlo.constant dense<> : tensor<0xi64>
-        %r = stablehlo.rng %a, %one, %shape, distribution = UNIFORM : (tensor<f32>, tensor<f32>, tensor<0xi64>) -> tensor<f32>
+        %r = stablehlo.rng %a, %one, %shape, distribution = UNIFORM
+          : (tensor<f32>, tensor<f32>, tensor<0xi64>) -> tensor<f32>
         stablehlo.return %r : tensor<f32>
       }) : (tensor<6xf32>) -> tensor<6xf32>
       return %y : tensor<6xf32>
