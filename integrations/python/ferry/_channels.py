@@ -92,7 +92,7 @@ def _fill(name: str, view: NDArray[Any], value: Any) -> None:
 
 @functools.cache
 def _kind(dtype: np.dtype[Any]) -> int:
-    kinds = (jnp.bool_, jnp.integer, jnp.floating, jnp.complexfloating)
+    kinds: tuple[Any, ...] = (jnp.bool_, jnp.integer, jnp.floating, jnp.complexfloating)
     return next((rank for rank, kind in enumerate(kinds) if jnp.issubdtype(dtype, kind)), len(kinds))
 
 

@@ -7,11 +7,10 @@ import signal
 
 from ferry._files import plugin_path
 
-
 # A handler of the program's own may only set a flag, and then go on to use the results.
-@ctypes.CFUNCTYPE(ctypes.c_bool)
-def _raises_keyboard_interrupt() -> bool:
-    return signal.getsignal(signal.SIGINT) is signal.default_int_handler
+_raises_keyboard_interrupt = ctypes.CFUNCTYPE(ctypes.c_bool)(
+    lambda: signal.getsignal(signal.SIGINT) is signal.default_int_handler
+)
 
 
 @functools.cache
