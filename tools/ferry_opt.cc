@@ -77,7 +77,7 @@ int FerryOptMain(int argc, char** argv) {
   std::string printed;
   llvm::raw_string_ostream out(printed);
   const mlir::LogicalResult result = mlir::MlirOptMain(out, std::move(input), registry, config);
-  output->os() << (config.shouldEmitBytecode() ? printed : ferry::SpellOutBooleans(std::move(printed)));
+  output->os() << (config.shouldEmitBytecode() ? printed : ferry::SpellOutBooleans(printed));
   if (failed(result)) return EXIT_FAILURE;
   output->keep();
   return EXIT_SUCCESS;
