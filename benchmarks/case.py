@@ -30,6 +30,7 @@ class Case:
         self.jitted = jax.jit(self.function, keep_unused=True)
 
     def compile(self, platform: str) -> "Compiled":
+        jax.clear_caches()
         return Compiled(self, platform)
 
     def export(self, folder: Path) -> tuple[Path, Path]:
@@ -53,7 +54,6 @@ class Compiled:
 
     def __init__(self, case: Case, platform: str) -> None:
         self._inputs = jax.device_put(case.inputs, jax.devices(platform)[0])
-        jax.clear_caches()
         lowered = case.jitted.lower(*self._inputs)
         start = time.perf_counter()
         self._executable = lowered.compile()
@@ -61,11 +61,14 @@ class Compiled:
         memory: Any = self._executable.memory_analysis()
         self.temporary_bytes: int = memory.temp_size_in_bytes
 
-    def results(self) -> Arrays:
-        return [np.asarray(x) for x in self._executable(*self._inputs)]
+    def results(self, change: Callable[[jax.Array], Any] = lambda x: x) -> Arrays:
+        return [np.asarray(x) for x in self._executable(*(jax.device_put(change(x), x.sharding) for x in self._inputs))]
+
+    def run(self) -> None:
+        jax.block_until_ready(self._executable(*self._inputs))
 
     def run_seconds(self) -> float:
-        return median_seconds(lambda: jax.block_until_ready(self._executable(*self._inputs)))
+        return median_seconds(self.run)
 
 
 def median_seconds(call: Callable[[], object]) -> float:
