@@ -257,6 +257,22 @@ TEST_P(SpectralTest, EighReadsTheLowerTriangle) {
   }
 }
 
+// From 257 columns on, threads sum over them in pieces, and borrow memory for that.
+TEST_P(SpectralTest, LargeReductionsAreShared) {
+  constexpr int64_t n = 270;
+  const Matrices type = {8, false, 1, n};
+  const Matrix a = Random(n, n, false), symmetric = Make(n, n, [&](int64_t i, int64_t j) { return a(i, j) + a(j, i); });
+  const auto eigh = EighOf(type, symmetric);
+  ExpectNear(symmetric * eigh[0], eigh[0] * Diagonal(n, n, eigh[1].elements), type);
+  const auto eig = EigOf(type, a, Vectors::kSome);
+  ExpectNear(a * eig[1], eig[1] * Diagonal(n, n, eig[0].elements), type);
+  ExpectNear(EigOf(type, a, Vectors::kNone)[0], eig[0], type);
+  const Matrices tall_type = {8, false, 1, 1500};
+  const Matrix tall = Random(tall_type.n, 100, false);
+  const auto svd = SvdOf(tall_type, tall, Vectors::kSome);
+  ExpectNear(svd[1] * Diagonal(100, 100, svd[0].elements) * svd[2], tall, tall_type);
+}
+
 // Wilkinson's matrices have pairs of nearly equal values, and weak glue between copies makes clusters of those.
 TEST_P(SpectralTest, EighSeparatesClusters) {
   constexpr int64_t kOrder = 21, kCopies = 7, n = kOrder * kCopies;

@@ -184,7 +184,8 @@ class FftPlanner {
     axis.by_lanes = lane_nanoseconds <= lines * line_nanoseconds;
     if (axis.by_lanes) {
       axis.lanes = PlanLanes(count);
-      axis.sharing = ChooseSharing(lines, lane_nanoseconds / lines, false);
+      constexpr double kMovingALine = 5;  // which is most of the time of a short one
+      axis.sharing = ChooseSharing(lines, kMovingALine + lane_nanoseconds / lines, false);
       Reserve(0, (kind == FftKind::kRealInverse ? 2 * count + 1 : count + 1) * kPointBytes);
       return axis;
     }

@@ -71,8 +71,17 @@ FERRY_INLINE Vec<T> Load(const T* from, int64_t count, T fill = 0) {
 
 template <typename T, typename V>
 FERRY_INLINE void Store(T* to, V value, int64_t count) {
-  if (kIsa != Isa::avx512 && count >= kLanesOf<V>) return Store(to, value);
-  __builtin_masked_store(FirstLanes<kLanesOf<V>>(count), value, to);
+  if (kIsa == Isa::avx512) return __builtin_masked_store(FirstLanes<kLanesOf<V>>(count), value, to);
+  if (count >= kLanesOf<V>) return Store(to, value);
+  if (count <= 0) return;
+  // In pieces, since AVX2's masked store takes dozens of cycles on AMD's CPUs.
+  const T* from = reinterpret_cast<const T*>(&value);
+  for (int piece = kLanesOf<V> / 2; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    __builtin_memcpy(to, from, piece * sizeof(T));
+    to += piece;
+    from += piece;
+  }
 }
 
 // Lane i of the result is lane `kSource(i)` of `a` followed by `b`.

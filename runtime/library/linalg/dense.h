@@ -155,6 +155,10 @@ struct Matrix {
     return size;
   }
 
+  void Clear(Array<S> column) const {
+    for (int64_t i = 0; i < rows; i += kWidth) Store(column + i, VectorOf<S>{});
+  }
+
   void Scale(int64_t j, S factor) const {
     for (int64_t i = 0; i < rows; i += kWidth) Store(Column(j) + i, Load(Column(j) + i) * factor);
   }
@@ -165,19 +169,6 @@ struct Matrix {
 
   void Rotate(int64_t left, int64_t right, Rotation rotation) const {
     ForPairs(left, right, [=](VectorOf<S>& x, VectorOf<S>& y) { rotation.Apply(x, y); });
-  }
-
-  // Multiplies the columns from `first` on by I - tau v v^H. Above row `top`, v is zero.
-  void ReflectColumns(Array<S> v, S tau, int64_t top, int64_t first) const {
-    Reflection<S>{v, tau, top, rows}.ApplyTo(Column(first), stride, columns - first);
-  }
-
-  // Multiplies by I - tau v v^H from the right. Before `first`, v is zero. `work` is a column.
-  void ReflectRows(Array<S> v, S tau, int64_t first, Array<S> work) const {
-    if (Magnitude(tau) == 0) return;
-    for (int64_t i = 0; i < rows; i += kWidth) Store(work + i, VectorOf<S>{});
-    for (int64_t j = first; j < columns; ++j) Subtract(work, Column(j), S{} - v.Get(j), 0, rows);
-    for (int64_t j = first; j < columns; ++j) Subtract(Column(j), work, tau * Conj(v.Get(j)), 0, rows);
   }
 
   // Multiplies by a product of reflectors. Reflector j is in column j, from row j + `offset`.
@@ -226,21 +217,26 @@ S ReflectBelowSubdiagonal(const Matrix<S>& a, int64_t j, Array<S> v) {
   return tau;
 }
 
-// Replaces `a` by q^H a q, which is zero below its real subdiagonal. `q` starts as zeros. Takes n + 2 columns of
-// `memory`.
-template <typename S>
-void ReduceToHessenberg(const Matrix<S>& a, const Matrix<S>& q, char* memory) {
-  const int64_t n = a.rows;
-  const Matrix<S> reflectors = Matrix<S>::Carve(memory, n, n);
-  const Array<S> taus = Matrix<S>::Carve(memory, n, 1).data, work = Matrix<S>::Carve(memory, n, 1).data;
-  for (int64_t j = 0; j + 1 < n; ++j) {
-    const Array<S> v = reflectors.Column(j);
-    const S tau = ReflectBelowSubdiagonal(a, j, v);
-    taus.Set(j, tau);
-    a.ReflectRows(v, tau, j + 1, work);
-    a.ReflectColumns(v, Conj(tau), j + 1, j + 1);
+// Sets `total` to what `add(first, last, sum)` adds to `sum` for runs of columns, from `begin` on, of a square matrix.
+// Threads take turns of runs, and so keep their columns from call to call. They borrow the columns of `reflectors`
+// before the last for sums of their own, and leave zeros there if `begin` goes up by one with each call.
+template <typename S, typename Add>
+void SumOverColumns(Team team, const Matrix<S>& reflectors, int64_t begin, Array<S> total, Add add) {
+  constexpr int64_t kSums = 8, kRun = 8, kMinSharedColumns = 256;
+  const int64_t n = reflectors.columns;
+  reflectors.Clear(total);
+  if (n - begin < kMinSharedColumns) return add(begin, n, total);
+  const auto sum_of = [&](int64_t turn) { return reflectors.Column(n - 2 - turn); };
+  team.ForEach(kSums, [&](int64_t turn, char*) {
+    reflectors.Clear(sum_of(turn));
+    for (int64_t first = turn * kRun; first < n; first += kSums * kRun) {
+      if (first + kRun > begin) add(std::max(first, begin), std::min(first + kRun, n), sum_of(turn));
+    }
+  });
+  for (int64_t turn = 0; turn < kSums; ++turn) {
+    reflectors.Subtract(total, sum_of(turn), FromReal<S>(-1), 0, n);
+    if (n - begin == kMinSharedColumns) reflectors.Clear(sum_of(turn));
   }
-  q.IdentityBlock(0, n).ReflectBack(reflectors, taus, 1, Team{});
 }
 
 // Sorts `values` by `before`, and the columns of the matrices with them.

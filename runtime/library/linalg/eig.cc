@@ -45,7 +45,7 @@ void SplitBlocks(const SchurForm<Number>& form) {
   for (int64_t k = 0; k + 1 < form.t.rows; ++k) {
     if (real.t(k + 1, k) == 0) continue;
     const Number value = real.Eigenvalue(k), vector[] = {{0, value.im}, form.t(k + 1, k)};
-    form.Reflect<2>(k, vector);
+    form.ReflectPair(k, vector);
     form.t.Set(k, k, value);
     form.t.Set(k + 1, k + 1, Conj(value));
     form.t.Set(k + 1, k, Number{});
@@ -120,10 +120,10 @@ void Schur(abi::Context* context, void* const* buffers, const int64_t* parameter
   Buffers next(buffers);
   const MatrixBatch<S> matrices(next, n, n), forms(next, n, n), vectors(next, n, n);
   const MatrixBatch<Number> values(next, n, 1);
-  const auto solve = [&](int64_t item, Team, char* memory) {
+  const auto solve = [&](int64_t item, Team team, char* memory) {
     const SchurForm<S> form = {Matrix<S>::Carve(memory, n, n), Matrix<S>::Carve(memory, n, n)};
     const double size = form.t.FillScaled([&](int64_t i, int64_t j) { return matrices.Get(item, i, j); });
-    if (size == 0 || !form.Find(memory)) return false;
+    if (size == 0 || !form.Find(team, memory)) return false;
     forms.Write(item, [&](int64_t i, int64_t j) { return form.t(i, j) * size; });
     vectors.Write(item, form.u);
     values.Write(item, [&](int64_t i, int64_t) { return form.Eigenvalue(i) * size; });
@@ -140,7 +140,7 @@ void Eig(abi::Context* context, void* const* buffers, const int64_t* parameters)
   Buffers next(buffers);
   const MatrixBatch<S> matrices(next, n, n);
   const MatrixBatch<Number> values(next, n, 1), left(next, n, n, all), right(next, n, n, any);
-  const auto solve = [&](int64_t item, Team, char* memory) {
+  const auto solve = [&](int64_t item, Team team, char* memory) {
     const SchurForm<Number> complex = {Matrix<Number>::Carve(memory, n, n),
                                        Matrix<Number>::Carve(memory, n, any ? n : 0)};
     const SchurForm<S> form = {ViewAs<S>(complex.t), ViewAs<S>(complex.u)};
@@ -148,7 +148,7 @@ void Eig(abi::Context* context, void* const* buffers, const int64_t* parameters)
     const double size = form.t.FillScaled([&](int64_t i, int64_t j) { return matrices.Get(item, i, j); });
     if (size == 0) return false;
     Balance(form.t, scales);
-    if (!form.Find(memory)) return false;
+    if (!form.Find(team, memory)) return false;
     values.Write(item, [&](int64_t i, int64_t) { return form.Eigenvalue(i) * size; });
     if (!any) return true;
 

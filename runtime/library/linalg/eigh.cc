@@ -7,40 +7,51 @@
 namespace ferry::library {
 namespace {
 
-// Does a -= v w^H + w v^H in column k, and adds the column's part of a u to `product`. The column counts from the
-// vector that holds its diagonal; below that it also stands for row k.
-template <typename S>
-FERRY_INLINE void UpdateAndMultiply(const Matrix<S>& a, int64_t k, Array<S> v, Array<S> w, Array<S> u,
+// Does a -= v w^H + w v^H in some columns, and adds their part of a u to `product`. They count from the vector that
+// holds their diagonals; below that they also stand for their rows.
+template <int kCount, typename S>
+FERRY_INLINE void UpdateAndMultiply(const Matrix<S> a, int64_t k, Array<S> v, Array<S> w, Array<S> u,
                                     Array<S> product) {
-  constexpr int64_t kWidth = Matrix<S>::kWidth;
-  const Array<S> column = a.Column(k);
-  const S v_k = Conj(v.Get(k)), w_k = Conj(w.Get(k)), minus_u_k = S{} - u.Get(k);
-  VectorOf<S> minus_dot = {};
-  for (int64_t top = k / kWidth * kWidth, i = top, end = a.rows; i < end; i += kWidth) {
-    const VectorOf<S> part = MulSub(MulSub(Load(column + i), Load(v + i), w_k), Load(w + i), v_k);
-    Store(column + i, part);
-    minus_dot = MulSub(minus_dot, Conj(part), Load(u + i));
-    if (i > top) Store(product + i, MulSub(Load(product + i), part, minus_u_k));
+  S factors[kCount][3];
+  for (int c = 0; c < kCount; ++c)
+    factors[c][0] = Conj(w.Get(k + c)), factors[c][1] = Conj(v.Get(k + c)), factors[c][2] = S{} - u.Get(k + c);
+  VectorOf<S> minus_dots[kCount] = {};
+  for (int64_t top = k / a.kWidth * a.kWidth, i = top; i < a.rows; i += a.kWidth) {
+    const VectorOf<S> x = Load(v + i), y = Load(w + i), z = Load(u + i);
+    VectorOf<S> sum = Load(product + i);
+#pragma unroll
+    for (int c = 0; c < kCount; ++c) {
+      const VectorOf<S> part = MulSub(MulSub(Load(a.Column(k + c) + i), x, factors[c][0]), y, factors[c][1]);
+      Store(a.Column(k + c) + i, part);
+      minus_dots[c] = MulSub(minus_dots[c], Conj(part), z);
+      sum = MulSub(sum, part, factors[c][2]);
+    }
+    if (i > top) Store(product + i, sum);
   }
-  product.Set(k, product.Get(k) - SumOfLanes<S>(minus_dot));
+  for (int c = 0; c < kCount; ++c) product.Set(k + c, product.Get(k + c) - SumOfLanes<S>(minus_dots[c]));
 }
 
 // Leaves q^H a q, which is real, on the diagonal of `a` and below it, where q is the product of the `reflectors`. They
 // start as zeros. Each step's update waits for the next step's pass over the lower triangle. Takes 2 columns of
 // `memory`.
 template <typename S>
-void ReduceToTridiagonal(const Matrix<S>& a, const Matrix<S>& reflectors, Array<S> taus, char* memory) {
+void ReduceToTridiagonal(const Matrix<S>& a, const Matrix<S>& reflectors, Array<S> taus, Team team, char* memory) {
   const int64_t n = a.rows;
   Matrix<S> w = Matrix<S>::Carve(memory, n, 1), product = Matrix<S>::Carve(memory, n, 1);
   for (int64_t j = 0; j < n; ++j) {
     const Array<S> v = reflectors.Column(std::max<int64_t>(j - 1, 0)), u = reflectors.Column(j);
-    for (int64_t i = 0; i < n; i += a.kWidth) Store(product.data + i, VectorOf<S>{});
     a.Subtract(a.Column(j), v, Conj(w(j, 0)), j, n);
     a.Subtract(a.Column(j), w.data, Conj(v.Get(j)), j, n);
     if (j + 1 == n) break;
     const S tau = ReflectBelowSubdiagonal(a, j, u);
     taus.Set(j, tau);
-    for (int64_t k = j + 1; k < n; ++k) UpdateAndMultiply(a, k, v, w.data, u, product.data);
+    SumOverColumns(team, reflectors, j + 1, product.data, [&](int64_t first, int64_t last, Array<S> sum) {
+      for (int64_t k = first; k < last; ++k) {
+        // A pair's diagonals lie in one vector.
+        k % 2 == 0 && k + 1 < last ? UpdateAndMultiply<2>(a, k++, v, w.data, u, sum)
+                                   : UpdateAndMultiply<1>(a, k, v, w.data, u, sum);
+      }
+    });
     product.Scale(0, tau);
     S dot = {};
     for (int64_t i = j + 1; i < n; ++i) dot = dot + Conj(product(i, 0)) * u.Get(i);
@@ -118,6 +129,12 @@ void Eigh(abi::Context* context, void* const* buffers, const int64_t* parameters
   const MatrixBatch<S> matrices(next, n, n), vectors(next, n, n);
   const MatrixBatch<double> values(next, n, 1);
   const auto solve = [&](int64_t item, Team team, char* memory) {
+    if (n == 1) {
+      const double only = RealPart(matrices.Get(item, 0, 0));
+      vectors.Set(item, 0, 0, FromReal<S>(1));
+      values.Set(item, 0, 0, only);
+      return __builtin_isfinite(only) != 0;
+    }
     const Matrix<S> a = Matrix<S>::Carve(memory, n, n), q = Matrix<S>::Carve(memory, n, wants_vectors ? n : 0);
     const double size = a.FillScaled([&](int64_t i, int64_t j) {
       const S lower = matrices.Get(item, std::max(i, j), std::min(i, j));
@@ -126,7 +143,7 @@ void Eigh(abi::Context* context, void* const* buffers, const int64_t* parameters
     if (size == 0) return false;
     const Matrix<S> reflectors = Matrix<S>::Carve(memory, n, n);
     const Array<S> taus = Matrix<S>::Carve(memory, n, 1).data;
-    ReduceToTridiagonal(a, reflectors, taus, memory);
+    ReduceToTridiagonal(a, reflectors, taus, team, memory);
 
     double *d = reinterpret_cast<double*>(memory), *e = d + n;
     for (int64_t i = 0; i < n; ++i) d[i] = RealPart(a(i, i));

@@ -157,6 +157,8 @@ class Join {
     for (int k = 0; k < depth; ++k) {
 #pragma unroll
       for (int i = 0; i < kVectors; ++i) {
+        // The sources are more streams than the processor follows.
+        if (i * kWidth % 8 == 0) __builtin_prefetch(sources[k] + row + (kVectors + i) * kWidth);
         const Vec<double> part = Load(sources[k] + row + i * kWidth, rows...);
 #pragma unroll
         for (int j = 0; j < kTileColumns; ++j) sums[j][i] += part * factors[j][k];

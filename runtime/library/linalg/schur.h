@@ -6,7 +6,8 @@
 
 #include <algorithm>
 
-#include "runtime/library/linalg/dense.h"
+#include "runtime/library/linalg/bulge.h"
+#include "runtime/library/linalg/hessenberg.h"
 
 namespace ferry::library {
 inline namespace FERRY_ISA {
@@ -18,13 +19,13 @@ FERRY_INLINE Number ToNumber(S value) {
   return {RealPart(value), kIsComplex<S> ? PartOf(value, 1) : 0};
 }
 
-// The matrix is u t u^H throughout.
+// The matrix is u t u^H throughout. If `u` has no columns, only the blocks on the diagonal of `t` are kept right.
 template <typename S>
 struct SchurForm {
   // Makes `t` upper triangular, but for blocks of 2 by 2 that hold the complex eigenvalues of a real matrix. Those have
   // equal elements on their diagonals. `u` starts as zeros. Takes n + 2 columns of `memory`.
-  bool Find(char* memory) const {
-    ReduceToHessenberg(t, u, memory);
+  bool Find(Team team, char* memory) const {
+    ReduceToHessenberg(t, u, team, memory);
     const int64_t most_sweeps = 30 * std::max<int64_t>(t.rows, 10);
     for (int64_t last = t.rows - 1, sweeps = 0; last > 0;) {
       int64_t first = last;
@@ -56,41 +57,50 @@ struct SchurForm {
 
   // Applies the reflector that takes `x` to its first axis, at rows and columns from `k` on. In those rows, the columns
   // before `k` are left alone. Returns what becomes of the first element of `x`.
-  template <int kCount>
-  double Reflect(int64_t k, const S* x) const {
-    double storage[Array<S>::kParts * kCount];
-    char* memory = reinterpret_cast<char*>(storage);
-    const Array<S> v = Array<S>::Carve(memory, kCount);
-    for (int i = 0; i < kCount; ++i) v.Set(i, x[i]);
-    const auto [tau, beta] = Reflector<S>::For(v, kCount);
-
-    // Multiplies a row by I - tau v v^H. For a column, which takes the adjoint, all is conjugated.
-    S plain[kCount], scaled[kCount];
-    for (int i = 0; i < kCount; ++i) plain[i] = v.Get(i), scaled[i] = tau * Conj(v.Get(i));
-    const auto reflect = [&](auto get, auto set) {
-      auto sum = get(0);
-      for (int i = 1; i < kCount; ++i) sum = sum + get(i) * plain[i];
-      for (int i = 0; i < kCount; ++i) set(i, MulSub(get(i), sum, scaled[i]));
-    };
-    for (int64_t j = k; j < t.columns; ++j) {
-      const Array<S> column = t.Column(j) + k;
-      reflect([=](int i) { return Conj(column.Get(i)); }, [=](int i, S value) { column.Set(i, Conj(value)); });
-    }
-    const auto reflect_rows = [&](Matrix<S> a, int64_t bottom) {
-      for (int64_t row = 0; row < bottom; row += a.kWidth) {
-        reflect([=](int i) { return Load(a.Column(k + i) + row); },
-                [=](int i, VectorOf<S> value) { Store(a.Column(k + i) + row, value); });
-      }
-    };
-    reflect_rows(t, std::min(k + kCount + 1, t.rows));
-    reflect_rows(u, u.columns);
-    return beta;
+  double ReflectPair(int64_t k, const S* x) const {
+    const auto reflector = SmallReflector<S, 2>::For(x);
+    ReflectColumns(reflector, k, u.columns > 0 ? t.columns : k + 2);
+    ReflectRows(t, reflector, k, 0, std::min(k + 3, t.rows));
+    ReflectRows(u, reflector, k, 0, u.columns);
+    return reflector.beta;
   }
 
   Matrix<S> t, u;
 
  private:
   static constexpr int kOrder = kIsComplex<S> ? 2 : 3;  // Of the reflectors that chase the bulge
+
+  // In the columns from `k` up to `end`.
+  template <int kCount>
+  FERRY_INLINE void ReflectColumns(const SmallReflector<S, kCount> reflector, int64_t k, int64_t end) const {
+    for (int64_t j = k; j < end; ++j) {
+      const Array<S> column = t.Column(j) + k;
+      S part[kCount];
+      for (int i = 0; i < kCount; ++i) part[i] = Conj(column.Get(i));
+      reflector.Apply(part);
+      for (int i = 0; i < kCount; ++i) column.Set(i, Conj(part[i]));
+    }
+  }
+
+  // `top` is a multiple of the vectors' width.
+  template <int kCount>
+  FERRY_INLINE static void ReflectRows(const Matrix<S> a, const SmallReflector<S, kCount> reflector, int64_t k,
+                                       int64_t top, int64_t bottom) {
+    for (int64_t row = top; row < bottom; row += a.kWidth) {
+      VectorOf<S> part[kCount];
+      for (int i = 0; i < kCount; ++i) part[i] = Load(a.Column(k + i) + row);
+      reflector.Apply(part);
+      for (int i = 0; i < kCount; ++i) Store(a.Column(k + i) + row, part[i]);
+    }
+  }
+
+  // Takes `count` elements from below the diagonal of column k - 1.
+  void TakeBulge(int64_t k, int count, S* x) const {
+    for (int i = 0; i < count; ++i) {
+      x[i] = t(k + i, k - 1);
+      t.Set(k + i, k - 1, S{});
+    }
+  }
 
   // The eigenvalue of the last 2 by 2 block that is nearer to its last element.
   Number WilkinsonShift(int64_t last) const {
@@ -121,15 +131,26 @@ struct SchurForm {
       x[1] = (gap.re + (t(first + 1, first + 1) - shift.re)) * below;
       x[2] = t(first + 2, first + 1) * below;
     }
-    Reflect<kOrder>(first, x);
-    for (int64_t k = first + 1; k < last; ++k) {
-      const int count = std::min<int64_t>(kOrder, last - k + 1);
-      for (int i = 0; i < count; ++i) {
-        x[i] = t(k + i, k - 1);
-        t.Set(k + i, k - 1, S{});
+    const bool is_whole = u.columns > 0;
+    const int64_t end = last + 2 - kOrder;
+    BulgeChain<S, kOrder> chain;
+    for (chain.first = first; chain.first < end; chain.first += chain.length) {
+      chain.length = std::min(chain.kMaxLength, end - chain.first);
+      const int64_t near_top = chain.first / t.kWidth * t.kWidth, near_end = chain.first + chain.span();
+      for (int64_t k = chain.first; k < chain.first + chain.length; ++k) {
+        if (k > first) TakeBulge(k, kOrder, x);
+        const auto& reflector = chain.reflectors[k - chain.first] = SmallReflector<S, kOrder>::For(x);
+        if (k > first) t.Set(k, k - 1, FromReal<S>(reflector.beta));
+        ReflectColumns(reflector, k, near_end);
+        ReflectRows(t, reflector, k, near_top, std::min(k + kOrder + 1, t.rows));
       }
-      t.Set(k, k - 1, FromReal<S>(count == kOrder ? Reflect<kOrder>(k, x) : Reflect<2>(k, x)));
+      if (is_whole || near_end <= last) chain.ApplyToColumns(t, near_end, is_whole ? t.columns : last + 1);
+      chain.ApplyToRows(t, is_whole ? 0 : first, near_top);
+      chain.ApplyToRows(u, 0, u.columns);
     }
+    if (end == last) return;
+    TakeBulge(end, 2, x);
+    t.Set(end, end - 1, FromReal<S>(ReflectPair(end, x)));
   }
 
   // Makes a real block triangular if its eigenvalues are real, and otherwise makes its diagonal equal.
@@ -139,13 +160,13 @@ struct SchurForm {
     if (discriminant() < 0) {
       const double half_sum = (t(k, k + 1) + t(k + 1, k)) / 2;
       const double axis[] = {half_sum + __builtin_copysign(Hypot(half_sum, half_gap()), half_sum), -half_gap()};
-      Reflect<2>(k, axis);
+      ReflectPair(k, axis);
       t.Set(k, k, t(k + 1, k + 1) + half_gap());
       t.Set(k + 1, k + 1, t(k, k));
       if (discriminant() < 0) return;
     }
     const double vector[] = {half_gap() + __builtin_copysign(__builtin_sqrt(discriminant()), half_gap()), t(k + 1, k)};
-    Reflect<2>(k, vector);
+    ReflectPair(k, vector);
     t.Set(k + 1, k, 0);
   }
 };

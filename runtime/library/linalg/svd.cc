@@ -31,11 +31,11 @@ struct Update {
 
   // Adds some columns, as the first reflection leaves them, times their elements of v.
   template <int kCount>
-  FERRY_INLINE void AddToAcross(const Matrix<S> a, int64_t k, int64_t top) const {
+  FERRY_INLINE void AddToAcross(const Matrix<S> a, int64_t k, int64_t top, int64_t bottom) const {
     const Update self = *this;
     S factors[kCount][2];
     for (int c = 0; c < kCount; ++c) factors[c][0] = down_factors.Get(k + c), factors[c][1] = S{} - v.Get(k + c);
-    for (int64_t i = top / a.kWidth * a.kWidth; i < a.rows; i += a.kWidth) {
+    for (int64_t i = top / a.kWidth * a.kWidth; i < bottom; i += a.kWidth) {
       const VectorOf<S> x = Load(self.down + i);
       VectorOf<S> sum = Load(self.across + i);
 #pragma unroll
@@ -53,7 +53,9 @@ struct Update {
 // pass.
 template <typename S>
 void ReduceToBidiagonal(const Matrix<S>& a, const Matrix<S>& right, const Matrix<S>& taus, const Matrix<S>& work,
-                        double* d, double* e) {
+                        double* d, double* e, Team team) {
+  // A smaller rest stays in one core's cache.
+  constexpr int64_t kMinSharedElements = 1 << 17, kPieceColumns = 16, kPieceRows = 256;
   const int64_t m = a.rows, n = a.columns;
   const Array<S> factors = taus.Column(0);  // where there are no taus yet
   Update<S> update = {work.data, factors, work.data, right.data};
@@ -65,15 +67,23 @@ void ReduceToBidiagonal(const Matrix<S>& a, const Matrix<S>& right, const Matrix
     d[j] = down.beta;
     taus.Set(j, 0, down.tau);
     if (j + 1 == n) break;
-    InGroups(j + 1, n, [&]<int kCount>(int64_t k) { update.template ApplyTo<kCount>(a, k, j, u, Conj(down.tau)); });
+    const Team sharers = team.If((m - j) * (n - j) >= kMinSharedElements);
+    sharers.ForPieces(n - j - 1, kPieceColumns, [&](int64_t begin, int64_t end) {
+      InGroups(j + 1 + begin, j + 1 + end,
+               [&]<int kCount>(int64_t k) { update.template ApplyTo<kCount>(a, k, j, u, Conj(down.tau)); });
+    });
 
     for (int64_t k = j + 1; k < n; ++k) v.Set(k, Conj(a(j, k) - factors.Get(k)));
     const auto across = Reflector<S>::For(v + (j + 1), n - j - 1);
     e[j] = across.beta;
     taus.Set(j, 1, across.tau);
     update = {u, factors, work.data, v};
-    for (int64_t i = 0; i < m; i += a.kWidth) Store(work.data + i, VectorOf<S>{});
-    InGroups(j + 1, n, [&]<int kCount>(int64_t k) { update.template AddToAcross<kCount>(a, k, j); });
+    work.Clear(work.data);
+    const int64_t top = j / a.kWidth * a.kWidth;
+    sharers.ForPieces(m - top, sharers.context ? kPieceRows : m, [&](int64_t begin, int64_t end) {
+      InGroups(j + 1, n,
+               [&]<int kCount>(int64_t k) { update.template AddToAcross<kCount>(a, k, top + begin, top + end); });
+    });
     work.Scale(0, across.tau);
   }
 }
@@ -200,7 +210,7 @@ void Svd(abi::Context* context, void* const* buffers, const int64_t* parameters)
     const Matrix<S> reflectors = Matrix<S>::Carve(memory, n, n), taus = Matrix<S>::Carve(memory, n, 2);
     double *d = Matrix<double>::Carve(memory, n, 1).data.planes[0],
            *e = Matrix<double>::Carve(memory, n, 1).data.planes[0];
-    ReduceToBidiagonal(a, reflectors, taus, Matrix<S>::Carve(memory, m, 1), d, e);
+    ReduceToBidiagonal(a, reflectors, taus, Matrix<S>::Carve(memory, m, 1), d, e, team);
     if (!Bidiagonal{d, e, u.RealPlane(), v.RealPlane(), {left.Room(item), right.Room(item), n}, team}.Solve(0, n))
       return false;
     SortWithColumns(d, n, [](double x, double y) { return x > y; }, u.RealPlane().Rows(0, n), v.RealPlane());
