@@ -190,3 +190,12 @@ def test_quantized_weights_are_never_stored_wide(unpack, transposed, rows, tmp_p
     (tmp_path / "layer.mlir").write_text(program.text)
     shown = subprocess.check_output([FERRY, "inspect", tmp_path / "layer.mlir"], text=True)
     assert int(re.search(r"(\d+) bytes of temporaries", shown)[1]) < program.inputs[1].nbytes
+
+
+@pytest.mark.parametrize("size, stride, dilation, spread", [(1, 1, 1, 1), (2, 2, 1, 1), (5, 1, 6, 1), (3, 2, 2, 2)])
+@pytest.mark.parametrize("padding", [(12, 12), (20, 9), (-1, 30), (40, -3)])
+def test_taps_that_meet_only_padding(size, stride, dilation, spread, padding):
+    def convolve(x, kernel):
+        return lax.conv_general_dilated(x, kernel, [stride], [padding], [spread], [dilation])
+
+    check_exact(convolve, integers((2, 3, size), -5, 5, "f32"), integers((4, 3, 5), -5, 5, "f32"))

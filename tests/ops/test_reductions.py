@@ -130,3 +130,12 @@ def test_cumulative_logsumexp_and_associative_scan():
         return lax.cumlogsumexp(x, 1), lax.associative_scan(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (x / 2, x))
 
     check(scans, random((11, 37)))
+
+
+@pytest.mark.parametrize("strides", [(1, 1, 1), (2, 7, 3)])
+@pytest.mark.parametrize("combine, init", [(lax.max, -np.inf), (lax.max, 2.0), (lax.add, 0.0)])
+def test_large_windows_go_one_dimension_at_a_time(combine, init, strides):
+    def pool(x):
+        return lax.reduce_window(x, np.float32(init), combine, (3, 7, 5), strides, ((1, 1), (3, 0), (0, 6)), (1, 1, 2))
+
+    check_exact(pool, integers((9, 30, 20), -9, 9, "f32"))

@@ -1,5 +1,7 @@
 """Special and complex functions, against SciPy and NumPy in a wider type where there is one."""
 
+import ctypes
+
 import jax
 import jax.numpy as jnp
 import jax.scipy.special as special
@@ -21,6 +23,11 @@ def digamma(x):
     )
 
 
+def libm_lgamma(x):
+    """SciPy's loses digits near its zeros."""
+    return np.vectorize(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("lgamma", ctypes.CDLL("libm.so.6"))))(x)
+
+
 def erf_inv(x):
     """In f32 the aim is XLA's values, so that a seed gives the same samples; near 1 they are not the nearest ones."""
     return np.asarray(lax.erf_inv(x)) if x.dtype == np.float32 else scipy.special.erfinv(x)
@@ -40,6 +47,7 @@ REAL_FUNCTIONS = {
     "erf_inv": (lax.erf_inv, erf_inv, FRACTIONS, 0),
     "erfc": (lax.erfc, scipy.special.erfc, np.round(REALS * 1024) / 1024, 0),
     "lgamma": (lax.lgamma, scipy.special.gammaln, REALS, 10),
+    "lgamma of positive numbers": (lax.lgamma, libm_lgamma, SIZES, 0),
     "sinh": (lax.sinh, np.sinh, REALS * 7.4, 0),
     "trigamma": (lambda x: special.polygamma(1, x), lambda x: scipy.special.polygamma(1, x), SIZES, 0),
     "zeta": (lambda q: lax.zeta(q.dtype.type(3), q), lambda q: scipy.special.zeta(3, q), REALS[322:-5], 10),

@@ -149,8 +149,8 @@ def _register_platforms() -> None:
         factory = functools.partial(_start_if_named, platform)
         register_backend_factory(platform, factory, priority=_PRIORITY, fail_quietly=True)
         mlir._platforms_with_donation.append(platform)
-        for name in _LAPACK_PRIMITIVES:
-            primitive = getattr(linalg, f"{name}_p")
+        # For other platforms JAX writes lgamma out, in several times the ops that Ferry needs.
+        for primitive in [jax.lax.lgamma_p, *(getattr(linalg, f"{name}_p") for name in _LAPACK_PRIMITIVES)]:
             mlir.register_lowering(primitive, _cpu_rule(primitive), platform)
 
 

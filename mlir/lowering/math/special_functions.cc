@@ -46,6 +46,17 @@ constexpr double kErfInvSeries[] = {
     3.1822886661684835e-14,  -2.1394460992102334e-14, 8.124645033223792e-16,   4.022419915764329e-15,
     -1.5329514500452133e-15, -2.8626346522894115e-16, 4.0817012052785884e-16,  -8.253889530589107e-17,
     -5.451760926979424e-17,  3.563959436871977e-17};
+// lgamma(x) / ((x - 1) (x - 2)), where t = 11 / 7 (x - 2.25) / (x + 2.25).
+constexpr double kLgammaSeries[] = {
+    0.43177638706364047,    -0.2794855547322572,     0.03483174054676731,    -0.012707174195581225,
+    0.002897021378127928,   -0.0010354646926388352,  0.00027798021522580614, -9.861151368210493e-05,
+    2.8556199945462143e-05, -1.0109017507739152e-05, 3.0595528480028002e-06, -1.0830018582328295e-06,
+    3.3744320856408993e-07, -1.195177254300387e-07,  3.8015115891525146e-08, -1.3475252272521562e-08,
+    4.3525563281216016e-09, -1.5441336394157013e-09, 5.047468663074065e-10,  -1.7920759478363942e-10,
+    5.913981841807188e-11,  -2.101251646318952e-11,  6.988407787106506e-12,  -2.4846367873675477e-12,
+    8.317113696015645e-13,  -2.9588062000534614e-13, 9.958653433133848e-14,  -3.544693903407806e-14,
+    1.1986597460437236e-14, -4.268604979950905e-15,  1.4493178100167537e-15, -5.163519859497288e-16,
+    1.7593927377285886e-16, -6.270754152787551e-17,  2.1433546619670617e-17, -7.642059559146303e-18};
 
 // From Giles, "Approximating the erfinv function", highest power first. XLA uses them too, so that a seed gives the
 // same normal samples.
@@ -112,14 +123,14 @@ Term BesselI1e(const Term& x) {
   return Select(IsInf(x), 1 / x, x / (a + 1) * scaled / Sqrt(a + 4));
 }
 
-// Stirling's series, after reflecting negative arguments and stepping small ones up.
+// Stirling's series for large arguments. For the others the zeros at 1 and 2 are factored out, so that all digits hold.
 Term Lgamma(const Term& argument) {
-  const Term x = InF64(argument), a = Abs(x), small = a < kAsymptotic, z = Select(small, a + kAsymptotic, a);
-  Term steps = a;
-  for (int k = 1; k < kAsymptotic; ++k) steps = steps * (a + k);
-  const Term stirling = (z - 0.5) * (Log(z) - 1) + 0.41893853320467274 +  // (log(2 pi) - 1) / 2
-                        BernoulliSeries(z, [](int n) { return n * (n - 1); }) / z;
-  const Term positive = stirling - Log(Select(small, steps, 1));
+  const Term x = InF64(argument), a = Abs(x), log = Log(a), tiny = a < 0.5, y = Select(tiny, a + 1, a);
+  const Term series = Chebyshev(11.0 / 7 * (y - 2.25) / (y + 2.25), ArrayRef(kLgammaSeries));
+  const Term small = (a - 1) * Select(tiny, a, a - 2) * series - Select(tiny, log, 0);
+  const Term stirling = (a - 0.5) * (log - 1) + 0.41893853320467274 +  // (log(2 pi) - 1) / 2
+                        BernoulliSeries(a, [](int n) { return n * (n - 1); }) / a;
+  const Term positive = Select(a < kAsymptotic, small, stirling);
   // gamma(-a) = -pi / (a sin(pi a) gamma(a)), which is about -1 / a near 0.
   const Term reflected = Select(a < 0x1p-60, positive, -Log(Abs(a * Sin(pi * (a - Round(a))) / pi)) - positive);
   return Select(IsInf(x), kInfinity, Select((x == 1) | (x == 2), 0, Select(x < 0, reflected, positive)));

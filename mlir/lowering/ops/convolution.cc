@@ -114,7 +114,26 @@ class Convolver {
     return b_.MoveDim(b_.Reshape(sums, shape), place, dim + 1);
   }
 
+  // A kernel that is large beside its input has taps that only ever meet padding.
+  Value WithoutIdleTaps(Value kernel, Windows& windows) {
+    for (auto [dim, kernel_dim] :
+         llvm::zip(numbers_.getInputSpatialDimensions(), numbers_.getKernelSpatialDimensions())) {
+      Window& window = *windows[dim];
+      const int64_t size = ShapeOf(input_)[dim], travel = (CountWindows(window, size) - 1) * window.stride;
+      const int64_t first = std::max<int64_t>(llvm::divideCeilSigned(window.low - travel, window.dilation), 0);
+      const int64_t last = std::min(
+          llvm::divideFloorSigned(window.low + (size - 1) * window.input_dilation, window.dilation), window.size - 1);
+      if (size == 0 || travel < 0 || first > last) continue;
+      window.low -= first * window.dilation;
+      window.high -= (window.size - 1 - last) * window.dilation;
+      window.size = last - first + 1;
+      kernel = b_.Slice(kernel, kernel_dim, first, window.size);
+    }
+    return kernel;
+  }
+
   Value Directly(Value kernel, Windows windows) {
+    kernel = WithoutIdleTaps(kernel, windows);
     const int64_t rank = RankOf(input_);
     // A group is a window that does not overlap the next.
     if (groups_.count > 1) {

@@ -82,27 +82,44 @@ Values CombineArgExtremum(Emitter& emitter, bool maximum, ValueRange arguments) 
   return {Select(keep, a, b), Select(keep, i, j)};
 }
 
+// Large windows that overlap along several dimensions are cheaper one dimension after another: 7 + 7 steps for 7 by 7.
+llvm::SmallVector<Windows> InPasses(const Windows& windows) {
+  constexpr int64_t kMaxWholeWindow = 16;  // smaller ones do not repay storing what passes between
+  llvm::SmallVector<Windows> passes = {windows};
+  int64_t size = 1;
+  for (auto [dim, window] : llvm::enumerate(windows)) {
+    if (!window || window->size <= window->stride) continue;
+    if (std::exchange(size, size * window->size) == 1) continue;
+    passes.emplace_back(windows.size())[dim] = window;
+    passes[0][dim].reset();
+  }
+  return size > kMaxWholeWindow ? passes : llvm::SmallVector<Windows>{windows};
+}
+
 // Reduces the `dims` of each input, or of its `windows` if there are any. Those are padded with the initial value.
 Values Reduce(Emitter& b, ValueRange inputs, ValueRange inits, Dims dims, const Windows& windows,
               const ScalarFunction& combiner) {
-  const auto reduce = [&](Values arrays, ValueRange fills, ValueRange starts, bool any_order, Body body) {
+  const auto reduce_in = [&](const Windows& pass, Values arrays, ValueRange fills, ValueRange starts, bool any_order,
+                             Body body) {
     for (auto [array, fill] : llvm::zip(arrays, fills)) {
-      if (windows.empty()) break;
-      const WindowView view = SlideWindows(b, array, fill, windows);
+      if (pass.empty()) break;
+      const WindowView view = SlideWindows(b, array, fill, pass);
       array = view.value;
       dims = view.inner_dims;
     }
     return b.Reduce(arrays, starts, dims, any_order, body);
   };
-  if (!combiner.is_elementwise()) return reduce(inputs, inits, inits, /*any_order=*/false, combiner);
+  const auto reduce = [&](bool any_order, Body body) {
+    return reduce_in(windows, inputs, inits, inits, any_order, body);
+  };
+  if (!combiner.is_elementwise()) return reduce(/*any_order=*/false, combiner);
   if (const std::optional<bool> maximum = MatchArgExtremum(combiner)) {
-    return reduce(inputs, inits, inits, /*any_order=*/true,
-                  [&](ValueRange arguments) { return CombineArgExtremum(b, *maximum, arguments); });
+    return reduce(/*any_order=*/true, [&](ValueRange arguments) { return CombineArgExtremum(b, *maximum, arguments); });
   }
   llvm::SmallVector<Kind> kinds;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::optional<Kind> kind = SimpleKind(combiner, i);
-    if (!kind) return reduce(inputs, inits, inits, /*any_order=*/false, combiner);
+    if (!kind) return reduce(/*any_order=*/false, combiner);
     kinds.push_back(*kind);
   }
 
@@ -111,8 +128,11 @@ Values Reduce(Emitter& b, ValueRange inputs, ValueRange inits, Dims dims, const 
     const bool repeatable = IsRepeatable(kind, init);
     const Value first = Accumulated(kind, {b, init});
     const Value start = repeatable ? first : b.Full({}, ElementTypeOf(first), kind == Kind::mul ? 1 : -0.0);
-    Value total = reduce({Accumulated(kind, {b, input})}, first, start, /*any_order=*/true,
-                         [&](ValueRange pair) { return Values{b.Map(kind, pair)}; })[0];
+    Value total = Accumulated(kind, {b, input});
+    for (const Windows& pass : repeatable ? InPasses(windows) : llvm::SmallVector<Windows>{windows}) {
+      total = reduce_in(pass, {total}, first, start, /*any_order=*/true,
+                        [&](ValueRange pair) { return Values{b.Map(kind, pair)}; })[0];
+    }
     if (!repeatable) total = b.Map(kind, {b.Expand(first, ShapeOf(total)), total});
     results.push_back(b.Convert(total, ElementTypeOf(input)));
   }
