@@ -23,7 +23,9 @@ compiler_library(
         "//mlir/lowering/core",
         "//proto:executable",
         "//proto:options",
+        "//runtime/cpu",
         "//runtime/executable:file",
+        "//runtime/library",
         "@system//:absl",
     ],
 )

@@ -3,17 +3,15 @@
 #include "compiler/compiler.h"
 
 #include <chrono>
-#include <variant>
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Pass/PassManager.h>
 
 #include "compiler/buffers/buffer_assignment.h"
+#include "compiler/code_writer.h"
 #include "compiler/codegen/describe.h"
 #include "compiler/cpu/backend.h"
-#include "compiler/cuda/backend.h"
 #include "compiler/cuda/libraries/library_calls.h"
-#include "compiler/report/cost.h"
 #include "compiler/report/dump.h"
 #include "compiler/report/steps.h"
 #include "compiler/stored_program.h"
@@ -22,6 +20,7 @@
 #include "mlir/io/read.h"
 #include "mlir/lowering/core/entry.h"
 #include "mlir/phases.h"
+#include "runtime/os/status.h"
 
 namespace ferry {
 namespace {
@@ -103,8 +102,6 @@ mlir::LogicalResult SetDevices(mlir::func::FuncOp entry, const proto::CompileOpt
   return mlir::success();
 }
 
-using Target = std::variant<cpu::Target, cuda::Target>;
-
 absl::StatusOr<Target> FindTarget(const proto::CompileOptions& options) {
   if (options.device() == "cuda") return cuda::FindTarget(options.arch());
   if (options.device().empty() || options.device() == "cpu") return cpu::FindTarget(options.target(), options.cpu());
@@ -152,6 +149,10 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   if (!options.entry().empty()) {
     module->setAttr(lowering::kEntryAttribute, mlir::StringAttr::get(&context, options.entry()));
   }
+  module->removeAttr(lowering::kCapturedStayAttribute);
+  if (options.interactive() && !options.carry_prepared()) {
+    module->setAttr(lowering::kCapturedStayAttribute, mlir::UnitAttr::get(&context));
+  }
   if (!options.custom_calls().empty()) {
     const llvm::SmallVector<llvm::StringRef> targets(options.custom_calls().begin(), options.custom_calls().end());
     module->setAttr(lowering::kCustomCallsAttribute, mlir::Builder(module).getStrArrayAttr(targets));
@@ -168,27 +169,22 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   proto::Executable executable;
   if (mlir::failed(SetDevices(entry, options, executable))) return diagnostics.status();
   DescribeForFramework(entry, executable);
-  const auto* gpu = std::get_if<cuda::Target>(&*target);
-  if (mlir::failed(RunPhases(module, gpu ? cuda::FusionTarget() : cpu::FusionTarget(), dump, stopwatch)))
+  const bool is_gpu = std::holds_alternative<cuda::Target>(*target);
+  if (mlir::failed(RunPhases(module, is_gpu ? cuda::FusionTarget() : cpu::FusionTarget(), dump, stopwatch)))
     return diagnostics.status();
-  mlir::func::FuncOp function = *module.getOps<mlir::func::FuncOp>().begin();
+  const auto functions = llvm::to_vector(module.getOps<mlir::func::FuncOp>());
+  const mlir::func::FuncOp function = functions[0], preparation = functions.size() > 1 ? functions[1] : nullptr;
 
   DescribeSignature(function, executable);
-  const mlir::FailureOr<BufferAssignment> buffers = AssignBuffers(function, DonatedArguments(function));
+  mlir::FailureOr<BufferAssignment> buffers = AssignBuffers(function, DonatedArguments(function));
   if (mlir::failed(buffers)) return diagnostics.status();
   DescribeAliases(*buffers, executable);
-  const Cost cost = CostOf(function);
-  executable.mutable_cost()->set_flops(cost.flops);
-  executable.mutable_cost()->set_bytes(cost.bytes);
   const StepNumbers steps = report ? ListSteps(function, *buffers, *report) : StepNumbers();
   stopwatch.Finished("buffers");
-  if (gpu) {
-    absl::Status status = cuda::GenerateCode(function, *buffers, *gpu, diagnostics, dump, executable);
-    if (!status.ok()) return status;
-  } else {
-    cpu::GenerateCode(function, *buffers, report && options.mark_steps() ? &steps : nullptr,
-                      std::get<cpu::Target>(*target), options.interactive(), dump, executable);
-  }
+
+  const CodeWriter writer{*target, options, diagnostics, dump};
+  FERRY_RETURN_IF_ERROR(
+      writer.Write(function, *buffers, preparation, report && options.mark_steps() ? &steps : nullptr, executable));
   if (report) ListReasons(function, steps, *report);
   stopwatch.Finished("code");
   if (!dump.status().ok()) return dump.status();

@@ -8,20 +8,10 @@
 #include "runtime/os/host_limits.h"
 
 namespace ferry {
-namespace {
-
-abi::LibraryKernel FindRoutine(std::string_view name) {
-  for (const library::Symbol& symbol : library::Symbols()) {
-    if (symbol.name == name) return symbol.function;
-  }
-  return nullptr;
-}
-
-}  // namespace
 
 std::vector<std::unique_ptr<Platform>> Platforms() {
   std::vector<std::unique_ptr<Platform>> platforms;
-  platforms.push_back(std::make_unique<cpu::CpuPlatform>(FindRoutine));
+  platforms.push_back(std::make_unique<cpu::CpuPlatform>(library::FindRoutine));
   platforms.push_back(std::make_unique<cuda::CudaPlatform>());
   return platforms;
 }
@@ -54,9 +44,10 @@ absl::StatusOr<std::vector<std::unique_ptr<Device>>> OpenDevices(const DeviceNam
   options.threads = std::max(threads / count, 1);
   std::vector<std::unique_ptr<Device>> devices;
   for (DeviceName name = first; std::ssize(devices) < count; ++name.ordinal) {
-    FERRY_ASSIGN_OR_RETURN(devices.emplace_back(), name.platform == "cpu"
-                                                       ? cpu::CpuPlatform(FindRoutine).OpenDevice(name.ordinal, options)
-                                                       : OpenDevice(name, options));
+    FERRY_ASSIGN_OR_RETURN(devices.emplace_back(),
+                           name.platform == "cpu"
+                               ? cpu::CpuPlatform(library::FindRoutine).OpenDevice(name.ordinal, options)
+                               : OpenDevice(name, options));
   }
   return devices;
 }

@@ -133,6 +133,7 @@ absl::Status CheckLibraryName(const std::string& name) {
 absl::StatusOr<Library> MakeLibrary(proto::Executable executable, const LibraryOptions& options) {
   FERRY_RETURN_IF_ERROR(CheckLibraryName(options.name));
   if (executable.cpu().objects().empty()) return InvalidArgument("a library holds code for a CPU only");
+  if (executable.has_preparation()) return InvalidArgument("a library's program is compiled with carry_prepared");
   FERRY_ASSIGN_OR_RETURN(const Signature signature, Signature::FromProto(executable));
   if (signature.device_count() > 1) return InvalidArgument("a library runs on one device");
   const standalone::Scratch scratch = {AlignUp(executable.arena_bytes(), kFalseSharingBytes),

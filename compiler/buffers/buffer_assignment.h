@@ -23,8 +23,8 @@ struct Slot {
 
   Kind kind;
   int64_t bytes;
-  int64_t position = 0;          // the number of a parameter or result, or the offset in the arena
-  mlir::DenseElementsAttr data;  // of a constant
+  int64_t position = 0;          // the number of a parameter or result, or the offset in the arena or the constants
+  mlir::DenseElementsAttr data;  // of a constant, unless it was prepared
 };
 
 // A result that begins as a copy of a donated parameter, which nothing else then reads. A run may give both the same

@@ -9,6 +9,7 @@ compiler_library(
         ["*.cc"],
         exclude = [
             "statements.cc",
+            "target_machine.cc",
             "values.cc",
         ],
     ),
@@ -16,6 +17,7 @@ compiler_library(
         ["*.h"],
         exclude = [
             "statements.h",
+            "target_machine.h",
             "values.h",
         ],
     ),
@@ -37,10 +39,12 @@ compiler_library(
     name = "emit",
     srcs = [
         "statements.cc",
+        "target_machine.cc",
         "values.cc",
     ],
     hdrs = [
         "statements.h",
+        "target_machine.h",
         "values.h",
     ],
     pch = "//tools/build:llvm_pch",

@@ -3,7 +3,6 @@
 #include <llvm/ADT/TypeSwitch.h>
 
 #include "compiler/codegen/describe.h"
-#include "runtime/os/abi.h"
 
 namespace ferry {
 
@@ -21,17 +20,11 @@ void ProgramWriter::WriteOp(mlir::Operation* op) {
         *executable_.add_collectives() = DescribeCollective(collective);
         WriteExchange(op, ~int64_t{executable_.collectives_size() - 1});
       })
-      .Default([&](mlir::Operation*) { WriteComputation(op); });
-}
-
-int64_t ProgramWriter::OffsetOf(const Slot& constant) {
-  std::string& constants = *executable_.mutable_constants();
-  const auto [entry, is_new] = offsets_.try_emplace(&constant, llvm::alignTo(constants.size(), abi::kAlignment));
-  if (is_new) {
-    constants.resize(entry->second);
-    AppendElements(constant.data, constants);
-  }
-  return entry->second;
+      .Case<hlo::FusionOp, hlo::RowFusionOp, hlo::ArgsortOp, hlo::FftOp, hlo::CholeskyOp, hlo::TriangularSolveOp,
+            hlo::LinalgOp, hlo::MatmulOp, hlo::ConvolutionOp>([&](auto) { WriteComputation(op); })
+      .Default([&](mlir::Operation*) {
+        llvm::report_fatal_error(op->getName().getStringRef() + " stands outside a fusion");
+      });
 }
 
 }  // namespace ferry

@@ -3,15 +3,13 @@
 #ifndef FERRY_COMPILER_CODEGEN_PROGRAM_WRITER_H_
 #define FERRY_COMPILER_CODEGEN_PROGRAM_WRITER_H_
 
-#include <llvm/ADT/DenseMap.h>
-
 #include "compiler/buffers/buffer_assignment.h"
 #include "mlir/hlo/ir/ops.h"
 #include "proto/executable.pb.h"
 
 namespace ferry {
 
-// Fills in the executable's transfers, collectives and constants as it meets them.
+// Fills in the executable's transfers and collectives as it meets them.
 class ProgramWriter {
  public:
   ProgramWriter(const BufferAssignment& buffers, proto::Executable& executable)
@@ -30,14 +28,8 @@ class ProgramWriter {
   // With the host or other devices, on the op's operands and results. `index` is as in abi::Context::transfer.
   virtual void WriteExchange(mlir::Operation* op, int64_t index) = 0;
 
-  // In the executable's constants, to which the first call adds it.
-  int64_t OffsetOf(const Slot& constant);
-
   const BufferAssignment& buffers_;
   proto::Executable& executable_;
-
- private:
-  llvm::DenseMap<const Slot*, int64_t> offsets_;
 };
 
 }  // namespace ferry

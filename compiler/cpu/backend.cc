@@ -9,7 +9,7 @@
 #include "compiler/cpu/emit/object_cache.h"
 #include "compiler/cpu/schedule/lower_fusion.h"
 #include "compiler/cpu/target/tuning.h"
-#include "mlir/hlo/ir/ops.h"
+#include "mlir/hlo/analysis/access.h"
 
 namespace ferry::cpu {
 namespace {
@@ -61,7 +61,7 @@ const hlo::Target& FusionTarget() {
 
 void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
                   const Target& target, bool interactive, Dump& dump, proto::Executable& executable) {
-  const bool has_loops = function.walk([](hlo::WhileOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+  const bool has_loops = hlo::HoldsLoop(function);
   const bool is_tiny =
       !has_loops && executable.cost().flops() <= kMaxQuickFlops && executable.cost().bytes() <= kMaxQuickBytes;
 

@@ -16,6 +16,7 @@
 #include "compiler/cpu/schedule/lower_fusion.h"
 #include "compiler/cpu/target/tuning.h"
 #include "mlir/fusion/storage.h"
+#include "mlir/hlo/analysis/access.h"
 #include "mlir/hlo/ir/reasons.h"
 #include "runtime/os/abi.h"
 
@@ -98,12 +99,12 @@ class Driver final : public ProgramWriter {
   }
 
   llvm::Value* NewConstant(const Slot& slot) {
-    if (slot.bytes <= hlo::kMaxSmallBytes) {
+    if (slot.data && slot.bytes < kMinPooledBytes) {
       std::string bytes;
       AppendElements(slot.data, bytes);
       return NewLiteral(bytes);
     }
-    return prologue_.CreateConstGEP1_64(ir_.getInt8Ty(), Field(offsetof(Context, constants)), OffsetOf(slot));
+    return prologue_.CreateConstGEP1_64(ir_.getInt8Ty(), Field(offsetof(Context, constants)), slot.position);
   }
 
   llvm::Value* SharedLocal(llvm::IRBuilder<>& at, int number) {
@@ -194,9 +195,8 @@ class Driver final : public ProgramWriter {
 
   void EmitPart(Operation* first, Operation* end) {
     llvm::Function* part = Define("part", [&] {
-      frame_.copies_shared_locals = std::any_of(first->getIterator(), end->getIterator(), [](Operation& op) {
-        return op.walk([](hlo::WhileOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
-      });
+      frame_.copies_shared_locals =
+          std::any_of(first->getIterator(), end->getIterator(), [](Operation& op) { return hlo::HoldsLoop(&op); });
       EmitOps(first, end);
       for (auto [number, pointer] : frame_.pointers) {
         if (parts_.arena_positions.contains(number))

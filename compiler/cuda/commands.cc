@@ -78,7 +78,7 @@ class CommandWriter final : public ProgramWriter {
       case Slot::Kind::kArena:
         return SliceAt(Slice::ARENA, 0, slot.position, slot.bytes);
       case Slot::Kind::kConstant:
-        return SliceAt(Slice::CONSTANTS, 0, OffsetOf(slot), slot.bytes);
+        return SliceAt(Slice::CONSTANTS, 0, slot.position, slot.bytes);
       case Slot::Kind::kLocal:
         const auto end = workspace_ + static_cast<int64_t>(llvm::alignTo(slot.bytes, abi::kAlignment));
         return SliceAt(Slice::ARENA, 0, std::exchange(workspace_, end), slot.bytes);
@@ -200,10 +200,13 @@ class CommandWriter final : public ProgramWriter {
       command.set_dynamic_shared_bytes(phase.private_bytes);
       for (const auto& [index, changes] : ParametersOf(phase, kernel)) {
         const kernel::Buffer& buffer = kernel.buffers[index];
-        *command.add_arguments() = buffer.kind == kernel::Buffer::Kind::kWorkspace
-                                       ? SliceAt(Slice::ARENA, 0, workspace_ + buffer.offset, buffer.bytes)
-                                   : call.slots[index] == kStopFlagSlot ? SliceAt(Slice::STOP_FLAG, 0, 0, buffer.bytes)
-                                                                        : slices_[call.slots[index]];
+        Slice& argument = *command.add_arguments();
+        if (buffer.kind == kernel::Buffer::Kind::kWorkspace) {
+          argument = SliceAt(Slice::ARENA, 0, workspace_ + buffer.offset, buffer.bytes);
+        } else {
+          const int slot = call.slots[index];
+          argument = slot == kStopFlagSlot ? SliceAt(Slice::STOP_FLAG, 0, 0, buffer.bytes) : slices_[slot];
+        }
       }
       if (command.arguments_size() > kMaxParameters) {
         mlir::emitError(op->getLoc()) << "this op needs a kernel that reads " << command.arguments_size()

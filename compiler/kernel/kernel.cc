@@ -4,7 +4,6 @@
 #include "runtime/os/abi.h"
 
 namespace ferry::kernel {
-namespace {
 
 void Walk(const Block& block, llvm::function_ref<void(const Statement&)> visit) {
   for (const Statement& statement : block) {
@@ -17,8 +16,6 @@ void Walk(const Block& block, llvm::function_ref<void(const Statement&)> visit) 
     }
   }
 }
-
-}  // namespace
 
 int Kernel::AddBuffer(Buffer::Kind kind, int64_t bytes) {
   buffers.push_back({kind, bytes});

@@ -150,6 +150,8 @@ struct Kernel {
 // Adds a loop, or just its body if it would run once.
 void AppendLoop(Block& block, int64_t count, Builder& builder, llvm::function_ref<void(Expr, Block&)> body);
 
+// Visits each statement, and then those inside it.
+void Walk(const Block& block, llvm::function_ref<void(const Statement&)> visit);
 // What the statement itself evaluates, without its body.
 std::vector<Expr> RootsOf(const Statement& statement);
 // A measure of the machine code that `block` will become.

@@ -168,7 +168,7 @@ def main() -> int:
         missed += [f"{ferry[test].outcome}: {test}" for test in lost]
     print_row("All", total)
     print("", *missed, sep="\n")
-    return 1 if total["crashed"] or total["passed"] < 0.99 * total.total() else 0
+    return 1 if total["crashed"] or total["passed"] < 0.995 * total.total() else 0
 
 
 if __name__ == "__main__":

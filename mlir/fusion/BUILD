@@ -11,7 +11,8 @@ compiler_library(
         "//mlir/hlo/analysis",
         "//mlir/hlo/build",
         "//mlir/hlo/ir",
-        "//mlir/optimize",
+        "//mlir/lowering/core",
+        "//mlir/optimize/core",
         "//mlir/pass",
     ],
 )

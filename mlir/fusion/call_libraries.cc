@@ -15,12 +15,15 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-// Puts the fusion's live ops in its place, and appends them to `loose`.
-void Open(FusionOp fusion, llvm::SmallVectorImpl<Operation*>& loose) {
-  mlir::Block& body = fusion.getBody().front();
-  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(body))) {
+void EraseDeadOps(FusionOp fusion) {
+  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(fusion.getBody().front()))) {
     if (mlir::isOpTriviallyDead(&op)) op.erase();
   }
+}
+
+// Puts the fusion's ops in its place, and appends them to `loose`.
+void Open(FusionOp fusion, llvm::SmallVectorImpl<Operation*>& loose) {
+  mlir::Block& body = fusion.getBody().front();
   for (auto [argument, input] : llvm::zip(body.getArguments(), fusion.getInputs())) argument.replaceAllUsesWith(input);
   fusion->replaceAllUsesWith(body.back().getOperands());
   for (Operation& op : llvm::make_early_inc_range(body.without_terminator())) {
@@ -69,7 +72,10 @@ void CallIn(mlir::Block& block, const Target& target) {
   llvm::SmallVector<Operation*> loose;
   for (FusionOp fusion : llvm::make_early_inc_range(block.getOps<FusionOp>())) {
     auto dots = fusion.getBody().getOps<DotOp>();
-    if (!dots.empty() && target.suits_library(*dots.begin()) && target.call_library(*dots.begin())) Open(fusion, loose);
+    if (dots.empty() || !target.suits_library(*dots.begin())) continue;
+    const bool is_called = target.call_library(*dots.begin());
+    EraseDeadOps(fusion);  // one that declines may have begun
+    if (is_called) Open(fusion, loose);
   }
   if (loose.empty()) return;
   llvm::SetVector<Operation*> neighbours;

@@ -4,8 +4,9 @@ namespace ferry {
 
 llvm::ArrayRef<const PassInfo*> FusionPasses() {
   static constexpr const PassInfo* kPasses[] = {
-      &hlo::kLayOutInvariants, &hlo::kAlignProducts, &hlo::kSinkSources,      &hlo::kFuse,     &hlo::kCallLibraries,
-      &hlo::kFuseRows,         &hlo::kMarkUnread,    &hlo::kAlternateBuffers, &hlo::kSchedule, &hlo::kRemoveBarriers};
+      &hlo::kPrepare,       &hlo::kLayOutInvariants, &hlo::kAlignProducts, &hlo::kSinkSources,      &hlo::kFuse,
+      &hlo::kCallLibraries, &hlo::kFuseRows,         &hlo::kMarkUnread,    &hlo::kAlternateBuffers, &hlo::kSchedule,
+      &hlo::kRemoveBarriers};
   return kPasses;
 }
 

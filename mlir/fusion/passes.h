@@ -14,8 +14,8 @@ namespace hlo {
 // An attribute of each hlo.fusion that need not run, since only its result's memory is used.
 inline constexpr char kUnread[] = "unread";
 
-extern const PassInfo kLayOutInvariants, kAlignProducts, kSinkSources, kFuse, kCallLibraries, kFuseRows, kMarkUnread,
-    kAlternateBuffers, kSchedule, kRemoveBarriers;
+extern const PassInfo kPrepare, kLayOutInvariants, kAlignProducts, kSinkSources, kFuse, kCallLibraries, kFuseRows,
+    kMarkUnread, kAlternateBuffers, kSchedule, kRemoveBarriers;
 
 }  // namespace hlo
 

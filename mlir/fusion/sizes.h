@@ -21,7 +21,10 @@ struct FusionSizes {
   int64_t max_shared_factor;  // bytes of a matrix that every row multiplies with
   int64_t max_thin_side;      // of a product whose time goes to memory as much as to arithmetic
 
-  // A matrix that a loop multiplies with, and that is laid out anew before the loop.
+  // What is made of constants once, and kept: as many bytes as the constants have, up to the first, plus the second.
+  int64_t max_prepared_bytes, max_prepared_growth;
+
+  // A constant matrix, or one that a loop multiplies with, which is laid out anew beforehand.
   int64_t max_laid_out_bytes;
   int64_t min_transposed_columns;
   int64_t max_transposed_row;  // if the other factor is a vector

@@ -37,6 +37,12 @@ bool IsSliceOfRows(Operation* op) {
 bool IsFree(Operation* op) { return mlir::isa<ViewOp, ReshapeOp, IotaOp>(op) || IsSplat(op) || IsSliceOfRows(op); }
 bool IsComputed(Operation* op) { return mlir::isa<MapOp, PadOp, ConcatenateOp, GatherOp>(op); }
 
+// Of an op that is free or computed, in instructions.
+int CostOf(Operation* op) {
+  auto map = mlir::dyn_cast<MapOp>(op);
+  return map ? InfoOf(map.getKind()).cost : IsFree(op) ? 0 : kMovementCost;
+}
+
 bool Narrows(Operation* op) {
   auto map = mlir::dyn_cast<MapOp>(op);
   return map && map.getKind() == Kind::convert && BytesOf(map) < BytesOf(op->getOperand(0));
@@ -119,11 +125,7 @@ class Chooser {
   Recipe RecipeFor(Operation* op) {
     if (!IsFree(op) && !IsComputed(op)) return {};
     auto map = mlir::dyn_cast<MapOp>(op);
-    Recipe recipe{.cost = map          ? InfoOf(map.getKind()).cost
-                          : IsFree(op) ? 0
-                                       : kMovementCost,
-                  .arrays = 0,
-                  .cheap = true};
+    Recipe recipe{.cost = CostOf(op), .arrays = 0, .cheap = true};
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       const Value input = operand.get();
       if (Repeats(operand) ||
@@ -193,8 +195,7 @@ class Chooser {
     ops.insert(root);
     int64_t cost = 0, bytes = 0;
     for (size_t i = 0; i < ops.size(); ++i) {
-      auto map = mlir::dyn_cast<MapOp>(ops[i]);
-      cost += map ? InfoOf(map.getKind()).cost : IsFree(ops[i]) ? 0 : kMovementCost;
+      cost += CostOf(ops[i]);
       if (cost > kMaxUnpackingCost || i == kMaxSearch) return false;
       for (mlir::OpOperand& operand : ops[i]->getOpOperands()) {
         Operation* maker = operand.get().getDefiningOp();

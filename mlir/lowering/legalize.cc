@@ -118,7 +118,7 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
 
   Signature parameters;
   Values arguments;
-  llvm::SmallVector<int64_t> donated;
+  llvm::SmallVector<int64_t> donated, captured;
   auto given = entry->getParentOp()->getAttrOfType<mlir::ArrayAttr>(kInputTypesAttribute);
   if (TakesPlatformIndex(entry)) {
     arguments.push_back(b.FullInt({}, ElementTypeOf(entry.getArgument(0)), ChoosePlatform(entry->getParentOp())));
@@ -129,6 +129,7 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
     parameters.Add(*type, parameter.name);
     if (!mlir::isa<mlir::TensorType>(*type)) continue;
     if (parameter.donated) donated.push_back(body->getNumArguments());
+    if (parameter.captured && !parameter.donated) captured.push_back(body->getNumArguments());
     arguments.push_back(body->addArgument(*type, parameter.location));
   }
   const bool is_sharded = IsSharded(entry);
@@ -160,6 +161,7 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
   function->setAttr(kResultTypesAttribute, builder.getTypeArrayAttr(results.types));
   function->setAttr(kResultNamesAttribute, builder.getStrArrayAttr(results.names));
   if (!donated.empty()) function->setAttr(kDonatedAttribute, builder.getDenseI64ArrayAttr(donated));
+  if (!captured.empty()) function->setAttr(kCapturedAttribute, builder.getDenseI64ArrayAttr(captured));
   if (is_sharded) RecordShardings(entry, function);
   return mlir::success();
 }

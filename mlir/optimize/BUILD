@@ -8,8 +8,10 @@ compiler_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     deps = [
+        "//mlir/hlo/analysis",
         "//mlir/hlo/build",
         "//mlir/hlo/ir",
+        "//mlir/optimize/core",
         "//mlir/pass",
     ],
 )

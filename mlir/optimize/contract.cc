@@ -1,9 +1,9 @@
 // Joins a product and the sum that alone uses it into mul_add. Deciding this here, before fusion duplicates anything,
 // gives every copy of an expression the same rounding.
 
+#include "mlir/optimize/core/rewrite.h"
 #include "mlir/optimize/fold_constants.h"
 #include "mlir/optimize/passes.h"
-#include "mlir/optimize/rewrite.h"
 
 namespace ferry::hlo {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
-#include "mlir/optimize/evaluate.h"
+#include "mlir/optimize/core/evaluate.h"
+#include "mlir/optimize/core/rewrite.h"
 #include "mlir/optimize/passes.h"
-#include "mlir/optimize/rewrite.h"
 
 namespace ferry::hlo {
 namespace {

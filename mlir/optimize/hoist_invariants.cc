@@ -4,9 +4,10 @@
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/DenseSet.h>
 
-#include "mlir/optimize/evaluate.h"
+#include "mlir/hlo/analysis/access.h"
+#include "mlir/optimize/core/evaluate.h"
+#include "mlir/optimize/core/trip_count.h"
 #include "mlir/optimize/passes.h"
-#include "mlir/optimize/trip_count.h"
 
 namespace ferry::hlo {
 namespace {
@@ -18,18 +19,14 @@ using mlir::Value;
 constexpr int64_t kSmallBytes = 4096;
 // How much larger than its inputs the result of an op may be, if it takes more than an instruction per element.
 constexpr int64_t kMaxGrowth = 4;
+// A result that stays in cache is read faster than an op of this cost makes it.
+constexpr int64_t kCachedBytes = 256 << 10;
+constexpr int kHighCost = 8;
+// Of a table that a trip would make whole and then read in part.
+constexpr int64_t kMaxTableBytes = 16 << 20;
 
-// Calls `visit` on the values that `op` and its regions take from outside.
-void ForEachInput(Operation* op, llvm::function_ref<void(Value)> visit) {
-  op->walk([&](Operation* user) {
-    for (Value operand : user->getOperands()) {
-      if (user == op || !op->isAncestor(operand.getParentBlock()->getParentOp())) visit(operand);
-    }
-  });
-}
-
-bool HoldsLoop(Operation* op) {
-  return op->walk([](WhileOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+bool IsTableOf(mlir::OpOperand& use) {
+  return mlir::isa<GatherOp>(use.getOwner()) && use.getOperandNumber() == 0 && BytesOf(use.get()) <= kMaxTableBytes;
 }
 
 class Hoister {
@@ -39,12 +36,12 @@ class Hoister {
   // A loop that would never have run must not run now: it might not end.
   void Run(bool surely_runs) {
     for (Operation& op : block_.without_terminator()) {
-      bool invariant = true;
-      ForEachInput(&op, [&](Value input) { invariant &= IsInvariant(input); });
+      const bool invariant = llvm::all_of(InputsOf(&op), [&](Value input) { return IsInvariant(input); });
       if (invariant && mlir::isMemoryEffectFree(&op) && (surely_runs || !HoldsLoop(&op))) Weigh(&op);
     }
     for (Operation* op : llvm::reverse(invariant_)) {
-      if (leaving_.contains(op)) ForEachInput(op, [&](Value input) { leaving_.insert(input.getDefiningOp()); });
+      if (!leaving_.contains(op)) continue;
+      for (Value input : InputsOf(op)) leaving_.insert(input.getDefiningOp());
     }
     for (Operation* op : invariant_) {
       if (leaving_.contains(op)) op->moveBefore(loop_);
@@ -64,11 +61,14 @@ class Hoister {
 
   void Weigh(Operation* op) {
     int64_t read = 0, written = 0;
-    ForEachInput(op, [&](Value input) { read += Footprint(input); });
+    for (Value input : InputsOf(op)) read += Footprint(input);
     for (Value result : op->getResults()) written += BytesOf(result);
     auto map = mlir::dyn_cast<MapOp>(op);
     const bool cheap = map ? InfoOf(map.getKind()).cost <= 1 : mlir::isa<PadOp, ConcatenateOp>(op);
     bool leaves = written <= std::max(kSmallBytes, cheap ? read : read * kMaxGrowth);
+    leaves |= map && InfoOf(map.getKind()).cost >= kHighCost && written <= kCachedBytes;
+    // With one use in this block, a gather computes only the elements that it reads.
+    leaves |= llvm::any_of(op->getUses(), IsTableOf) && (!op->hasOneUse() || op->isUsedOutsideOfBlock(&block_));
     if (mlir::isa<ViewOp, ReshapeOp, IotaOp>(op)) leaves = false;
     if (mlir::isa<ConstantOp>(op)) leaves = !SplatOf(op->getResult(0));
 

@@ -4,7 +4,7 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
-#include "mlir/optimize/evaluate.h"
+#include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/fold_constants.h"
 #include "mlir/optimize/passes.h"
 

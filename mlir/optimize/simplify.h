@@ -3,8 +3,8 @@
 #ifndef FERRY_MLIR_OPTIMIZE_SIMPLIFY_H_
 #define FERRY_MLIR_OPTIMIZE_SIMPLIFY_H_
 
-#include "mlir/optimize/rewrite.h"
-#include "mlir/optimize/view_map.h"
+#include "mlir/optimize/core/rewrite.h"
+#include "mlir/optimize/core/view_map.h"
 
 namespace ferry::hlo {
 
@@ -25,10 +25,6 @@ Replacement Simplify(ScatterOp op, Builder& builder);
 mlir::Value FoldViewIntoGather(const ViewMap& map, GatherOp gather, Builder& builder);
 // The greatest start along each dimension of `whole`.
 Dims StartLimits(mlir::Value whole, mlir::Value window, llvm::ArrayRef<int64_t> dims);
-
-// simplify_updates.cc. Each gives null unless an operand is a few updates of a large array.
-mlir::Value FoldMapIntoUpdates(MapOp op, Builder& builder);
-mlir::Value FoldViewIntoUpdates(const ViewMap& map, ViewOp op, Builder& builder);
 
 // simplify_reductions.cc
 mlir::Value Simplify(DotOp op, Builder& builder);

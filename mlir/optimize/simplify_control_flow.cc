@@ -2,10 +2,10 @@
 
 #include <llvm/ADT/DenseMap.h>
 
+#include "mlir/optimize/core/evaluate.h"
+#include "mlir/optimize/core/trip_count.h"
 #include "mlir/optimize/dead_code.h"
-#include "mlir/optimize/evaluate.h"
 #include "mlir/optimize/passes.h"
-#include "mlir/optimize/trip_count.h"
 
 namespace ferry::hlo {
 namespace {

@@ -1,7 +1,8 @@
 // Simplifies gathers and scatters by what is known of their starts.
 
-#include "mlir/optimize/evaluate.h"
+#include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/simplify.h"
+#include "mlir/optimize/updates.h"
 
 namespace ferry::hlo {
 namespace {
@@ -137,7 +138,7 @@ Value Simplify(GatherOp op, Builder& builder) {
   if (all_known) return BuildView(builder, op.getInput(), map);
 
   const Starts starts = SimplifyStarts(op, limits, /*clamps=*/true, builder);
-  if (llvm::equal(starts.values, op.getStarts())) return {};
+  if (llvm::equal(starts.values, op.getStarts())) return FoldGatherIntoUpdates(op, builder);
   return builder.Create<GatherOp>(op.getType(), op.getInput(), starts.values, starts.dims, op.getDims());
 }
 
@@ -163,7 +164,7 @@ Replacement Simplify(ScatterOp op, Builder& builder) {
   const Dims limits = StartLimits(op.getInputs()[0], op.getUpdates()[0], op.getDims());
   if (const Value rebuilt = RebuildAroundUpdate(op, limits, builder)) return ReplaceWith(rebuilt);
   const Starts starts = SimplifyStarts(op, limits, op.getClamp(), builder);
-  if (llvm::equal(starts.values, op.getStarts())) return {};
+  if (llvm::equal(starts.values, op.getStarts())) return SeparateUpdates(op, builder);
   auto simpler = mlir::cast<ScatterOp>(builder.op_builder().clone(*op));
   simpler.getStartsMutable().assign(starts.values);
   simpler.setStartDims(starts.dims);

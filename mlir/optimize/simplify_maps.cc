@@ -1,7 +1,8 @@
 // Simplifies elementwise ops. An identity must hold for every value: x + 0.0 is not x, as x may be -0.0.
 
-#include "mlir/optimize/evaluate.h"
+#include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/simplify.h"
+#include "mlir/optimize/updates.h"
 
 namespace ferry::hlo {
 namespace {
@@ -190,7 +191,8 @@ Value ComputeBeforeGather(MapOp op, Builder& builder) {
 
 Value Simplify(MapOp op, Builder& builder) {
   if (Value result = SimplifyByKind(op, builder)) return result;
-  if (Value result = FoldMapIntoUpdates(op, builder)) return result;
+  if (Value result = op.getKind() == Kind::add ? FoldSumIntoUpdates(op, builder) : Value()) return result;
+  if (Value result = op.getKind() == Kind::select ? FoldSelectIntoUpdates(op, builder) : Value()) return result;
   if (Value result = ComputeBeforeBroadcast(op, builder)) return result;
   return ComputeBeforeGather(op, builder);
 }

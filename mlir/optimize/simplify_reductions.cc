@@ -4,7 +4,7 @@
 
 #include <mlir/IR/IRMapping.h>
 
-#include "mlir/optimize/evaluate.h"
+#include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/simplify.h"
 
 namespace ferry::hlo {

@@ -3,8 +3,9 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
-#include "mlir/optimize/evaluate.h"
+#include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/simplify.h"
+#include "mlir/optimize/updates.h"
 
 namespace ferry::hlo {
 namespace {
@@ -201,7 +202,7 @@ Value Simplify(PadOp op, Builder& builder) {
   if (input.getType() == op.getType()) return input;
   if (SizeOf(input) == 0) return BroadcastScalar(builder, op.getFill(), ShapeOf(op));
   auto inner = input.getDefiningOp<PadOp>();
-  if (!inner || inner.getFill() != op.getFill()) return {};
+  if (!inner || inner.getFill() != op.getFill()) return FoldPadIntoUpdates(op, builder);
   Dims low(op.getLow()), interior(op.getInterior());
   for (auto [start, gap, inner_start, inner_gap] : llvm::zip(low, interior, inner.getLow(), inner.getInterior())) {
     start += inner_start * (gap + 1);
@@ -223,7 +224,7 @@ Value Simplify(ConcatenateOp op, Builder& builder) {
     }
   }
   if (pieces.size() == 1) return pieces[0];
-  return llvm::equal(pieces, op.getInputs()) ? Value()
+  return llvm::equal(pieces, op.getInputs()) ? FoldConcatenateIntoUpdates(op, builder)
                                              : builder.Create<ConcatenateOp>(op.getType(), pieces, op.getDim());
 }
 

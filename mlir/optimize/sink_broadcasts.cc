@@ -3,8 +3,8 @@
 
 #include <llvm/ADT/DenseMap.h>
 
+#include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/dead_code.h"
-#include "mlir/optimize/evaluate.h"
 #include "mlir/optimize/passes.h"
 
 namespace ferry::hlo {

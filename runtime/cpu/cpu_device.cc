@@ -1,6 +1,7 @@
 #include "runtime/cpu/cpu_device.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <optional>
 
@@ -26,16 +27,22 @@ int64_t Padded(int64_t bytes) {
   return (bytes + kUnit - 1) / kUnit * kUnit;
 }
 
+bool FlushesByDefault() {
+  const char* text = std::getenv("FERRY_FLUSH_SUBNORMALS");
+  return text && *text && std::string_view(text) != "0";
+}
+
 class CpuExecutable final : public LoadedExecutable {
  public:
   CpuExecutable(Device& device, Signature signature, const proto::Executable& executable,
-                std::shared_ptr<const abi::Entry> entry, Buffer constants, ThreadPool& pool)
+                std::shared_ptr<const abi::Entry> entry, Buffer constants, ThreadPool& pool, bool flushes)
       : LoadedExecutable(device, std::move(signature)),
         entry_(std::move(entry)),
         constants_(std::move(constants)),
         arena_bytes_(Padded(executable.arena_bytes())),
         scratch_stride_(Padded(executable.worker_scratch_bytes())),
-        pool_(pool) {}
+        pool_(pool),
+        flushes_(flushes) {}
 
  private:
   struct RunContext : abi::Context {
@@ -68,7 +75,7 @@ class CpuExecutable final : public LoadedExecutable {
                         .mark_step = MarkStep},
                        *this,
                        execution};
-    const ScopedIeeeMode ieee;
+    const ScopedFloatMode float_mode(flushes_);
     const int32_t code = (*entry_)(&context);
     if (code == 0) return absl::OkStatus();
     FERRY_RETURN_IF_ERROR(context.transfer_status);
@@ -108,7 +115,7 @@ class CpuExecutable final : public LoadedExecutable {
     RunContext& run = *static_cast<RunContext*>(context);
     // The program waits for each copy, so its own thread, which has the data in cache, makes them all.
     if (!run.stream) run.stream.emplace(run.executable.device(), /*inline_bytes=*/INT64_MAX);
-    const ScopedIeeeMode undo_changes_by_handlers;
+    const ScopedFloatMode undo_changes_by_handlers;
     run.transfer_status = run.execution.Exchange(index, *run.stream, buffers);
     return run.transfer_status.ok() ? 0 : kTransferFailed;
   }
@@ -117,12 +124,13 @@ class CpuExecutable final : public LoadedExecutable {
   const Buffer constants_;
   const int64_t arena_bytes_, scratch_stride_;
   ThreadPool& pool_;
+  const bool flushes_;
 };
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int ordinal, RoutineFinder routines, int threads, Allocator& allocator)
-      : pool_(threads), ordinal_(ordinal), routines_(routines), allocator_(allocator) {}
+  CpuDevice(int ordinal, RoutineFinder routines, int threads, Allocator& allocator, bool flushes)
+      : pool_(threads), ordinal_(ordinal), routines_(routines), allocator_(allocator), flushes_(flushes) {}
 
   std::string name() const override { return absl::StrCat("cpu:", ordinal_); }
 
@@ -153,7 +161,7 @@ class CpuDevice final : public Device {
     FERRY_ASSIGN_OR_RETURN(Signature signature, Signature::FromProto(executable));
     FERRY_ASSIGN_OR_RETURN(std::shared_ptr<const abi::Entry> entry, LoadCode(executable.cpu(), routines_));
     return std::make_shared<CpuExecutable>(*this, std::move(signature), executable, std::move(entry),
-                                           std::move(constants), pool_);
+                                           std::move(constants), pool_, flushes_);
   }
 
  private:
@@ -161,6 +169,7 @@ class CpuDevice final : public Device {
   const int ordinal_;
   const RoutineFinder routines_;
   Allocator& allocator_;
+  const bool flushes_;
 };
 
 }  // namespace
@@ -173,7 +182,8 @@ absl::StatusOr<std::unique_ptr<Device>> CpuPlatform::OpenDevice(int ordinal, con
   FERRY_ASSIGN_OR_RETURN(const int threads, options.threads > 0 ? options.threads : DefaultThreadCount());
   const int own = options.threads > 0 ? threads : std::max(threads / devices, 1);
   return std::make_unique<CpuDevice>(ordinal, routines_, std::min(own, kMaxThreads),
-                                     options.host_allocator ? *options.host_allocator : HostAllocator::Default());
+                                     options.host_allocator ? *options.host_allocator : HostAllocator::Default(),
+                                     options.flush_subnormals.value_or(FlushesByDefault()));
 }
 
 }  // namespace ferry::cpu

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "proto/executable.pb.h"
+#include "runtime/executable/stages.h"
 
 namespace ferry {
 
 absl::StatusOr<std::shared_ptr<LoadedExecutable>> Device::Load(const proto::Executable& executable) {
   FERRY_ASSIGN_OR_RETURN(Buffer constants, CopyConstants(executable.constants()));
-  return Load(executable, std::move(constants));
+  return LoadStages(*this, executable, std::move(constants));
 }
 
 absl::StatusOr<Buffer> Device::CopyConstants(std::string_view constants) {

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -43,7 +44,7 @@ class Device {
   // result may keep it. Fails with kFailedPrecondition if the code was compiled for other hardware.
   virtual absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable,
                                                                  Buffer constants) = 0;
-  // Copies the constants out of `executable`.
+  // Copies the constants out of `executable`, and loads its preparation too.
   absl::StatusOr<std::shared_ptr<LoadedExecutable>> Load(const proto::Executable& executable);
   // A copy that Load can take.
   absl::StatusOr<Buffer> CopyConstants(std::string_view constants);
@@ -70,6 +71,8 @@ struct DeviceOptions {
   int threads = 0;
   // For host memory. Null means HostAllocator::Default().
   Allocator* host_allocator = nullptr;
+  // Whether a CPU takes subnormals for zeros. By default, as FERRY_FLUSH_SUBNORMALS says.
+  std::optional<bool> flush_subnormals;
 };
 
 // Finds the devices of one kind.

@@ -124,6 +124,8 @@ class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
                                Execution& execution) const = 0;
 
  private:
+  friend class StagedExecutable;
+
   Device& device_;
   const Signature signature_;
 };

@@ -11,6 +11,7 @@
 #include <xxhash.h>
 
 #include "runtime/executable/shared_ranges.h"
+#include "runtime/executable/stages.h"
 #include "runtime/io/file.h"
 #include "runtime/os/abi.h"
 
@@ -162,10 +163,11 @@ absl::StatusOr<std::shared_ptr<LoadedExecutable>> ExecutableFile::LoadOn(Device&
                                                       " of Ferry's runtime, and this is version ", kAbiVersion));
   }
   // An empty section would keep the file alive for nothing.
-  if (constants_.size() == 0) return device.Load(executable(), Buffer());
-  if (std::bit_cast<uintptr_t>(constants_.data()) % abi::kAlignment == 0) return device.Load(executable(), constants_);
+  if (constants_.size() == 0) return LoadStages(device, executable(), Buffer());
+  if (std::bit_cast<uintptr_t>(constants_.data()) % abi::kAlignment == 0)
+    return LoadStages(device, executable(), constants_);
   FERRY_ASSIGN_OR_RETURN(Buffer aligned, device.CopyConstants(BytesOf(constants_)));
-  return device.Load(executable(), std::move(aligned));
+  return LoadStages(device, executable(), std::move(aligned));
 }
 
 std::string ExecutableFile::Head() const {

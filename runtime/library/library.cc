@@ -49,11 +49,14 @@ namespace ferry::library {
 #define FERRY_DEFINE(...) FERRY_FOR_ISAS(FERRY_DEFINE_VARIANT, __VA_ARGS__)
 FERRY_ROUTINES(FERRY_DEFINE)
 
-std::span<const Symbol> Symbols() {
+abi::LibraryKernel FindRoutine(std::string_view name) {
 #define FERRY_LIST_VARIANT(isa, name, Routine, T) {#name "_" #isa, name##_##isa},
 #define FERRY_LIST(...) FERRY_FOR_ISAS(FERRY_LIST_VARIANT, __VA_ARGS__)
-  static constexpr Symbol kSymbols[] = {FERRY_ROUTINES(FERRY_LIST)};
-  return kSymbols;
+  static constexpr std::pair<std::string_view, abi::LibraryKernel> kRoutines[] = {FERRY_ROUTINES(FERRY_LIST)};
+  for (const auto& [known, routine] : kRoutines) {
+    if (known == name) return routine;
+  }
+  return nullptr;
 }
 
 // NOLINTEND(bugprone-macro-parentheses)

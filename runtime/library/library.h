@@ -6,18 +6,14 @@
 #ifndef FERRY_RUNTIME_LIBRARY_LIBRARY_H_
 #define FERRY_RUNTIME_LIBRARY_LIBRARY_H_
 
-#include <span>
+#include <string_view>
 
 #include "runtime/os/abi.h"
 
 namespace ferry::library {
 
-struct Symbol {
-  const char* name;  // of `function`, which has C linkage
-  abi::LibraryKernel function;
-};
-
-std::span<const Symbol> Symbols();
+// By its name, which has C linkage. Null if there is none.
+abi::LibraryKernel FindRoutine(std::string_view name);
 
 }  // namespace ferry::library
 

@@ -81,7 +81,7 @@ std::vector<Isa> HostIsas() {
 
 std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
                            const std::vector<int64_t>& result_bytes) {
-  const auto symbol = std::ranges::find(Symbols(), call.symbol + SuffixOf(tested_isa), &Symbol::name);
+  const abi::LibraryKernel routine = FindRoutine(call.symbol + SuffixOf(tested_isa));
   const auto run = [&](auto parallel_for) {
     std::deque<GuardedBuffer> memory;
     std::vector<void*> buffers;
@@ -97,7 +97,7 @@ std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
     context.scratch = allocate(RoundUp(call.worker_scratch_bytes, abi::kAlignment));
     context.other_scratch = allocate(RoundUp(call.worker_scratch_bytes, abi::kAlignment));
     context.parallel_for = parallel_for;
-    symbol->function(&context, buffers.data(), call.parameters.data());
+    routine(&context, buffers.data(), call.parameters.data());
 
     std::vector<Bytes> results;
     for (size_t i = 0; i < result_bytes.size(); ++i) {

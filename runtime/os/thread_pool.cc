@@ -29,6 +29,12 @@ constexpr int64_t kSoloFraction = 8;
 
 int64_t PieceStart(int64_t share_size, uint64_t piece) { return (share_size * kPieceStarts[piece] + 63) / 64; }
 
+// `wrapped` holds the address of a task, and its arguments.
+void RunFlushing(void* const* wrapped, int64_t begin, int64_t end, char* scratch) {
+  const ScopedFloatMode float_mode(/*flushes=*/true);
+  (*static_cast<abi::Task*>(wrapped[0]))(static_cast<void* const*>(wrapped[1]), begin, end, scratch);
+}
+
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) {
@@ -66,7 +72,10 @@ void ThreadPool::ParallelFor(abi::Task task, void* const* arguments, int64_t cou
   int64_t begin = 0;
   while (count - begin > 1 && workers_ > 0) {
     if (!busy_.exchange(true, std::memory_order_acquire)) {
-      RunWithWorkers({task, arguments, begin, count, scratch, scratch_stride});
+      void* const wrapped[] = {static_cast<void*>(&task), static_cast<void*>(const_cast<void**>(arguments))};
+      const bool flushes = ScopedFloatMode::IsFlushing();
+      RunWithWorkers(
+          {flushes ? RunFlushing : task, flushes ? wrapped : arguments, begin, count, scratch, scratch_stride});
       busy_.store(false, std::memory_order_release);
       return;
     }
@@ -101,7 +110,7 @@ void ThreadPool::WorkerLoop(int thread) {
   for (int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&signals, fault);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   pthread_setname_np(pthread_self(), "ferry-worker");
-  const ScopedIeeeMode ieee;
+  const ScopedFloatMode float_mode;
 
   for (uint64_t epoch = 0;;) {
     const uint64_t seen = epoch;

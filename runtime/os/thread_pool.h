@@ -28,6 +28,7 @@ class ThreadPool {
   int threads() const { return shares_.empty() ? 1 : static_cast<int>(shares_.size()); }
 
   // Covers [0, count) with calls of `task`. Thread i of threads() is given `scratch + i * scratch_stride`.
+  // Workers flush subnormals if the caller does.
   // Thread-safe: a caller that finds the workers busy works alone until they are free.
   void ParallelFor(abi::Task task, void* const* arguments, int64_t count, char* scratch, int64_t scratch_stride);
 

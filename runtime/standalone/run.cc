@@ -101,7 +101,7 @@ uintptr_t ArenaPhase(const Model& model, void* const* outputs) {
 struct LentLoop {
   static void Work(void* job, int index) {
     LentLoop& loop = *static_cast<LentLoop*>(job);
-    const ScopedIeeeMode ieee;
+    const ScopedFloatMode float_mode(loop.flushes);
     for (int64_t begin = loop.next.load(std::memory_order_relaxed); begin < loop.count;) {
       const int64_t end = begin + std::max<int64_t>((loop.count - begin) / (2 * loop.threads), 1);
       if (!loop.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
@@ -115,6 +115,7 @@ struct LentLoop {
   int64_t count, threads;
   char* scratch;
   size_t scratch_stride;
+  bool flushes;
   alignas(kFalseSharingBytes) std::atomic<int64_t> next = 0;
 };
 
@@ -131,7 +132,7 @@ void ParallelFor(abi::Context* context, abi::Task task, void* const* arguments, 
   if (count <= 0) return;
   if (run.threads == 1 || count == 1) return task(arguments, 0, count, run.scratch);
   if (run.options.parallel_for) {
-    LentLoop loop{task, arguments, count, run.threads, run.scratch, stride};
+    LentLoop loop{task, arguments, count, run.threads, run.scratch, stride, run.options.flush_subnormals != 0};
     return run.options.parallel_for(run.options.pool, LentLoop::Work, &loop, run.threads);
   }
   if (!run.own_pool) run.own_pool.emplace(run.threads);
@@ -144,7 +145,7 @@ int32_t Exchange(abi::Context* context, int64_t index, void* const* buffers) {
   const ferry_run_channel* channel = FindChannel(transfer, run.options);
   if (!channel) return FERRY_RUN_MISSING_CHANNEL;
   const ferry_run_transfer values = {transfer.name, transfer.count, buffers, transfer.bytes};
-  const ScopedIeeeMode undo_changes_by_callback;
+  const ScopedFloatMode undo_changes_by_callback;
   return CallbackFor(transfer, *channel)(channel->user_data, &values) == 0 ? 0 : FERRY_RUN_CHANNEL_FAILED;
 }
 
@@ -187,7 +188,7 @@ int Run(const Model& model, const void* const* inputs, void* const* outputs, con
                      model,
                      options,
                      threads};
-  const ScopedIeeeMode ieee;
+  const ScopedFloatMode float_mode(options.flush_subnormals != 0);
   const int32_t code = model.entry(&context);
   return code == abi::kStopped ? FERRY_RUN_CANCELLED : code;
 }

@@ -84,8 +84,11 @@ typedef struct ferry_run_options {
   // For a program that draws from stablehlo.rng. Without it each run gets another, which FERRY_SEED can fix.
   const uint64_t* seed;
 
+  // If not zero, subnormal numbers count as zero, which spares Intel's CPUs their slow arithmetic on them.
+  size_t flush_subnormals;
+
   // Later options take these places, so a library refuses one that it does not know.
-  void* reserved[7];
+  void* reserved[6];
 } ferry_run_options;
 
 #ifdef __cplusplus

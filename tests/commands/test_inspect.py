@@ -119,3 +119,14 @@ def test_every_phase_is_dumped(program, tmp_path):
     for name, mark in marks.items():
         (dumped,) = (tmp_path / "dump").glob(f"*-{name}")
         assert mark in dumped.read_text()
+
+
+def test_a_gpu_has_steps_of_its_own(tmp_path):
+    (tmp_path / "product.mlir").write_text("""!m = tensor<256x256xf32>
+    func.func @main(%x: !m) -> !m {
+      %y = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0] : (!m, !m) -> !m
+      return %y : !m
+    }""")
+    command = [FERRY, "inspect", tmp_path / "product.mlir", "--why", "--device"]
+    assert "  dot -> f32[256,256]" in subprocess.check_output([*command, "cpu"], text=True)
+    assert "  matmul -> f32[256,256]" in subprocess.check_output([*command, "cuda"], text=True)

@@ -56,7 +56,7 @@ def exported(function, *inputs):
 
 @pytest.fixture(scope="module")
 def mixture():
-    """Threads, weights, a loop, calls of libm, narrow types and each kind of routine, and the results of XLA."""
+    """Threads, work on weights, a loop, calls of libm, narrow types and each kind of routine, and XLA's results."""
     weights = random((70, 90))
 
     def function(x, a, half, index, flag):
@@ -65,6 +65,7 @@ def mixture():
         square = a @ a.T + 10 * jnp.eye(len(a))
         return (
             product,
+            x * jnp.tanh(jnp.dot(weights, weights.T))[0],
             state,
             jnp.sin(x[:2] * 2**20) + jnp.fmod(x[0] * 2**30, 3),
             (half * half).astype(jnp.bfloat16),
@@ -181,6 +182,31 @@ def test_allocates_nothing_with_scratch_and_one_thread(tmp_path, mixture):
           _Exit(model_run((const void**)arrays, arrays + MODEL_INPUT_COUNT, &options));
         }"""
     output_of("llvm-objcopy-22", *(f"--redefine-sym={name}=Trap" for name in forbidden), library)
+    run_c(tmp_path, source, library)
+
+
+def test_a_run_flushes_subnormals_only_if_asked(tmp_path):
+    library = compile_to(tmp_path / "libmodel.a", Program(lambda x: x * 0.5, np.zeros(1 << 20, np.float32)).text)
+    source = """
+        #include "model.h"
+        static float x[1 << 20], y[1 << 20];
+        static void InTurn(void* pool, ferry_run_task task, void* job, int count) {
+          (void)pool;
+          while (count-- > 0) task(job, count);
+        }
+        int main(void) {
+          const void* inputs[] = {x};
+          void* outputs[] = {y};
+          for (int i = 0; i < 1 << 20; ++i) x[i] = 0x1p-126f;
+          for (int turn = 0; turn < 5; ++turn) {
+            const ferry_run_options options = {
+                .threads = 4, .parallel_for = turn & 2 ? InTurn : 0, .flush_subnormals = turn & 1};
+            if (model_run(inputs, outputs, &options)) return 1;
+            for (int i = 0; i < 1 << 20; ++i) {
+              if (y[i] != (turn & 1 ? 0 : 0x1p-127f)) return 2;
+            }
+          }
+        }"""
     run_c(tmp_path, source, library)
 
 

@@ -248,3 +248,29 @@ def test_ctrl_c_loses_nothing_that_the_program_may_want(python, handler, donated
 def test_a_long_run_does_not_hold_up_its_caller_or_the_exit(python):
     script = ENDLESS.format(effect="pass") + "    print(count_to(10.0).is_ready())"
     assert python(script, JAX_PLATFORMS="ferry,cpu").stdout == "False\n"
+
+
+def test_work_on_captured_arrays_follows_the_arrays():
+    """The newest JAX passes them as arguments, and what is prepared from them must not outlast them."""
+    x = np.ones((16, 128), np.float32)
+    for seed in range(3):
+        weights = np.random.default_rng(seed).standard_normal((128, 256), np.float32)
+        function = jax.jit(lambda x, weights=weights: x @ jnp.tanh(weights))
+        for _ in range(2):
+            np.testing.assert_allclose(function(x), x @ np.tanh(weights), atol=1e-4)
+
+
+def test_a_captured_parameter_that_gets_other_memory_is_prepared_again():
+    text = """!m = tensor<256x256xf32>
+    func.func @main(%w: !m {jax.const = true}, %x: !m) -> !m {
+      %t = stablehlo.tanh %w : !m
+      %y = stablehlo.add %t, %x : !m
+      return %y : !m
+    }"""
+    device = jax.devices("ferry")[0]
+    executable = device.client.compile_and_load(text, [device])
+    assert b"main.prepare" in device.client.serialize_executable(executable)
+    x = jax.device_put(np.ones((256, 256), np.float32), device)
+    for value in (0.5, 1.0, 0.5, -2.0):
+        (y,) = executable.execute([x * value, x])
+        np.testing.assert_allclose(y, np.tanh(value) + 1, atol=1e-6)

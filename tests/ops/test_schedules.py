@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import Program, integers, random, run_text
+from harness import Program, check_exact, integers, random, run_text
 from jax import lax
 
 FLAGS = Path("/proc/cpuinfo").read_text().split() if platform.machine() == "x86_64" else []
@@ -164,3 +164,15 @@ def test_unique_updates_that_mostly_miss_a_single_element():
 def test_a_long_running_sum_does_not_drift():
     (sums,) = Program(jnp.cumsum, np.full(2_000_000, 5e-7, np.float32)).run()
     np.testing.assert_allclose(sums[[999_999, -1]], [0.5, 1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "u8", "i16"])
+@pytest.mark.parametrize("size", [31, 64, 1003])
+def test_narrow_elements_fill_whole_registers(dtype, size):
+    check_exact(lambda a, b: jnp.where(a > b, a, a ^ b) * b[0], random((5, size), dtype), random((5, size), dtype, 1))
+
+
+@pytest.mark.parametrize("shift", [0, 3, -40])
+def test_a_strided_read_under_a_choice_of_rows(shift):
+    check_exact(lambda x, by: jnp.roll(x, by, 0).transpose(0, 2, 1), random((9, 40, 3), "c64"), shift)
+    check_exact(lambda x: jnp.pad(x, ((2, 1), (0, 0), (0, 0))).transpose(0, 2, 1), random((9, 40, 5)))

@@ -46,6 +46,40 @@ LOOPS = {
         jax.grad(lambda m: loop(lambda i, s: loop(lambda j, t: t + m[i, j] ** 2, s), np.float32(0))),
         M,
     ),
+    "one-hot sums that are padded": (
+        lambda x: loop(lambda i, y: y + jnp.pad(jnp.zeros_like(x[9:]).at[700 * i - 6000].add(x[i]), (5, 4)), x),
+        X,
+    ),
+    "one-hot sums of a slice": (
+        lambda x: loop(lambda i, y: y + jnp.zeros(4110, x.dtype).at[i + 4096 * (i % 2)].add(x[i])[6:-8], x),
+        X,
+    ),
+    "one-hot sums that are joined": (
+        lambda m: loop(
+            lambda i, y: y + jnp.concatenate([jnp.zeros_like(m[:128]).at[9 * i * k].add(m[i]) for k in (1, 2)]), m
+        ),
+        M,
+    ),
+    "a padded update that is clamped": (
+        lambda m: loop(
+            lambda i, y: (
+                y
+                + jnp.pad(lax.dynamic_update_slice(jnp.zeros_like(m[3:, 2:]), m[:2, :3], (20 * i, i)), ((1, 2), (2, 0)))
+            ),
+            m + 0,
+        ),
+        M,
+    ),
+    "one-hot sums in a branch": (
+        lambda x: loop(
+            lambda i, y: y + lax.cond(x[i] > 0, lambda: jnp.zeros_like(x).at[i].add(x[i]), lambda: jnp.zeros_like(x)), x
+        ),
+        X,
+    ),
+    "complex one-hot sums": (
+        lambda x: loop(lambda i, y: y + jnp.zeros_like(y).at[i].add(x[i] * 1j + 2), lax.complex(x, -x)),
+        X,
+    ),
     "one-hot sums into an input": (lambda x: loop(lambda i, y: y + jnp.zeros_like(x).at[i].add(x[i]), x), X),
     "one-hot sums of integers": (lambda x: loop(lambda i, y: y + jnp.zeros_like(x).at[i].set(i), x), X.astype(int)),
     "a conditional update": (kept_positives, X),
@@ -74,7 +108,29 @@ def test_a_trip_costs_only_its_updates(name, tmp_path):
     steps = subprocess.check_output([FERRY, "inspect", tmp_path / "loop.mlir"], text=True).split("\nsteps\n")[1]
     whole = "[" + ",".join(map(str, program.inputs[0].shape)) + "]"
     in_loops = [step for step in steps.splitlines() if step.startswith("    ") and whole in step]
-    assert in_loops and all("scatter" in step or "while" in step for step in in_loops), steps
+    assert in_loops and all(step.split()[0] in ("while", "case") or "scatter" in step for step in in_loops), steps
+
+
+@pytest.mark.parametrize("dtype", ["f32", "c64"])
+@pytest.mark.parametrize("mode", ["drop", "clip"])
+@pytest.mark.parametrize("batched_starts", [None, 0])
+def test_an_update_that_is_only_read_makes_no_array(dtype, mode, batched_starts, tmp_path):
+    def read_back(row, written, read):
+        return row.at[written].mul(row[0], mode=mode).at[read].get(mode="clip")
+
+    def function(m, written, read):
+        if batched_starts is None:
+            return [jax.vmap(read_back, (0, None, None))(m, written[i], read[i]) for i in range(8)]
+        return jax.vmap(read_back)(m, written, read)
+
+    written, read = np.resize([3, 3, 40, 40, 15, -40, -1, 0], 256), np.resize([3, 4, 40, 15, 40, 0, 15, -40], 256)
+    program = Program(function, integers((256, 16), 1, 9, dtype), written, read)
+    assert_identical(program.run(), program.run_on_xla(xla_disable_hlo_passes="algsimp"))
+    (tmp_path / "read.mlir").write_text(program.text)
+    assert (
+        "scatter"
+        not in subprocess.check_output([FERRY, "inspect", tmp_path / "read.mlir"], text=True).split("\nsteps\n")[1]
+    )
 
 
 @pytest.mark.parametrize("trips", [0, 1, 3])

@@ -38,6 +38,7 @@ _LAYERS = [
     "mlir/hlo/analysis",
     "mlir/io",
     "mlir/pass",
+    "mlir/optimize/core",
     "mlir/optimize",
     "mlir/lowering/core",
     "mlir/lowering/math",

@@ -29,6 +29,7 @@ struct CompileFlags {
   proto::CompileOptions options;
   ShapeFlags shapes;
   DeviceCounts devices;
+  bool carry_prepared = false;
 };
 
 absl::Status ParseEmit(const std::string& text, CompileFlags& flags) {
@@ -110,6 +111,7 @@ absl::Status CompileToFile(CompileFlags& flags) {
   flags.options.set_replicas(flags.devices.replicas);
   flags.options.set_partitions(flags.devices.partitions);
   if (!flags.emit) flags.emit = EmitFor(flags.output);
+  flags.options.set_carry_prepared(flags.carry_prepared || flags.emit != Emit::kExecutable);
   FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(flags.program));
   FERRY_RETURN_IF_ERROR(CheckOutput(flags, flags.output));
   return flags.emit == Emit::kExecutable ? EmitExecutable(flags, program) : EmitLibrary(flags, program);
@@ -138,6 +140,8 @@ Command CompileCommand() {
        {"--cpu", "NAME", "An LLVM CPU, such as x86-64-v3 (default: the host's, or the baseline of --target)",
         StoreIn(*options.mutable_cpu())},
        {"--arch", "sm_90", "The GPU's architecture, for --device cuda", StoreIn(*options.mutable_arch())},
+       {"--carry-prepared", "", "Do the work on constants now, and not in the first run; a library always does",
+        SetTrue(flags->carry_prepared)},
        flags->shapes.Describe(),
        {"--dump-to", "DIR", "Write the program after each phase of the compiler", StoreIn(*options.mutable_dump_to())}},
       [flags] { return CompileToFile(*flags); }};

@@ -57,16 +57,9 @@ Command ConvertCommand() {
         /*repeatable=*/false, /*required=*/true},
        {"--target-version", "X.Y.Z", "The version of VHLO to write (default: 1.20.0, or later if the program needs it)",
         [flags](const std::string& text) { return ParseVersion(text, flags->options.vhlo_version); }},
-       {"--strip-debuginfo", "", "Leave out source locations",
-        [flags](const std::string&) {
-          flags->options.strip_debug_info = true;
-          return absl::OkStatus();
-        }},
+       {"--strip-debuginfo", "", "Leave out source locations", SetTrue(flags->options.strip_debug_info)},
        {"--strip-shardings", "", "Leave out shardings, for a program that runs on one device",
-        [flags](const std::string&) {
-          flags->options.strip_shardings = true;
-          return absl::OkStatus();
-        }}},
+        SetTrue(flags->options.strip_shardings)}},
       [flags] { return Convert(*flags); }};
 }
 

@@ -10,6 +10,7 @@
 #include "runtime/executable/signature.h"
 #include "runtime/io/file.h"
 #include "runtime/os/status.h"
+#include "runtime/platforms.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
 #include "tools/cli/shape_flags.h"
@@ -21,6 +22,7 @@ struct InspectFlags {
   std::string program, graph, entry;
   ShapeFlags shapes;
   DeviceCounts devices;
+  DeviceName device;
   bool why = false;
 };
 
@@ -52,6 +54,12 @@ std::string Format(const Signature& signature, const proto::Executable& executab
   absl::StrAppendFormat(
       &text, "memory\n  %d bytes of temporaries\n  %d bytes of scratch for each thread\n  %d bytes of constants\n",
       executable.arena_bytes(), executable.worker_scratch_bytes(), executable.constants().size());
+  int64_t prepared_bytes = 0;
+  for (const proto::TensorType& bytes : executable.preparation().results()) prepared_bytes += bytes.dims(0);
+  if (prepared_bytes > 0) {
+    absl::StrAppendFormat(&text, "  %d bytes prepared once from those, in %.0f FLOPs\n", prepared_bytes,
+                          executable.preparation().cost().flops());
+  }
   text += "steps\n";
   for (const Report::Step& step : report.steps) {
     const std::string indent(2 * step.depth + 2, ' ');
@@ -73,6 +81,7 @@ absl::Status Inspect(const InspectFlags& flags) {
   FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(flags.program));
   proto::CompileOptions options;
   options.set_entry(flags.entry.substr(flags.entry.starts_with('@')));
+  options.set_device(flags.device.platform);
   options.set_replicas(flags.devices.replicas);
   options.set_partitions(flags.devices.partitions);
   options.set_devices_as_declared(true);
@@ -104,6 +113,11 @@ Command InspectCommand() {
         StoreIn(flags->graph)},
        {"--why", "", "Say why each value is stored, each copy kept and each kernel left serial", SetTrue(flags->why)},
        {"--entry", "NAME", "The function to show (default: main)", StoreIn(flags->entry)},
+       {"--device", "cpu|cuda", "What to compile for (default: cpu)",
+        [flags](const std::string& text) {
+          FERRY_ASSIGN_OR_RETURN(flags->device, DeviceName::Parse(text));
+          return absl::OkStatus();
+        }},
        flags->shapes.Describe()},
       [flags] { return Inspect(*flags); }};
   flags->devices.AddTo(command.options, "as the program declares");

@@ -4,6 +4,8 @@
 #include <llvm/IR/Module.h>
 
 #include "compiler/cpu/emit/emit_memory.h"
+#include "compiler/cpu/emit/subnormals.h"
+#include "compiler/cpu/target/tuning.h"
 
 namespace ferry::cpu {
 namespace {
@@ -49,12 +51,24 @@ llvm::Function* DeclareTask(llvm::Module& module, const std::string& name) {
 void DefineTasks(const NamedKernel& named, const Target& target, llvm::Module& module) {
   const kernel::Kernel& kernel = named.kernel;
   for (auto [number, phase] : llvm::enumerate(kernel.phases)) {
-    llvm::Function* task = DeclareTask(module, named.SymbolOf(number));
-    llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", task));
-    MemoryEmitter emitter(ir, target, BindBuffers(kernel, phase, task, ir));
-    phase.tasks > 1 ? emitter.EmitLoop(phase.task, task->getArg(1), task->getArg(2), phase.body)
-                    : emitter.EmitBlock(phase.body);
-    ir.CreateRetVoid();
+    const auto define = [&](const std::string& suffix, bool widens) {
+      llvm::Function* task = DeclareTask(module, named.SymbolOf(number) + suffix);
+      if (!suffix.empty()) task->setLinkage(llvm::Function::InternalLinkage);
+      llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", task));
+      MemoryEmitter emitter(ir, target, BindBuffers(kernel, phase, task, ir));
+      emitter.set_widens(widens);
+      phase.tasks > 1 ? emitter.EmitLoop(phase.task, task->getArg(1), task->getArg(2), phase.body)
+                      : emitter.EmitBlock(phase.body);
+      ir.CreateRetVoid();
+      return task;
+    };
+    if (!NeedsWideVariant(phase, target)) {
+      define("", /*widens=*/false);
+      continue;
+    }
+    llvm::Function *narrow = define("_narrow", /*widens=*/false), *wide = define("_wide", /*widens=*/true);
+    const double chunk = static_cast<double>(phase.tasks) * kVariantChunkCycles / kernel.cycles;
+    DefineVariantChoice(DeclareTask(module, named.SymbolOf(number)), narrow, wide, static_cast<int64_t>(chunk) + 1);
   }
 }
 

@@ -170,40 +170,55 @@ llvm::SmallVector<Value*> MemoryEmitter::LoadShuffled(const Run& first, llvm::Ar
   return results;
 }
 
-// Reads `count` consecutive elements for each lane, and transposes them by sorting even from odd, again and again.
+// Reads `count` consecutive elements for each lane. A vector is loaded as blocks from several lanes' runs, and squares
+// of those blocks are transposed by sorting even from odd, again and again.
 llvm::SmallVector<Value*> MemoryEmitter::LoadTransposed(const Run& first, int count) {
+  constexpr int kCheapShuffleBytes = 16;  // before AVX-512, a shuffle across more takes two instructions
   const int lanes = LanesOf(first.width);
-  llvm::SmallVector<Value*> rows, vectors;
+  const int block = std::min({count, lanes, target_.has_avx512 ? count : kCheapShuffleBytes / BytesOf(first.type)});
+  llvm::SmallVector<int> picks[2];
   for (int lane = 0; lane < lanes; ++lane) {
-    rows.push_back(lane < first.width ? Read(first, Address(first, lane * first.stride), count) : rows.back());
+    const int place = 2 * (lane % block), even = lane / block * block + place % block + place / block * lanes;
+    for (int parity : {0, 1}) picks[parity].push_back(even + parity);
   }
-  for (int vector = 0; vector < count; ++vector) {
-    if (count <= lanes) {
-      const llvm::ArrayRef<Value*> parts = llvm::ArrayRef(rows).slice(vector * lanes / count, lanes / count);
+  llvm::SmallVector<Value*> results;
+  for (int start = 0; start < count; start += block) {
+    llvm::SmallVector<Value*> vectors;
+    for (int row = 0; row < block; ++row) {
+      llvm::SmallVector<Value*> parts;
+      for (int lane = row; lane < lanes; lane += block)
+        parts.push_back(Read(first, Address(first, std::min(lane, first.width - 1) * first.stride + start), block));
       vectors.push_back(parts.size() == 1 ? parts[0] : llvm::concatenateVectors(ir_, parts));
-    } else {
-      vectors.push_back(Slice(rows[vector * lanes / count], vector * lanes % count, lanes));
     }
-  }
-  for (int step = 1; step < count; step *= 2) {
-    llvm::SmallVector<Value*> sorted;
-    for (int parity : {0, 1}) {
-      for (int pair = 0; pair < count; pair += 2) {
-        sorted.push_back(
-            ir_.CreateShuffleVector(vectors[pair], vectors[pair + 1], llvm::createStrideMask(parity, 2, lanes)));
+    for (int step = 1; step < block; step *= 2) {
+      llvm::SmallVector<Value*> sorted;
+      for (const auto& mask : picks) {
+        for (int pair = 0; pair < block; pair += 2)
+          sorted.push_back(ir_.CreateShuffleVector(vectors[pair], vectors[pair + 1], mask));
       }
+      vectors = std::move(sorted);
     }
-    vectors = std::move(sorted);
+    results.append(vectors);
   }
-  return vectors;
+  return results;
+}
+
+// Runs that start within one stride of each other move together, and so stay neighbours.
+bool MemoryEmitter::MoveInside(Run& run, Expr guard) const {
+  if (guard->is(1)) return true;
+  if (run.stride < 0 || run.stride * run.width * BytesOf(run.type) > buffers_[run.buffer].bytes) return false;
+  const int64_t within = llvm::mod(run.offset, run.stride);
+  run.base = Select(guard, Plus(run.base, run.offset - within), guard->builder->Index(0));
+  run.offset = within;
+  return true;
 }
 
 void MemoryEmitter::LoadTogether(llvm::ArrayRef<Expr> roots) {
   Neighbours<Expr> strided;
   for (Expr node : Collect(roots, [&](Expr expr) { return IsKnown(expr); })) {
-    if (node->op != Op::kLoad || node->width == 1 || !node->operands[1]->is(1)) continue;
-    const std::optional<Run> run = RunOf(node->immediate, node->type, node->operands[0]);
-    if (run && std::abs(run->stride) > 1) strided.emplace_back(*run, node);
+    if (node->op != Op::kLoad || node->width == 1 || node->operands[1]->width > 1) continue;
+    std::optional<Run> run = RunOf(node->immediate, node->type, node->operands[0]);
+    if (run && std::abs(run->stride) > 1 && MoveInside(*run, node->operands[1])) strided.emplace_back(*run, node);
   }
   for (const Neighbours<Expr>& list : Gather(strided)) {
     for (llvm::ArrayRef<std::pair<Run, Expr>> rest = list; !rest.empty();) {
@@ -212,7 +227,7 @@ void MemoryEmitter::LoadTogether(llvm::ArrayRef<Expr> roots) {
       llvm::SmallVector<int64_t> offsets;
       for (const auto& [run, load] : rest) {
         const int64_t offset = run.offset - first.offset;
-        if (dense ? offset >= first.stride : offset != std::ssize(offsets) || offset == 8) break;
+        if (dense ? offset >= first.stride : offset != std::ssize(offsets) || offset == kTransposedRun) break;
         offsets.push_back(offset);
       }
       const int block = static_cast<int>(llvm::bit_floor(offsets.size()));

@@ -41,6 +41,9 @@ class MemoryEmitter final : public CpuValueEmitter {
   template <typename Access>
   static std::vector<Neighbours<Access>> Gather(const Neighbours<Access>& all);
 
+  // Sends a run to its buffer's start where the scalar `guard` fails, so that it needs no mask. Returns whether it
+  // could.
+  bool MoveInside(Run& run, kernel::Expr guard) const;
   // Strided loads share their memory traffic.
   void LoadTogether(llvm::ArrayRef<kernel::Expr> roots) override;
   void EmitStores(const kernel::Stores& stores) override;

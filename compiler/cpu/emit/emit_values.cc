@@ -3,6 +3,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
+#include "compiler/cpu/emit/subnormals.h"
 #include "compiler/scalar/narrow_float.h"
 
 namespace ferry::cpu {
@@ -14,6 +15,7 @@ using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
 Value* CpuValueEmitter::Compute(Expr expr) {
+  if (const Expr wide = widens_ ? Widened(expr, target_) : Expr()) return Emit(wide);
   if (expr->op == Op::kPrefetch) EmitPrefetch(expr);
   if (expr->op == Op::kScale && target_.has_avx512) return EmitAvx512Scale(expr);
   if (expr->op == Op::kConvertS && !target_.converts_f16 &&

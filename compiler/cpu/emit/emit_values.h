@@ -12,6 +12,9 @@ class CpuValueEmitter : public StatementEmitter {
  public:
   CpuValueEmitter(llvm::IRBuilder<>& ir, const Target& target) : StatementEmitter(ir), target_(target) {}
 
+  // For the wide variant of subnormals.h.
+  void set_widens(bool widens) { widens_ = widens; }
+
  protected:
   virtual void EmitPrefetch(kernel::Expr prefetch) = 0;
 
@@ -26,6 +29,8 @@ class CpuValueEmitter : public StatementEmitter {
   llvm::Value* EmitScalarExtremum(kernel::Expr expr);
   llvm::Value* EmitAvx512Scale(kernel::Expr expr);
   llvm::Value* EmitAvx512Extremum(kernel::Expr expr);
+
+  bool widens_ = false;
 };
 
 }  // namespace ferry::cpu

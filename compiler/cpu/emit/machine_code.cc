@@ -4,14 +4,10 @@
 #include <mutex>
 #include <tuple>
 
-#include <llvm/Analysis/TargetLibraryInfo.h>
-#include <llvm/Analysis/TargetTransformInfo.h>
-#include <llvm/Analysis/TypeBasedAliasAnalysis.h>
-#include <llvm/IR/LegacyPassManager.h>
-#include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
-#include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar.h>
+
+#include "compiler/codegen/target_machine.h"
 
 namespace ferry::cpu {
 namespace {
@@ -24,26 +20,11 @@ class Pipeline {
     static std::once_flag configured;
     std::call_once(configured, [] { llvm::cl::getRegisteredOptions()["disable-lsr"]->addOccurrence(0, "", "true"); });
 
-    const llvm::Triple triple(target.triple);
-    std::string error;
-    llvm::TargetOptions options;
-    options.AllowFPOpFusion = llvm::FPOpFusion::Standard;  // only where the program was marked
     const auto level = effort == Effort::kFull ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::None;
-    machine_.reset(llvm::TargetRegistry::lookupTarget(triple, error)
-                       ->createTargetMachine(triple, target.cpu, target.features, options, llvm::Reloc::PIC_,
-                                             llvm::CodeModel::Small, level));
-
-    passes_.add(new llvm::TargetLibraryInfoWrapperPass(triple));
-    passes_.add(llvm::createTargetTransformInfoWrapperPass(machine_->getTargetIRAnalysis()));
-    if (effort == Effort::kFull) {
-      passes_.add(llvm::createTypeBasedAAWrapperPass());
-      passes_.add(llvm::createSROAPass());
-      passes_.add(llvm::createEarlyCSEPass());
-      passes_.add(llvm::createLICMPass());
-    }
-    if (machine_->addPassesToEmitFile(passes_, out_, nullptr, kind)) {
-      llvm::report_fatal_error("LLVM cannot write objects for this target");
-    }
+    // LLVM shuffles narrow elements with SSE4a's INSERTQ and EXTRQ, which take hundreds of cycles on Zen 3.
+    const std::string features = target.is_x86 ? target.features + ",-sse4a" : target.features;
+    machine_ = CreateTargetMachine(llvm::Triple(target.triple), target.cpu, features, level);
+    AddPasses(*machine_, [] { return llvm::createLICMPass(); }, kind, out_, passes_);
   }
 
   std::string Run(llvm::Module& module) {

@@ -25,6 +25,7 @@ struct Work {
   double cycles = 1;
   Expr index;  // of a load or store
   bool is_store = false;
+  int bytes = 1;  // of a lane
 };
 
 double CyclesOf(Expr node) {
@@ -54,6 +55,7 @@ class Planner {
       }
     }
     if (vector_ >= 0) {
+      FillRegistersWithNarrowElements();
       plan_.vector_axis = axes_[vector_].variable;
       plan_.lanes = lanes_;
       Tile(vector_) = std::min(lanes_, Extent(vector_));
@@ -101,6 +103,8 @@ class Planner {
     for (Expr node : Collect(nest_.Roots())) {
       Work work{.varies = varies.lookup(node), .in_step = in_step.contains(node), .cycles = CyclesOf(node)};
       for (Expr operand : node->operands) work.varies |= varies.lookup(operand);
+      work.bytes = BytesOf(node->type);
+      if (node->op != Op::kLoad && work.cycles > 0) work.bytes = std::max(work.bytes, BytesOf(node->operands[0]->type));
       varies[node] = work.varies;
       if (node->op == Op::kLoad) CountTraffic(work.index = node->operands[0], node->type, work.varies);
       if (work.cycles == 0) continue;
@@ -108,8 +112,11 @@ class Planner {
       if (work.varies && node->type != kernel::Type::kIndex) ++(BitsOf(node->type) == 64 ? wide : narrow);
     }
     for (const kernel::Store& store : nest_.stores) {
-      work_.push_back(
-          {.varies = nest_.is_scan ? all : points, .in_step = nest_.is_scan, .index = store.index, .is_store = true});
+      work_.push_back({.varies = nest_.is_scan ? all : points,
+                       .in_step = nest_.is_scan,
+                       .index = store.index,
+                       .is_store = true,
+                       .bytes = BytesOf(store.value->type)});
       CountTraffic(store.index, store.value->type, work_.back().varies);
       ++(BitsOf(store.value->type) == 64 ? wide : narrow);
     }
@@ -168,7 +175,8 @@ class Planner {
       total += PointsOf(nest_.axes) * std::log2(std::min(lanes_, Extent(vector))) * step_cycles;
     }
     // Points that go in lanes are lost to the threads.
-    if (vector >= 0 && !IsReduced(vector) && PointsOf(nest_.axes) < 4 * lanes_ && total > kLongCycles) total *= 2;
+    if (vector >= 0 && !IsReduced(vector) && PointsOf(nest_.axes) < kMinSharedVectors * lanes_ && total > kLongCycles)
+      total *= 2;
     return total;
   }
 
@@ -192,6 +200,16 @@ class Planner {
     return false;
   }
 
+  // Lanes are counted for 32 bits or more. Where nothing along the vector axis is that wide, a register holds more.
+  void FillRegistersWithNarrowElements() {
+    int bytes = 1;
+    for (const Work& work : work_) bytes = std::max(bytes, Varies(work, vector_) ? work.bytes : 1);
+    if (bytes >= 4 || !nest_.accumulators.empty() || !CanWiden()) return;
+    const int64_t narrow_lanes = target_.vector_bytes / bytes;
+    if (Extent(vector_) < narrow_lanes) return;
+    plan_.cycles *= static_cast<double>(std::exchange(lanes_, narrow_lanes)) / static_cast<double>(narrow_lanes);
+  }
+
   // Iterations of these next to each other in memory then become one vector access, and choices among them fold.
   void UnrollTinyAxes() {
     int64_t copies = 1;
@@ -209,7 +227,8 @@ class Planner {
       const int partner = stride && std::abs(*stride) > kMaxShuffledStride ? PartnerOf(work, vector_) : -1;
       if (partner < 0) continue;
       plan_.transposed_axis = axes_[partner].variable;
-      if (Extent(partner) < 8 || !TryTile(partner, 8, kMaxTileCode)) TryTile(partner, 4, kMaxShuffleCode);
+      if (Extent(partner) < kTransposedRun || !TryTile(partner, kTransposedRun, kMaxTileCode))
+        TryTile(partner, kTransposedRun / 2, kMaxShuffleCode);
       return;
     }
   }
@@ -237,7 +256,8 @@ class Planner {
     for (; vectors > 1; vectors /= 2) {
       // Lanes are folded by halves, and a partial vector costs a whole one.
       const int64_t width = vectors * lanes_, extent = Extent(vector_);
-      const bool fits = IsReduced(vector_) ? extent % width == 0 || extent > 8 * width : 2 * extent > width;
+      const bool fits =
+          IsReduced(vector_) ? extent % width == 0 || extent > kMinTripsWithRest * width : 2 * extent > width;
       if (fits && TryTile(vector_, std::min(width, extent), max_code)) return;
     }
   }
@@ -252,7 +272,7 @@ class Planner {
   // Where there are too few points to keep the arithmetic units busy, the steps are dealt out to several accumulators.
   void AddChains() {
     const int last = static_cast<int>(axes_.size()) - 1;
-    if (!IsReduced(last) || axes_[last].ordered || IsReduced(vector_) || Extent(last) < 4 * kBusyAccumulators) return;
+    if (!IsReduced(last) || axes_[last].ordered || IsReduced(vector_) || Extent(last) < kMinChainedSteps) return;
     int64_t busy = 1;
     for (int axis = 0; axis < Points(); ++axis)
       busy *= axis == vector_ ? llvm::divideCeil(Tile(axis), lanes_) : Tile(axis);
@@ -289,8 +309,8 @@ class Planner {
     const int row_axis = RowAxis();
     const bool has_rows = row_axis >= 0;
     if (llvm::any_of(nest_.reduced, [&](const Axis& axis) { return plan_.TripsOf(axis) > 1; })) {
-      // The width leaves most of the code for rows, or else for chains.
-      Widen(llvm::bit_floor<uint64_t>(std::min(TileVectors(has_rows), room)), kMaxTileCode / (has_rows ? 4 : 3));
+      Widen(llvm::bit_floor<uint64_t>(std::min(TileVectors(has_rows), room)),
+            has_rows ? kMaxWidthCodeWithRows : kMaxWidthCode);
     }
     if (!has_rows) return;
     if (vector_ >= 0) room /= llvm::divideCeil(Tile(vector_), lanes_);

@@ -187,7 +187,7 @@ class MatmulWriter {
   Expr ReadA(const Slab& slab, Expr first_row, Expr row, Block& block) {
     const Expr in_place = At(task_, first_row + row, {})(slab.a);
     const bool along_depth = RunsAlong(roles_.a, nest_.reduced.back().variable);
-    if (in_place->op == Op::kLoad && (along_depth || panels_ < 3)) return in_place;
+    if (in_place->op == Op::kLoad && (along_depth || panels_ < kMinPanelsToPackA)) return in_place;
     const int buffer = AddBuffer(blocking_.tile_rows * PointsOf(slab.depth));
     const Expr index = along_depth ? Times(row, PointsOf(slab.depth)) + DepthOf(slab)
                                    : Times(DepthOf(slab), blocking_.tile_rows) + row;

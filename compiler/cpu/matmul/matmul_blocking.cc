@@ -16,15 +16,18 @@ int64_t BlockFor(int64_t extent, int64_t count, int64_t tile) {
   return std::min(extent, Ceil(Ceil(extent, count), tile) * tile);
 }
 
+// Without its indices, in which a dynamic slice loads its start.
+std::vector<Expr> ValuesIn(Expr operand) {
+  return Collect(operand, [](Expr node) { return node->type == kernel::Type::kIndex; });
+}
+
 llvm::SmallVector<Expr> LoadsOf(Expr operand) {
-  auto is_index = [](Expr node) { return node->type == kernel::Type::kIndex; };  // a dynamic slice loads its start
-  return llvm::filter_to_vector(Collect(operand, is_index), [](Expr node) { return node->op == kernel::Op::kLoad; });
+  return llvm::filter_to_vector(ValuesIn(operand), [](Expr node) { return node->op == kernel::Op::kLoad; });
 }
 
 // To compute a vector of a factor that is more than a load, widened or padded.
 double UnpackingCost(Expr operand) {
-  const auto is_index = [](Expr node) { return node->type == kernel::Type::kIndex; };
-  const std::vector<Expr> nodes = Collect(operand, is_index);
+  const std::vector<Expr> nodes = ValuesIn(operand);
   const bool computes = llvm::any_of(nodes, [](Expr node) {
     return IsFloat(node->type) && node->op >= kernel::Op::kAdd && node->op <= kernel::Op::kMul;
   });
@@ -65,12 +68,12 @@ class Model {
   void Search(MatmulBlocking blocking, llvm::function_ref<void(const MatmulBlocking&, double)> visit) const {
     // Beside the sums and B, registers hold an element of A, and the product where it is not fused with the sum.
     const int64_t registers = target_.vector_registers - (IsFloat(blocking.roles.a->type) ? 1 : 2);
-    for (int64_t vectors = 1; vectors <= 4 && (vectors - 1) * lanes_ < columns_; ++vectors) {
+    for (int64_t vectors = 1; vectors <= kMaxTileVectors && (vectors - 1) * lanes_ < columns_; ++vectors) {
       blocking.tile_columns = vectors * lanes_;
       const int64_t most_rows = std::min({(registers - vectors) / vectors, kMaxTileRows, rows_});
       for (blocking.tile_rows = most_rows; blocking.tile_rows >= std::max<int64_t>(most_rows - 2, 2);
            --blocking.tile_rows) {
-        for (int64_t panels : {1, 2, 3, 4, 6, 8, 12, 16}) {
+        for (int64_t panels : kBlockPanels) {
           if ((panels - 1) * blocking.tile_columns >= 2 * columns_) break;
           blocking.block_columns =
               BlockFor(columns_, Ceil(columns_, panels * blocking.tile_columns), blocking.tile_columns);
@@ -89,16 +92,17 @@ class Model {
   // Sets the depth, so that B's block and C's fit in L2 together.
   bool Complete(MatmulBlocking& blocking) const {
     const int64_t row_bytes = Ceil(blocking.block_columns, blocking.tile_columns) * blocking.tile_columns * bytes_;
-    blocking.max_depth = std::min<int64_t>(target_.l2_bytes * 3 / 8 / row_bytes, kMaxDepth);
+    blocking.max_depth = std::min<int64_t>(target_.l2_bytes * kEighthsOfL2ForB / 8 / row_bytes, kMaxDepth);
     blocking.max_depth = std::min(blocking.max_depth, blocking.roles.max_exact_depth);
     const bool dense = b_row_stride_ == blocking.tile_columns ||
                        (b_row_stride_ == columns_ && depth_ * columns_ * bytes_ <= kMaxUnpackedBytes);
     // With one tile of rows, each element of B is used once anyway.
     blocking.packs_b = b_row_stride_ == 0 || blocking.block_columns % blocking.tile_columns != 0 ||
                        (!dense && rows_ > blocking.tile_rows);
-    blocking.prefetches_b =
-        blocking.packs_b && b_row_stride_ != 0 && BIsUncached() && blocking.block_rows >= 4 * blocking.tile_rows;
-    return (depth_ <= blocking.max_depth && store_ == 2) || blocking.block_rows * row_bytes <= target_.l2_bytes / 4;
+    blocking.prefetches_b = blocking.packs_b && b_row_stride_ != 0 && BIsUncached() &&
+                            blocking.block_rows >= kMinPrefetchingTiles * blocking.tile_rows;
+    return (depth_ <= blocking.max_depth && store_ == 2) ||
+           blocking.block_rows * row_bytes <= target_.l2_bytes * kEighthsOfL2ForSums / 8;
   }
 
   double Cost(const MatmulBlocking& blocking) const {

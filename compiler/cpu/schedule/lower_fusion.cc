@@ -40,12 +40,12 @@ int64_t RowsPerTile(const RowGroup& group) {
   auto is_aligned = [&](int64_t tile) {
     return llvm::all_of(periods, [&](int64_t period) { return period % tile == 0 || tile % period == 0; });
   };
-  for (const int64_t multiple : {16, 1}) {
-    for (int64_t tile = fit / multiple * multiple; 8 * tile > fit; tile -= multiple) {
+  for (const int64_t multiple : {kTileRowMultiple, int64_t{1}}) {
+    for (int64_t tile = fit / multiple * multiple; kMaxTileShrink * tile > fit; tile -= multiple) {
       if (rows % tile == 0 && is_aligned(tile)) return tile;
     }
   }
-  return fit >= 16 ? fit / 16 * 16 : fit;
+  return fit >= kTileRowMultiple ? fit / kTileRowMultiple * kTileRowMultiple : fit;
 }
 
 // An elementwise stage writes over what it is the last to read.

@@ -172,15 +172,18 @@ int64_t ChunksFor(const Nest& nest, const Target& target) {
   return std::min(steps / (along_rows ? kRowChunkSteps : kColumnChunkSteps), kMaxChunks);
 }
 
+const char* WhySerial(const Nest& nest) {
+  const auto is_ordered = [](const Axis& axis) { return axis.ordered; };
+  if (llvm::any_of(nest.axes, is_ordered)) return "its updates may collide, so they are applied in order";
+  if (llvm::any_of(nest.reduced, is_ordered)) return "its steps must run in order, and it has too few rows to share";
+  return "it has too few independent tiles to share";
+}
+
 }  // namespace
 
 void Schedule(Nest nest, const Target& target, kernel::Kernel& kernel) {
   Normalize(nest);
-  const auto is_ordered = [](const Axis& axis) { return axis.ordered; };
-  kernel.why_serial = llvm::any_of(nest.axes, is_ordered) ? "its updates may collide, so they are applied in order"
-                      : llvm::any_of(nest.reduced, is_ordered)
-                          ? "its steps must run in order, and it has too few rows to share"
-                          : "it has too few independent tiles to share";
+  kernel.why_serial = WhySerial(nest);
   std::vector<Nest> nests;
   if (const int64_t chunks = ChunksFor(nest, target); chunks > 1) {
     auto axis = llvm::find_if(nest.reduced, [&](const Axis& each) { return each.extent() >= chunks; });

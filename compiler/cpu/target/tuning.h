@@ -21,6 +21,8 @@ inline constexpr hlo::FusionSizes kFusionSizes = {
     .max_row_stages = 12,              // more leave each stage too little of the cache
     .max_shared_factor = 128 << 10,    // a larger one costs too much to pack again for every few rows
     .max_thin_side = 128,              // takes in attention's heads; wider products need whole blocks
+    .max_prepared_bytes = 256 << 20,   // more would double the memory of a large model
+    .max_prepared_growth = 16 << 20,   // more would make a small program a large file
     .max_laid_out_bytes = 16 << 20,    // bounds the memory of the extra copy
     .min_transposed_columns = 8,       // fewer do not fill a vector
     .max_transposed_row = 255,         // along longer rows, summing the lanes at the end costs nothing
@@ -41,6 +43,7 @@ inline constexpr int64_t kMaxTileCode = 480;
 inline constexpr int64_t kMaxShuffleCode = 1600;  // higher, since here unrolling replaces gathers
 inline constexpr int64_t kMaxStraightCode = 128, kMaxStraightTrips = 16;  // of a nest that then has no loop at all
 inline constexpr int64_t kMaxUnrolledSteps = 25;                          // of a reduction: a window of 5 by 5
+inline constexpr int64_t kTransposedRun = 8;       // elements of each lane that are transposed at once; more spill
 inline constexpr int64_t kMinPairedCode = 16;      // a shorter body overlaps with its next iteration by itself
 inline constexpr int64_t kMaxShortRowVectors = 4;  // a longer row repays its loop
 
@@ -52,7 +55,11 @@ inline constexpr int64_t kRegistersPerColumn = 8;      // when rows share loads;
 inline constexpr int64_t kMaxRowsAcross = 8;           // rows of a tile; more spill their addresses
 inline constexpr int64_t kMaxRowsAlong = 4;            // likewise, when each is also a stream of its own
 inline constexpr double kAccumulatorRegisters = 0.75;  // the rest hold operands
-inline constexpr int64_t kSumBlock = 256;              // steps; longer blocks drift, and shorter ones cost extra adds
+inline constexpr int64_t kMinTripsWithRest = 8;        // of a wide tile; with fewer, its partial last trip counts
+inline constexpr int64_t kMinChainedSteps = 16;        // fewer do not repay folding the chains
+// Of a tile's code, what its width may take. More leaves too little for its rows, or without those for its chains.
+inline constexpr int64_t kMaxWidthCodeWithRows = kMaxTileCode / 4, kMaxWidthCode = kMaxTileCode / 3;
+inline constexpr int64_t kSumBlock = 256;  // steps; longer blocks drift, and shorter ones cost extra adds
 
 //===--- The model that picks the vector axis, in cycles (bits) ---===//
 
@@ -61,9 +68,10 @@ inline constexpr int64_t kMaxShuffledStride = 16;  // wider accesses load more t
 inline constexpr double kShuffleCycles = 0.75;     // for each vector that such an access spans
 inline constexpr double kTransposedCycles = 6;     // of a vector's share of a block that is transposed in registers
 inline constexpr double kGatherCycles = 2.5, kScatterCycles = 4;  // for each lane
-inline constexpr double kMaxScalarCycles = 40;  // below this, vectors tie together chains that could overlap
-inline constexpr double kLongCycles = 100'000;  // from here on, points are worth more to threads than to lanes
-inline constexpr double kBytesPerCycle = 20;    // from beyond L1, whose size follows
+inline constexpr double kMaxScalarCycles = 40;   // below this, vectors tie together chains that could overlap
+inline constexpr double kLongCycles = 100'000;   // from here on, points are worth more to threads than to lanes
+inline constexpr int64_t kMinSharedVectors = 4;  // as long as they make fewer vectors than this
+inline constexpr double kBytesPerCycle = 20;     // from beyond L1, whose size follows
 inline constexpr int64_t kL1Bytes = 32 << 10;
 
 //===--- Threads ---===//
@@ -96,16 +104,23 @@ inline constexpr int64_t kMinCutRows = 8, kMinCutRowPoints = 48, kMinUncachedPoi
 inline constexpr int64_t kTileBytes = 32 << 10;          // that a row fusion's tile touches; more leave L1
 inline constexpr int64_t kProductTileBytes = 384 << 10;  // with a product, which needs rows to repay its packing
 inline constexpr int64_t kMinTiles = 8;                  // fewer leave threads idle
-inline constexpr int64_t kMinProductRows = 64;           // fewer do not repay packing a large factor
-inline constexpr int64_t kScatterBatch = 256;            // updates staged at once; more leave L1
-inline constexpr int64_t kMinStagedNodes = 12;           // cheaper updates do not repay the staging
-inline constexpr int64_t kMaxUnmaskedBytes = 256;        // masks would keep such an array out of registers
+inline constexpr int64_t kTileRowMultiple = 16;          // fills the widest vector of rows
+inline constexpr int64_t kMaxTileShrink = 8;       // for a tile that divides the rows; more costs more than it saves
+inline constexpr int64_t kMinProductRows = 64;     // fewer do not repay packing a large factor
+inline constexpr int64_t kScatterBatch = 256;      // updates staged at once; more leave L1
+inline constexpr int64_t kMinStagedNodes = 12;     // cheaper updates do not repay the staging
+inline constexpr int64_t kMaxUnmaskedBytes = 256;  // masks would keep such an array out of registers
 
 //===--- Matrix products (bits). Costs are in units of one vector multiply-add ---===//
 
 // A smaller product is faster as a plain reduction, with no packing.
 inline constexpr int64_t kMinMatmulRows = 4, kMinMatmulDepth = 12, kMinMatmulProducts = 48 * 48 * 24;
-inline constexpr int64_t kMaxTileRows = 8;              // each may need an address register
+inline constexpr int64_t kMaxTileRows = 8;                               // each may need an address register
+inline constexpr int64_t kMaxTileVectors = 4;                            // more leave too few rows to share B's loads
+inline constexpr int64_t kBlockPanels[] = {1, 2, 3, 4, 6, 8, 12, 16};    // that are tried; more only cost compile time
+inline constexpr int64_t kEighthsOfL2ForB = 3, kEighthsOfL2ForSums = 2;  // more are evicted by A and the next slab
+inline constexpr int64_t kMinPrefetchingTiles = 4;      // fewer cannot spread the next slab's lines over their steps
+inline constexpr int64_t kMinPanelsToPackA = 3;         // fewer read a strided A too seldom to repay packing it
 inline constexpr int64_t kMaxDepth = 1536;              // of a packed block; more push A's rows out of L1
 inline constexpr int64_t kMaxUnpackedBytes = 24 << 10;  // of a B that stays in L1 as it lies
 inline constexpr double kCachedCopy = 3;                // to pack a vector that is in cache
@@ -123,11 +138,17 @@ inline constexpr double kTaskStart = 300;   // too low favours tiny blocks
 inline constexpr int64_t kProductsPerTrip = 48, kMaxStepsPerTrip = 4;  // fewer lose slots to counting and addressing
 inline constexpr double kMinUnrolledMatmulCycles = 1e5;                // less does not repay compiling those copies
 
+//===--- The variant for subnormals. Reasoned from Intel's manual, and not timed there ---===//
+
+inline constexpr int64_t kMaxWideVariantCode = 200;  // takes in optimizers' updates; more costs compile time
+inline constexpr double kVariantChunkCycles = 3000;  // fewer make asking count; more stay too long in the wrong variant
+
 //===--- The driver, and compile time. Sizes are those of kernel::CodeSize ---===//
 
 inline constexpr int64_t kMaxInlineInLoop = 2000;  // inlined kernels keep a loop's state in registers
 inline constexpr int64_t kMaxInline = 24;          // outside a loop a call costs nothing, and shares the code
 inline constexpr int64_t kMaxScalarBytes = 8;      // a call gets a copy of such an input, which so stays in a register
+inline constexpr int64_t kMinPooledBytes = 257;    // a smaller constant is part of the code, where LLVM can fold it
 inline constexpr int64_t kMaxPartSteps = 400;      // of one function; LLVM's time grows faster than its length
 inline constexpr int64_t kMaxPhaseCode = kMaxInlineInLoop;  // likewise; less would cut kernels that are inlined
 inline constexpr int64_t kFunctionCost = 40;                // LLVM's fixed time for one

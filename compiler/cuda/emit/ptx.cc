@@ -1,20 +1,18 @@
 #include "compiler/cuda/emit/ptx.h"
 
-#include <llvm/Analysis/TargetLibraryInfo.h>
-#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/Bitcode/BitcodeReader.h>
-#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Linker/Linker.h>
-#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Pass.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/FileUtilities.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Path.h>
 #include <llvm/Support/Process.h>
 #include <llvm/Support/Program.h>
-#include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar.h>
+
+#include "compiler/codegen/target_machine.h"
 
 namespace ferry::cuda {
 namespace {
@@ -93,28 +91,16 @@ class TemporaryFile {
 
 absl::StatusOr<std::string> EmitPtx(llvm::Module& module, const Target& target) {
   const llvm::Triple triple(kTriple);
-  std::string error;
-  llvm::TargetOptions options;
-  options.AllowFPOpFusion = llvm::FPOpFusion::Standard;  // only where the program was marked
-  const std::unique_ptr<llvm::TargetMachine> machine(llvm::TargetRegistry::lookupTarget(triple, error)
-                                                         ->createTargetMachine(triple, target.arch, target.features,
-                                                                               options, std::nullopt, std::nullopt,
-                                                                               llvm::CodeGenOptLevel::Less));
+  const auto machine = CreateTargetMachine(triple, target.arch, target.features, llvm::CodeGenOptLevel::Less);
   module.setTargetTriple(triple);
   module.setDataLayout(machine->createDataLayout());
   if (absl::Status status = LinkLibdevice(module); !status.ok()) return status;
 
   llvm::legacy::PassManager passes;
-  passes.add(new llvm::TargetLibraryInfoWrapperPass(triple));
-  passes.add(llvm::createTargetTransformInfoWrapperPass(machine->getTargetIRAnalysis()));
-  passes.add(llvm::createSROAPass());
-  passes.add(llvm::createEarlyCSEPass());
-  passes.add(llvm::createCFGSimplificationPass());
   llvm::SmallString<0> ptx;
   llvm::raw_svector_ostream out(ptx);
-  if (machine->addPassesToEmitFile(passes, out, nullptr, llvm::CodeGenFileType::AssemblyFile)) {
-    llvm::report_fatal_error("LLVM cannot write PTX");
-  }
+  AddPasses(
+      *machine, [] { return llvm::createCFGSimplificationPass(); }, llvm::CodeGenFileType::AssemblyFile, out, passes);
   passes.run(module);
   return std::string(ptx);
 }

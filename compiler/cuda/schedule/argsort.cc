@@ -66,7 +66,7 @@ class Sorter {
     Stage stage{{}, 1, sort_.length};
     do {
       stage = SortTiles(stage, std::min<int64_t>(tile, llvm::PowerOf2Ceil(stage.length())));
-    } while (stage.runs > 1 && 4 * sort_.k <= tile);
+    } while (stage.runs > 1 && kMinTopKShrink * sort_.k <= tile);
     while (stage.runs > 1) stage = MergePairs(stage);
   }
 

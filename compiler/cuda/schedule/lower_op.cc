@@ -30,7 +30,7 @@ int64_t RowsPerBlock(const RowGroup& group) {
   const int64_t fitting = (kKeptSharedBytes - kVectorBytes * std::ssize(group.inner())) / bytes,
                 busy_blocks = kDeviceThreads / kBlockThreads;
   const int64_t wanted = std::clamp(rows / busy_blocks, kMinRowTileElements / elements, kRowTileElements / elements);
-  if (fitting == 0 || (elements > kMaxRowTileElements && rows < busy_blocks / 4)) return 0;
+  if (fitting == 0 || (elements > kMaxRowTileElements && rows < kMinBlocksForLongRows)) return 0;
   return kernel::TileFor(rows, std::clamp<int64_t>(wanted, 1, std::min(fitting, rows / 2)));
 }
 

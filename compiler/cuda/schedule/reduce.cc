@@ -214,7 +214,7 @@ std::vector<Nest> SplitLongReduction(Nest nest, kernel::Kernel& kernel) {
   const Layout layout = ChooseLayout(rest, GridSize());
   const int64_t steps = PointsOf(rest.reduced) / layout.sharers;
   const int64_t chunks = std::min(kDeviceThreads / (PointsOf(rest.axes) * layout.sharers), steps / kChunkSteps);
-  if (steps < kMinSplitSteps || chunks < 4) return {std::move(nest)};
+  if (steps < kMinSplitSteps || chunks < kMinChunks) return {std::move(nest)};
   auto axis = llvm::find_if(nest.reduced, [&](const Axis& each) { return each.extent() >= chunks; });
   if (axis == nest.reduced.end()) axis = std::ranges::max_element(nest.reduced, {}, &Axis::extent);
   const Expr variable = axis->variable;

@@ -120,7 +120,7 @@ std::vector<Nest> SplitLongScan(Nest nest, kernel::Kernel& kernel) {
   const int64_t length = PointsOf(nest.reduced), lines = PointsOf(nest.axes);
   const int64_t slowdown = TakesWarps(nest, GridSize()) ? 1 : kWarpThreads;  // of a thread beside a warp
   const int64_t wanted = kDeviceThreads / kWarpThreads * slowdown / lines;
-  if (length * slowdown < kMinSplitScan || wanted < 4) return {std::move(nest)};
+  if (length * slowdown < kMinSplitScan || wanted < kMinChunks) return {std::move(nest)};
   const int64_t chunk_length = std::max<int64_t>(llvm::PowerOf2Ceil(length / wanted), kMinScanChunk / slowdown);
   const int64_t chunks = length / chunk_length;
 

@@ -29,6 +29,8 @@ inline constexpr hlo::FusionSizes kFusionSizes = {
     .max_row_stages = 12,              // each needs a barrier, and shared memory
     .max_shared_factor = 128 << 10,    // every block reads it, so a larger one leaves L1
     .max_thin_side = 128,              // takes in attention's heads
+    .max_prepared_bytes = 256 << 20,   // more would double the memory of a large model
+    .max_prepared_growth = 16 << 20,   // more would make a small program a large file
     .max_laid_out_bytes = 16 << 20,    // bounds the memory of the extra copy
     .min_transposed_columns = 8,       // fewer do not fill a sector
     .max_transposed_row = 255,         // along longer rows, the shuffles at the end cost nothing
@@ -58,6 +60,7 @@ inline constexpr int64_t kMaxTransposedLoads = 4;    // each takes a tile of sha
 
 inline constexpr int64_t kMinStepsPerThread = 4;  // fewer cost less than a shuffle
 inline constexpr int64_t kMinSplitSteps = 64;     // for each thread; fewer do not repay a second launch
+inline constexpr int64_t kMinChunks = 4;          // likewise
 inline constexpr int64_t kChunkSteps = 8;         // for each thread after such a split; fewer are all shuffles
 inline constexpr int64_t kProductRows = 4;        // for each thread of a product; more spill, fewer share less
 inline constexpr int64_t kMaxSerialScan = 32;     // steps; fewer do not fill a warp
@@ -70,11 +73,13 @@ inline constexpr int64_t kMaxSerialScatter = 64;  // updates that one thread app
 inline constexpr int64_t kRowTileElements = 4096;      // for one block; more leave fewer blocks on a multiprocessor
 inline constexpr int64_t kMinRowTileElements = 1024;   // when blocks are few; less leaves their threads idle
 inline constexpr int64_t kMaxRowTileElements = 32768;  // likewise; with more, each fusion gets a grid of its own
+inline constexpr int64_t kMinBlocksForLongRows = 128;  // "few": these give each multiprocessor about one
 
 //===--- Sorting ---===//
 
 inline constexpr int64_t kSortTileBytes = 32 << 10;  // the largest power of two that fits; less needs more merges
 inline constexpr int64_t kMinSortTile = 1024;        // records; shorter rows share a block, to keep it busy
+inline constexpr int64_t kMinTopKShrink = 4;         // of the keys by a round of tiles; with less, merging is faster
 inline constexpr int kSortStepsPerPass = 3;          // in registers between two barriers; more spill
 
 //===--- Several ops in one block. Work counts elements read or written, and more for long expressions ---===//

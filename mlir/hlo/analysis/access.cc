@@ -128,4 +128,8 @@ llvm::SmallVector<Value> MayOverwrite(Operation* op) {
   return values;
 }
 
+bool HoldsLoop(mlir::Operation* op) {
+  return op->walk([](WhileOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+}
+
 }  // namespace ferry::hlo

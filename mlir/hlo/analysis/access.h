@@ -30,6 +30,8 @@ int64_t RowsKept(mlir::OpOperand& operand);
 // A reshape, or a view that only adds and drops dimensions of size 1.
 bool IsReshape(mlir::Operation* op);
 bool IsSplat(mlir::Operation* op);
+// Whether it is a loop, or has one in its regions.
+bool HoldsLoop(mlir::Operation* op);
 
 // The op's operands, and what its regions use from outside.
 llvm::SmallVector<mlir::Value> InputsOf(mlir::Operation* op);

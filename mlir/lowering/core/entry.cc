@@ -33,9 +33,11 @@ llvm::SmallVector<Parameter> ParametersOf(mlir::func::FuncOp entry) {
     const unsigned number = argument.getArgNumber();
     auto donor = entry.getArgAttrOfType<mlir::BoolAttr>(number, "jax.buffer_donor");
     const bool donated = (donor && donor.getValue()) || entry.getArgAttr(number, "tf.aliasing_output");
+    const auto constant = entry.getArgAttrOfType<mlir::BoolAttr>(number, "jax.const");
+    const bool captured = constant && constant.getValue() && entry->getParentOp()->hasAttr(kCapturedStayAttribute);
     for (Type leaf : leaves) {
       parameters.push_back(
-          {leaf, name && leaves.size() == 1 ? name.getName().getValue() : "", argument.getLoc(), donated});
+          {leaf, name && leaves.size() == 1 ? name.getName().getValue() : "", argument.getLoc(), donated, captured});
     }
   }
   return parameters;

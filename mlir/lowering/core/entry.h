@@ -21,6 +21,8 @@ inline constexpr llvm::StringLiteral kReplicasAttribute = "ferry.replicas";
 inline constexpr llvm::StringLiteral kPartitionsAttribute = "ferry.partitions";
 // A unit: each partition takes and returns its shards, and not the whole arrays.
 inline constexpr llvm::StringLiteral kPassesShardsAttribute = "ferry.passes_shards";
+// A unit: the memory of a parameter that is marked jax.const never changes while a tensor holds it.
+inline constexpr llvm::StringLiteral kCapturedStayAttribute = "ferry.captured_stay";
 // The targets of stablehlo.custom_call, as strings, for which the host has functions of its own.
 inline constexpr llvm::StringLiteral kCustomCallsAttribute = "ferry.custom_calls";
 
@@ -38,6 +40,9 @@ inline constexpr llvm::StringLiteral kResultShardingsAttribute = "ferry.result_s
 inline constexpr llvm::StringLiteral kTakesSeedAttribute = "ferry.takes_seed";
 // The numbers of the lowered function's arguments that callers have no further use for.
 inline constexpr llvm::StringLiteral kDonatedAttribute = "ferry.donated";
+// With kCapturedStayAttribute, those of the arguments that are marked jax.const: the arrays that a function closes
+// over.
+inline constexpr llvm::StringLiteral kCapturedAttribute = "ferry.captured";
 
 // Null, after a diagnostic, if the module does not define it.
 mlir::func::FuncOp FindEntry(mlir::ModuleOp module);
@@ -49,7 +54,7 @@ struct Parameter {
   mlir::Type type;
   llvm::StringRef name;
   mlir::Location location;
-  bool donated;
+  bool donated, captured;
 };
 // The other arguments, with tuples flattened and tokens kept.
 llvm::SmallVector<Parameter> ParametersOf(mlir::func::FuncOp entry);

@@ -91,9 +91,8 @@ void RunOnHost(const LinalgSpec& linalg, std::vector<void*> buffers) {
   context.parallel_for = [](abi::Context* context, abi::Task task, void* const* arguments, int64_t count) {
     task(arguments, 0, count, context->scratch);
   };
-  const ScopedIeeeMode ieee;
-  std::ranges::find(library::Symbols(), call.symbol + SuffixOf(library::HostIsa()), &library::Symbol::name)
-      ->function(&context, buffers.data(), call.parameters.data());
+  const ScopedFloatMode float_mode;
+  library::FindRoutine(call.symbol + SuffixOf(library::HostIsa()))(&context, buffers.data(), call.parameters.data());
 }
 
 }  // namespace ferry::cuda

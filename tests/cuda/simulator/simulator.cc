@@ -259,7 +259,7 @@ std::string Launch::Check() const {
 }
 
 Fault Launch::Run() const {
-  const ScopedIeeeMode ieee;
+  const ScopedFloatMode float_mode;
   BlockRunner runner(*this);
   for (uint32_t z = 0; z < grid[2]; ++z) {
     for (uint32_t y = 0; y < grid[1]; ++y) {

@@ -57,3 +57,22 @@ func.func @inner_loop_that_may_never_start(%x: tensor<f32>, %go: tensor<i1>) -> 
   }
   return %0 : tensor<f32>
 }
+
+// CHECK-LABEL: @a_table_that_is_read_twice(
+func.func @a_table_that_is_read_twice(%i: tensor<i32>, %go: tensor<i1>) -> tensor<i32> {
+  // CHECK-NEXT: hlo.iota
+  // CHECK-NEXT: hlo.map mul
+  // CHECK-NEXT: hlo.while
+  %0 = hlo.while(%i) : (tensor<i32>) -> tensor<i32> {
+  ^bb0(%state: tensor<i32>):
+    hlo.yield %go : tensor<i1>
+  } do {
+  ^bb0(%state: tensor<i32>):
+    %places = hlo.iota 0 : tensor<5000xi32>
+    %table = hlo.map mul %places, %places : (tensor<5000xi32>, tensor<5000xi32>) -> tensor<5000xi32>
+    %once = hlo.gather %table, %state {dims = array<i64>, start_dims = array<i64: 0>} : (tensor<5000xi32>, tensor<i32>) -> tensor<i32>
+    %twice = hlo.gather %table, %once {dims = array<i64>, start_dims = array<i64: 0>} : (tensor<5000xi32>, tensor<i32>) -> tensor<i32>
+    hlo.yield %twice : tensor<i32>
+  }
+  return %0 : tensor<i32>
+}

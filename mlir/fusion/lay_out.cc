@@ -1,9 +1,7 @@
-// Lays out, once and outside a loop, a matrix that the loop multiplies with: transposed, if its rows would otherwise be
-// summed lane by lane at every step, and in panels, if each step would pack it again for a few rows.
+#include "mlir/fusion/lay_out.h"
 
 #include "mlir/fusion/passes.h"
-#include "mlir/hlo/build/builder.h"
-#include "mlir/optimize/evaluate.h"
+#include "mlir/optimize/core/evaluate.h"
 
 namespace ferry::hlo {
 namespace {
@@ -16,54 +14,76 @@ mlir::Operation* LoopAround(mlir::Operation* op, mlir::Value value) {
   return loop;
 }
 
-void Transpose(DotOp dot, bool is_lhs, const FusionSizes& sizes) {
+mlir::LogicalResult LayOutInvariants(mlir::ModuleOp module, const Target& target) {
+  Layouts layouts(target);
+  module.walk([&](DotOp dot) { layouts.LayOutFactors(dot, std::bind_front(LoopAround, dot.getOperation())); });
+  return mlir::success();
+}
+
+}  // namespace
+
+mlir::Value Layouts::Make(mlir::Value matrix, llvm::ArrayRef<int64_t> order, mlir::Operation* place,
+                          llvm::function_ref<mlir::Value(Builder&)> build) {
+  mlir::OpBuilder op_builder(place);
+  mlir::Value& known = known_[{matrix, op_builder.getDenseI64ArrayAttr(order), place}];
+  if (known) return known;
+  Builder builder(op_builder, matrix.getLoc());
+  made_.insert(known = build(builder));
+  bytes_made_ += BytesOf(known);
+  return known;
+}
+
+void Layouts::Transpose(DotOp dot, bool is_lhs, Place place_for) {
+  const FusionSizes& sizes = target_.sizes;
   mlir::OpOperand& operand = dot->getOpOperand(is_lhs ? 0 : 1);
   const mlir::Value matrix = operand.get();
   Dims labels(is_lhs ? dot.getLhsDims() : dot.getRhsDims());
   const int64_t column = RankOf(dot) - 1, position = llvm::find(labels, column) - labels.begin();
   auto view = matrix.getDefiningOp<ViewOp>();
   const mlir::Value source = view ? view.getInput() : matrix;
-  mlir::Operation* loop = LoopAround(dot, source);
-  if (!loop || SizeOf(matrix) > SizeOf(source) || position == std::ssize(labels) || labels.back() <= column) return;
+  if (SizeOf(matrix) > SizeOf(source) || position == std::ssize(labels) || labels.back() <= column) return;
   const bool by_vector = SizeOf(dot) * llvm::product_of(dot.getContractedShape()) == SizeOf(matrix);
   if (ShapeOf(dot).back() < sizes.min_transposed_columns || BytesOf(matrix) > sizes.max_laid_out_bytes ||
       (by_vector && ShapeOf(matrix).back() > sizes.max_transposed_row))
     return;
+  mlir::Operation* place = place_for(source);
+  if (!place) return;
 
   auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(labels)));
   std::rotate(order.begin() + position, order.begin() + position + 1, order.end());
   std::rotate(labels.begin() + position, labels.begin() + position + 1, labels.end());
-  mlir::OpBuilder before_loop(loop);
-  operand.set(
-      Builder(before_loop, dot.getLoc()).Transpose(view ? before_loop.clone(*view)->getResult(0) : matrix, order));
+  operand.set(Make(matrix, order, place, [&](Builder& builder) {
+    return builder.Transpose(view ? builder.op_builder().clone(*view)->getResult(0) : matrix, order);
+  }));
   is_lhs ? dot.setLhsDims(labels) : dot.setRhsDims(labels);
 }
 
 // For a plain product of rows with a matrix whose columns come last.
-void CutIntoPanels(DotOp dot, const FusionSizes& sizes) {
+void Layouts::CutIntoPanels(DotOp dot, Place place_for) {
+  const FusionSizes& sizes = target_.sizes;
   const mlir::Value matrix = dot.getRhs();
   const int64_t rank = RankOf(dot), width = sizes.panel_bytes / ElementBytes(ElementTypeOf(matrix));
-  mlir::Operation* loop = LoopAround(dot, matrix);
-  if (!loop || rank == 0 || !dot.getRhsDims().equals({rank, rank - 1}) ||
-      llvm::is_contained(dot.getLhsDims(), rank - 1) || BytesOf(matrix) < sizes.min_packed_bytes ||
-      BytesOf(matrix) > sizes.max_laid_out_bytes) {
+  if (rank == 0 || !dot.getRhsDims().equals({rank, rank - 1}) || llvm::is_contained(dot.getLhsDims(), rank - 1) ||
+      BytesOf(matrix) < sizes.min_packed_bytes || BytesOf(matrix) > sizes.max_laid_out_bytes) {
     return;
   }
   const int64_t depth = ShapeOf(matrix)[0], columns = ShapeOf(matrix)[1], rows = SizeOf(dot) / columns;
   const int64_t padded = llvm::alignTo(columns, width);
   if (padded > columns + columns / 6 || padded == width || rows < sizes.min_packed_rows || rows > sizes.max_packed_rows)
     return;
+  mlir::Operation* place = place_for(matrix);
+  if (!place) return;
 
-  mlir::OpBuilder op_builder(loop);
+  const mlir::Value panels = Make(matrix, {}, place, [&](Builder& builder) {
+    mlir::Value whole = matrix;
+    if (padded > columns) {
+      const mlir::Value zero = BuildZeros(builder, TypeOf(matrix).clone(Dims()));
+      whole = builder.Create<PadOp>(TypeOf(matrix).clone({depth, padded}), matrix, zero, Dims{0, 0}, Dims{0, 0});
+    }
+    return builder.Transpose(builder.Reshape(whole, {depth, padded / width, width}), {1, 0, 2});
+  });
+  mlir::OpBuilder op_builder(dot);
   Builder builder(op_builder, dot.getLoc());
-  mlir::Value whole = matrix;
-  if (padded > columns) {
-    const auto type = mlir::cast<mlir::RankedTensorType>(matrix.getType());
-    const mlir::Value zero = BuildZeros(builder, type.clone(Dims()));
-    whole = builder.Create<PadOp>(type.clone({depth, padded}), matrix, zero, Dims{0, 0}, Dims{0, 0});
-  }
-  const mlir::Value panels = builder.Transpose(builder.Reshape(whole, {depth, padded / width, width}), {1, 0, 2});
-  op_builder.setInsertionPoint(dot);
   Dims shape(ShapeOf(dot)), lhs_labels(dot.getLhsDims());
   shape.back() = padded;
   const Dims padded_shape = shape;
@@ -76,17 +96,12 @@ void CutIntoPanels(DotOp dot, const FusionSizes& sizes) {
   dot.erase();
 }
 
-mlir::LogicalResult LayOutInvariants(mlir::ModuleOp module, const Target& target) {
-  module.walk([&](DotOp dot) {
-    if (target.IsForLibrary(dot)) return;
-    Transpose(dot, /*is_lhs=*/true, target.sizes);
-    Transpose(dot, /*is_lhs=*/false, target.sizes);
-    if (target.sizes.panel_bytes > 0) CutIntoPanels(dot, target.sizes);
-  });
-  return mlir::success();
+void Layouts::LayOutFactors(DotOp dot, Place place_for) {
+  if (target_.IsForLibrary(dot)) return;
+  Transpose(dot, /*is_lhs=*/true, place_for);
+  Transpose(dot, /*is_lhs=*/false, place_for);
+  if (target_.sizes.panel_bytes > 0) CutIntoPanels(dot, place_for);
 }
-
-}  // namespace
 
 const PassInfo kLayOutInvariants{"hlo-lay-out-invariants", "Transpose or pack the matrices that loops multiply with",
                                  LayOutInvariants};

@@ -1,7 +1,7 @@
 // Computes single elements at compile time, with the results that the kernels give. An element is held as its bits.
 
-#ifndef FERRY_MLIR_OPTIMIZE_EVALUATE_H_
-#define FERRY_MLIR_OPTIMIZE_EVALUATE_H_
+#ifndef FERRY_MLIR_OPTIMIZE_CORE_EVALUATE_H_
+#define FERRY_MLIR_OPTIMIZE_CORE_EVALUATE_H_
 
 #include <optional>
 
@@ -35,4 +35,4 @@ int64_t ClampStart(const llvm::APInt& start, mlir::Type element, int64_t limit);
 
 }  // namespace ferry::hlo
 
-#endif  // FERRY_MLIR_OPTIMIZE_EVALUATE_H_
+#endif  // FERRY_MLIR_OPTIMIZE_CORE_EVALUATE_H_

@@ -1,7 +1,7 @@
 // Applies a rewrite rule to a program in one forward sweep.
 
-#ifndef FERRY_MLIR_OPTIMIZE_REWRITE_H_
-#define FERRY_MLIR_OPTIMIZE_REWRITE_H_
+#ifndef FERRY_MLIR_OPTIMIZE_CORE_REWRITE_H_
+#define FERRY_MLIR_OPTIMIZE_CORE_REWRITE_H_
 
 #include <llvm/ADT/STLFunctionalExtras.h>
 #include <mlir/IR/BuiltinOps.h>
@@ -31,4 +31,4 @@ Op OwnedProducer(mlir::Value value, mlir::Operation* user) {
 
 }  // namespace ferry::hlo
 
-#endif  // FERRY_MLIR_OPTIMIZE_REWRITE_H_
+#endif  // FERRY_MLIR_OPTIMIZE_CORE_REWRITE_H_

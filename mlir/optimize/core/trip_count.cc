@@ -1,8 +1,8 @@
-#include "mlir/optimize/trip_count.h"
+#include "mlir/optimize/core/trip_count.h"
 
 #include <llvm/ADT/DenseMap.h>
 
-#include "mlir/optimize/evaluate.h"
+#include "mlir/optimize/core/evaluate.h"
 
 namespace ferry::hlo {
 namespace {

@@ -1,4 +1,4 @@
-#include "mlir/optimize/evaluate.h"
+#include "mlir/optimize/core/evaluate.h"
 
 #include <cmath>
 

@@ -1,8 +1,8 @@
-#include "mlir/optimize/view_map.h"
+#include "mlir/optimize/core/view_map.h"
 
 #include <llvm/ADT/Sequence.h>
 
-#include "mlir/optimize/evaluate.h"
+#include "mlir/optimize/core/evaluate.h"
 
 namespace ferry::hlo {
 

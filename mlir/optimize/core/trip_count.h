@@ -1,7 +1,7 @@
 // Finds out how a loop begins, by running its scalar state at compile time.
 
-#ifndef FERRY_MLIR_OPTIMIZE_TRIP_COUNT_H_
-#define FERRY_MLIR_OPTIMIZE_TRIP_COUNT_H_
+#ifndef FERRY_MLIR_OPTIMIZE_CORE_TRIP_COUNT_H_
+#define FERRY_MLIR_OPTIMIZE_CORE_TRIP_COUNT_H_
 
 #include "mlir/hlo/ir/ops.h"
 
@@ -13,4 +13,4 @@ Trips CountTrips(WhileOp loop);
 
 }  // namespace ferry::hlo
 
-#endif  // FERRY_MLIR_OPTIMIZE_TRIP_COUNT_H_
+#endif  // FERRY_MLIR_OPTIMIZE_CORE_TRIP_COUNT_H_

@@ -1,7 +1,7 @@
 // The index map of an hlo.view as a value, so that rules can compose and classify views before they build one.
 
-#ifndef FERRY_MLIR_OPTIMIZE_VIEW_MAP_H_
-#define FERRY_MLIR_OPTIMIZE_VIEW_MAP_H_
+#ifndef FERRY_MLIR_OPTIMIZE_CORE_VIEW_MAP_H_
+#define FERRY_MLIR_OPTIMIZE_CORE_VIEW_MAP_H_
 
 #include <optional>
 #include <utility>
@@ -55,4 +55,4 @@ mlir::Value BroadcastScalar(Builder& builder, mlir::Value scalar, llvm::ArrayRef
 
 }  // namespace ferry::hlo
 
-#endif  // FERRY_MLIR_OPTIMIZE_VIEW_MAP_H_
+#endif  // FERRY_MLIR_OPTIMIZE_CORE_VIEW_MAP_H_

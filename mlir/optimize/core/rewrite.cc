@@ -1,4 +1,4 @@
-#include "mlir/optimize/rewrite.h"
+#include "mlir/optimize/core/rewrite.h"
 
 #include <llvm/ADT/SetVector.h>
 

@@ -1,0 +1,93 @@
+#include "mlir/optimize/updates.h"
+
+#include "mlir/optimize/core/evaluate.h"
+#include "mlir/optimize/simplify.h"
+
+namespace ferry::hlo {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+
+// A pass over a smaller array is a few vectors, which beat a scatter's tests.
+constexpr int64_t kMinArraySize = 256;
+// An update costs about as much as this many elements of a pass.
+constexpr int64_t kMinSparsity = 8;
+
+int64_t MaxUpdatesOf(Value array) { return SizeOf(array) < kMinArraySize ? 0 : SizeOf(array) / kMinSparsity; }
+
+// The operand, if the op only gives it another shape.
+Value Reshaped(Operation* op) {
+  if (auto view = mlir::dyn_cast_if_present<ViewOp>(op)) {
+    const ViewMap map = ViewMap::Of(view);
+    return map.Rearranges(ShapeOf(view.getInput())) && map.KeepsOrder() ? view.getInput() : Value();
+  }
+  return mlir::isa_and_present<ReshapeOp>(op) ? op->getOperand(0) : Value();
+}
+
+// Whether the combiner makes each result of that array's own old and new value, by at most one op.
+bool KeepsArraysApart(ScatterOp op) {
+  mlir::Block& combiner = op.getCombiner().front();
+  return llvm::all_of(combiner.back().getOpOperands(), [&](mlir::OpOperand& yielded) {
+    const auto is_own = [&](Value value) {
+      const unsigned number = yielded.getOperandNumber();
+      return value == combiner.getArgument(number) || value == combiner.getArgument(op.getNumResults() + number);
+    };
+    auto map = yielded.get().getDefiningOp<MapOp>();
+    return map ? llvm::all_of(map.getInputs(), is_own) : is_own(yielded.get());
+  });
+}
+
+}  // namespace
+
+Value WithoutReshapes(Value value) {
+  while (const Value input = Reshaped(value.getDefiningOp())) value = input;
+  return value;
+}
+
+Updates UpdatesIn(Value value, Operation* user, llvm::function_ref<bool(Value)> is_base, bool may_share) {
+  Updates updates;
+  int64_t room = MaxUpdatesOf(value);
+  for (int steps = 0; !is_base(value); ++steps) {
+    Operation* op = value.getDefiningOp();
+    if (steps == kMaxUpdateSearch || !op || op->getBlock() != user->getBlock()) return {};
+    if (!may_share && !value.hasOneUse()) return {};
+    if (auto scatter = mlir::dyn_cast<ScatterOp>(op); scatter && op->getNumResults() == 1) {
+      updates.insert(updates.begin(), scatter);
+      room -= SizeOf(scatter.getUpdates()[0]);
+    } else if (!Reshaped(op)) {
+      return {};
+    }
+    value = op->getOperand(0);
+  }
+  return room < 0 ? Updates() : updates;
+}
+
+ScatterOp CloneOnto(ScatterOp scatter, Value array, Builder& builder) {
+  auto clone = mlir::cast<ScatterOp>(builder.op_builder().clone(*scatter));
+  clone.getInputsMutable().assign(array);
+  clone.getResult(0).setType(array.getType());
+  return clone;
+}
+
+Replacement SeparateUpdates(ScatterOp op, Builder& builder) {
+  if (op.getNumResults() != 2 || !llvm::all_equal(op.getResultTypes()) || !op->getParentOfType<WhileOp>() ||
+      SizeOf(op.getUpdates()[0]) > MaxUpdatesOf(op.getResult(0)) || !KeepsArraysApart(op)) {
+    return {};
+  }
+  Replacement results;
+  for (auto [number, input, update] : llvm::enumerate(op.getInputs(), op.getUpdates())) {
+    auto part = builder.Create<ScatterOp>(input.getType(), input, update, op.getStarts(), op.getStartDims(),
+                                          op.getDims(), op.getClamp(), op.getUnique());
+    const mlir::OpBuilder::InsertionGuard keep_place(builder.op_builder());
+    const mlir::Type scalar = op.getCombiner().getArgument(0).getType();
+    mlir::Block* combiner =
+        builder.op_builder().createBlock(&part.getCombiner(), {}, {scalar, scalar}, {op.getLoc(), op.getLoc()});
+    const Value old = combiner->getArgument(0), given = combiner->getArgument(1);
+    builder.Create<YieldOp>(InlineCombiner(op.getCombiner(), {old, old}, {given, given}, builder)[number]);
+    results.push_back(part.getResult(0));
+  }
+  return results;
+}
+
+}  // namespace ferry::hlo

@@ -1,0 +1,42 @@
+// The algebra of sparse updates. A scatter costs only its updates, and so should a sum with one, a choice between an
+// array and its update, or a transpose, pad, slice or gather of one. Each rule moves such an op into the scatter.
+
+#ifndef FERRY_MLIR_OPTIMIZE_UPDATES_H_
+#define FERRY_MLIR_OPTIMIZE_UPDATES_H_
+
+#include "mlir/optimize/core/rewrite.h"
+#include "mlir/optimize/core/view_map.h"
+
+namespace ferry::hlo {
+
+// The rules. Each gives null unless an operand is a few updates of a large array.
+
+// add_updates.cc
+mlir::Value FoldSumIntoUpdates(MapOp sum, Builder& builder);
+// move_updates.cc
+mlir::Value FoldSelectIntoUpdates(MapOp select, Builder& builder);
+mlir::Value FoldViewIntoUpdates(const ViewMap& map, ViewOp op, Builder& builder);
+mlir::Value FoldPadIntoUpdates(PadOp op, Builder& builder);
+mlir::Value FoldConcatenateIntoUpdates(ConcatenateOp op, Builder& builder);
+mlir::Value FoldGatherIntoUpdates(GatherOp op, Builder& builder);
+
+// In a loop, cuts a few updates of a complex array into one scatter for each part, as the rules need.
+Replacement SeparateUpdates(ScatterOp op, Builder& builder);
+
+// What the rules share.
+
+using Updates = llvm::SmallVector<ScatterOp>;
+
+// Bounds the searches for an array under its updates, and for the signs of its zeros.
+inline constexpr int kMaxUpdateSearch = 64;
+
+// The scatters that make `value` of an array that `is_base` accepts, first to last, if they change little and stand in
+// `user`'s block. Else none. They serve `user` alone, unless it `may_share` them.
+Updates UpdatesIn(mlir::Value value, mlir::Operation* user, llvm::function_ref<bool(mlir::Value)> is_base,
+                  bool may_share = false);
+mlir::Value WithoutReshapes(mlir::Value value);
+ScatterOp CloneOnto(ScatterOp scatter, mlir::Value array, Builder& builder);
+
+}  // namespace ferry::hlo
+
+#endif  // FERRY_MLIR_OPTIMIZE_UPDATES_H_
