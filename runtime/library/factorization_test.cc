@@ -154,6 +154,19 @@ TEST_P(FactorizationTest, LuReportsTheFirstZeroPivotAndGoesOn) {
   });
 }
 
+TEST_P(FactorizationTest, LuPivotsOnTheFirstOfTheLargestAndOnNanOnlyOnTheDiagonal) {
+  ForEachType(1, 70, [](const Matrices& type) {
+    const auto first_pivot = [&](int64_t row_of_nan) {
+      Matrix a = Make(70, 2, [](int64_t i, int64_t) { return i == 37 || i == 39 || i == 67 ? -3 : 1; });
+      a(row_of_nan, 0) = NAN;
+      const std::vector<Result> results = {{Result::kLikeOperand, 70, 2}, {Result::kInteger, 2}, {Result::kInteger}};
+      return ResultsOf(PlanLu(type, 2), type, {a}, results)[1](0, 0).real();
+    };
+    EXPECT_EQ(first_pivot(5), 38);
+    EXPECT_EQ(first_pivot(0), 1);
+  });
+}
+
 TEST_P(FactorizationTest, QrTakesAnyShape) {
   for (const auto [m, n] : kShapes) {
     ForEachType(3, m,

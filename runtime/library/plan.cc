@@ -16,6 +16,8 @@ Call MakeCall(std::string symbol, const Plan& plan, int64_t item_bytes) {
   return call;
 }
 
+constexpr int64_t kMaxInLanes = 32;  // a vector of larger matrices leaves L1
+
 int PartsOf(const Matrices& a) { return a.complex ? 2 : 1; }
 
 std::string SuffixOf(const Matrices& a) {
@@ -87,7 +89,7 @@ Call PlanArgsort(const ArgsortProblem& problem) {
 }
 
 Call PlanCholesky(const Matrices& a) {
-  constexpr int64_t kMaxScalar = 10, kMaxInLanes = 32;
+  constexpr int64_t kMaxScalar = 10;
   const int64_t n = a.n, lanes = kMaxVectorBytes / a.part_bytes;
   const double nanoseconds = n * n * (0.3 + n / 6.0 * MultiplyAddNanoseconds(a));
   CholeskyPlan plan = {a.batch, n, CholeskyMethod::kScalar, Sharing::kNone};
@@ -118,7 +120,11 @@ Call PlanTriangularSolve(const Matrices& a, int64_t columns, SolveOptions option
   const double vector_nanoseconds = n * (4 + n / 2.0 * lanes * MultiplyAddNanoseconds(a));
   const double column_nanoseconds = n * (10 + n * 2.0 * MultiplyAddNanoseconds(a));
   int64_t plane_bytes = 0;
-  if (n <= kMaxTinySolve && vectors <= 4) {
+  if (n > 0 && columns > 0 && n <= kMaxInLanes && columns <= lanes / 4 && a.batch >= lanes / 2) {
+    plan.method = SolveMethod::kLanes;
+    plan.sharing = ChooseSharing(CeilDiv(a.batch, lanes), 2.0 * n * (n + 2 * columns) * PartsOf(a), false);
+    plane_bytes = n * (n + columns) * kMaxVectorBytes;
+  } else if (n <= kMaxTinySolve && vectors <= 4) {
     plan.method = SolveMethod::kTiny;
     plan.sharing = ChooseSharing(a.batch, vectors * vector_nanoseconds, false);
   } else if (columns * column_nanoseconds < vector_nanoseconds) {

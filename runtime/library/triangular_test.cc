@@ -125,6 +125,9 @@ TEST_P(TriangularTest, SolvesBatches) {
   CheckSolves(0, 20, 3);
   CheckSolves(1500, 3, 1);
   CheckSolves(40, 20, 5);
+  for (const int64_t n : {1, 14, 32, 33}) {
+    for (const int64_t columns : {1, 2, 4}) CheckSolves(19, n, columns);
+  }
 }
 
 TEST_P(TriangularTest, SolvesWithHugeAndSubnormalDiagonals) {

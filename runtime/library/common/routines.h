@@ -159,6 +159,7 @@ enum class SolveMethod : int64_t {
   kTiny,     // no temporaries
   kColumns,  // one right-hand side at a time
   kStrips,   // a few vectors of right-hand sides at a time
+  kLanes,    // one system in each lane of a vector
 };
 
 struct TriangularSolvePlan {

@@ -10,6 +10,98 @@
 namespace ferry::library {
 namespace {
 
+// One vector of a strip's columns, from the diagonal down. While it is factored, each square of it is transposed where
+// it lies, so that vectors run down the columns.
+template <typename S>
+class Panel {
+ public:
+  using T = RealOf<S>;
+  static constexpr int64_t kWidth = kLanes<T>, kStep = Strip<S>::kWidth;
+
+  // `last` takes a last square that is not whole, and is as large as a square of a strip.
+  Panel(Array<S> data, int64_t rows, Array<S> last) : data_(data), last_(last), rows_(rows) {}
+
+  // `pivots` gets the rows that were swapped, counted from `first`.
+  void Factor(int64_t steps, int32_t* pivots, int64_t first) const {
+    for (int64_t i = 0; i < rows_; i += kWidth) TransposeSquare(data_ + i * kStep, rows_ - i, Square(i), kWidth);
+    for (int64_t j = 0; j < steps; ++j) {
+      const int64_t pivot = FindPivot(j);
+      pivots[j] = first + pivot;
+      SwapAndEliminate(j, pivot);
+    }
+    for (int64_t i = 0; i < rows_; i += kWidth) TransposeSquare(Square(i), kWidth, data_ + i * kStep, rows_ - i);
+  }
+
+ private:
+  // The one that starts at `row`.
+  Array<S> Square(int64_t row) const { return row + kWidth > rows_ ? last_ : data_ + row * kStep; }
+
+  [[gnu::noinline]] static void TransposeSquare(Array<S> from, int64_t from_rows, Array<S> to, int64_t to_rows) {
+    for (int p = 0; p < from.kParts; ++p) {
+      Vec<T> square[kWidth];
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) square[i] = i < from_rows ? Load(from.planes[p] + i * kStep) : Vec<T>(0);
+      Transpose(square);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) {
+        if (i < to_rows) Store(to.planes[p] + i * kStep, square[i]);
+      }
+    }
+  }
+
+  // The first of the largest. As in LAPACK, that is a NaN only on the diagonal.
+  int64_t FindPivot(int64_t j) const {
+    if (__builtin_isnan(Magnitude(Square(0).Get(j * kStep + j)))) return j;
+    // Their bits are in the same order, and compare faster.
+    const auto magnitudes = [&](int64_t row) {
+      const Vec<T> sizes = Magnitude(Load(Square(row) + j * kStep));
+      const auto counts = (Iota<T>() >= T(j - row)) & (sizes >= 0);
+      return __builtin_bit_cast(std::remove_const_t<decltype(counts)>, counts ? sizes : Vec<T>(-1));
+    };
+    auto largest = magnitudes(0);
+    for (int64_t row = kWidth; row < rows_; row += kWidth)
+      largest = __builtin_elementwise_max(largest, magnitudes(row));
+    const auto most = __builtin_reduce_max(largest);
+    for (int64_t row = 0;; row += kWidth) {
+      if (const unsigned lanes = Bits(magnitudes(row) == most)) return row + __builtin_ctz(lanes);
+    }
+  }
+
+  // Stores whole vectors, since the next load would wait long for a part of one.
+  template <typename Mask, typename Value>
+  FERRY_INLINE static void StoreWhere(Mask mask, Array<S> to, Value value) {
+    Store(to, FromParts<VectorOf<S>>([&](int p) { return mask ? Vec<T>(PartOf(value, p)) : Load(to.planes[p]); }));
+  }
+
+  // Leaves the multipliers in column j.
+  void SwapAndEliminate(int64_t j, int64_t pivot) const {
+    const int64_t lane = pivot % kWidth;
+    const Array<S> top = Square(0), other = Square(pivot - lane);
+    S pivot_row[kWidth];
+#pragma unroll
+    for (int64_t k = 0; k < kWidth; ++k) {
+      pivot_row[k] = other.Get(k * kStep + lane);
+      if (pivot == j) continue;
+      StoreWhere(Iota<T>() == T(lane), other + k * kStep, top.Get(k * kStep + j));
+      StoreWhere(Iota<T>() == T(j), top + k * kStep, pivot_row[k]);
+    }
+    if (Magnitude(pivot_row[j]) == 0) return;
+    for (int64_t row = 0; row < rows_; row += kWidth) {
+      const Array<S> square = Square(row);
+      const auto is_below = Iota<T>() > T(j - row);
+      const VectorOf<S> factors = Load(square + j * kStep) / pivot_row[j];
+      StoreWhere(is_below, square + j * kStep, factors);
+#pragma unroll
+      for (int64_t k = 1; k < kWidth; ++k) {
+        if (k > j) StoreWhere(is_below, square + k * kStep, MulSub(Load(square + k * kStep), factors, pivot_row[k]));
+      }
+    }
+  }
+
+  Array<S> data_, last_;
+  int64_t rows_;
+};
+
 // Holds the matrix as strips. Each step takes one factored strip and eliminates its columns from the others.
 template <typename S>
 class BlockedLu {
@@ -87,44 +179,18 @@ class BlockedLu {
   }
 
   void FactorStrip(int64_t first) const {
+    alignas(kVectorBytes) char spare[kWidth * kBlock * sizeof(S)];
+    char* memory = spare;
+    const Array<S> last_square = Array<S>::Carve(memory, kWidth * kBlock);
     const int64_t last = std::min(first + kBlock, columns_);
     for (int64_t begin = first; begin < std::min(last, steps_); begin += kWidth) {
       const int64_t end = std::min(begin + kWidth, steps_);
-      for (int64_t j = begin; j < end; ++j) {
-        pivots_[j] = FindPivot(j) + 1;
-        SwapRows(StripAt(first), j, j + 1);
-        EliminateInVector(begin, j);
-      }
-      if (begin + kWidth < last) Eliminate(StripAt(begin + kWidth), begin, end);
-    }
-  }
-
-  int64_t FindPivot(int64_t j) const {
-    const Array<S> column = Column(j);
-    int64_t pivot = j;
-    T largest = Magnitude(column.Get(j * kBlock));
-    for (int64_t i = j + 1; i < rows_; ++i) {
-      const T magnitude = Magnitude(column.Get(i * kBlock));
-      if (magnitude > largest) [[unlikely]]
-        largest = magnitude, pivot = i;
-    }
-    return pivot;
-  }
-
-  // Eliminates column j from the vector of columns that starts at `first`, and leaves the multipliers in its place.
-  void EliminateInVector(int64_t first, int64_t j) const {
-    const Strip<S> strip = StripAt(first);
-    const int64_t lane = j - first, rows = rows_;
-    const S pivot = strip.At(j).Get(lane);
-    if (Magnitude(pivot) == 0) return;
-    const VectorOf<S> pivot_row = Load(strip.At(j));
-    const auto right = Iota<T>() > T(lane), at = Iota<T>() == T(lane);
-    for (int64_t i = j + 1; i < rows; ++i) {
-      const S factor = strip.At(i).Get(lane) / pivot;
-      const VectorOf<S> row = Load(strip.At(i)), reduced = MulSub(row, pivot_row, factor);
-      Store(strip.At(i), FromParts<VectorOf<S>>([&](int p) {
-              return right ? PartOf(reduced, p) : at ? Vec<T>(PartOf(factor, p)) : PartOf(row, p);
-            }));
+      Panel<S>(Column(begin) + begin * kBlock, rows_ - begin, last_square)
+          .Factor(end - begin, pivots_ + begin, begin + 1);
+      SwapRows({Column(first), static_cast<int>((begin - first) / kWidth)}, begin, end);
+      if (begin + kWidth >= last) break;
+      SwapRows(StripAt(begin + kWidth), begin, end);
+      Eliminate(StripAt(begin + kWidth), begin, end);
     }
   }
 

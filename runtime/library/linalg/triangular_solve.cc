@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/library/common/lines.h"
 #include "runtime/library/common/numbers.h"
 #include "runtime/library/common/routines.h"
 #include "runtime/library/common/team.h"
@@ -48,6 +49,31 @@ FERRY_INLINE void SolveTiny(const System<S> system) {
       Store(system.x + offset, solved[i], columns - column);
     }
   }
+}
+
+// Up to a vector's lanes of systems, from `first` on.
+template <typename S>
+void SolveInLanes(const System<S> first, int64_t count, char* memory) {
+  const int64_t n = first.plan.n, columns = first.plan.columns;
+  const Lines matrices = {count, n * n, n * n, 1}, sides = {count, n * columns, n * columns, 1};
+  const auto a = Array<VectorOf<S>>::Carve(memory, n * n), x = Array<VectorOf<S>>::Carve(memory, n * columns);
+  for (int p = 0; p < a.kParts; ++p) {
+    ReadLines(first.a.planes[p], matrices, a.planes[p], 1);
+    ReadLines(first.b.planes[p], sides, x.planes[p], 1);
+  }
+  const System<VectorOf<S>> system = {first.plan, a, x, x};
+  const Triangle<VectorOf<S>> lower = system.AsLower(0, n);
+  const int64_t row_step = system.RowOffset(1) - system.RowOffset(0);
+  for (int64_t i = 0; i < n; ++i) {
+    for (int64_t column = 0; column < columns; ++column) {
+      const auto unknowns = x + (system.RowOffset(0) + column);
+      VectorOf<S> value = unknowns.Get(i * row_step);
+#pragma nounroll
+      for (int64_t k = 0; k < i; ++k) value = MulSub(value, unknowns.Get(k * row_step), lower(i, k));
+      unknowns.Set(i * row_step, lower.unit_diagonal ? value : value / lower(i, i));
+    }
+  }
+  for (int p = 0; p < a.kParts; ++p) WriteLines(first.x.planes[p], sides, x.planes[p], 1);
 }
 
 // Solves for the columns in `vectors` vectors from `column` on.
@@ -119,11 +145,16 @@ class ColumnSolver {
     const Triangle<S> a = system_.AsLower(range.begin, range.end);
     const int64_t step = system_.plan.lower ? 1 : -1;
     const Array<S> x = x_ + (system_.plan.lower ? range.begin : range.end - 1);
-    for (int64_t i = 0; i < range.end - range.begin; ++i) {
+    // Unrolled, it keeps the unknowns in registers and has no loop to mispredict.
+    S solved[kLeaf];
+#pragma unroll
+    for (int64_t i = 0; i < kLeaf; ++i) {
+      if (i >= range.end - range.begin) continue;
       S value = x.Get(i * step);
-#pragma clang loop unroll(disable) vectorize(disable)
-      for (int64_t k = 0; k < i; ++k) value = MulSub(value, x.Get(k * step), a(i, k));
-      x.Set(i * step, a.unit_diagonal ? value : value / a(i, i));
+#pragma unroll
+      for (int64_t k = 0; k < i; ++k) value = MulSub(value, solved[k], a(i, k));
+      solved[i] = a.unit_diagonal ? value : value / a(i, i);
+      x.Set(i * step, solved[i]);
     }
   }
 
@@ -190,6 +221,12 @@ template <typename S>
     case SolveMethod::kTiny:
       return Team{context, context->scratch}.ForEach(plan.batch,
                                                      [&](int64_t item, char*) { SolveTiny(batch.Item(item)); });
+    case SolveMethod::kLanes:
+      return ForEachItem(context, plan.sharing, CeilDiv(plan.batch, batch.kWidth), workspace,
+                         [&](int64_t group, Team, char* memory) {
+                           const int64_t first = group * batch.kWidth;
+                           SolveInLanes(batch.Item(first), std::min(batch.kWidth, plan.batch - first), memory);
+                         });
     case SolveMethod::kColumns:
       return for_each(plan.columns, [](System<S> system, int64_t column, Team team, char* memory) {
         ColumnSolver<S>(system, team, memory).Run(column);
