@@ -1,6 +1,8 @@
 // The singular value decomposition, after Golub and Kahan: reflections make the matrix real and bidiagonal, and that
-// is divided, after Gu and Eisenstat, into pieces that the implicit QR algorithm makes diagonal.
+// is divided, after Gu and Eisenstat, into pieces that the implicit QR algorithm makes diagonal. Where no
+// vectors are wanted, bisection takes the place of dividing.
 
+#include "runtime/library/linalg/bisect.h"
 #include "runtime/library/linalg/dense.h"
 #include "runtime/library/linalg/join.h"
 
@@ -94,7 +96,7 @@ struct Bidiagonal {
   // the last rows, they have one more column, which becomes zero.
   bool Solve(int64_t begin, int64_t end) const {
     const int64_t right_end = std::min(end + 1, memory.n);
-    if (end - begin <= kMaxUndivided || v.columns == 0) {
+    if (end - begin <= kMaxUndivided) {
       return Bidiagonal{d, e, u.IdentityBlock(begin, end), v.IdentityBlock(begin, right_end)}.Iterate(begin, end,
                                                                                                       right_end);
     }
@@ -211,6 +213,11 @@ void Svd(abi::Context* context, void* const* buffers, const int64_t* parameters)
     double *d = Matrix<double>::Carve(memory, n, 1).data.planes[0],
            *e = Matrix<double>::Carve(memory, n, 1).data.planes[0];
     ReduceToBidiagonal(a, reflectors, taus, Matrix<S>::Carve(memory, m, 1), d, e, team);
+    if (!any && n > kMaxUndivided) {
+      BisectSingularValues(d, e, n, values.Room(item), team);
+      values.Write(item, [&](int64_t i, int64_t) { return size * values.Get(item, i, 0); });
+      return true;
+    }
     if (!Bidiagonal{d, e, u.RealPlane(), v.RealPlane(), {left.Room(item), right.Room(item), n}, team}.Solve(0, n))
       return false;
     SortWithColumns(d, n, [](double x, double y) { return x > y; }, u.RealPlane().Rows(0, n), v.RealPlane());
