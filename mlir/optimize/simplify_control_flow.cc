@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/DenseMap.h>
 
+#include "mlir/hlo/analysis/counted_loop.h"
 #include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/core/trip_count.h"
 #include "mlir/optimize/dead_code.h"
@@ -43,18 +44,29 @@ void SimplifyCase(CaseOp op) {
   }
 }
 
-bool AreSame(Value a, Value b) {
-  auto constant_a = a.getDefiningOp<ConstantOp>(), constant_b = b.getDefiningOp<ConstantOp>();
-  return a == b || (constant_a && constant_b && constant_a.getValue() == constant_b.getValue());
+// Equal constants have one, wherever they stand.
+const void* IdentityOf(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  return constant ? constant.getValue().getAsOpaquePointer() : value.getAsOpaquePointer();
+}
+
+// What `next` adds to `state`, or null.
+Value IncrementOf(Value state, Value next) {
+  auto sum = next.getDefiningOp<MapOp>();
+  return sum && sum.getKind() == Kind::add && sum.getOperand(0) == state ? sum.getOperand(1) : Value();
 }
 
 // Takes all uses from the state that is constant or a duplicate, which makes it dead code.
 void BypassRedundantState(WhileOp op) {
-  llvm::DenseMap<std::pair<Value, Value>, unsigned> first_with;  // by initial and next value
+  // By initial value, and then by next value or by increment.
+  llvm::DenseMap<std::pair<const void*, const void*>, unsigned> first_with_next, first_with_increment;
   for (unsigned i = 0; i < op.getNumResults(); ++i) {
     const Value init = op.getInits()[i], next = op.getBody().front().back().getOperand(i);
-    const bool constant = next == op.getBody().getArgument(i) || AreSame(next, init) || SizeOf(init) == 0;
-    const unsigned first = first_with.try_emplace({init, next}, i).first->second;
+    const bool constant =
+        next == op.getBody().getArgument(i) || IdentityOf(next) == IdentityOf(init) || SizeOf(init) == 0;
+    unsigned first = first_with_next.try_emplace({IdentityOf(init), IdentityOf(next)}, i).first->second;
+    if (const Value increment = IncrementOf(op.getBody().getArgument(i), next); increment && first == i)
+      first = first_with_increment.try_emplace({IdentityOf(init), IdentityOf(increment)}, i).first->second;
     if (!constant && first == i) continue;
     op.getResult(i).replaceAllUsesWith(constant ? init : op.getResult(first));
     for (mlir::Region& region : op->getRegions()) {
@@ -63,8 +75,46 @@ void BypassRedundantState(WhileOp op) {
   }
 }
 
+// Decides the comparisons with constants that come out alike in every trip, such as JAX's tests for negative indices.
+void FoldComparisons(const CountedLoop& loop) {
+  struct Line {
+    Value value;
+    int64_t first, last;  // in the first and the last trip
+  };
+  llvm::SmallVector<Line> lines = {{loop.counter, loop.first, loop.first + loop.trips - 1}};
+  while (!lines.empty()) {
+    const Line line = lines.pop_back_val();
+    for (mlir::OpOperand& use : line.value.getUses()) {
+      auto map = mlir::dyn_cast<MapOp>(use.getOwner());
+      if (!map || map.getNumOperands() != 2) continue;
+      const auto constant = IntegerConstant(map.getOperand(1 - use.getOperandNumber()));
+      if (!constant) continue;
+      const auto at_both_ends = [&](auto function) {
+        const auto at = [&](int64_t x) {
+          return use.getOperandNumber() ? function(*constant, x) : function(x, *constant);
+        };
+        return std::pair(at(line.first), at(line.last));
+      };
+      const Kind kind = map.getKind();
+      if (kind == Kind::add || kind == Kind::sub) {
+        const auto [first, last] = kind == Kind::add ? at_both_ends(std::plus()) : at_both_ends(std::minus());
+        // Neither signed nor unsigned arithmetic wraps in this range.
+        const unsigned bits = std::min(ElementTypeOf(map).getIntOrFloatBitWidth() - 1, 61U);
+        if (llvm::isUIntN(bits, first) && llvm::isUIntN(bits, last)) lines.push_back({map, first, last});
+      } else if (kind == Kind::lt || kind == Kind::le) {
+        const auto [first, last] = kind == Kind::lt ? at_both_ends(std::less()) : at_both_ends(std::less_equal());
+        if (first != last) continue;
+        mlir::OpBuilder op_builder(map);
+        map.replaceAllUsesWith(
+            Builder(op_builder, map.getLoc()).Constant(mlir::DenseElementsAttr::get(map.getType(), first)));
+      }
+    }
+  }
+}
+
 void SimplifyWhile(WhileOp op) {
   BypassRedundantState(op);
+  if (const auto counted = AsCountedLoop(op); counted && counted->trips > 1) FoldComparisons(*counted);
   if (!llvm::all_of(op.getCondition().front(), [](Operation& inner) { return mlir::isMemoryEffectFree(&inner); }))
     return;
   const Trips trips = CountTrips(op);

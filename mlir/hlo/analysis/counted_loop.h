@@ -1,4 +1,4 @@
-// Recognizes, after fusion, the loops that plainly count to a constant.
+// Recognizes, before and after fusion, the loops that plainly count to a constant.
 
 #ifndef FERRY_MLIR_HLO_ANALYSIS_COUNTED_LOOP_H_
 #define FERRY_MLIR_HLO_ANALYSIS_COUNTED_LOOP_H_

@@ -73,3 +73,30 @@ func.func @no_trip_and_one_trip(%x: tensor<f32>) -> tensor<f32> {
   }
   return %1#1 : tensor<f32>
 }
+
+// CHECK-LABEL: @one_counter_whose_range_decides_a_test(
+func.func @one_counter_whose_range_decides_a_test() {
+  // CHECK: hlo.while(%{{[0-9]+}}) :
+  // CHECK: } do {
+  // CHECK: %[[NEVER:.*]] = hlo.constant dense<false>
+  // CHECK: %[[SOMETIMES:.*]] = hlo.map lt
+  // CHECK: hlo.send %[[NEVER]], %[[SOMETIMES]]
+  %zero = hlo.constant dense<0> : tensor<i32>
+  %one = hlo.constant dense<1> : tensor<i32>
+  %nine = hlo.constant dense<9> : tensor<i32>
+  %0:2 = hlo.while(%zero, %zero) : (tensor<i32>, tensor<i32>) -> (tensor<i32>, tensor<i32>) {
+  ^bb0(%i: tensor<i32>, %j: tensor<i32>):
+    %go = hlo.map lt %i, %nine : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    hlo.yield %go : tensor<i1>
+  } do {
+  ^bb0(%i: tensor<i32>, %j: tensor<i32>):
+    %left = hlo.map sub %nine, %j : (tensor<i32>, tensor<i32>) -> tensor<i32>
+    %never = hlo.map lt %left, %one : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    %sometimes = hlo.map lt %one, %left : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    hlo.send %never, %sometimes {channel = 1, channel_name = "", types = [tensor<i1>, tensor<i1>]} : (tensor<i1>, tensor<i1>) -> ()
+    %next_i = hlo.map add %i, %one : (tensor<i32>, tensor<i32>) -> tensor<i32>
+    %next_j = hlo.map add %j, %one : (tensor<i32>, tensor<i32>) -> tensor<i32>
+    hlo.yield %next_i, %next_j : tensor<i32>, tensor<i32>
+  }
+  return
+}
