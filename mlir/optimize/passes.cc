@@ -13,6 +13,7 @@ llvm::ArrayRef<const PassInfo*> OptimizationPasses() {
       &kCse,
       // Again, since loops now see the constants and views that they used to carry.
       &kSimplifyControlFlow,
+      &kTransposeProducts,
       &kHoistInvariants,
       &kSimplify,
       &kSkipZeroSums,
