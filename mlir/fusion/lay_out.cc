@@ -14,9 +14,22 @@ mlir::Operation* LoopAround(mlir::Operation* op, mlir::Value value) {
   return loop;
 }
 
+// Whether the product may run a few rows at a time in a row fusion, which is a loop around it too.
+bool ManyRowsShare(DotOp dot, mlir::Value matrix, const FusionSizes& sizes) {
+  const int64_t depth = llvm::product_of(dot.getContractedShape());
+  return sizes.panel_bytes > 0 && SizeOf(matrix) == depth * ShapeOf(dot).back() &&
+         BytesOf(matrix) >= sizes.min_packed_bytes && BytesOf(matrix) <= sizes.max_shared_factor &&
+         SizeOf(dot) / ShapeOf(dot).back() >= sizes.min_sharing_rows;
+}
+
 mlir::LogicalResult LayOutInvariants(mlir::ModuleOp module, const Target& target) {
   Layouts layouts(target);
-  module.walk([&](DotOp dot) { layouts.LayOutFactors(dot, std::bind_front(LoopAround, dot.getOperation())); });
+  module.walk([&](DotOp dot) {
+    layouts.LayOutFactors(dot, [&](mlir::Value matrix) -> mlir::Operation* {
+      if (mlir::Operation* loop = LoopAround(dot, matrix)) return loop;
+      return ManyRowsShare(dot, matrix, target.sizes) ? dot : nullptr;
+    });
+  });
   return mlir::success();
 }
 
@@ -28,7 +41,10 @@ mlir::Value Layouts::Make(mlir::Value matrix, llvm::ArrayRef<int64_t> order, mli
   mlir::Value& known = known_[{matrix, op_builder.getDenseI64ArrayAttr(order), place}];
   if (known) return known;
   Builder builder(op_builder, matrix.getLoc());
-  made_.insert(known = build(builder));
+  known = build(builder);
+  if (mlir::isa<DotOp>(place))
+    known = builder.Create<BarrierOp>(known.getType(), known).getResult(0);  // or it would fuse
+  made_.insert(known);
   bytes_made_ += BytesOf(known);
   return known;
 }

@@ -31,6 +31,7 @@ struct FusionSizes {
   int64_t panel_bytes;         // of one row of a panel; zero for no panels
   int64_t min_packed_bytes;
   int64_t min_packed_rows, max_packed_rows;  // of the other factor
+  int64_t min_sharing_rows;  // of the other factor, from which a small matrix is laid out even for one product
 };
 
 }  // namespace ferry::hlo

@@ -71,6 +71,8 @@ class Model {
     for (int64_t vectors = 1; vectors <= kMaxTileVectors && (vectors - 1) * lanes_ < columns_; ++vectors) {
       blocking.tile_columns = vectors * lanes_;
       const int64_t most_rows = std::min({(registers - vectors) / vectors, kMaxTileRows, rows_});
+      // A partial vector costs less than packing a B that one tile reads once.
+      if (b_row_stride_ != 0 && most_rows == rows_) blocking.tile_columns = std::min(blocking.tile_columns, columns_);
       for (blocking.tile_rows = most_rows; blocking.tile_rows >= std::max<int64_t>(most_rows - 2, 2);
            --blocking.tile_rows) {
         for (int64_t panels : kBlockPanels) {

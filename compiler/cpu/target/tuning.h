@@ -30,6 +30,7 @@ inline constexpr hlo::FusionSizes kFusionSizes = {
     .min_packed_bytes = 32 << 10,      // a smaller matrix is multiplied where it lies
     .min_packed_rows = 8,              // fewer read each element about once, packed or not
     .max_packed_rows = 128,            // more hide the packing
+    .min_sharing_rows = 512,           // fewer make too few tiles to repay a kernel of its own
 };
 
 //===--- Machines that are known only by name ---===//
@@ -68,6 +69,7 @@ inline constexpr int64_t kSumBlock = 256;  // steps; longer blocks drift, and sh
 
 inline constexpr double kSlowOpCycles = 5;         // a division or a square root, in throughput
 inline constexpr int64_t kMaxShuffledStride = 16;  // wider accesses load more than they use
+inline constexpr int64_t kMaxSpreadStride = 8;     // of a store that masks its gaps, with AVX-512
 inline constexpr double kShuffleCycles = 0.75;     // for each vector that such an access spans
 inline constexpr double kTransposedCycles = 6;     // of a vector's share of a block that is transposed in registers
 inline constexpr double kGatherCycles = 2.5, kScatterCycles = 4;  // for each lane
@@ -116,6 +118,7 @@ inline constexpr int64_t kMaxTileShrink = 8;       // for a tile that divides th
 inline constexpr int64_t kMinProductRows = 64;     // fewer do not repay packing a large factor
 inline constexpr int64_t kScatterBatch = 256;      // updates staged at once; more leave L1
 inline constexpr int64_t kMinStagedNodes = 12;     // cheaper updates do not repay the staging
+inline constexpr int64_t kMinStagedUpdates = 16;   // nor do fewer
 inline constexpr int64_t kMaxUnmaskedBytes = 256;  // masks would keep such an array out of registers
 
 //===--- Matrix products (bits). Costs are in units of one vector multiply-add ---===//
