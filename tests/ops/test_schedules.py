@@ -88,7 +88,38 @@ def look_up_twice(table, x):
     return table[at] + at, table[table[at].astype(int) + 3]
 
 
+def few_chains(x, weights):
+    def total(w):
+        logits = x @ w
+        return (jnp.maximum(logits, 0) * (logits % 3)) @ x
+
+    return jax.vmap(total)(weights)
+
+
+def set_fields(records, x):
+    return [records.at[:, k].set(x) for k in (0, -1)], records.astype(jnp.int8).at[5:, 1].add(x[5:].astype(jnp.int8))
+
+
+def count_with_misses(at, x):
+    places = (at * 13 + x).astype(int)
+    return jnp.zeros(32).at[places].add(x, mode="drop"), jnp.zeros(100).at[places[:40]].add(x[:40] % 3 * x[-40:] % 2)
+
+
+def compact(x):
+    def step(i, state):
+        kept, count = state
+        return jnp.where(x[i] > 0, kept.at[count].set(x[i]), kept), count + (x[i] > 0)
+
+    return lax.fori_loop(0, len(x), step, (jnp.zeros_like(x), 0))
+
+
 PROGRAMS = {
+    "a few chains on one matrix": (few_chains, (2003, 25), (4, 25)),
+    "a few rows with a narrow matrix": (lambda a, b: (a @ b, a @ b[:, :11]), (5, 1999), (1999, 39)),
+    "many rows with a small transposed matrix": (lambda a, b: centred_rows(a @ b.T), (1031, 64), (256, 64)),
+    **{f"one field of {n}": (set_fields, (1003, n), (1003,)) for n in (2, 3, 8, 9)},
+    "a histogram that drops some updates": (count_with_misses, (70_001,), (70_001,)),
+    "stores that the data drop": (compact, (1001,)),
     "narrow product with two results": (lambda a, b: (a @ b, (a @ b) % 7), (2003, 25), (25, 4)),
     "rows that are updated in place": (accumulate_by_rows, (40, 48, 48), (40, 48)),
     "indices that are also results": (look_up_twice, (101,), (5003,)),

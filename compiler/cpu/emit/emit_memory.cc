@@ -1,6 +1,7 @@
+// Addresses, masks and loads.
+
 #include "compiler/cpu/emit/emit_memory.h"
 
-#include <llvm/ADT/MapVector.h>
 #include <llvm/Analysis/VectorUtils.h>
 
 #include "compiler/cpu/emit/interleave.h"
@@ -14,15 +15,6 @@ using kernel::Expr;
 using kernel::Op;
 using llvm::Value;
 
-namespace {
-
-// Lanes may share an index, where the guard lets at most one of them through.
-int WidthOf(const kernel::Store& store) {
-  return std::max({store.index->width, store.value->width, store.guard->width});
-}
-
-}  // namespace
-
 std::optional<MemoryEmitter::Run> MemoryEmitter::RunOf(int64_t buffer, kernel::Type type, Expr index) {
   kernel::Terms base(index);
   Run run{static_cast<int>(buffer), type, {}, std::exchange(base.constant, 0), 0, index->width};
@@ -33,20 +25,6 @@ std::optional<MemoryEmitter::Run> MemoryEmitter::RunOf(int64_t buffer, kernel::T
   }
   run.base = base.Build(*index->builder);
   return run.base->width == 1 ? std::optional(run) : std::nullopt;
-}
-
-template <typename Access>
-std::vector<MemoryEmitter::Neighbours<Access>> MemoryEmitter::Gather(const Neighbours<Access>& all) {
-  llvm::MapVector<std::tuple<int, int, Expr, int64_t, int>, Neighbours<Access>> lists;
-  for (const auto& [run, access] : all) {
-    lists[{run.buffer, static_cast<int>(run.type), run.base, run.stride, run.width}].emplace_back(run, access);
-  }
-  std::vector<Neighbours<Access>> sorted;
-  for (auto& [key, list] : lists) {
-    llvm::sort(list, [](const auto& a, const auto& b) { return a.first.offset < b.first.offset; });
-    sorted.push_back(std::move(list));
-  }
-  return sorted;
 }
 
 Value* MemoryEmitter::Tag(llvm::Instruction* access, int64_t buffer) {
@@ -300,103 +278,6 @@ Value* MemoryEmitter::EmitLoad(Expr load) {
   }
   if (run->width < load->width) return ir_.CreateVectorSplat(LanesOf(load->width), value);
   return backwards ? Reverse(value, run->width) : value;
-}
-
-void MemoryEmitter::StoreInterleaved(const Run& first, llvm::ArrayRef<Value*> values) {
-  const int lanes = LanesOf(first.width);
-  const int64_t span = first.stride * first.width;
-  for (int64_t start = 0; start < span; start += lanes) {
-    llvm::SmallVector<std::pair<int, int>> picks;
-    for (int lane = 0; lane < lanes; ++lane) {
-      const int64_t position = std::min(start + lane, span - 1);
-      picks.emplace_back(position % first.stride, position / first.stride);
-    }
-    Write(first, Address(first, start), Pick(values, picks), static_cast<int>(std::min<int64_t>(lanes, span - start)));
-  }
-}
-
-void MemoryEmitter::EmitStore(const kernel::Store& store, Value* value) {
-  const int width = WidthOf(store);
-  const kernel::Type type = store.value->type;
-  const llvm::Align alignment(BytesOf(type));
-  const std::optional<Run> run = RunOf(store.buffer, type, store.index);
-  if (!run || (width > 1 && run->stride != 1)) {
-    Value* addresses = ir_.CreateGEP(TypeOf(type), buffers_[store.buffer].pointer, Emit(store.index, width));
-    Tag(ir_.CreateMaskedScatter(value, addresses, alignment, Mask(store.guard, width)), store.buffer);
-    return;
-  }
-  Value* address = Address(*run);
-  if (store.guard->is(1)) return Write(*run, address, value, width);
-  if (store.guard->width > 1) {
-    Tag(ir_.CreateMaskedStore(value, address, alignment, Mask(store.guard, width)), store.buffer);
-    return;
-  }
-  llvm::BasicBlock *writes = NewBlock(), *after = NewBlock();
-  ir_.CreateCondBr(Emit(store.guard), writes, after);
-  ir_.SetInsertPoint(writes);
-  Write(*run, address, value, width);
-  ir_.CreateBr(after);
-  ir_.SetInsertPoint(after);
-}
-
-// Without AVX-512 a masked store is slow, and one with a stride is a branch for each lane. A mask that follows from the
-// indices alone is mostly full.
-bool MemoryEmitter::RepaysTestingMask(const kernel::Store& store) const {
-  if (store.guard->width == 1 || store.guard->width != store.index->width) return false;
-  const std::optional<Run> run = RunOf(store.buffer, store.value->type, store.index);
-  return run && run->stride > (target_.has_avx512 ? 1 : 0);
-}
-
-void MemoryEmitter::EmitStores(const kernel::Stores& stores) {
-  llvm::SmallVector<Value*> values;
-  kernel::Stores unmasked = stores;
-  Value* are_full = nullptr;
-  for (kernel::Store& store : unmasked) {
-    values.push_back(Emit(store.value, WidthOf(store)));
-    // Addresses and guards may read memory too.
-    if (store.index->reads_memory) {
-      const std::optional<Run> run = RunOf(store.buffer, store.value->type, store.index);
-      Emit(run ? run->base : store.index);
-    }
-    Value* mask = Emit(store.guard);
-    if (!RepaysTestingMask(store)) continue;
-    Value* is_full = ir_.CreateAndReduce(Slice(mask, 0, store.guard->width));
-    are_full = are_full ? ir_.CreateAnd(are_full, is_full) : is_full;
-    store.guard = store.guard->builder->Bool(true);
-  }
-  const auto reads_memory = [](const kernel::Store& store) {
-    return store.index->reads_memory || store.guard->reads_memory;
-  };
-  // The second branch would have forgotten what those had loaded.
-  if (!are_full || llvm::any_of(stores, reads_memory)) return StoreAll(stores, values);
-  llvm::BasicBlock *full = NewBlock(), *partial = NewBlock(), *after = NewBlock();
-  ir_.CreateCondBr(are_full, full, partial);
-  for (llvm::BasicBlock* block : {full, partial}) {
-    ir_.SetInsertPoint(block);
-    Scoped([&] { StoreAll(block == full ? unmasked : stores, values); });
-    ir_.CreateBr(after);
-  }
-  ir_.SetInsertPoint(after);
-}
-
-void MemoryEmitter::StoreAll(const kernel::Stores& stores, llvm::SmallVector<Value*> values) {
-  Neighbours<size_t> strided;
-  for (auto [number, store] : llvm::enumerate(stores)) {
-    const std::optional<Run> run = RunOf(store.buffer, store.value->type, store.index);
-    if (run && run->stride > 1 && store.guard->is(1)) strided.emplace_back(*run, number);
-  }
-  for (const Neighbours<size_t>& list : Gather(strided)) {
-    const int64_t stride = list[0].first.stride;
-    for (llvm::ArrayRef<std::pair<Run, size_t>> rest = list; std::ssize(rest) >= stride;
-         rest = rest.drop_front(stride)) {
-      if (rest[stride - 1].first.offset != rest[0].first.offset + stride - 1) break;
-      auto take = [&](const auto& entry) { return std::exchange(values[entry.second], nullptr); };
-      StoreInterleaved(rest[0].first, llvm::map_to_vector(rest.take_front(stride), take));
-    }
-  }
-  for (auto [store, value] : llvm::zip(stores, values)) {
-    if (value) EmitStore(store, value);
-  }
 }
 
 }  // namespace ferry::cpu

@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include <llvm/ADT/MapVector.h>
+
 #include "compiler/cpu/emit/emit_values.h"
 #include "compiler/kernel/kernel.h"
 
@@ -57,10 +59,14 @@ class MemoryEmitter final : public CpuValueEmitter {
   bool RepaysTestingMask(const kernel::Store& store) const;
   void StoreAll(const kernel::Stores& stores, llvm::SmallVector<llvm::Value*> values);
   void EmitStore(const kernel::Store& store, llvm::Value* value);
+  // As whole vectors, with a mask for the gaps.
+  void StoreSpread(const Run& run, llvm::Value* value, llvm::Value* mask);
   void StoreInterleaved(const Run& first, llvm::ArrayRef<llvm::Value*> values);
 
   llvm::Value* Address(const Run& run, int64_t extra = 0);
   llvm::Value* MaskedAddress(const Run& run, int64_t extra);
+  // Takes an element that is dropped by data, on which a branch would often be mispredicted.
+  llvm::Value* Bin();
   llvm::Value* Mask(kernel::Expr guard, int width);
   bool PrefersMask(const Run& run, int count) const;
   // Of exactly `count` consecutive elements.
@@ -73,7 +79,22 @@ class MemoryEmitter final : public CpuValueEmitter {
 
   std::vector<BoundBuffer> buffers_;
   llvm::DenseSet<kernel::Expr> prefetched_;
+  llvm::Value* bin_ = nullptr;
 };
+
+template <typename Access>
+std::vector<MemoryEmitter::Neighbours<Access>> MemoryEmitter::Gather(const Neighbours<Access>& all) {
+  llvm::MapVector<std::tuple<int, int, kernel::Expr, int64_t, int>, Neighbours<Access>> lists;
+  for (const auto& [run, access] : all) {
+    lists[{run.buffer, static_cast<int>(run.type), run.base, run.stride, run.width}].emplace_back(run, access);
+  }
+  std::vector<Neighbours<Access>> sorted;
+  for (auto& [key, list] : lists) {
+    llvm::sort(list, [](const auto& a, const auto& b) { return a.first.offset < b.first.offset; });
+    sorted.push_back(std::move(list));
+  }
+  return sorted;
+}
 
 }  // namespace ferry::cpu
 

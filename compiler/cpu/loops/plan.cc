@@ -152,6 +152,7 @@ class Planner {
       int64_t unrolled = 1;  // a store must fill its gaps
       for (int axis = vector + 1; axis < Points() && Extent(axis) <= kTinyExtent; ++axis) unrolled *= Extent(axis);
       if (!work.is_store || unrolled >= *stride) return 1 + kShuffleCycles * std::min(*stride, width);
+      if (target_.has_avx512 && *stride <= kMaxSpreadStride) return 1 + 2 * kShuffleCycles * *stride;
     }
     if (stride && PartnerOf(work, vector) >= 0 && width >= kTinyExtent) return kTransposedCycles;
     return (work.is_store ? kScatterCycles : kGatherCycles) * width;
@@ -277,7 +278,10 @@ class Planner {
   // A short row then needs no loop, and a long chain of arithmetic has others to overlap with.
   void WidenElementwise() {
     if (vector_ < 0) return;
-    if (Extent(vector_) <= kMaxShortRowVectors * lanes_) return Widen(kMaxShortRowVectors, kMaxStraightCode / 2);
+    if (Extent(vector_) <= kMaxShortRowVectors * lanes_) {
+      const bool has_many_rows = PointsOf(nest_.axes) >= kTinyExtent * Extent(vector_);
+      return Widen(kMaxShortRowVectors, (has_many_rows ? kMaxTileCode : kMaxStraightCode) / 2);
+    }
     if (Code() < kMinPairedCode) return;
     const bool is_long = plan_.cycles >= kMinWidenedCycles;
     if (is_long && Extent(vector_) % (kMaxInterleaved * lanes_) == 0) return Widen(kMaxInterleaved, kMaxTileCode);

@@ -40,7 +40,7 @@ bool ScheduleSplitScatter(const Nest& nest, const Target& target, kernel::Kernel
   kernel::Builder& builder = kernel.builder;
   const Expr always = builder.Bool(true), axis = nest.axes[0].variable;
   const int64_t length = rows / chunks / kScatterStrands, done = chunks * kScatterStrands * length;
-  const int64_t stride = llvm::alignTo(size, kMinShareBytes / BytesOf(old->type));
+  const int64_t stride = llvm::alignTo(size + 1, kMinShareBytes / BytesOf(old->type));
   const int sums = kernel.AddBuffer(kernel::Buffer::Kind::kWorkspace, chunks * stride * BytesOf(old->type));
   kernel::Block block;
   AppendLoop(block, chunks, builder, [&](Expr chunk, kernel::Block& body) {
@@ -48,9 +48,12 @@ bool ScheduleSplitScatter(const Nest& nest, const Target& target, kernel::Kernel
     fill.stores = {{sums, Times(chunk, stride) + fill.AddAxis(size), ConstantLike(old, -0.0), always}};
     kernel::Store& own = part.stores[0];
     own.buffer = sums;
-    own.index = Times(chunk, stride) + store.index;
+    // A single element that is dropped goes to a spare place, and so needs no test of its own.
+    if (updates == rows) own.guard = always;
+    own.index =
+        Times(chunk, stride) + (updates == rows ? Select(store.guard, store.index, builder.Index(size)) : store.index);
     kernel::Substitution redirect;
-    redirect.Bind(old, builder.Load(sums, old->type, own.index, old->operands[1]));
+    redirect.Bind(old, builder.Load(sums, old->type, own.index, own.guard));
     own.value = redirect(own.value);
     // Distant updates take turns, so that with sorted indices none waits for the one before it.
     const Expr step = builder.IndexVariable(0, length - 1), strand = builder.IndexVariable(0, kScatterStrands - 1);

@@ -2,7 +2,6 @@
 
 #include <llvm/ADT/SetVector.h>
 
-#include "compiler/cpu/loops/loops.h"
 #include "compiler/cpu/loops/plan.h"
 #include "compiler/cpu/schedule/schedule.h"
 #include "compiler/cpu/target/tuning.h"
@@ -62,21 +61,29 @@ double AppendBatch(Nest nest, Expr first, int64_t count, const Target& target, k
   const Expr index = nest.stores[0].index, zero = builder.Int(Type::kI32, 0);
   const Expr place =
       staged(Select(nest.stores[0].guard, builder.Cast(Op::kConvertS, index, Type::kI32), ConstantLike(zero, -1)));
-  reads.Bind(index, builder.ToIndex(Apply(Op::kMaxS, {place, zero}), 0, index->max));
+  const bool may_drop = !nest.stores[0].guard->is(1);
+  reads.Bind(index, builder.ToIndex(may_drop ? Apply(Op::kMaxS, {place, zero}) : place, 0, index->max));
   nest.Apply(reads);
-  for (kernel::Store& store : nest.stores) store.guard = Apply(Op::kLeS, {zero, place});
+  for (kernel::Store& store : nest.stores) store.guard = may_drop ? Apply(Op::kLeS, {zero, place}) : always;
 
   const double cycles = ScheduleSerial(std::move(stage), target, kernel, block);
-  const Plan plan = ChoosePlan(nest, target);
-  AppendLoops(nest, plan, 0, block);
-  return cycles + plan.cycles;
+  AppendLoop(block, count, builder, [&](Expr number, kernel::Block& body) {
+    // A statement for each strand, since two may meet at one place.
+    for (int64_t strand = 0; strand < PointsOf(nest.axes) / count; ++strand) {
+      Nest one = nest;
+      if (nest.axes.size() > 1) one.Replace(nest.axes[1].variable, {}, builder.Index(strand));
+      one.Replace(update, {}, number);
+      body.emplace_back(std::move(one.stores));
+    }
+  });
+  return cycles + ChoosePlan(nest, target).cycles;
 }
 
 }  // namespace
 
 bool IsStagedScatter(const Nest& nest) {
   const bool has_strands = nest.axes.size() == 2 && nest.axes[1].ordered && nest.axes[1].extent() == kScatterStrands;
-  if (nest.axes.size() != (has_strands ? 2 : 1) || !nest.axes[0].ordered || nest.axes[0].extent() < kScatterBatch)
+  if (nest.axes.size() != (has_strands ? 2 : 1) || !nest.axes[0].ordered || nest.axes[0].extent() < kMinStagedUpdates)
     return false;
   const kernel::Store& first = nest.stores[0];
   const auto is_alike = [&](const kernel::Store& each) {
@@ -86,7 +93,8 @@ bool IsStagedScatter(const Nest& nest) {
   const auto reads_elsewhere = [&](Expr node) { return ReadsStored(nest, node) && node->operands[0] != first.index; };
   return first.index->reads_memory && first.index->min >= 0 && first.index->max <= INT32_MAX &&
          llvm::all_of(nest.stores, is_alike) && llvm::none_of(Collect(nest.StoreRoots()), reads_elsewhere) &&
-         (IsCostly({first.index, first.guard}) || !CostlyUpdates(nest).empty());
+         (!CostlyUpdates(nest).empty() ||
+          (IsCostly({first.index, first.guard}) && nest.axes[0].extent() >= kScatterBatch));
 }
 
 double AppendStagedScatter(const Nest& nest, const Target& target, kernel::Kernel& kernel, kernel::Block& block) {
