@@ -119,6 +119,8 @@ PROGRAMS = {
     "many rows with a small transposed matrix": (lambda a, b: centred_rows(a @ b.T), (1031, 64), (256, 64)),
     **{f"one field of {n}": (set_fields, (1003, n), (1003,)) for n in (2, 3, 8, 9)},
     "a histogram that drops some updates": (count_with_misses, (70_001,), (70_001,)),
+    **{f"flipped records of {n}": (lambda x: (x[:, ::-1], x[:, ::-1, 1]), (3, 203, n)) for n in (2, 3, 8, 16)},
+    "a shallow product with a transposed matrix": (lambda a, b: a @ b.T, (1031, 10), (37, 10)),
     "stores that the data drop": (compact, (1001,)),
     "narrow product with two results": (lambda a, b: (a @ b, (a @ b) % 7), (2003, 25), (25, 4)),
     "rows that are updated in place": (accumulate_by_rows, (40, 48, 48), (40, 48)),
@@ -229,3 +231,8 @@ def test_narrow_elements_fill_whole_registers(dtype, size):
 def test_a_strided_read_under_a_choice_of_rows(shift):
     check_exact(lambda x, by: jnp.roll(x, by, 0).transpose(0, 2, 1), random((9, 40, 3), "c64"), shift)
     check_exact(lambda x: jnp.pad(x, ((2, 1), (0, 0), (0, 0))).transpose(0, 2, 1), random((9, 40, 5)))
+
+
+@pytest.mark.parametrize("dtype", ["u8", "i16"])
+def test_narrow_elements_are_gathered_under_a_mask(dtype):
+    check_exact(lambda x, by: jnp.roll(x, by, 0)[:, :3].max(1), random((203, 28), dtype), 77)

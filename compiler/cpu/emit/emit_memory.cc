@@ -133,15 +133,16 @@ Value* MemoryEmitter::Pick(llvm::ArrayRef<Value*> sources, llvm::ArrayRef<std::p
 // Reads everything from the first element to the last as whole vectors, and picks the lanes out of them.
 llvm::SmallVector<Value*> MemoryEmitter::LoadShuffled(const Run& first, llvm::ArrayRef<int64_t> offsets) {
   const int lanes = LanesOf(first.width);
-  const int64_t span = first.stride * (first.width - 1) + offsets.back() + 1;
+  const int64_t last_lane = first.stride * (first.width - 1), lowest = std::min<int64_t>(last_lane, 0);
+  const int64_t span = std::abs(last_lane) + offsets.back() + 1;
   auto start_of = [&](int64_t vector) { return std::min(vector * lanes, span - lanes); };
   llvm::SmallVector<Value*> vectors, results;
   for (int64_t vector = 0; vector * lanes < span; ++vector)
-    vectors.push_back(Read(first, Address(first, start_of(vector)), lanes));
+    vectors.push_back(Read(first, Address(first, lowest + start_of(vector)), lanes));
   for (int64_t offset : offsets) {
     llvm::SmallVector<std::pair<int, int>> picks;
     for (int lane = 0; lane < lanes; ++lane) {
-      const int64_t position = offset + first.stride * std::min(lane, first.width - 1);
+      const int64_t position = offset - lowest + first.stride * std::min(lane, first.width - 1);
       picks.emplace_back(position / lanes, position - start_of(position / lanes));
     }
     results.push_back(Pick(vectors, picks));
@@ -208,17 +209,18 @@ void MemoryEmitter::LoadStrided(llvm::ArrayRef<Expr> nodes) {
   for (const Neighbours<Expr>& list : Gather(strided)) {
     for (llvm::ArrayRef<std::pair<Run, Expr>> rest = list; !rest.empty();) {
       const Run& first = rest[0].first;
-      const bool dense = first.stride > 0 && first.stride <= kMaxShuffledStride;
+      const int64_t stride = std::abs(first.stride);
+      const bool dense = stride <= kMaxShuffledStride;
       llvm::SmallVector<int64_t> offsets;
       for (const auto& [run, load] : rest) {
         const int64_t offset = run.offset - first.offset;
-        if (dense ? offset >= first.stride : offset != std::ssize(offsets) || offset == kTransposedRun) break;
+        if (dense ? offset >= stride : offset != std::ssize(offsets) || offset == kTransposedRun) break;
         offsets.push_back(offset);
       }
       const int block = static_cast<int>(llvm::bit_floor(offsets.size()));
       llvm::SmallVector<Value*> values;
       if (dense &&
-          (first.stride < 8 || offsets.size() != static_cast<size_t>(block) || offsets.back() >= block || block < 4)) {
+          (stride < 8 || offsets.size() != static_cast<size_t>(block) || offsets.back() >= block || block < 4)) {
         values = LoadShuffled(first, offsets);
       } else if (block >= 2) {
         values = LoadTransposed(first, block);
@@ -233,12 +235,13 @@ void MemoryEmitter::LoadStrided(llvm::ArrayRef<Expr> nodes) {
 Value* MemoryEmitter::LoadByLanes(Expr load, const std::optional<Run>& run) {
   llvm::Type* element = TypeOf(load->type);
   Value* result = llvm::Constant::getNullValue(TypeOf(load->type, load->width));
+  const Expr guard = load->operands[1], inside = Select(guard, load->operands[0], guard->builder->Index(0));
   for (int lane = 0; lane < load->width; ++lane) {
     const auto index = [&] {
-      return ir_.CreateZExt(ir_.CreateExtractElement(Emit(load->operands[0]), lane), ir_.getInt64Ty());
+      return ir_.CreateZExt(ir_.CreateExtractElement(Emit(inside, load->width), lane), ir_.getInt64Ty());
     };
-    Value* address =
-        run ? Address(*run, lane * run->stride) : ir_.CreateGEP(element, buffers_[load->immediate].pointer, index());
+    Value* address = run && guard->is(1) ? Address(*run, lane * run->stride)
+                                         : ir_.CreateGEP(element, buffers_[load->immediate].pointer, index());
     result = ir_.CreateInsertElement(result, Tag(ir_.CreateLoad(element, address), load->immediate), lane);
   }
   return result;
@@ -251,7 +254,8 @@ Value* MemoryEmitter::EmitLoad(Expr load) {
   llvm::Type* type = TypeOf(load->type, load->width);
   const std::optional<Run> run = RunOf(load->immediate, load->type, index);
   if (!run || std::abs(run->stride) > 1) {
-    if (guard->is(1) && !target_.has_avx512) return LoadByLanes(load, run);
+    const bool is_narrow = BytesOf(load->type) < 4;  // no instruction gathers these
+    if (guard->is(1) ? is_narrow || !target_.has_avx512 : is_narrow && buffer.bytes > 0) return LoadByLanes(load, run);
     Value* addresses = ir_.CreateGEP(TypeOf(load->type), buffer.pointer, Emit(index));
     return Tag(ir_.CreateMaskedGather(type, addresses, alignment, Mask(guard, load->width),
                                       llvm::Constant::getNullValue(type)),

@@ -148,10 +148,12 @@ class Planner {
     const int pieces = std::popcount<uint64_t>(width);  // a partial vector moves in powers of two
     if (stride == 1) return pieces;
     if (stride == -1) return pieces + 1;  // and a shuffle reverses it
+    if (stride && !work.is_store && std::abs(*stride) <= kMaxShuffledStride)
+      return 1 + kShuffleCycles * std::min(std::abs(*stride), width);
     if (stride > 1 && stride <= kMaxShuffledStride) {
       int64_t unrolled = 1;  // a store must fill its gaps
       for (int axis = vector + 1; axis < Points() && Extent(axis) <= kTinyExtent; ++axis) unrolled *= Extent(axis);
-      if (!work.is_store || unrolled >= *stride) return 1 + kShuffleCycles * std::min(*stride, width);
+      if (unrolled >= *stride) return 1 + kShuffleCycles * std::min(*stride, width);
       if (target_.has_avx512 && *stride <= kMaxSpreadStride) return 1 + 2 * kShuffleCycles * *stride;
     }
     if (stride && PartnerOf(work, vector) >= 0 && width >= kTinyExtent) return kTransposedCycles;

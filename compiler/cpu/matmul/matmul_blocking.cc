@@ -163,7 +163,10 @@ std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target&
           (llvm::is_contained(in_b, axis.variable) ? roles.batch : roles.rows).push_back(axis);
       }
       const int64_t rows = PointsOf(roles.rows);
-      if (rows >= kMinMatmulRows && depth >= kMinMatmulDepth &&
+      // A shallow product would shuffle a transposed B again for every few rows.
+      const bool repays_packing = rows >= kMinProductRows && LoadStride(b, column.variable) > 1 &&
+                                  StrideOf(nest.stores[0].index, column.variable) == 1;
+      if (rows >= kMinMatmulRows && (depth >= kMinMatmulDepth || repays_packing) &&
           rows * column.extent() >= Ceil(kMinMatmulProducts, depth))
         found.push_back(std::move(roles));
     }
