@@ -77,9 +77,11 @@ bool ReadsAcross(const Site& site, Operation* op) {
       SizeOf(view) / ShapeOf(view)[0] < kMinSlicedRow) {
     return false;
   }
+  // Storing it all would cost more than a few updates do.
+  if (auto scatter = mlir::dyn_cast<ScatterOp>(site.kernel))
+    return site.uncut && kMinSlicedRow * SizeOf(scatter.getUpdates()[0]) >= SizeOf(view);
   auto dot = mlir::dyn_cast<DotOp>(site.kernel);
-  if (!dot) return mlir::isa<ScatterOp>(site.kernel) && site.uncut;
-  return site.repeated && RankOf(dot) > 0 && ShapeOf(dot)[0] == ShapeOf(view)[0] &&
+  return dot && site.repeated && RankOf(dot) > 0 && ShapeOf(dot)[0] == ShapeOf(view)[0] &&
          llvm::is_contained(dot.getLhsDims(), 0) && llvm::is_contained(dot.getRhsDims(), 0);
 }
 

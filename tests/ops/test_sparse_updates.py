@@ -107,6 +107,12 @@ LOOPS = {
         ),
         M.T.copy(),
     ),
+    "rows that are read through a transpose": (
+        lambda c: (lambda t: loop(lambda i, y: y.at[:, i].set(t[:, i] + t[:, 2 * i]), jnp.zeros_like(c)))(
+            c.reshape(40, 24, 20).transpose(2, 0, 1)
+        ),
+        np.resize(X, (20, 40, 24)),
+    ),
     "vmapped columns": (lambda m: loop(column_step, m), M),
 }
 
