@@ -265,8 +265,11 @@ Value* ValueEmitter::EmitCallWhere(Expr expr) {
     result->setDoesNotAccessMemory();  // errno is nobody's concern here
     return result;
   };
-  Value* patched = nullptr;
-  if (width == 1) {
+  Value* patched = EmitSlowPath(expr);
+  if (patched) {
+    patched = ir_.CreateSelect(condition, patched, otherwise);
+    ir_.CreateBr(after);
+  } else if (width == 1) {
     patched = call(llvm::ArrayRef(operands).drop_front(2));
     ir_.CreateBr(after);
   } else {

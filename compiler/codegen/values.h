@@ -38,6 +38,8 @@ class ValueEmitter {
  protected:
   virtual llvm::Value* EmitLoad(kernel::Expr load) = 0;
   virtual llvm::Value* Compute(kernel::Expr expr);
+  // The slow path of a kCallWhere for all lanes at once, or null to call libm for each.
+  virtual llvm::Value* EmitSlowPath(kernel::Expr /*call*/) { return nullptr; }
   // Whether an index should have 32 bits if its range allows.
   virtual bool PrefersNarrow(kernel::Expr index) const = 0;
 

@@ -3,6 +3,8 @@
 #ifndef FERRY_COMPILER_SCALAR_FUNCTIONS_H_
 #define FERRY_COMPILER_SCALAR_FUNCTIONS_H_
 
+#include <string_view>
+
 #include "compiler/scalar/real.h"
 
 namespace ferry::scalar {
@@ -32,6 +34,8 @@ Expr Cos(Expr x);
 Expr Tan(Expr x);
 Expr Atan2(Expr y, Expr x);
 Expr Rem(Expr x, Expr y);
+// What the slow path `symbol` gives, as an expression; or null if only libm has it.
+Expr InPlaceOfLibm(std::string_view symbol, Expr x);
 
 // ln 2 as a sum of two constants of `like`'s type. The first has enough trailing zeros that its product with any
 // exponent is exact.

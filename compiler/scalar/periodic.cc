@@ -1,4 +1,4 @@
-// Trigonometry and the remainder. Arguments that are too many periods long go to libm.
+// Trigonometry and the remainder. Arguments that are too many periods long take a slow path, mostly to libm.
 
 #include <array>
 #include <cmath>
@@ -43,7 +43,29 @@ Expr Sinusoid(Expr x, int phase) {
   return MulAdd(MulAdd(lead, square, 0), p, lead);
 }
 
+// sin(x + 2 pi * phase) in f64, of any f32. Its products with these parts of 1 / (2 pi) are exact, and so are their
+// fractions.
+Expr WideSinusoid(Expr x, double phase) {
+  const Expr wide = ConvertS(x, Type::kF64);
+  Pair turns = {ConstantLike(wide, phase), ConstantLike(wide, 0)};
+  for (double part : {0x1.45f306dp-3, 0x1.9391054p-32, 0x1.4fe13abp-61, 0x1.d1f534dp-90, 0x1.b81b6c5p-119,
+                      0x1.5993c4p-150, 0x1.c820ff2p-177}) {
+    const Pair sum = ExactSum(turns.high, wide * part - Trunc(wide * part));
+    turns = {sum.high, turns.low + sum.low};
+  }
+  const Rounded halves = RoundProduct(turns.high, 2);
+  const Expr r = (MulAdd(halves.value, -0.5, turns.high) + turns.low) * (2 * std::numbers::pi);
+  std::array<double, 7> taylor = {1};
+  for (size_t i = 1; i < taylor.size(); ++i) taylor[i] = -taylor[i - 1] / static_cast<double>(2 * i * (2 * i + 1));
+  return Evaluate(taylor, r * r) * Select(IsOdd(halves.bits), -r, r);
+}
+
 }  // namespace
+
+Expr InPlaceOfLibm(std::string_view symbol, Expr x) {
+  if (symbol == "sinf" || symbol == "cosf") return ConvertS(WideSinusoid(x, symbol == "sinf" ? 0 : 0.25), Type::kF32);
+  return symbol == "tanf" ? ConvertS(WideSinusoid(x, 0) / WideSinusoid(x, 0.25), Type::kF32) : Expr();
+}
 
 Expr Sin(Expr x) { return LibmForHugeAngles("sinf", "sin", x, Sinusoid(x, 0)); }
 

@@ -129,6 +129,16 @@ def test_functions_of_subnormals():
     assert_each_close(run(lambda x: jnp.log(x), x), [np.log(x)])
 
 
+@pytest.mark.parametrize("size", [1, 3, 20_001])
+def test_huge_angles_are_almost_correctly_rounded(size):
+    x = (np.exp2(np.linspace(18.001, 127.99, size)) * (-1) ** np.arange(size)).astype(np.float32)
+    x[0] = 16367173 * 2.0**72  # of all f32, the nearest to a multiple of pi / 2
+    got = run(lambda x: (jnp.sin(x), jnp.cos(x), jnp.tan(x)), x)
+    for values, function in zip(got, (np.sin, np.cos, np.tan), strict=True):
+        exact = function(x.astype(np.float64))
+        assert (abs(values - exact) / np.spacing(abs(exact).astype(np.float32))).max() < 0.55
+
+
 def test_infinity_in_a_product_stays_in_its_row():
     a, b = np.ones((13, 21), np.float32), np.ones((21, 19), np.float32)
     a[12, 20], b[20, 18] = np.inf, 0

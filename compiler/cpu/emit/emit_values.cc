@@ -2,8 +2,10 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/Module.h>
 
 #include "compiler/cpu/emit/subnormals.h"
+#include "compiler/scalar/functions.h"
 #include "compiler/scalar/narrow_float.h"
 
 namespace ferry::cpu {
@@ -30,6 +32,33 @@ Value* CpuValueEmitter::Compute(Expr expr) {
   if (expr->op == Op::kAdd && expr->operands[0]->op == Op::kDotQuads)
     return EmitDot(expr->operands[0], expr->operands[1]);
   return ValueEmitter::Compute(expr);
+}
+
+// Calls a function that all kernels of the module share.
+Value* CpuValueEmitter::EmitSlowPath(Expr call) {
+  const int lanes = std::max(LanesOf(call->width), target_.vector_bytes / BytesOf(call->type));
+  const Expr parameter = call->builder->Variable(call->type, lanes);
+  const Expr result = scalar::InPlaceOfLibm(call->symbol, parameter);
+  if (!result) return nullptr;
+  llvm::Type* type = TypeOf(call->type, lanes);
+  auto* function = llvm::cast<llvm::Function>(
+      ir_.GetInsertBlock()
+          ->getModule()
+          ->getOrInsertFunction("ferry_" + std::string(call->symbol) + std::to_string(lanes), type, type)
+          .getCallee());
+  if (function->empty()) {
+    function->setLinkage(llvm::Function::InternalLinkage);
+    function->setDoesNotThrow();
+    function->setDoesNotAccessMemory();
+    const llvm::IRBuilder<>::InsertPointGuard keep_place(ir_);
+    ir_.SetInsertPoint(llvm::BasicBlock::Create(ir_.getContext(), "", function));
+    Define(parameter, function->getArg(0));  // it is new, so nothing but constants is shared with the caller
+    ir_.CreateRet(Emit(result));
+  }
+  Value* argument = Emit(call->operands[2], call->width);
+  if (call->width == 1)
+    return ir_.CreateExtractElement(ir_.CreateCall(function, ir_.CreateVectorSplat(lanes, argument)), uint64_t{0});
+  return Slice(ir_.CreateCall(function, Slice(argument, 0, lanes)), 0, LanesOf(call->width));
 }
 
 // LLVM joins a product of pairs with the sum that follows, where there is an instruction for both.

@@ -22,6 +22,7 @@ class CpuValueEmitter : public StatementEmitter {
 
  private:
   llvm::Value* Compute(kernel::Expr expr) override;
+  llvm::Value* EmitSlowPath(kernel::Expr call) override;
   // A vector of indices then takes half the registers.
   bool PrefersNarrow(kernel::Expr index) const override { return index->width > 1; }
 
