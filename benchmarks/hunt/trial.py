@@ -18,6 +18,8 @@ from .programs import Program
 SCALE = 10
 # Work grows by SCALE, or a logarithm more. The rest is for arrays that leave the caches.
 MAX_GROWTH = 4 * SCALE
+# An array that leaves them for main memory can cost more, but only once. A square grows fourfold with each doubling.
+MAX_GROWTH_OF_DOUBLE = 3
 MIN_XLA_SECONDS = 50e-6  # below this, JAX's dispatch is most of the time
 TURN_SECONDS, MAX_TURNS = 0.015, 8
 
@@ -43,7 +45,7 @@ def settled_ratio(first: Compiled, second: Compiled, is_fine: Callable[[float], 
     best = (math.inf, math.inf)
     for turn in range(MAX_TURNS):
         best = (min(best[0], best_seconds(first)), min(best[1], best_seconds(second)))
-        if (turn > 0 and is_fine(best[0] / best[1])) or turn * sum(best) > 0.5 or sum(best) > 2:
+        if turn > 0 and (is_fine(best[0] / best[1]) or turn * sum(best) > 0.5):
             break
     return best
 
@@ -69,9 +71,19 @@ class Trial:
         return self.ratio < below and self.xla_seconds > MIN_XLA_SECONDS
 
     def growth(self) -> float:
+        """To SCALE times the size, or 0 if that is too much but does not go on to twice as much."""
+
+        def factor(larger: Compiled, smaller: Compiled, limit: float) -> float:
+            seconds = settled_ratio(larger, smaller, lambda ratio: ratio < limit)
+            return seconds[0] / seconds[1]
+
         large = Compiled(case_of(self.program, self.name, SCALE, []), "ferry")
-        seconds = settled_ratio(large, self.ferry, lambda ratio: ratio < MAX_GROWTH)
-        return seconds[0] / seconds[1]
+        if (growth := factor(large, self.ferry, MAX_GROWTH)) <= MAX_GROWTH:
+            return growth
+        double = Compiled(case_of(self.program, self.name, 2 * SCALE, []), "ferry")
+        further = factor(double, large, MAX_GROWTH_OF_DOUBLE)
+        print(f"{self.name} grows {growth:.0f}-fold, and {further:.1f}-fold when it doubles again", flush=True)
+        return growth if further > MAX_GROWTH_OF_DOUBLE else 0
 
     def disagrees(self) -> bool:
         """In a fifth of the elements, and by far more than XLA's result moves when the inputs' last bits do."""
