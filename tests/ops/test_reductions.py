@@ -102,6 +102,16 @@ def test_pooling_and_its_gradient(name):
     check_exact(lambda x: (both_ways(x, -np.inf, lax.max), both_ways(x, 0.0, lax.add)), x)
 
 
+@pytest.mark.parametrize("size", [1, 2, 5])
+@pytest.mark.parametrize("combine, init", [(lax.max, 2), (lax.add, 0)])
+def test_windows_that_are_longer_than_their_axis(combine, init, size):
+    def pool(x, stride, padding, spread, dilation):
+        return lax.reduce_window(x, np.int32(init), combine, (7,), (stride,), (padding,), (spread,), (dilation,))
+
+    cases = [(1, (3, 3), 1, 1), (2, (9, 7), 1, 2), (3, (0, 12), 2, 1), (1, (19, 0), 3, 3), (9, (8, 0), 1, 1)]
+    check_exact(lambda x: [pool(x, *case) for case in cases], integers(size, -9, 9))
+
+
 def test_dilated_window():
     def pool(x):
         return lax.reduce_window(x, np.int32(0), lax.add, (2, 3), (1, 2), ((1, 0), (2, 2)), (2, 1), (3, 2))

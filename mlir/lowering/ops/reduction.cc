@@ -85,6 +85,25 @@ Values CombineArgExtremum(Emitter& emitter, bool maximum, ValueRange arguments) 
   return {Select(keep, a, b), Select(keep, i, j)};
 }
 
+// Leaves out the taps that meet only padding, as those of a window that is longer than its axis do.
+Windows Trimmed(Windows windows, ArrayRef<int64_t> shape) {
+  for (auto [window, size] : llvm::zip(windows, shape)) {
+    if (!window || size == 0 || CountWindows(*window, size) == 0) continue;
+    const int64_t travel = (CountWindows(*window, size) - 1) * window->stride,
+                  span = (window->size - 1) * window->dilation;
+    const auto taps_within = [&](int64_t length) {
+      return llvm::divideCeilSigned(std::max<int64_t>(length, 0), window->dilation);
+    };
+    const int64_t before = taps_within(window->low - travel),
+                  after = taps_within(span - window->low - (size - 1) * window->input_dilation);
+    if (before + after >= window->size) continue;
+    window->size -= before + after;
+    window->low -= before * window->dilation;
+    window->high -= after * window->dilation;
+  }
+  return windows;
+}
+
 // Large windows that overlap along several dimensions are cheaper one dimension after another: 7 + 7 steps for 7 by 7.
 llvm::SmallVector<Windows> InPasses(const Windows& windows) {
   constexpr int64_t kMaxWholeWindow = 16;  // smaller ones do not repay storing what passes between
@@ -132,7 +151,8 @@ Values Reduce(Emitter& b, ValueRange inputs, ValueRange inits, Dims dims, const 
     const Value first = Accumulated(kind, {b, init});
     const Value start = repeatable ? first : b.Full({}, ElementTypeOf(first), kind == Kind::mul ? 1 : -0.0);
     Value total = Accumulated(kind, {b, input});
-    for (const Windows& pass : repeatable ? InPasses(windows) : llvm::SmallVector<Windows>{windows}) {
+    for (const Windows& pass :
+         repeatable ? InPasses(Trimmed(windows, ShapeOf(input))) : llvm::SmallVector<Windows>{windows}) {
       total = reduce_in(pass, {total}, first, start, /*any_order=*/true,
                         [&](ValueRange pair) { return Values{b.Map(kind, pair)}; })[0];
     }
