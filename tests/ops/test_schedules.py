@@ -121,6 +121,7 @@ PROGRAMS = {
     "a histogram that drops some updates": (count_with_misses, (70_001,), (70_001,)),
     **{f"flipped records of {n}": (lambda x: (x[:, ::-1], x[:, ::-1, 1]), (3, 203, n)) for n in (2, 3, 8, 16)},
     "a shallow product with a transposed matrix": (lambda a, b: a @ b.T, (1031, 10), (37, 10)),
+    "columns that are scattered": (lambda x, at: x.at[:, at.astype(int)].add(x[:, ::-1]), (1003, 28), (28,)),
     "stores that the data drop": (compact, (1001,)),
     "narrow product with two results": (lambda a, b: (a @ b, (a @ b) % 7), (2003, 25), (25, 4)),
     "rows that are updated in place": (accumulate_by_rows, (40, 48, 48), (40, 48)),

@@ -89,11 +89,14 @@ bool CutsRowByRow(const Nest& nest, const Target& target) {
   return plan.vector_axis != nest.axes[0].variable && plan.transposed_axis != nest.axes[0].variable;
 }
 
+// How far a step along `axis` of a scatter moves in its array.
+int64_t RowBytesOf(Expr axis, const Nest& nest) {
+  return kernel::Terms(nest.stores[0].index).CoefficientOf(axis) * BytesOf(nest.stores[0].value->type);
+}
+
 // Into how many shares to cut `axis` of a scatter, so that threads each apply all updates, in order, to their own.
 int64_t SharesOf(Expr axis, const Nest& nest, const Target& target) {
-  const kernel::Store& store = nest.stores[0];
-  const int64_t extent = axis->max + 1,
-                bytes = kernel::Terms(store.index).CoefficientOf(axis) * extent * BytesOf(store.value->type);
+  const int64_t extent = axis->max + 1, bytes = extent * RowBytesOf(axis, nest);
   int64_t shares = std::min({int64_t{target.threads}, extent, bytes / kMinShareBytes});
   while (shares > 1 && extent % shares != 0) --shares;
   return shares;
@@ -136,8 +139,14 @@ double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bo
     return cycles;
   }
   const bool is_scatter = !nest.axes.empty() && nest.axes[0].ordered;
-  if (const Expr axis = threads && is_scatter ? IndependentAxis(nest) : Expr();
-      axis && ChoosePlan(nest, target).cycles >= kMinParallelCycles) {
+  const Expr axis = is_scatter ? IndependentAxis(nest) : Expr();
+  if (axis && nest.axes.size() == 2 && RowBytesOf(axis, nest) >= kMinScatteredRow &&
+      axis->max + 1 >= kMinScatteredRows) {
+    // Each row takes all its updates while it is in cache.
+    auto take_row = [&](Nest& part, Expr row) { part.Replace(axis, {}, row); };
+    return ScheduleInTasks(std::move(nest), axis->max + 1, take_row, target, kernel, threads, sink);
+  }
+  if (axis && threads && ChoosePlan(nest, target).cycles >= kMinParallelCycles) {
     if (const int64_t shares = SharesOf(axis, nest, target); shares > 1) {
       auto take_share = [&](Nest& part, Expr share) {
         part.Replace(part.Split(axis, (axis->max + 1) / shares).first, {}, share);
