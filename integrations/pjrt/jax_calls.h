@@ -12,8 +12,8 @@
 
 extern "C" {
 
-// Calls the Python object `function`, and then `finish` with `call` and null or an error message. `arguments` and
-// `results` are arrays as in named_channels.h, or "token".
+// Calls the Python object `function`, and then `finish` with `call` and null or an error message; the last such call
+// counts. `arguments` and `results` are arrays as in named_channels.h, or "token".
 using FerryPythonCaller = void (*)(void* function, const char* arguments, const char* results,
                                    void (*finish)(void* call, const char* error), void* call);
 

@@ -195,6 +195,20 @@ def test_ctrl_c_ends_a_loop_and_leaves_the_device_usable(python, effect, calls_b
     assert python(ENDLESS.format(effect=effect) + script, JAX_PLATFORMS="ferry,cpu").stdout == "4.0\n"
 
 
+def test_ctrl_c_just_after_a_callback_has_finished_is_its_error():
+    from ferry._jax.handlers import _call_python
+
+    errors = []
+
+    def finish(call, error):
+        errors.append(error)
+        if error is None:
+            raise KeyboardInterrupt
+
+    _call_python(lambda: (), b"", b"", finish, 0)
+    assert errors[-1].endswith(b"KeyboardInterrupt")
+
+
 # The run ends only when the program has dealt with Ctrl-C and has waited well past the plugin's grace.
 UNTIL_RELEASED = """
     import os, signal, threading, time

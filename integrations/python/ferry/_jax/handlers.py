@@ -86,10 +86,9 @@ def _call_python(function: Any, arguments: bytes, results: bytes, finish: Any, c
         for result, value in zip(results.decode().split(), values, strict=True):
             if result != "token":
                 view_of(result)[...] = np.asarray(value)
+        finish(call, None)  # Ctrl-C may be raised as this returns, and ctypes would swallow it.
     except BaseException:
         finish(call, traceback.format_exc().rstrip().encode(errors="replace"))
-    else:
-        finish(call, None)
 
 
 _CALLER = _Caller(_call_python)
