@@ -297,8 +297,8 @@ class Planner {
     int64_t busy = 1;
     for (int axis = 0; axis < Points(); ++axis)
       busy *= axis == vector_ ? llvm::divideCeil(Tile(axis), lanes_) : Tile(axis);
-    // Folding the chains of an argmax costs more than a short one can gain. A second vector of results needs no fold.
-    if (nest_.accumulators.size() > 1 && Extent(last) <= kMaxUnrolledSteps)
+    // For a short argmax, a second vector of results does as much as chains, and needs no fold.
+    if (nest_.accumulators.size() > 1 && Extent(last) <= kMaxUnrolledSteps && PointsOf(nest_.axes) > lanes_)
       return Widen(busy == 1 ? 2 : 1, 2 * kMaxTileCode);
     const int64_t chains = llvm::bit_floor<uint64_t>(kBusyAccumulators / busy);
     if (chains > 1 && (Tile(last) >= chains || TryTile(last, chains, kMaxTileCode))) plan_.chains = chains;
