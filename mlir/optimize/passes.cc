@@ -17,6 +17,7 @@ llvm::ArrayRef<const PassInfo*> OptimizationPasses() {
       &kHoistInvariants,
       &kSimplify,
       &kSkipZeroSums,
+      &kKeepFills,
       &kCse,
       // These two come after the last CSE, which would undo the first and which the second relies on.
       &kSinkBroadcasts,

@@ -14,6 +14,7 @@ extern const PassInfo kContract;
 extern const PassInfo kCse;
 extern const PassInfo kFoldConstants;
 extern const PassInfo kHoistInvariants;
+extern const PassInfo kKeepFills;
 extern const PassInfo kSimplify;
 extern const PassInfo kSimplifyControlFlow;
 extern const PassInfo kSinkBroadcasts;

@@ -87,23 +87,12 @@ Value OrHasNegativeZero(Value flag, mlir::ValueRange arrays, Builder& builder) {
   return flag;
 }
 
-// Replaces `loop` by one that also carries a flag, which is set at first and then if `updates` had a -0.
+// A flag that is set at first, and then if `updates` had a -0.
 Value CarryFlag(WhileOp& loop, mlir::ValueRange updates) {
   mlir::OpBuilder op_builder(loop);
   Builder builder(op_builder, loop.getLoc());
-  llvm::SmallVector<Value> inits(loop.getInits());
-  inits.push_back(Flag(true, builder));
-  auto longer = builder.Create<WhileOp>(mlir::ValueRange(inits).getTypes(), inits, loop->getAttrs());
-  for (auto [region, old] : llvm::zip(longer->getRegions(), loop->getRegions())) {
-    region.takeBody(old);
-    region.addArgument(inits.back().getType(), loop.getLoc());
-  }
-  mlir::Operation* yield = longer.getBody().front().getTerminator();
-  op_builder.setInsertionPoint(yield);
-  yield->insertOperands(loop.getNumResults(), OrHasNegativeZero(Flag(false, builder), updates, builder));
-  loop->replaceAllUsesWith(longer.getResults().drop_back());
-  std::exchange(loop, longer).erase();
-  return loop.getBody().getArguments().back();
+  return AddState(loop, Flag(true, builder),
+                  [&](Builder& at_end) { return OrHasNegativeZero(Flag(false, at_end), updates, at_end); });
 }
 
 void AddOnlyWhenNeeded(ZeroSum& sum, WhileOp& loop) {

@@ -97,6 +97,24 @@ ScatterOp CloneOnto(ScatterOp scatter, Value array, Builder& builder) {
   return clone;
 }
 
+Value AddState(WhileOp& loop, Value init, llvm::function_ref<Value(Builder&)> next) {
+  mlir::OpBuilder op_builder(loop);
+  Builder builder(op_builder, loop.getLoc());
+  llvm::SmallVector<Value> inits(loop.getInits());
+  inits.push_back(init);
+  auto longer = builder.Create<WhileOp>(mlir::ValueRange(inits).getTypes(), inits, loop->getAttrs());
+  for (auto [region, old] : llvm::zip(longer->getRegions(), loop->getRegions())) {
+    region.takeBody(old);
+    region.addArgument(init.getType(), loop.getLoc());
+  }
+  Operation* yield = longer.getBody().front().getTerminator();
+  op_builder.setInsertionPoint(yield);
+  yield->insertOperands(loop.getNumResults(), next(builder));
+  loop->replaceAllUsesWith(longer.getResults().drop_back());
+  std::exchange(loop, longer).erase();
+  return loop.getBody().getArguments().back();
+}
+
 Replacement SeparateUpdates(ScatterOp op, Builder& builder) {
   if (op.getNumResults() != 2 || !llvm::all_equal(op.getResultTypes()) || !op->getParentOfType<WhileOp>() ||
       SizeOf(op.getUpdates()[0]) > MaxUpdatesOf(op.getResult(0)) || !KeepsArraysApart(op)) {

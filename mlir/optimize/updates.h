@@ -49,6 +49,8 @@ mlir::Value UpdateWhere(ScatterOp op, mlir::Value array, mlir::Value flags, bool
 void BuildCombiner(mlir::Operation* op, Builder& builder,
                    llvm::function_ref<mlir::Value(mlir::Value old, mlir::Value given)> combine);
 ScatterOp CloneOnto(ScatterOp scatter, mlir::Value array, Builder& builder);
+// Replaces `loop` by one that also carries `init`, and returns that state in its body. `next` builds at the body's end.
+mlir::Value AddState(WhileOp& loop, mlir::Value init, llvm::function_ref<mlir::Value(Builder&)> next);
 
 }  // namespace ferry::hlo
 

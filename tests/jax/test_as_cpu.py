@@ -56,6 +56,10 @@ def test_only_an_export_has_xlas_workarounds():
     assert "stablehlo.while" in jax.export.export(draw)(key).mlir_module()
 
 
+def test_the_bare_cholesky_keeps_the_other_triangle_as_lapack_does():
+    assert jax.lax.linalg.cholesky_p.bind(jnp.array([[4.0, 7.0], [2.0, 2.0]])).tolist() == [[2, 7], [1, 1]]
+
+
 def test_dlpack_shares_memory_both_ways():
     x = jnp.from_dlpack(X)
     assert ferry.serves(x) and x.unsafe_buffer_pointer() == X.ctypes.data

@@ -142,6 +142,7 @@ PROGRAMS = {
     "rows of a prime count": (centred_rows, (1009, 67)),
     "columns split into chunks": (lambda x: (x.sum(0), x.argmax(0)), (4099, 37)),
     "transposition": (lambda x: x.transpose(2, 0, 1), (33, 67, 45)),
+    "transposition of short rows": (lambda x, y: (x.T, y.T * 2), (1031, 16), (517, 9)),
     "interleaving": (lambda x: jnp.stack([x[1::3], x[::3], x[:1:-3]], -1), (3003,)),
     "rolls and pads": (lambda x: jnp.pad(jnp.roll(x, (3, -5), (0, 1)), 2) * 2, (41, 53)),
     "roll by a variable": (lambda x, by: [jnp.roll(x, 37 * k.astype(int)) for k in by], (203,), (6,)),

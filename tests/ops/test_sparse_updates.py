@@ -130,6 +130,20 @@ def test_a_trip_costs_only_its_updates(name, tmp_path):
     assert in_loops and all(step.split()[0] in ("while", "case") or "scatter" in step for step in in_loops), steps
 
 
+@pytest.mark.parametrize("mode", ["drop", "clip"])
+def test_a_loop_fills_the_gradient_of_an_embedding_once(mode, tmp_path):
+    def step(table, rows):
+        return 2 * table + jnp.full_like(table, -0.0).at[rows].add(table[:5], mode=mode), None
+
+    table, rows = integers((600, 32), -2, 3, "f32") * np.float32(-1), integers((9, 5), -700, 700)
+    program = Program(lambda table, rows: lax.scan(step, table, rows)[0], table, rows)
+    assert_identical(program.run(), program.run_on_xla())
+    (tmp_path / "loop.mlir").write_text(program.text)
+    assert not re.search(
+        r"(?m)^    +fill", subprocess.check_output([FERRY, "inspect", tmp_path / "loop.mlir"], text=True)
+    )
+
+
 @pytest.mark.parametrize("dtype", ["f32", "c64"])
 @pytest.mark.parametrize("mode", ["drop", "clip"])
 @pytest.mark.parametrize("batched_starts", [None, 0])

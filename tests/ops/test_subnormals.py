@@ -3,7 +3,6 @@
 import platform
 import re
 import subprocess
-from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -71,7 +70,7 @@ def test_flushing_is_an_option_that_holds_on_every_thread(setting, is_flushed, m
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the variant is for x86")
-@pytest.mark.parametrize("cpu", ["x86-64-v3", "znver3"][: 1 + ("sse4a" in Path("/proc/cpuinfo").read_text())])
+@pytest.mark.parametrize("cpu", ["x86-64-v3", None])
 @pytest.mark.parametrize("divisor", [6, 10, -14, 1.9999999, 2**-140 * 3, 3e38, 0, np.inf])
 def test_a_shared_divisor_rounds_as_a_division_does(cpu, divisor):
     """Small multiples of the least subnormal give ties."""

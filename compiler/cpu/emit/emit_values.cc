@@ -16,8 +16,14 @@ using kernel::Type;
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
+constexpr int kAvx512Floats = 16;
+
 Value* CpuValueEmitter::Compute(Expr expr) {
-  if (const Expr wide = widens_ ? Widened(expr, target_) : Expr()) return Emit(wide);
+  if (const Expr wide = widens_ ? Widened(expr, target_) : Expr()) {
+    const bool chooses = expr->op == Op::kDiv && expr->width == kAvx512Floats && expr->operands[1]->width == 1 &&
+                         target_.has_avx512 && !target_.subnormals_slow_products;
+    return chooses ? EmitEitherQuotient(expr) : Emit(wide);
+  }
   if (expr->op == Op::kPrefetch) EmitPrefetch(expr);
   if (expr->op == Op::kScale && target_.has_avx512) return EmitAvx512Scale(expr);
   if (expr->op == Op::kConvertS && !target_.converts_f16 &&
@@ -32,6 +38,34 @@ Value* CpuValueEmitter::Compute(Expr expr) {
   if (expr->op == Op::kAdd && expr->operands[0]->op == Op::kDotQuads)
     return EmitDot(expr->operands[0], expr->operands[1]);
   return ValueEmitter::Compute(expr);
+}
+
+// A kernel meets subnormals in few of its divisions, and the others are quicker as they are. A quotient that is
+// subnormal though its dividend is not takes the slow way, which costs little where products are never slow.
+Value* CpuValueEmitter::EmitEitherQuotient(Expr quotient) {
+  // New variables keep what is emitted in a branch from being shared with what follows it.
+  const auto operands = llvm::map_to_vector(quotient->operands, [&](Expr operand) {
+    const Expr variable = operand->builder->Variable(operand->type, operand->width);
+    Define(variable, Emit(operand));
+    return variable;
+  });
+  const auto new_block = [&] {
+    return llvm::BasicBlock::Create(ir_.getContext(), "", ir_.GetInsertBlock()->getParent());
+  };
+  llvm::BasicBlock *wide = new_block(), *narrow = new_block(), *after = new_block();
+  constexpr int kSubnormalClass = 0x20;
+  Value* are_subnormal =
+      ir_.CreateIntrinsic(intrinsic::x86_avx512_fpclass_ps_512, {Emit(operands[0]), ir_.getInt32(kSubnormalClass)});
+  ir_.CreateCondBr(ir_.CreateOrReduce(are_subnormal), wide, narrow);
+  auto* result = llvm::PHINode::Create(TypeOf(quotient), 2, "", after);
+  ir_.SetInsertPoint(wide);
+  result->addIncoming(Emit(Widened(operands[0] / operands[1], target_)), wide);
+  ir_.CreateBr(after);
+  ir_.SetInsertPoint(narrow);
+  result->addIncoming(ValueEmitter::Compute(operands[0] / operands[1]), narrow);
+  ir_.CreateBr(after);
+  ir_.SetInsertPoint(after);
+  return result;
 }
 
 // Calls a function that all kernels of the module share.

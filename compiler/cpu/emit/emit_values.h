@@ -26,6 +26,7 @@ class CpuValueEmitter : public StatementEmitter {
   // A vector of indices then takes half the registers.
   bool PrefersNarrow(kernel::Expr index) const override { return index->width > 1; }
 
+  llvm::Value* EmitEitherQuotient(kernel::Expr quotient);
   llvm::Value* EmitDot(kernel::Expr dot, kernel::Expr addend);
   llvm::Value* EmitSseExtremum(kernel::Expr expr);
   llvm::Value* EmitAvx512Scale(kernel::Expr expr);

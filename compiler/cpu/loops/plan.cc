@@ -132,8 +132,9 @@ class Planner {
   }
 
   // The axis along which `work` is contiguous, if unrolling it lets whole vectors be loaded and transposed.
-  int PartnerOf(const Work& work, int vector) const {
-    for (int axis = 0; axis < std::ssize(axes_) && !work.is_store; ++axis) {
+  int TransposedWith(const Work& work, int vector) const {
+    if (!work.index || work.is_store || std::abs(Stride(work, vector).value_or(0)) <= kTransposedRun) return -1;
+    for (int axis = 0; axis < std::ssize(axes_); ++axis) {
       const bool may_unroll =
           !axes_[axis].ordered || (IsReduced(axis) && axis + 1 == std::ssize(axes_) && !nest_.is_scan);
       if (axis != vector && may_unroll && Extent(axis) >= kTinyExtent && Stride(work, axis) == 1) return axis;
@@ -148,6 +149,7 @@ class Planner {
     const int pieces = std::popcount<uint64_t>(width);  // a partial vector moves in powers of two
     if (stride == 1) return pieces;
     if (stride == -1) return pieces + 1;  // and a shuffle reverses it
+    if (TransposedWith(work, vector) >= 0 && width >= kTinyExtent) return kTransposedCycles;
     if (stride && !work.is_store && std::abs(*stride) <= kMaxShuffledStride)
       return 1 + kShuffleCycles * std::min(std::abs(*stride), width);
     if (stride > 1 && stride <= kMaxShuffledStride) {
@@ -156,7 +158,6 @@ class Planner {
       if (unrolled >= *stride) return 1 + kShuffleCycles * std::min(*stride, width);
       if (target_.has_avx512 && *stride <= kMaxSpreadStride) return 1 + 2 * kShuffleCycles * *stride;
     }
-    if (stride && PartnerOf(work, vector) >= 0 && width >= kTinyExtent) return kTransposedCycles;
     return (work.is_store ? kScatterCycles : kGatherCycles) * width;
   }
 
@@ -227,8 +228,7 @@ class Planner {
 
   void UnrollTransposition() {
     for (const Work& work : work_) {
-      const std::optional<int64_t> stride = work.index ? Stride(work, vector_) : 0;
-      const int partner = stride && std::abs(*stride) > kMaxShuffledStride ? PartnerOf(work, vector_) : -1;
+      const int partner = TransposedWith(work, vector_);
       if (partner < 0) continue;
       plan_.transposed_axis = axes_[partner].variable;
       if (Extent(partner) < kTransposedRun || !TryTile(partner, kTransposedRun, kMaxTileCode))

@@ -21,7 +21,7 @@ DEVICES = {"ferry": "cpu", "ferry_cuda": "cuda"}
 _AS_ON_A_CPU = "eig eigh geqp3 geqrf hessenberg lgamma lu schur svd tridiagonal tridiagonal_solve".split()
 # The rules for a platform work around XLA's faults there, or call a vendor's library. Ferry does better without.
 _PORTABLE = """
-    cholesky cholesky_update conv_general_dilated cumsum digamma dot_general dot_general_ext erfc fft
+    cholesky_update conv_general_dilated cumsum digamma dot_general dot_general_ext erfc fft
     householder_product lu_pivots_to_permutation ormqr ragged_dot_general random_gamma random_gamma_grad scatter-add
     scatter-sub select_and_gather_add select_and_scatter_add symmetric_product threefry2x32 triangular_solve
 """.split()
