@@ -25,6 +25,7 @@ compiler_library(
         "//proto:options",
         "//runtime/cpu",
         "//runtime/executable:file",
+        "//runtime/io",
         "//runtime/library",
         "@system//:absl",
     ],

@@ -12,6 +12,7 @@
 #include "compiler/codegen/describe.h"
 #include "compiler/cpu/backend.h"
 #include "compiler/cuda/libraries/library_calls.h"
+#include "compiler/parameters.h"
 #include "compiler/report/dump.h"
 #include "compiler/report/steps.h"
 #include "compiler/stored_program.h"
@@ -41,26 +42,6 @@ class Stopwatch {
   Report* report_;
   Clock::time_point last_ = Clock::now();
 };
-
-absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source) {
-  llvm::SmallVector<mlir::Type> types;
-  std::vector<DeclaredInput> inputs;
-  for (const lowering::Parameter& parameter : lowering::ParametersOf(entry)) {
-    types.push_back(parameter.type);
-    auto tensor = mlir::dyn_cast<mlir::TensorType>(parameter.type);
-    if (!tensor) continue;
-    inputs.push_back({parameter.name.str(), std::nullopt});
-    if (tensor.hasStaticShape()) inputs.back().shape = tensor.getShape().vec();
-  }
-  if (!source || llvm::all_of(inputs, [](const DeclaredInput& input) { return input.shape.has_value(); }))
-    return absl::OkStatus();
-  const absl::StatusOr<InputShapes> shapes = source(inputs);
-  if (!shapes.ok()) return shapes.status();
-  auto tensors = llvm::make_filter_range(types, llvm::IsaPred<mlir::TensorType>);
-  for (auto [type, shape] : llvm::zip(tensors, *shapes)) type = mlir::cast<mlir::TensorType>(type).clone(shape);
-  entry->getParentOp()->setAttr(lowering::kInputTypesAttribute, mlir::Builder(entry).getTypeArrayAttr(types));
-  return absl::OkStatus();
-}
 
 bool HasXlaShardings(mlir::func::FuncOp entry) {
   const auto has_any = [](mlir::ArrayAttr list) {
@@ -102,10 +83,37 @@ mlir::LogicalResult SetDevices(mlir::func::FuncOp entry, const proto::CompileOpt
   return mlir::success();
 }
 
-absl::StatusOr<Target> FindTarget(const proto::CompileOptions& options) {
-  if (options.device() == "cuda") return cuda::FindTarget(options.arch());
-  if (options.device().empty() || options.device() == "cpu") return cpu::FindTarget(options.target(), options.cpu());
-  return absl::InvalidArgumentError("there is no back end for the device " + options.device());
+absl::StatusOr<std::vector<Target>> FindTargets(const proto::CompileOptions& options) {
+  if (options.device() == "cuda") {
+    FERRY_ASSIGN_OR_RETURN(const cuda::Target gpu, cuda::FindTarget(options.arch()));
+    return std::vector<Target>{gpu};
+  }
+  if (!options.device().empty() && options.device() != "cpu")
+    return absl::InvalidArgumentError("there is no back end for the device " + options.device());
+  if (options.for_library()) {
+    FERRY_ASSIGN_OR_RETURN(const std::vector<cpu::Target> levels,
+                           cpu::FindLibraryTargets(options.target(), options.cpu()));
+    return std::vector<Target>(levels.begin(), levels.end());
+  }
+  FERRY_ASSIGN_OR_RETURN(const cpu::Target cpu, cpu::FindTarget(options.target(), options.cpu()));
+  return std::vector<Target>{cpu};
+}
+
+// Tells the passes what the options say.
+void Annotate(mlir::ModuleOp module, const proto::CompileOptions& options) {
+  mlir::Builder builder(module);
+  const auto set_flag = [&](llvm::StringRef name, bool holds) {
+    holds ? module->setAttr(name, builder.getUnitAttr()) : static_cast<void>(module->removeAttr(name));
+  };
+  if (!options.device().empty()) module->setAttr(lowering::kPlatformAttribute, builder.getStringAttr(options.device()));
+  if (!options.entry().empty()) module->setAttr(lowering::kEntryAttribute, builder.getStringAttr(options.entry()));
+  if (!options.custom_calls().empty()) {
+    const llvm::SmallVector<llvm::StringRef> targets(options.custom_calls().begin(), options.custom_calls().end());
+    module->setAttr(lowering::kCustomCallsAttribute, builder.getStrArrayAttr(targets));
+  }
+  set_flag(lowering::kCapturedStayAttribute, options.interactive() && !options.carry_prepared());
+  set_flag(lowering::kPreparesAllAttribute, options.for_library() || options.has_quantization());
+  set_flag(lowering::kCallsFfiAttribute, options.calls_ffi());
 }
 
 void DescribeSteps(const Report& report, proto::Executable& executable) {
@@ -134,17 +142,18 @@ mlir::LogicalResult RunPhases(mlir::ModuleOp module, const hlo::Target& target, 
 
 absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_view name,
                                           const proto::CompileOptions& options, const ShapeSource& shapes,
-                                          Report* report) {
+                                          Report* report, CompileInputs inputs) {
   if (StoredProgram::IsIn(program)) {
-    const absl::StatusOr<StoredProgram> stored = StoredProgram::Open(program, name, options, shapes);
-    return stored.ok() ? Compile(stored->source, name, stored->options, stored->shapes, report) : stored.status();
+    FERRY_ASSIGN_OR_RETURN(const StoredProgram stored, StoredProgram::Open(program, name, options, shapes));
+    llvm::append_range(inputs.weights, stored.weights);
+    return Compile(stored.source, name, stored.options, stored.shapes, report, std::move(inputs));
   }
   Stopwatch stopwatch(report);
-  const absl::StatusOr<Target> target = FindTarget(options);
-  if (!target.ok()) return target.status();
+  FERRY_ASSIGN_OR_RETURN(const std::vector<Target> targets, FindTargets(options));
   Dump dump(options.dump_to());
 
   stopwatch.Finished("start");
+  inputs.on_progress("reading the program");
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   const bool is_partitioned = options.partitions() > 1 || (options.partitions() == 0 && options.devices_as_declared());
   absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> read = ReadProgram(
@@ -152,22 +161,7 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
       {is_partitioned ? Shardings::kResolve : Shardings::kRemove, options.entry().starts_with(kGradientPrefix)});
   if (!read.ok()) return read.status();
   mlir::ModuleOp module = read->get();
-  if (!options.device().empty()) {
-    module->setAttr(lowering::kPlatformAttribute, mlir::StringAttr::get(&context, options.device()));
-  }
-  if (!options.entry().empty()) {
-    module->setAttr(lowering::kEntryAttribute, mlir::StringAttr::get(&context, options.entry()));
-  }
-  module->removeAttr(lowering::kCapturedStayAttribute);
-  if (options.interactive() && !options.carry_prepared()) {
-    module->setAttr(lowering::kCapturedStayAttribute, mlir::UnitAttr::get(&context));
-  }
-  if (!options.custom_calls().empty()) {
-    const llvm::SmallVector<llvm::StringRef> targets(options.custom_calls().begin(), options.custom_calls().end());
-    module->setAttr(lowering::kCustomCallsAttribute, mlir::Builder(module).getStrArrayAttr(targets));
-  }
-  module->removeAttr(lowering::kCallsFfiAttribute);
-  if (options.calls_ffi()) module->setAttr(lowering::kCallsFfiAttribute, mlir::UnitAttr::get(&context));
+  Annotate(module, options);
   dump.Write("input.mlir", [&](llvm::raw_ostream& out) { out << module << "\n"; });
 
   if (report) CountOps(module, *report);
@@ -176,11 +170,15 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   const DiagnosticCollector diagnostics(context, name);
   const mlir::func::FuncOp entry = lowering::FindEntry(module);
   if (!entry) return diagnostics.status();
-  if (absl::Status status = SetInputShapes(entry, shapes); !status.ok()) return status;
+  FERRY_RETURN_IF_ERROR(SetNames(entry, options));
+  FERRY_ASSIGN_OR_RETURN(Weights weights, SetWeights(entry, std::move(inputs.weights)));
+  FERRY_RETURN_IF_ERROR(SetInputShapes(entry, shapes));
   proto::Executable executable;
   if (mlir::failed(SetDevices(entry, options, executable))) return diagnostics.status();
+  if (!weights.empty() && executable.replicas() > 0) return InvalidArgument("weights are bound for one device only");
   DescribeForFramework(entry, executable);
-  const bool is_gpu = std::holds_alternative<cuda::Target>(*target);
+  inputs.on_progress("optimizing");
+  const bool is_gpu = std::holds_alternative<cuda::Target>(targets[0]);
   if (mlir::failed(RunPhases(module, is_gpu ? cuda::FusionTarget() : cpu::FusionTarget(), dump, stopwatch)))
     return diagnostics.status();
   const auto functions = llvm::to_vector(module.getOps<mlir::func::FuncOp>());
@@ -189,16 +187,14 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   DescribeSignature(function, executable);
   mlir::FailureOr<BufferAssignment> buffers = AssignBuffers(function, DonatedArguments(function));
   if (mlir::failed(buffers)) return diagnostics.status();
-  DescribeAliases(*buffers, executable);
   Report own_report;
   Report& listed = report ? *report : own_report;
   const StepNumbers steps = report || options.mark_steps() ? ListSteps(function, *buffers, listed) : StepNumbers();
   if (options.mark_steps()) DescribeSteps(listed, executable);
   stopwatch.Finished("buffers");
 
-  const CodeWriter writer{*target, options, diagnostics, dump};
-  FERRY_RETURN_IF_ERROR(
-      writer.Write(function, *buffers, preparation, options.mark_steps() ? &steps : nullptr, executable));
+  CodeWriter writer(targets, options, std::move(weights), diagnostics, dump, inputs.on_progress, executable);
+  FERRY_RETURN_IF_ERROR(writer.Write(function, *buffers, preparation, options.mark_steps() ? &steps : nullptr));
   if (report) ListReasons(function, steps, *report);
   stopwatch.Finished("code");
   if (!dump.status().ok()) return dump.status();

@@ -14,6 +14,7 @@
 #include "compiler/report/report.h"
 #include "proto/executable.pb.h"
 #include "proto/options.pb.h"
+#include "runtime/io/stored_array.h"
 
 namespace ferry {
 
@@ -27,11 +28,19 @@ struct DeclaredInput {
 using InputShapes = std::vector<std::vector<int64_t>>;
 using ShapeSource = std::function<absl::StatusOr<InputShapes>(const std::vector<DeclaredInput>& inputs)>;
 
+// What `ferry compile` can give besides options.
+struct CompileInputs {
+  // Those that name a parameter become its value. Each is freed as soon as it has served, if nothing else holds it.
+  std::vector<StoredArray> weights;
+  // Told what the compiler turns to, on the calling thread.
+  std::function<void(const std::string& work)> on_progress = [](const std::string&) {};
+};
+
 // `program` is in a format of docs/formats.md, or a .ferry file. `name` stands for it in messages, which read
 // "name:line:column: error: ...". Fills in `report`, if given. Thread-safe.
 absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_view name,
                                           const proto::CompileOptions& options, const ShapeSource& shapes = nullptr,
-                                          Report* report = nullptr);
+                                          Report* report = nullptr, CompileInputs inputs = {});
 
 }  // namespace ferry
 

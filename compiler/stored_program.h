@@ -23,6 +23,7 @@ struct StoredProgram {
   std::string source;
   proto::CompileOptions options;
   ShapeSource shapes;
+  std::vector<StoredArray> weights;  // They refer to the file
 };
 
 // Without those that hold for one machine or one compilation only.

@@ -17,6 +17,10 @@ cc_proto(
 cc_proto(
     name = "options",
     src = "options.proto",
+    imports = [
+        "cuda",
+        "executable",
+    ],
 )
 
 cc_proto(

@@ -70,6 +70,7 @@ cc_library(
         "//proto:executable",
         "//runtime/executable",
         "//runtime/standalone:model",
+        "@system//:json",
     ],
 )
 

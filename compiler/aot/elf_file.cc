@@ -17,6 +17,7 @@ struct Spelling {
 // By Section::Kind.
 constexpr Spelling kSpellings[] = {
     {".rodata", SHT_PROGBITS, SHF_ALLOC},
+    {".eh_frame", SHT_PROGBITS, SHF_ALLOC},
     {".text", SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR},
     {".data.rel.ro", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE},
     {".fini_array", SHT_FINI_ARRAY, SHF_ALLOC | SHF_WRITE},

@@ -10,6 +10,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
+#include <nlohmann/json.hpp>
 
 #include "compiler/aot/embedded.h"
 
@@ -22,7 +23,7 @@ constexpr char kTemplate[] = R"(// $name: the function $entry, compiled by Ferry
 #ifndef $name_FERRY_H_
 #define $name_FERRY_H_
 
-$common
+$common$sizes
 // ---- Inputs: the place of each in `inputs`, and its size ----
 
 #define $NAME_INPUT_COUNT $input_count
@@ -57,6 +58,9 @@ const char* $name_error(int code);
 // As the macro. Zero threads stands for the default number.
 size_t $name_scratch_bytes(int threads);
 
+// The sizes, inputs, outputs and channels as JSON, for hosts that cannot read this header.
+const char* $name_signature(void);
+
 // This library's own threads, as a ferry_run_options.parallel_for that other libraries can share. It ignores `pool`.
 void $name_parallel_for(void* pool, ferry_run_task task, void* job, int count);
 
@@ -87,19 +91,29 @@ std::string CTypeOf(ElementType type) {
 
 std::string Describe(const Shape& shape) { return absl::StrCat(shape.ToString(), ", as ", CTypeOf(shape.type())); }
 
+std::string Describe(const TensorSpec& tensor, const std::vector<Size>& sizes) {
+  if (tensor.dims.empty()) return Describe(tensor.shape);
+  const auto spell = [&](std::string* text, const PaddedDim& dim) {
+    *text += dim.size < 0 ? std::to_string(dim.bound) : Quoted(sizes[dim.size].name);
+  };
+  return absl::StrCat(Info(tensor.shape.type()).name, "[", absl::StrJoin(tensor.dims, ",", spell), "], as ",
+                      CTypeOf(tensor.shape.type()), ". The counts are those at the bounds");
+}
+
 // "params['dense']" gives PARAMS_DENSE.
 std::string WordsOf(std::string name) {
   for (char& c : name) c = absl::ascii_isalnum(c) ? absl::ascii_toupper(c) : ' ';
   return absl::StrJoin(absl::StrSplit(name, ' ', absl::SkipEmpty()), "_");
 }
 
-// A tensor's macros take its name, unless that could be mistaken for another macro. Then they take its number.
-std::vector<std::string> LabelsOf(const std::vector<TensorSpec>& tensors) {
+// Macros take the name of their tensor or size, unless that could be mistaken for another. Then they take its number.
+template <typename Named>
+std::vector<std::string> LabelsOf(const std::vector<Named>& all, std::initializer_list<const char*> suffixes) {
   std::map<std::string, int> uses = {{"COUNT", 1}};
   std::vector<std::string> labels;
-  for (const TensorSpec& tensor : tensors) {
-    labels.push_back(WordsOf(tensor.name));
-    for (const char* suffix : {"", "_ELEMENTS", "_BYTES"}) ++uses[labels.back() + suffix];
+  for (const Named& each : all) {
+    labels.push_back(WordsOf(each.name));
+    for (const char* suffix : suffixes) ++uses[labels.back() + suffix];
   }
   for (size_t number = 0; std::string& label : labels) {
     if (label.empty() || absl::ascii_isdigit(label[0]) || uses[label] > 1) label = std::to_string(number);
@@ -114,14 +128,18 @@ struct Listing {
 
 class Lister {
  public:
-  explicit Lister(std::string name) : name_(std::move(name)) {}
+  Lister(std::string name, const std::vector<Size>& sizes) : name_(std::move(name)), sizes_(sizes) {}
 
   Listing List(const char* role, const std::vector<TensorSpec>& tensors) {
     Listing listing;
-    const std::vector<std::string> labels = LabelsOf(tensors);
-    for (size_t number = 0; const auto& [shape, name, donated, aliased_parameter] : tensors) {
+    const std::vector<std::string> labels = LabelsOf(tensors, {"", "_ELEMENTS", "_BYTES"});
+    for (size_t number = 0; const TensorSpec& tensor : tensors) {
+      const Shape& shape = tensor.shape;
+      const std::string& name = tensor.name;
+      const int aliased_parameter = tensor.aliased_parameter;
       const std::string define = absl::StrCat("#define ", absl::AsciiStrToUpper(name_), role, labels[number]);
-      absl::StrAppend(&listing.macros, "\n// ", name.empty() ? "" : Quoted(name) + ": ", Describe(shape), "\n");
+      absl::StrAppend(&listing.macros, "\n// ", name.empty() ? "" : Quoted(name) + ": ", Describe(tensor, sizes_),
+                      "\n");
       if (aliased_parameter >= 0) {
         absl::StrAppend(&listing.macros, "// It may have the address of input ", aliased_parameter,
                         ", which is then updated in place.\n");
@@ -140,8 +158,25 @@ class Lister {
 
  private:
   std::string name_, shapes_;
+  const std::vector<Size>& sizes_;
   int dimension_count_ = 0;
 };
+
+std::string ListSizes(const std::string& name, const Signature& signature) {
+  if (signature.sizes.empty()) return "";
+  const std::string prefix = absl::StrCat("#define ", absl::AsciiStrToUpper(name), "_SIZE_");
+  std::string text =
+      absl::StrCat("\n// ---- Sizes: the place of each in ferry_run_options.sizes, and its bounds ----\n\n", prefix,
+                   "COUNT ", signature.sizes.size(), "\n");
+  const std::vector<std::string> labels = LabelsOf(signature.sizes, {"", "_MIN", "_MAX"});
+  for (size_t number = 0; const auto& [own_name, min, max] : signature.sizes) {
+    const std::string define = prefix + labels[number];
+    absl::StrAppend(&text, "\n// ", Quoted(own_name), number < signature.given_sizes ? ": given" : ": set by the run",
+                    "\n", define, " ", number, "\n", define, "_MIN ", min, "\n", define, "_MAX ", max, "\n");
+    ++number;
+  }
+  return text;
+}
 
 std::string ListChannels(const std::vector<Transfer>& transfers) {
   if (transfers.empty()) return "";
@@ -167,16 +202,45 @@ std::string ChannelName(const Transfer& transfer) {
   return transfer.channel_name.empty() ? std::to_string(transfer.channel) : transfer.channel_name;
 }
 
+std::string SignatureAsJson(const Signature& signature) {
+  using Json = nlohmann::json;
+  Json all = {{"sizes", Json::array()}, {"channels", Json::array()}};
+  for (const auto& [name, min, max] : signature.sizes)
+    all["sizes"].push_back({{"name", name}, {"min", min}, {"max", max}});
+  const auto list = [&](const std::vector<TensorSpec>& tensors) {
+    Json listed = Json::array();
+    for (const TensorSpec& tensor : tensors) {
+      Json shape = tensor.shape.dims();
+      for (size_t i = 0; i < tensor.dims.size(); ++i) {
+        if (tensor.dims[i].size >= 0) shape[i] = signature.sizes[tensor.dims[i].size].name;
+      }
+      listed.push_back({{"name", tensor.name}, {"type", Info(tensor.shape.type()).name}, {"shape", shape}});
+    }
+    return listed;
+  };
+  all["inputs"] = list(signature.parameters);
+  all["outputs"] = list(signature.results);
+  for (const Transfer& transfer : signature.transfers) {
+    all["channels"].push_back({{"name", ChannelName(transfer)},
+                               {"is_send", transfer.direction == Direction::kToHost},
+                               {"values", list(transfer.values)}});
+  }
+  return all.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
 std::string WriteHeader(const std::string& name, const Signature& signature, standalone::Scratch scratch,
-                        const proto::CpuCode& code) {
-  Lister lister(name);
+                        const proto::Executable& executable) {
+  std::string cpus = executable.cpu().cpu();
+  for (const proto::CpuCode& code : executable.fallbacks()) absl::StrAppend(&cpus, " or ", code.cpu());
+  Lister lister(name, signature.sizes);
   const Listing inputs = lister.List("_INPUT_", signature.parameters);
   const Listing outputs = lister.List("_OUTPUT_", signature.results);
   return absl::StrReplaceAll(kTemplate, {{"$name", name},
                                          {"$NAME", absl::AsciiStrToUpper(name)},
                                          {"$entry", Quoted(signature.entry)},
-                                         {"$cpu", code.cpu()},
-                                         {"$triple", code.triple()},
+                                         {"$cpu", cpus},
+                                         {"$triple", executable.cpu().triple()},
+                                         {"$sizes", ListSizes(name, signature)},
                                          {"$common", std::string(RunOptionsHeader())},
                                          {"$input_count", std::to_string(signature.parameters.size())},
                                          {"$output_count", std::to_string(signature.results.size())},

@@ -14,7 +14,10 @@ namespace ferry::aot {
 
 // `name` is a C identifier. The names in `signature` may be any bytes.
 std::string WriteHeader(const std::string& name, const Signature& signature, standalone::Scratch scratch,
-                        const proto::CpuCode& code);
+                        const proto::Executable& executable);
+
+// What NAME_signature returns; docs/aot.md has the format.
+std::string SignatureAsJson(const Signature& signature);
 
 bool IsGeneratedHeader(std::string_view text);
 

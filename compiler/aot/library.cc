@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <set>
 #include <utility>
 
 #include <absl/strings/ascii.h>
@@ -26,33 +27,54 @@ using standalone::Model;
 // More than any machine has, and small enough that sums over all threads cannot overflow.
 constexpr uint64_t kMaxScratchBytes = uint64_t{1} << 52;
 
+// The arrays whose sizes change lie past the code's own arena.
+std::vector<size_t> PlacePaddedArrays(const Signature& signature, size_t& arena_bytes) {
+  std::vector<size_t> positions;
+  for (const auto* tensors : {&signature.parameters, &signature.results}) {
+    for (const TensorSpec& tensor : *tensors) {
+      positions.push_back(arena_bytes);
+      if (!tensor.dims.empty()) arena_bytes += AlignUp(tensor.shape.byte_size(), kFalseSharingBytes);
+    }
+  }
+  return positions;
+}
+
+std::vector<const proto::CpuCode*> LevelsOf(const proto::Executable& executable) {
+  std::vector<const proto::CpuCode*> levels = {&executable.cpu()};
+  for (const proto::CpuCode& code : executable.fallbacks()) levels.push_back(&code);
+  return levels;
+}
+
+// What the names of a level's functions end with.
+std::string SuffixOf(size_t level) { return level == 0 ? "" : absl::StrCat(".", level); }
+
 // Builds the object that defines standalone::kModelSymbol.
 class ModelWriter {
  public:
   explicit ModelWriter(uint16_t machine) : object_{machine, {{Section::kAddresses}, {Section::kWeights}}} {}
 
-  Object Write(const Signature& signature, standalone::Scratch scratch, proto::Executable& executable) && {
-    std::string arrays;
-    for (const auto* tensors : {&signature.parameters, &signature.results}) {
-      for (const TensorSpec& tensor : *tensors) {
-        arrays += BytesOf(standalone::Array{static_cast<size_t>(tensor.shape.byte_size()),
-                                            static_cast<uint32_t>(Info(tensor.shape.type()).part_bytes()),
-                                            tensor.aliased_parameter});
-      }
-    }
-    const Model model = {.required_features = executable.cpu().required_features(),
+  Object Write(const Signature& signature, standalone::Scratch scratch, const std::vector<size_t>& padded_positions,
+               proto::Executable& executable) && {
+    const Model model = {.level_count = LevelsOf(executable).size(),
                          .scratch = scratch,
                          .input_count = signature.parameters.size(),
                          .output_count = signature.results.size(),
                          .transfer_count = signature.transfers.size(),
-                         .takes_seed = signature.takes_seed};
+                         .takes_seed = signature.takes_seed,
+                         .size_count = signature.sizes.size(),
+                         .given_sizes = signature.given_sizes,
+                         .check_count = signature.checks.size()};
     const uint64_t at = Append(BytesOf(model));
     object_.Add({standalone::kModelSymbol, kTables, at, sizeof(model), STT_OBJECT, /*global=*/true});
     object_.sections[kWeights].Append(std::move(*executable.mutable_constants()), abi::kAlignment);
-    Point(at + offsetof(Model, entry), {.name = abi::kEntrySymbol, .global = true});
+    std::string ranges;
+    for (const Size& size : signature.sizes) ranges += BytesOf(standalone::SizeRange{size.min, size.max});
+    Point(at + offsetof(Model, levels), {"", kTables, AppendLevels(LevelsOf(executable))});
     Point(at + offsetof(Model, constants), {"ferry_constants", kWeights});
-    Point(at + offsetof(Model, arrays), {"", kTables, Append(arrays)});
+    Point(at + offsetof(Model, arrays), {"", kTables, AppendArrays(signature, padded_positions)});
     Point(at + offsetof(Model, transfers), {"", kTables, AppendTransfers(signature.transfers)});
+    Point(at + offsetof(Model, sizes), {"", kTables, Append(ranges)});
+    Point(at + offsetof(Model, signature), {"", kTables, Append(SignatureAsJson(signature) + '\0')});
     return std::move(object_);
   }
 
@@ -64,6 +86,39 @@ class ModelWriter {
   void Point(uint64_t pointer, Symbol target) {
     const uint32_t type = object_.machine == EM_X86_64 ? R_X86_64_64 : R_AARCH64_ABS64;
     object_.sections[kTables].patches.push_back({pointer, type, object_.Add(std::move(target))});
+  }
+
+  uint64_t AppendLevels(const std::vector<const proto::CpuCode*>& levels) {
+    std::string table;
+    for (const proto::CpuCode* code : levels) table += BytesOf(standalone::Level{nullptr, code->required_features()});
+    const uint64_t start = Append(table);
+    for (size_t i = 0; i < levels.size(); ++i)
+      Point(start + i * sizeof(standalone::Level), {.name = abi::kEntrySymbol + SuffixOf(i), .global = true});
+    return start;
+  }
+
+  uint64_t AppendArrays(const Signature& signature, const std::vector<size_t>& padded_positions) {
+    using Entry = standalone::Array;
+    std::vector<TensorSpec> tensors = signature.parameters;
+    tensors.insert(tensors.end(), signature.results.begin(), signature.results.end());
+    std::string table;
+    for (auto position = padded_positions.begin(); const TensorSpec& tensor : tensors) {
+      const ElementInfo& element = Info(tensor.shape.type());
+      table += BytesOf(Entry{.bytes = static_cast<size_t>(tensor.shape.byte_size()),
+                             .alignment = static_cast<uint32_t>(element.part_bytes()),
+                             .aliased_input = tensor.aliased_parameter,
+                             .rank = tensor.dims.size(),
+                             .element_bytes = static_cast<size_t>(element.bytes()),
+                             .padded_position = *position++});
+    }
+    const uint64_t start = Append(table);
+    for (uint64_t at = start; const TensorSpec& tensor : tensors) {
+      std::string dims;
+      for (const PaddedDim& dim : tensor.dims) dims += BytesOf(dim);
+      if (!dims.empty()) Point(at + offsetof(Entry, dims), {"", kTables, Append(dims)});
+      at += sizeof(Entry);
+    }
+    return start;
   }
 
   uint64_t AppendTransfers(const std::vector<Transfer>& transfers) {
@@ -99,13 +154,28 @@ absl::Status CheckImports(const Object& object) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Object> Link(const Signature& signature, standalone::Scratch scratch, proto::Executable& executable,
+// The levels use the same names for their functions, so each gets a suffix.
+void AppendLevel(const proto::CpuCode& code, size_t level, std::vector<Object>& objects) {
+  const size_t first = objects.size();
+  std::set<std::string> defined;
+  for (const std::string& elf : code.objects()) {
+    for (const Symbol& symbol : objects.emplace_back(Object::Read(elf)).symbols) {
+      if (symbol.global && symbol.section != Symbol::kUndefined) defined.insert(symbol.name);
+    }
+  }
+  for (Object& object : std::span(objects).subspan(first)) {
+    for (Symbol& symbol : object.symbols) symbol.name += defined.contains(symbol.name) ? SuffixOf(level) : "";
+  }
+}
+
+absl::StatusOr<Object> Link(const Signature& signature, standalone::Scratch scratch,
+                            const std::vector<size_t>& padded_positions, proto::Executable& executable,
                             const std::string& name) {
   std::vector<Object> objects;
-  for (const std::string& code : executable.cpu().objects()) objects.push_back(Object::Read(code));
+  for (size_t level = 0; const proto::CpuCode* code : LevelsOf(executable)) AppendLevel(*code, level++, objects);
   const uint16_t machine = objects[0].machine;
   objects.push_back(Object::Read(SupportObject(machine)));
-  objects.push_back(ModelWriter(machine).Write(signature, scratch, executable));
+  objects.push_back(ModelWriter(machine).Write(signature, scratch, padded_positions, executable));
 
   std::vector<std::string> exports;
   for (const char* suffix : standalone::kExports) exports.push_back(absl::StrCat(standalone::kExportPrefix, suffix));
@@ -133,21 +203,23 @@ absl::Status CheckLibraryName(const std::string& name) {
 absl::StatusOr<Library> MakeLibrary(proto::Executable executable, const LibraryOptions& options) {
   FERRY_RETURN_IF_ERROR(CheckLibraryName(options.name));
   if (executable.cpu().objects().empty()) return InvalidArgument("a library holds code for a CPU only");
-  if (executable.has_preparation()) return InvalidArgument("a library's program is compiled with carry_prepared");
-  FERRY_ASSIGN_OR_RETURN(const Signature signature, Signature::FromProto(executable));
+  if (executable.has_preparation()) return InvalidArgument("a library's program is compiled with for_library");
+  FERRY_ASSIGN_OR_RETURN(const Signature padded, Signature::FromProto(executable));
+  const Signature signature = padded.ForHosts();
   if (signature.device_count() > 1) return InvalidArgument("a library runs on one device");
   for (const Transfer& transfer : signature.transfers) {
     if (transfer.direction == Direction::kCall)
       return InvalidArgument("a library cannot make the custom call @", transfer.channel_name);
   }
-  const standalone::Scratch scratch = {AlignUp(executable.arena_bytes(), kFalseSharingBytes),
-                                       AlignUp(executable.worker_scratch_bytes(), kFalseSharingBytes)};
+  standalone::Scratch scratch = {AlignUp(executable.arena_bytes(), kFalseSharingBytes),
+                                 AlignUp(executable.worker_scratch_bytes(), kFalseSharingBytes)};
+  const std::vector<size_t> padded_positions = PlacePaddedArrays(signature, scratch.arena_bytes);
   if (const uint64_t bytes = std::max(scratch.arena_bytes, scratch.thread_bytes); bytes > kMaxScratchBytes) {
     return absl::ResourceExhaustedError(absl::StrCat("out of memory: the temporaries take ", bytes, " bytes"));
   }
 
-  Library library = {WriteHeader(options.name, signature, scratch, executable.cpu())};
-  FERRY_ASSIGN_OR_RETURN(Object object, Link(signature, scratch, executable, options.name));
+  Library library = {WriteHeader(options.name, signature, scratch, executable)};
+  FERRY_ASSIGN_OR_RETURN(Object object, Link(signature, scratch, padded_positions, executable, options.name));
   FERRY_ASSIGN_OR_RETURN(library.pieces, options.shared ? WriteSharedLibrary(std::move(object), options.file_name)
                                                         : WriteStaticLibrary(std::move(object)));
   return library;

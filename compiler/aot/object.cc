@@ -19,10 +19,28 @@ std::vector<Entry> Entries(std::string_view bytes) {
 
 Section::Kind KindOf(const Elf64_Shdr& header, std::string_view name) {
   if (!(header.sh_flags & SHF_ALLOC)) return Section::kNotLoaded;
+  if (name == ".eh_frame") return Section::kUnwind;
   if (header.sh_type == SHT_FINI_ARRAY) return Section::kFinalizers;
   if (header.sh_flags & SHF_EXECINSTR) return Section::kCode;
   if (!(header.sh_flags & SHF_WRITE)) return Section::kReadOnly;
   return name.starts_with(".data.rel.ro") ? Section::kAddresses : Section::kVariables;
+}
+
+// Gives each description of a function (FDE) a section of its own, after a copy of the common part (CIE) that it
+// refers to. Ferry's code has no handlers, so the function's address is its only patch.
+void SplitUnwindRecords(Object& object, size_t number) {
+  const Section whole = std::exchange(object.sections[number], {Section::kNotLoaded});
+  const auto word_at = [&](size_t offset) {
+    return Entries<uint32_t>(std::string_view(whole.bytes).substr(offset, 4))[0];
+  };
+  const auto record_at = [&](size_t offset) { return whole.bytes.substr(offset, 4 + word_at(offset)); };
+  for (const Patch& patch : whole.patches) {
+    const size_t start = patch.offset - 8;
+    Section& own = object.sections.emplace_back(Section::kUnwind, 4, record_at(start + 4 - word_at(start + 4)));
+    const uint32_t common_bytes = own.bytes.size();
+    own.bytes += record_at(start).replace(4, 4, BytesOf(common_bytes + 4));
+    own.patches = {{common_bytes + 8, patch.type, patch.symbol, patch.addend}};
+  }
 }
 
 class Merger {
@@ -55,6 +73,8 @@ class Merger {
       for (const Patch& patch : SectionAt(section).patches) KeepSymbol(Resolve({section.first, patch.symbol}));
     }
 
+    KeepUnwindRecords();
+
     for (auto& [place, offset] : offsets_) {
       Section& section = SectionAt(place);
       offset = merged_.sections[section.kind].Append(std::move(section.bytes), section.alignment);
@@ -86,6 +106,18 @@ class Merger {
     numbers_.try_emplace(symbol);
     if (const int section = SymbolAt(symbol).section; section != Symbol::kUndefined)
       KeepSection({symbol.first, section});
+  }
+
+  void KeepUnwindRecords() {
+    for (size_t number = 0; number < objects_.size(); ++number) {
+      for (size_t index = 0; index < objects_[number].sections.size(); ++index) {
+        if (SectionAt({number, index}).kind != Section::kUnwind) continue;
+        const Place function = Resolve({number, SectionAt({number, index}).patches[0].symbol});
+        if (function.first != number || !offsets_.contains({number, SymbolAt(function).section})) continue;
+        offsets_.try_emplace({number, index});
+        numbers_.try_emplace(function);
+      }
+    }
   }
 
   // Besides those that patches need, the named ones stay for debuggers and profilers.
@@ -163,6 +195,9 @@ Object Object::Read(std::string_view elf) {
                     .global = ELF64_ST_BIND(entry.st_info) != STB_LOCAL});
       }
     }
+  }
+  for (size_t number = 0; number < headers.size(); ++number) {
+    if (object.sections[number].kind == Section::kUnwind) SplitUnwindRecords(object, number);
   }
   return object;
 }

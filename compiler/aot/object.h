@@ -23,6 +23,7 @@ struct Section {
   // In the order of their addresses.
   enum Kind {
     kReadOnly,
+    kUnwind,  // Records of .eh_frame. Before merging, each section describes one function
     kCode,
     kAddresses,   // Read-only once it is patched
     kFinalizers,  // Functions to call at unloading
@@ -61,8 +62,9 @@ struct Object {
   std::vector<Symbol> symbols;
 };
 
-// Keeps only the sections that `exports` and the finalizers lead to. In the result, section k holds all of kind k, and
-// the only global symbols are `exports` and those that no object defines. Of several definitions, the first counts.
+// Keeps only the sections that `exports` and the finalizers lead to, and their unwind records. In the result, section k
+// holds all of kind k, and the only global symbols are `exports` and those that no object defines. Of several
+// definitions, the first counts.
 Object Merge(std::vector<Object> objects, std::span<const std::string> exports);
 
 template <typename T>

@@ -4,6 +4,7 @@
 #include "compiler/aot/shared_library.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
 #include <utility>
@@ -60,6 +61,7 @@ class SharedLibrary {
 
   absl::StatusOr<Pieces> Write(const std::string& soname) && {
     FERRY_RETURN_IF_ERROR(RouteThroughSlots());
+    object_.sections[Section::kUnwind].bytes += BytesOf(uint32_t{0});  // Ends the records
     AddParts();
     // The tables have the same sizes whatever the addresses in them.
     FillTables(soname);
@@ -121,6 +123,7 @@ class SharedLibrary {
     symbols_ = &file_.Add(".dynsym", SHT_DYNSYM, SHF_ALLOC, alignof(Elf64_Sym), sizeof(Elf64_Sym));
     names_ = &file_.Add(".dynstr", SHT_STRTAB, SHF_ALLOC, 1);
     relocations_ = &file_.Add(".rela.dyn", SHT_RELA, SHF_ALLOC, alignof(Elf64_Rela), sizeof(Elf64_Rela));
+    unwind_index_ = &file_.Add(".eh_frame_hdr", SHT_PROGBITS, SHF_ALLOC, sizeof(uint32_t));
     for (Section& section : object_.sections) {
       if (section.kind == Section::kAddresses) {
         dynamic_ = &file_.Add(".dynamic", SHT_DYNAMIC, SHF_ALLOC | SHF_WRITE, alignof(Elf64_Dyn), sizeof(Elf64_Dyn));
@@ -159,6 +162,22 @@ class SharedLibrary {
       }
     }
     FillDynamic(soname);
+    FillUnwindIndex();
+  }
+
+  // The functions in the order of their addresses, each with its record, both counted from the index.
+  void FillUnwindIndex() {
+    constexpr uint8_t kVersion = 1, kOwnDistance = 0x1b, kCount = 0x03, kDistanceFromIndex = 0x3b;  // DWARF's encodings
+    const uint64_t index = unwind_index_->header.sh_addr, records = file_.PartOf(Section::kUnwind).header.sh_addr;
+    std::vector<std::array<int32_t, 2>> rows;
+    for (const Patch& patch : object_.sections[Section::kUnwind].patches) {
+      rows.push_back({static_cast<int32_t>(AddressOf(patch.symbol) + patch.addend - index),
+                      static_cast<int32_t>(records + patch.offset - 8 - index)});
+    }
+    std::ranges::sort(rows);
+    unwind_index_->bytes = BytesOf(std::array{kVersion, kOwnDistance, kCount, kDistanceFromIndex}) +
+                           BytesOf<int32_t>(records - index - 4) + BytesOf<uint32_t>(rows.size());
+    for (const auto& row : rows) unwind_index_->bytes += BytesOf(row);
   }
 
   void FillDynamic(const std::string& soname) {
@@ -184,12 +203,13 @@ class SharedLibrary {
   std::vector<Elf64_Phdr> LayOut() {
     const auto part = [&](Section::Kind kind) { return &file_.PartOf(kind); };
     const std::vector<std::pair<uint32_t, std::vector<Part*>>> loads = {
-        {PF_R, {hash_, symbols_, names_, relocations_, part(Section::kReadOnly)}},
+        {PF_R,
+         {hash_, symbols_, names_, relocations_, unwind_index_, part(Section::kReadOnly), part(Section::kUnwind)}},
         {PF_R | PF_X, {part(Section::kCode)}},
         {PF_R | PF_W, {dynamic_, part(Section::kAddresses), part(Section::kFinalizers)}},
         {PF_R | PF_W, {part(Section::kVariables)}},
         {PF_R, {part(Section::kWeights)}}};
-    constexpr int kProtectedLoad = 2, kOtherSegments = 3;
+    constexpr int kProtectedLoad = 2, kOtherSegments = 4;
 
     std::vector<Elf64_Phdr> segments;
     uint64_t offset = sizeof(Elf64_Ehdr) + (loads.size() + kOtherSegments) * sizeof(Elf64_Phdr), shift = 0;
@@ -209,9 +229,11 @@ class SharedLibrary {
     Elf64_Phdr& load = segments[kProtectedLoad];
     load.p_memsz = AlignUp(load.p_vaddr + load.p_memsz, machine_.page_bytes) - load.p_vaddr;
     const uint64_t dynamic_bytes = dynamic_->bytes.size();
+    const uint64_t index = unwind_index_->header.sh_addr, index_bytes = unwind_index_->bytes.size();
     const Elf64_Phdr others[kOtherSegments] = {
         {PT_DYNAMIC, load.p_flags, load.p_offset, load.p_vaddr, load.p_vaddr, dynamic_bytes, dynamic_bytes, 8},
         {PT_GNU_RELRO, PF_R, load.p_offset, load.p_vaddr, load.p_vaddr, load.p_filesz, load.p_memsz, 1},
+        {PT_GNU_EH_FRAME, PF_R, index, index, index, index_bytes, index_bytes, 4},
         {PT_GNU_STACK, PF_R | PF_W}};
     segments.insert(segments.end(), std::begin(others), std::end(others));
     return segments;
@@ -240,7 +262,8 @@ class SharedLibrary {
   const Machine machine_;
   ElfFile file_;
   std::map<uint32_t, uint32_t> slots_, stubs_;  // From a symbol to that of its slot or stub
-  Part *hash_ = nullptr, *symbols_ = nullptr, *names_ = nullptr, *relocations_ = nullptr, *dynamic_ = nullptr;
+  Part *hash_ = nullptr, *symbols_ = nullptr, *names_ = nullptr, *relocations_ = nullptr, *dynamic_ = nullptr,
+       *unwind_index_ = nullptr;
 };
 
 }  // namespace

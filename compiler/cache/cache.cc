@@ -111,7 +111,8 @@ absl::StatusOr<ExecutableFile> CompilationCache::Compile(std::string_view progra
                                                          const ShapeSource& shapes) const {
   if (ExecutableFile::Recognizes(program)) {
     FERRY_ASSIGN_OR_RETURN(const StoredProgram stored, StoredProgram::Open(program, name, options, shapes));
-    return Compile(stored.source, name, stored.options, stored.shapes);
+    // With weights, the whole file is the key.
+    if (stored.weights.empty()) return Compile(stored.source, name, stored.options, stored.shapes);
   }
   FERRY_ASSIGN_OR_RETURN(const std::string plain_key, KeyOf(program, options));
   const std::optional<ExecutableFile> known = options.dump_to().empty() ? store_.Find(plain_key) : std::nullopt;

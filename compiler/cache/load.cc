@@ -31,12 +31,15 @@ absl::StatusOr<LoadedProgram> Load(const ExecutableFile& file, Device& device) {
 }  // namespace
 
 absl::StatusOr<ExecutableFile> CompileToFile(std::string_view program, std::string_view name,
-                                             const proto::CompileOptions& options, const ShapeSource& shapes) {
+                                             const proto::CompileOptions& options, const ShapeSource& shapes,
+                                             CompileInputs inputs) {
   if (ExecutableFile::Recognizes(program)) {
     FERRY_ASSIGN_OR_RETURN(const StoredProgram stored, StoredProgram::Open(program, name, options, shapes));
-    return CompileToFile(stored.source, name, stored.options, stored.shapes);
+    inputs.weights.insert(inputs.weights.end(), stored.weights.begin(), stored.weights.end());
+    return CompileToFile(stored.source, name, stored.options, stored.shapes, std::move(inputs));
   }
-  FERRY_ASSIGN_OR_RETURN(proto::Executable executable, Compile(program, name, options, shapes));
+  FERRY_ASSIGN_OR_RETURN(proto::Executable executable,
+                         Compile(program, name, options, shapes, nullptr, std::move(inputs)));
   // The name is fixed so that the bytes do not depend on a path. The few programs that have no VHLO form, such as those
   // with a chlo.top_k of dynamic shape or with shardings, are kept as they came.
   if (executable.is_sharded())

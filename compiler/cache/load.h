@@ -18,7 +18,8 @@ namespace ferry {
 
 // Like Compile. The file keeps the program, as VHLO.
 absl::StatusOr<ExecutableFile> CompileToFile(std::string_view program, std::string_view name,
-                                             const proto::CompileOptions& options, const ShapeSource& shapes = nullptr);
+                                             const proto::CompileOptions& options, const ShapeSource& shapes = nullptr,
+                                             CompileInputs inputs = {});
 
 struct LoadedProgram {
   std::shared_ptr<LoadedExecutable> executable;

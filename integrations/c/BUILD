@@ -29,6 +29,7 @@ cc_library(
         "//runtime:platforms",
         "//runtime/distributed:launch",
         "//runtime/executable:file",
+        "//runtime/executable:weights",
         "@dlpack",
     ],
     alwayslink = True,

@@ -4,7 +4,9 @@
 
 #include "integrations/c/handles.h"
 #include "runtime/executable/executable_file.h"
+#include "runtime/executable/weights.h"
 #include "runtime/io/file.h"
+#include "runtime/io/tensor_file.h"
 
 namespace ferry::c {
 namespace {
@@ -36,14 +38,20 @@ std::function<absl::Status()> CheckOnce(const ExecutableFile& file, const std::s
   };
 }
 
-absl::StatusOr<ferry_executable*> Load(const ferry_device& device, const Buffer& bytes, const char* check_later_as) {
+absl::StatusOr<ferry_executable*> Load(const ferry_device& device, const Buffer& bytes, const char* check_later_as,
+                                       const char* weights) {
   FERRY_ASSIGN_OR_RETURN(const ExecutableFile file,
                          check_later_as ? ExecutableFile::ParseManifest(bytes) : ExecutableFile::Parse(bytes));
   absl::StatusOr<std::shared_ptr<LoadedExecutable>> loaded = file.LoadOn(*device.state->device);
-  if (loaded.ok()) return NewExecutable(device, *loaded, check_later_as ? CheckOnce(file, check_later_as) : nullptr);
-  if (!absl::IsFailedPrecondition(loaded.status()) || !file.has_source()) return loaded.status();
-  FERRY_ASSIGN_OR_RETURN(loaded, Recompile(bytes, *device.state, loaded.status()));
-  return NewExecutable(device, *loaded);
+  const bool checks_later = loaded.ok() && check_later_as;
+  if (absl::IsFailedPrecondition(loaded.status()) && file.has_source())
+    loaded = Recompile(bytes, *device.state, loaded.status());
+  FERRY_RETURN_IF_ERROR(loaded.status());
+  if (weights) {
+    FERRY_ASSIGN_OR_RETURN(std::vector<StoredArray> arrays, ReadSafetensors(weights));
+    FERRY_ASSIGN_OR_RETURN(loaded, BindWeights(*loaded, std::move(arrays)));
+  }
+  return NewExecutable(device, *loaded, checks_later ? CheckOnce(file, check_later_as) : nullptr);
 }
 
 }  // namespace
@@ -51,6 +59,9 @@ absl::StatusOr<ferry_executable*> Load(const ferry_device& device, const Buffer&
 absl::StatusOr<ferry_executable*> NewExecutable(const ferry_device& device, std::shared_ptr<LoadedExecutable> loaded,
                                                 std::function<absl::Status()> check) {
   const Signature& signature = loaded->signature();
+  if (std::ranges::any_of(signature.parameters, &TensorSpec::is_weight))
+    return InvalidArgument(
+        "the program was compiled with --weights-at-load; give `weights` in the options for loading");
   auto executable = std::make_unique<ferry_executable>();
   executable->parameters = Describe(signature.parameters, *executable);
   executable->results = Describe(signature.results, *executable);
@@ -82,7 +93,7 @@ ferry_status* ferry_load(ferry_device* device, const void* file, size_t bytes, f
     FERRY_REQUIRE(file);
     FERRY_ASSIGN_OR_RETURN(const Buffer copy,
                            device->state->device->CopyConstants({static_cast<const char*>(file), bytes}));
-    return Load(*device, copy, nullptr);
+    return Load(*device, copy, nullptr, nullptr);
   });
 }
 
@@ -100,7 +111,7 @@ ferry_status* ferry_load_file_with_options(ferry_device* device, const char* pat
     Allocator& memory = target.shares_host_memory() ? target.allocator() : HostAllocator::Default();
     FERRY_ASSIGN_OR_RETURN(const Buffer bytes, options.share_pages ? MapFile(path, memory) : ReadFile(path, memory));
     const absl::StatusOr<ferry_executable*> loaded =
-        Load(*device, bytes, options.share_pages && bytes.size() > kMaxCheckedAtOnce ? path : nullptr);
+        Load(*device, bytes, options.share_pages && bytes.size() > kMaxCheckedAtOnce ? path : nullptr, options.weights);
     return loaded.ok() ? loaded : ErrorAt(path, loaded.status());
   });
 }

@@ -25,9 +25,9 @@ struct Call {
   RunOptions options;
 };
 
-absl::Status CheckArgument(const ferry_tensor* argument, const Shape& shape, const Device& device) {
+absl::Status CheckArgument(const ferry_tensor* argument, const TensorSpec& spec, const Device& device) {
   FERRY_RETURN_IF_ERROR(CheckUsable(argument));
-  FERRY_RETURN_IF_ERROR(argument->tensor.CheckShape(shape));
+  FERRY_RETURN_IF_ERROR(argument->tensor.CheckShape(spec.ShapeLike(argument->tensor.shape())));
   if (device.CanRead(argument->tensor)) return absl::OkStatus();
   return InvalidArgument("it is not on ", device.name(), "; use ferry_tensor_copy");
 }
@@ -45,8 +45,7 @@ absl::Status Call::Prepare(const ferry_executable* handle, std::span<ferry_tenso
   arguments.reserve(handles.size());
   for (const ferry_tensor* argument : handles) {
     const size_t number = arguments.size();
-    const absl::Status status =
-        CheckArgument(argument, signature.parameters[number].shape, *executable->device->device);
+    const absl::Status status = CheckArgument(argument, signature.parameters[number], *executable->device->device);
     if (!status.ok()) return ErrorAt(absl::StrCat("argument ", number, " of @", signature.entry), status);
     arguments.push_back(argument->tensor);
     if (argument->device && argument->device != executable->device) other_devices.push_back(argument->device);

@@ -22,7 +22,7 @@ extern "C" {
 #endif
 
 // Grows with each addition. ferry_api_version gives the library's.
-#define FERRY_API_VERSION 3
+#define FERRY_API_VERSION 4
 FERRY_API int ferry_api_version(void);
 
 //===--- Status ---===//
@@ -194,6 +194,9 @@ typedef struct ferry_load_options {
   // lives, replace the file only by renaming: writing over it changes the weights, or ends the process with SIGBUS. The
   // weights of a file of more than 4 MiB are then checked by the first run, or by ferry_executable_check.
   bool share_pages;
+  // For a file that was compiled with --weights-at-load: the path of a .safetensors file, which is read now. The
+  // executable then lacks those parameters.
+  const char* weights;
 } ferry_load_options;
 
 FERRY_API ferry_status* ferry_load_file_with_options(ferry_device* device, const char* path,
@@ -205,7 +208,7 @@ FERRY_API void ferry_executable_release(ferry_executable* executable);
 typedef struct ferry_tensor_info {
   const char* name;  // May be empty
   ferry_type type;
-  ferry_shape shape;
+  ferry_shape shape;  // With the bounds of sizes that change. An argument may be smaller, and a result has its own
   size_t byte_size;
   bool donated;  // Of a parameter: the program declares that its callers have no further use for it
 } ferry_tensor_info;

@@ -72,7 +72,9 @@ class Choice {
       for (const int64_t number : captured.asArrayRef()) AddSource(function.getArgument(number));
     }
     Survey(function.front());
-    room_ = std::min(constant_bytes_, sizes.max_prepared_bytes) + sizes.max_prepared_growth;
+    const bool prepares_all = function->getParentOp()->hasAttr(lowering::kPreparesAllAttribute);
+    room_ = (prepares_all ? 2 * constant_bytes_ : std::min(constant_bytes_, sizes.max_prepared_bytes)) +
+            sizes.max_prepared_growth;
     llvm::SetVector<Value> candidates;
     for (Operation* op : other_ops_) {
       // A result would only be copied, and a function that makes constants is mostly called once.

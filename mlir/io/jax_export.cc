@@ -138,11 +138,23 @@ mlir::LogicalResult JaxExport::Complete(mlir::ModuleOp module, llvm::StringRef f
     return module.emitError() << "the export's signature does not fit its @" << function;
   // The platform's index and tokens come first.
   const int64_t first = main.getNumArguments() - kept;
+  // With symbolic sizes, @main only computes them and calls a function that has the names.
+  if (auto wrapped =
+          module.lookupSymbol<mlir::func::FuncOp>((function.drop_back(4) + "_wrapped_jax_export_main").str())) {
+    for (auto [own, named] :
+         llvm::zip(llvm::reverse(main.getArguments().take_back(kept)), llvm::reverse(wrapped.getArguments())))
+      mlir::Value(own).setLoc(named.getLoc());
+  }
   for (auto [i, argument] : llvm::enumerate(arguments)) {
     if (argument.is_kept) continue;
     const mlir::Type type = TypeOf(argument, module.getContext());
     if (!type) return module.emitError() << "argument " << i << " of the export has a dtype that Ferry does not know";
     if (failed(main.insertArgument(first + i, type, {}, main.getLoc()))) return mlir::failure();
+  }
+  for (auto [i, argument] : llvm::enumerate(arguments)) {
+    auto type = mlir::dyn_cast<mlir::RankedTensorType>(main.getArgumentTypes()[first + i]);
+    if (type && !type.hasStaticShape())
+      main.setArgAttr(first + i, kSizeNamesAttribute, mlir::Builder(module).getStrArrayAttr(argument.shape));
   }
   return mlir::success();
 }

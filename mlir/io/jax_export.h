@@ -13,6 +13,9 @@ namespace ferry {
 // The module attribute that lists an export's platforms, as strings. With several, @main first takes an index into it.
 inline constexpr llvm::StringLiteral kExportPlatformsAttribute = "jax.platforms";
 
+// On a parameter of dynamic shape: for each dimension a number, or the name of its size, as strings.
+inline constexpr llvm::StringLiteral kSizeNamesAttribute = "ferry.size_names";
+
 // Refers to the bytes that it was opened from.
 struct JaxExport {
   struct Argument {

@@ -9,6 +9,7 @@ cc_library(
         exclude = [
             "executable_file.cc",
             "shared_ranges.cc",
+            "weights.cc",
         ],
     ),
     hdrs = glob(
@@ -16,6 +17,7 @@ cc_library(
         exclude = [
             "executable_file.h",
             "shared_ranges.h",
+            "weights.h",
         ],
     ),
     deps = [
@@ -24,6 +26,7 @@ cc_library(
         "//runtime/core",
         "//runtime/ffi",
         "//runtime/os",
+        "//runtime/os:abi",
         "//runtime/os:seed",
         "@system//:absl",
     ],
@@ -42,5 +45,15 @@ cc_library(
         "//proto:manifest",
         "//runtime/io:file",
         "@system//:xxhash",
+    ],
+)
+
+cc_library(
+    name = "weights",
+    srcs = ["weights.cc"],
+    hdrs = ["weights.h"],
+    deps = [
+        ":executable",
+        "//runtime/io",
     ],
 )

@@ -15,7 +15,8 @@
 namespace ferry {
 namespace {
 
-absl::Status CheckArgument(const Tensor& argument, const Shape& shape, const Device& device) {
+absl::Status CheckArgument(const Tensor& argument, const TensorSpec& spec, const Device& device) {
+  const Shape shape = spec.ShapeLike(argument.shape());
   FERRY_RETURN_IF_ERROR(argument.CheckShape(shape));
   if (!device.CanRead(argument)) return InvalidArgument("it is not on ", device.name());
   const auto address = reinterpret_cast<uintptr_t>(argument.buffer().data());
@@ -63,6 +64,10 @@ absl::StatusOr<std::vector<Tensor>> LoadedExecutable::Run(std::span<const Tensor
   if (status.ok()) status = execution.AllocateResults(arguments, nullptr, results);
   if (status.ok()) status = execution.Execute(arguments, results);
   FERRY_RETURN_IF_ERROR(execution.End(status));
+  for (size_t i = 0; i < results.size() && !execution.sizes().empty(); ++i) {
+    const Shape shape = signature_.results[i].ShapeFor(execution.sizes());
+    results[i] = Tensor(shape, results[i].buffer().Slice(0, shape.byte_size()), &device_);
+  }
   return results;
 }
 
@@ -76,6 +81,8 @@ absl::StatusOr<PendingRun> LoadedExecutable::Enqueue(Stream& stream, std::vector
   std::shared_ptr<State> state(new State{shared_from_this(), std::move(arguments), {}, Execution(*this, options)});
   const auto done = std::make_shared<Event>();
   absl::Status status = state->execution.Begin(options.channels, state->arguments);
+  if (std::ranges::any_of(signature_.results, [](const TensorSpec& result) { return !result.dims.empty(); }))
+    status.Update(absl::UnimplementedError("the sizes of the results are known only after the run, so wait for it"));
   if (status.ok()) status = state->execution.AllocateResults(state->arguments, done, state->results);
   if (!status.ok()) return state->execution.End(status);
 
@@ -105,7 +112,7 @@ absl::Status LoadedExecutable::Execution::Begin(HostChannels* channels, std::spa
                            arguments.size());
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const absl::Status status = CheckArgument(arguments[i], signature.parameters[i].shape, executable_.device());
+    const absl::Status status = CheckArgument(arguments[i], signature.parameters[i], executable_.device());
     if (!status.ok()) return ErrorAt(absl::StrCat("argument ", i, " of @", signature.entry), status);
   }
   // On the caller's thread, so that the order of the calls alone decides.

@@ -84,7 +84,8 @@ class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
   // Waits for the arguments' definition events, runs on the caller's thread and returns complete results.
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> arguments, const RunOptions& options = {}) const;
 
-  // Returns at once, and runs in its turn on `stream`. The run keeps its arguments and this executable alive.
+  // Returns at once, and runs in its turn on `stream`. The run keeps its arguments and this executable alive. It is
+  // not for results whose sizes change.
   absl::StatusOr<PendingRun> Enqueue(Stream& stream, std::vector<Tensor> arguments,
                                      const RunOptions& options = {}) const;
 
@@ -103,6 +104,8 @@ class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
 
     CancellationManager& cancellation() { return cancellation_; }
     RunObserver* observer() const { return observer_; }
+    // The values of signature().sizes, once the run has them.
+    std::vector<int64_t>& sizes() { return sizes_; }
 
     // Does signature().transfers[index] on device memory that is ready. An error names the channel.
     // A negative index stands for signature().collectives[~index].
@@ -124,6 +127,7 @@ class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
     RunObserver* const observer_;
     Peers* const peers_;
     std::optional<uint64_t> seed_;
+    std::vector<int64_t> sizes_;
     const ffi::UserData* const user_data_;
     std::optional<ffi::RunInfo> info_;  // From the first call of a handler on
     HostChannels* channels_ = nullptr;  // Set once they have begun
@@ -138,6 +142,8 @@ class LoadedExecutable : public std::enable_shared_from_this<LoadedExecutable> {
 
  private:
   friend class StagedExecutable;
+  friend class SizedExecutable;
+  friend class BoundExecutable;
 
   Device& device_;
   const Signature signature_;

@@ -14,10 +14,11 @@ absl::StatusOr<std::vector<TensorSpec>> ToSpecs(const google::protobuf::Repeated
   std::vector<TensorSpec> specs;
   for (const proto::TensorType& type : types) {
     if (type.element_type() == "token") continue;
-    const std::optional<ElementType> element = FindElementType(&ElementInfo::name, type.element_type());
-    if (!element) return InvalidArgument("tensors of ", type.element_type(), " cannot enter or leave a program");
-    FERRY_ASSIGN_OR_RETURN(Shape shape, Shape::Create(*element, std::span(type.dims().data(), type.dims().size())));
-    specs.push_back({std::move(shape), type.name(), type.donated()});
+    FERRY_ASSIGN_OR_RETURN(Shape shape, ShapeFromProto(type));
+    specs.push_back(
+        {.shape = std::move(shape), .name = type.name(), .donated = type.donated(), .is_weight = type.is_weight()});
+    if (type.sizes_size() != type.dims_size()) continue;
+    for (int dim = 0; dim < type.dims_size(); ++dim) specs.back().dims.push_back({type.dims(dim), type.sizes(dim)});
   }
   return specs;
 }
@@ -51,7 +52,53 @@ absl::StatusOr<Collective> ToCollective(const proto::Collective& given, int devi
   return collective;
 }
 
+absl::Status ReadSizes(const proto::Executable& executable, Signature& signature) {
+  for (const proto::Size& size : executable.sizes()) signature.sizes.push_back({size.name(), size.min(), size.max()});
+  signature.given_sizes = executable.given_sizes();
+  signature.checks.assign(executable.checks().begin(), executable.checks().end());
+  const auto fit = [&](const std::vector<TensorSpec>& specs, size_t count, size_t passed) {
+    const auto is_known = [&](const PaddedDim& dim) {
+      return dim.size < 0 || (std::cmp_less(dim.size, count) && signature.sizes[dim.size].max <= dim.bound);
+    };
+    return std::ranges::all_of(specs,
+                               [&](const TensorSpec& spec) { return std::ranges::all_of(spec.dims, is_known); }) &&
+           (!signature.passes_sizes() ||
+            (!specs.empty() && specs.back().shape == Shape(ElementType::kI64, {static_cast<int64_t>(passed)})));
+  };
+  const size_t all = signature.sizes.size(), given = signature.given_sizes;
+  if (given <= all && fit(signature.parameters, given, given) && fit(signature.results, all, all - given + 1))
+    return absl::OkStatus();
+  return InvalidArgument("the executable is malformed: its sizes do not fit its arrays");
+}
+
 }  // namespace
+
+Shape TensorSpec::ShapeLike(const Shape& other) const {
+  if (dims.empty() || other.rank() != shape.rank()) return shape;
+  std::vector<int64_t> extents;
+  for (const PaddedDim& dim : dims) extents.push_back(dim.size < 0 ? dim.bound : other.dims()[extents.size()]);
+  return Shape::Create(shape.type(), extents).value_or(shape);
+}
+
+Shape TensorSpec::ShapeFor(const std::vector<int64_t>& sizes) const {
+  std::vector<int64_t> extents;
+  for (const PaddedDim& dim : dims) extents.push_back(dim.ExtentFor(sizes.data()));
+  return dims.empty() ? shape : *Shape::Create(shape.type(), extents);
+}
+
+Signature Signature::ForHosts() const {
+  Signature outer = *this;
+  if (!passes_sizes()) return outer;
+  outer.parameters.pop_back();
+  outer.results.pop_back();
+  return outer;
+}
+
+absl::StatusOr<Shape> ShapeFromProto(const proto::TensorType& type) {
+  const std::optional<ElementType> element = FindElementType(&ElementInfo::name, type.element_type());
+  if (!element) return InvalidArgument("tensors of ", type.element_type(), " cannot enter or leave a program");
+  return Shape::Create(*element, std::span(type.dims().data(), type.dims().size()));
+}
 
 std::string Collective::Label() const {
   constexpr const char* kNames[] = {"device_id",          "all_gather", "all_to_all", "all_reduce",
@@ -72,6 +119,7 @@ absl::StatusOr<Signature> Signature::FromProto(const proto::Executable& executab
   signature.entry = executable.entry().empty() ? "main" : executable.entry();
   FERRY_ASSIGN_OR_RETURN(signature.parameters, ToSpecs(executable.parameters()));
   FERRY_ASSIGN_OR_RETURN(signature.results, ToSpecs(executable.results()));
+  FERRY_RETURN_IF_ERROR(ReadSizes(executable, signature));
   for (const proto::Alias& alias : executable.aliases()) {
     const size_t parameter = alias.parameter(), result = alias.result();
     if (parameter >= signature.parameters.size() || result >= signature.results.size() ||

@@ -12,19 +12,35 @@
 #include <absl/status/statusor.h>
 
 #include "runtime/core/shape.h"
+#include "runtime/os/padding.h"
 
 namespace ferry {
 
 namespace proto {
 class CallFrame;
 class Executable;
+class TensorType;
 }  // namespace proto
 
+absl::StatusOr<Shape> ShapeFromProto(const proto::TensorType& type);
+
 struct TensorSpec {
+  // `shape`, with those of the dimensions that change as in `other`, or as these values of Signature::sizes say.
+  Shape ShapeLike(const Shape& other) const;
+  Shape ShapeFor(const std::vector<int64_t>& sizes) const;
+
   Shape shape;
-  std::string name;            // May be empty
-  bool donated = false;        // Of a parameter: the program declares that callers have no further use for it
-  int aliased_parameter = -1;  // Of a result: the parameter in whose memory it can be computed
+  std::string name;             // May be empty
+  bool donated = false;         // Of a parameter: the program declares that callers have no further use for it
+  int aliased_parameter = -1;   // Of a result: the parameter in whose memory it can be computed
+  bool is_weight = false;       // Of a parameter: it keeps its memory and its elements from run to run
+  std::vector<PaddedDim> dims;  // Empty unless some have sizes that change. `shape` then holds the bounds
+};
+
+// One that is known only at run time.
+struct Size {
+  std::string name;
+  int64_t min, max;
 };
 
 enum class Direction { kToHost, kFromHost, kCall };
@@ -64,6 +80,10 @@ struct Signature {
   static absl::StatusOr<Signature> FromProto(const proto::Executable& executable);
 
   int device_count() const { return replicas * partitions; }
+  // Whether the last parameter and the last result carry `sizes`, as proto/executable.proto says.
+  bool passes_sizes() const { return !sizes.empty() || !checks.empty(); }
+  // As hosts see it: without those two.
+  Signature ForHosts() const;
 
   std::string entry;
   std::vector<TensorSpec> parameters;
@@ -73,6 +93,9 @@ struct Signature {
   int replicas = 1, partitions = 1;
   bool is_sharded = false;  // The partitions compute one result together
   std::vector<Collective> collectives;
+  std::vector<Size> sizes;  // First those that the arguments give
+  size_t given_sizes = 0;
+  std::vector<std::string> checks;
 };
 
 }  // namespace ferry

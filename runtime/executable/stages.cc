@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "proto/executable.pb.h"
+#include "runtime/executable/sizes.h"
 #include "runtime/os/status.h"
 
 namespace ferry {
@@ -68,6 +69,12 @@ absl::StatusOr<std::shared_ptr<LoadedExecutable>> LoadBoth(Device& device, const
 
   // To the device, all that the code takes are parameters.
   proto::Executable plain = executable;
+  plain.clear_sizes();
+  plain.clear_given_sizes();
+  plain.clear_checks();
+  for (auto* types : {plain.mutable_parameters(), plain.mutable_results()}) {
+    for (proto::TensorType& type : *types) type.clear_sizes();
+  }
   if (plain.takes_seed()) plain.add_parameters()->set_element_type("ui64");
   plain.clear_takes_seed();
   plain.mutable_parameters()->MergeFrom(executable.preparation().results());
@@ -83,6 +90,7 @@ absl::StatusOr<std::shared_ptr<LoadedExecutable>> LoadStages(Device& device, con
                                                              Buffer constants) {
   FERRY_ASSIGN_OR_RETURN(auto loaded, executable.has_preparation() ? LoadBoth(device, executable, std::move(constants))
                                                                    : device.Load(executable, std::move(constants)));
+  if (loaded->signature().passes_sizes()) loaded = AcceptAnySize(std::move(loaded));
   FERRY_RETURN_IF_ERROR(loaded->BindCalls());
   return loaded;
 }

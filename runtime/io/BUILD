@@ -28,6 +28,7 @@ cc_library(
     srcs = [
         "collector.cc",
         "growing_file.cc",
+        "names.cc",
         "npy.cc",
         "npy.h",
         "npz.cc",
@@ -36,12 +37,14 @@ cc_library(
         "print.cc",
         "safetensors.cc",
         "safetensors.h",
+        "stored_array.cc",
         "tensor_file.cc",
     ],
     hdrs = [
         "collector.h",
         "growing_file.h",
         "layout.h",
+        "names.h",
         "print.h",
         "stored_array.h",
         "tensor_file.h",

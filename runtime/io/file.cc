@@ -99,18 +99,26 @@ Buffer BufferOf(std::string bytes) {
   return Buffer(owner->data(), std::ssize(*owner), owner);
 }
 
-absl::StatusOr<Buffer> MapFile(const std::string& path, Allocator& allocator) {
+absl::StatusOr<Buffer> MapFile(const std::string& path, Allocator& allocator, bool* is_mapped) {
   constexpr int64_t kMinMappedBytes = 1 << 20;
   FERRY_ASSIGN_OR_RETURN(const OpenFile file, OpenToRead(path));
   if (file.size < kMinMappedBytes) return ReadInto(allocator, file, path);
   void* data = mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE, file.descriptor.get(), 0);
   if (data == MAP_FAILED) return ReadInto(allocator, file, path);
+  if (is_mapped) *is_mapped = true;
   return Buffer(data, file.size, {data, [size = file.size](void* data) { munmap(data, size); }});
 }
 
 bool IsUnfinishedFile(const std::string& path) {
   const std::string name = std::filesystem::path(path).filename();
   return name.starts_with(kUnfinishedPrefix) && name.ends_with(kUnfinishedSuffix);
+}
+
+void DiscardPages(const Buffer& buffer) {
+  void* first = buffer.data();
+  size_t bytes = buffer.size();
+  const size_t page = sysconf(_SC_PAGESIZE);
+  if (std::align(page, page, first, bytes)) madvise(first, bytes / page * page, MADV_DONTNEED);
 }
 
 absl::Status WriteFile(const std::string& path, std::span<const std::string_view> pieces) {

@@ -24,7 +24,11 @@ absl::StatusOr<Buffer> ReadFile(const std::string& path, Allocator& allocator);
 
 // The same, but a regular file of 1 MiB or more is mapped, read-only. It must then not be written while the result
 // lives.
-absl::StatusOr<Buffer> MapFile(const std::string& path, Allocator& allocator);
+absl::StatusOr<Buffer> MapFile(const std::string& path, Allocator& allocator, bool* is_mapped = nullptr);
+
+// Gives the whole pages of host memory back to the system. Those of a mapped file are read again if need be, and others
+// lose their contents.
+void DiscardPages(const Buffer& buffer);
 
 // Writes `pieces` to a new file beside `path` and renames that into place, so a failure leaves what was there before.
 // Symbolic links are followed, and a pipe or device is written directly.

@@ -7,6 +7,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/match.h>
 
+#include "runtime/io/file.h"
 #include "runtime/io/npy.h"
 
 namespace ferry {
@@ -32,6 +33,7 @@ absl::StatusOr<Archive> Open(const Source& source) {
 
 absl::StatusOr<StoredArray> ParseMember(zip_t* archive, const zip_stat_t& member) {
   FERRY_ASSIGN_OR_RETURN(const Buffer bytes, Buffer::Allocate(HostAllocator::Default(), member.size));
+  const absl::Cleanup keep_out_of_cache = [&] { DiscardPages(bytes); };
   zip_file_t* file = zip_fopen_index(archive, member.index, 0);
   if (file == nullptr) return InvalidArgument("it cannot be unpacked (", zip_strerror(archive), ")");
   const absl::Cleanup close_file = [file] { zip_fclose(file); };
@@ -49,7 +51,7 @@ absl::StatusOr<StoredArray> ParseMember(zip_t* archive, const zip_stat_t& member
 
 }  // namespace
 
-absl::StatusOr<std::vector<StoredArray>> ParseNpz(std::string_view bytes) {
+absl::StatusOr<std::vector<StoredArray>> ParseNpz(std::string_view bytes, absl::FunctionRef<void()> after_each) {
   const Source source(zip_source_buffer_create(bytes.data(), bytes.size(), /*freep=*/0, nullptr));
   FERRY_ASSIGN_OR_RETURN(const Archive archive, Open(source));
   std::vector<StoredArray> arrays;
@@ -65,6 +67,7 @@ absl::StatusOr<std::vector<StoredArray>> ParseNpz(std::string_view bytes) {
     if (!array.ok()) return ErrorAt(name, array.status());
     array->name = std::move(name);
     arrays.push_back(*std::move(array));
+    after_each();
   }
   return arrays;
 }

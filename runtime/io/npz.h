@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include "runtime/io/layout.h"
@@ -16,7 +17,7 @@ namespace ferry {
 
 inline constexpr std::string_view kZipMagic = "PK";
 
-absl::StatusOr<std::vector<StoredArray>> ParseNpz(std::string_view bytes);
+absl::StatusOr<std::vector<StoredArray>> ParseNpz(std::string_view bytes, absl::FunctionRef<void()> after_each);
 
 // arr_0, arr_1 and so on, not compressed.
 std::unique_ptr<Layout> NpzLayout();

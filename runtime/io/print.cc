@@ -109,6 +109,17 @@ class Printer {
 
 }  // namespace
 
+double NumberAt(const Tensor& tensor, int64_t position) {
+  const ElementType type = tensor.shape().type();
+  const ElementInfo& info = Info(Info(type).kind == ElementKind::kComplex ? PartOf(type) : type);
+  const uint64_t bits = ReadLittleEndian(BytesOf(tensor).substr(position * info.bytes(), info.bytes()));
+  if (info.kind == ElementKind::kFloat) return DecodeFloat(info.type, bits);
+  const int unused_bits = 64 - info.bits;
+  return info.kind == ElementKind::kSigned
+             ? static_cast<double>(static_cast<int64_t>(bits << unused_bits) >> unused_bits)
+             : static_cast<double>(bits << unused_bits >> unused_bits);
+}
+
 std::string FormatElements(const Tensor& tensor) {
   if (tensor.shape().byte_size() == 0) return "[]";
   Printer printer(tensor);

@@ -13,6 +13,9 @@ namespace ferry {
 // gets the fewest digits that tell it from its neighbours.
 std::string FormatElements(const Tensor& tensor);
 
+// The number at a row-major position of a host tensor, counting each part of a complex element.
+double NumberAt(const Tensor& tensor, int64_t position);
+
 }  // namespace ferry
 
 #endif  // FERRY_RUNTIME_IO_PRINT_H_

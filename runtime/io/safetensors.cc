@@ -104,7 +104,8 @@ bool LooksLikeSafetensors(std::string_view bytes) {
   return bytes.size() > kLengthWidth && bytes[kLengthWidth] == '{' && ReadLittleEndian(bytes.substr(4, 4)) == 0;
 }
 
-absl::StatusOr<std::vector<StoredArray>> ParseSafetensors(std::string_view bytes) {
+absl::StatusOr<std::vector<StoredArray>> ParseSafetensors(std::string_view bytes,
+                                                          absl::FunctionRef<void()> after_each) {
   const uint64_t header_size = ReadLittleEndian(bytes.substr(0, kLengthWidth));
   bytes.remove_prefix(std::min(kLengthWidth, bytes.size()));
   if (header_size > bytes.size()) return InvalidArgument("it ends within its .safetensors header");
@@ -116,6 +117,7 @@ absl::StatusOr<std::vector<StoredArray>> ParseSafetensors(std::string_view bytes
     absl::StatusOr<Tensor> tensor = ParseTensor(entry, bytes.substr(header_size));
     if (!tensor.ok() && !absl::IsUnimplemented(tensor.status())) return ErrorAt(name, tensor.status());
     arrays.push_back({.name = name, .tensor = tensor.value_or(Tensor()), .why_unusable = tensor.status()});
+    after_each();
   }
   return arrays;
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include "runtime/io/layout.h"
@@ -17,7 +18,7 @@ namespace ferry {
 // The format has no magic number, but its header starts with a brace.
 bool LooksLikeSafetensors(std::string_view bytes);
 
-absl::StatusOr<std::vector<StoredArray>> ParseSafetensors(std::string_view bytes);
+absl::StatusOr<std::vector<StoredArray>> ParseSafetensors(std::string_view bytes, absl::FunctionRef<void()> after_each);
 
 // arr_0, arr_1 and so on. It reads no elements.
 std::unique_ptr<Layout> SafetensorsLayout();

@@ -30,6 +30,11 @@ struct StoredArray {
     const ElementType own = tensor.shape().type();
     return untyped ? *Info(type).npy_code == '\0' && Info(type).bytes() == Info(own).bytes() : type == own;
   }
+  bool Fits(const Shape& shape) const {
+    return HasType(shape.type()) && std::ranges::equal(tensor.shape().dims(), shape.dims());
+  }
+  // As a tensor of `shape`. The error reads "<origin> is f64[3], but <taker> f32[3]", and gives advice.
+  absl::StatusOr<Tensor> As(const Shape& shape, const std::string& origin, const std::string& taker) const;
 };
 
 inline std::string_view BytesOf(const Tensor& host_tensor) {

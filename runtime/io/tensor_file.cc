@@ -13,14 +13,25 @@
 namespace ferry {
 namespace {
 
-absl::StatusOr<std::vector<StoredArray>> ParseAnyFormat(std::string_view bytes) {
+absl::StatusOr<std::vector<StoredArray>> ParseAnyFormat(std::string_view bytes, absl::FunctionRef<void()> after_each) {
   if (bytes.starts_with(kNpyMagic)) {
     FERRY_ASSIGN_OR_RETURN(StoredArray array, ParseNpy(bytes));
     return std::vector{std::move(array)};
   }
-  if (LooksLikeSafetensors(bytes)) return ParseSafetensors(bytes);
-  if (bytes.starts_with(kZipMagic)) return ParseNpz(bytes);
+  if (LooksLikeSafetensors(bytes)) return ParseSafetensors(bytes, after_each);
+  if (bytes.starts_with(kZipMagic)) return ParseNpz(bytes, after_each);
   return InvalidArgument(bytes.empty() ? "the file is empty" : "it is not a .npy, .npz or .safetensors file");
+}
+
+template <typename Parser>
+absl::StatusOr<std::vector<StoredArray>> ReadMapped(const std::string& path, Parser parse) {
+  bool is_mapped = false;
+  FERRY_ASSIGN_OR_RETURN(const Buffer file, MapFile(path, HostAllocator::Default(), &is_mapped));
+  absl::StatusOr<std::vector<StoredArray>> arrays = parse(BytesOf(file), [&] {
+    if (is_mapped) DiscardPages(file);
+  });
+  if (!arrays.ok()) return ErrorAt(path, arrays.status());
+  return arrays;
 }
 
 // Its writes follow each other, from the start of the file to its end. They refer to the tensors.
@@ -62,7 +73,7 @@ std::optional<uint64_t> PositionOf(std::string_view name) {
 }
 
 absl::StatusOr<std::vector<StoredArray>> ParseTensorFile(std::string_view bytes) {
-  FERRY_ASSIGN_OR_RETURN(std::vector<StoredArray> arrays, ParseAnyFormat(bytes));
+  FERRY_ASSIGN_OR_RETURN(std::vector<StoredArray> arrays, ParseAnyFormat(bytes, [] {}));
   std::ranges::sort(arrays, {}, [](const StoredArray& array) {
     return std::pair(PositionOf(array.name).value_or(UINT64_MAX), std::string_view(array.name));
   });
@@ -74,6 +85,17 @@ absl::StatusOr<std::vector<StoredArray>> ReadTensorFile(const std::string& path)
   absl::StatusOr<std::vector<StoredArray>> arrays = ParseTensorFile(bytes);
   if (!arrays.ok()) return ErrorAt(path, arrays.status());
   return arrays;
+}
+
+absl::StatusOr<std::vector<StoredArray>> ReadWeights(const std::string& path) {
+  return ReadMapped(path, ParseAnyFormat);
+}
+
+absl::StatusOr<std::vector<StoredArray>> ReadSafetensors(const std::string& path) {
+  return ReadMapped(path, [](std::string_view bytes, auto after_each) {
+    return LooksLikeSafetensors(bytes) ? ParseSafetensors(bytes, after_each)
+                                       : InvalidArgument("it is not a .safetensors file");
+  });
 }
 
 absl::Status WriteTensorFile(const std::string& path, std::span<const Tensor> tensors) {

@@ -27,6 +27,10 @@ std::optional<uint64_t> PositionOf(std::string_view name);
 // entry of an archive that holds no numbers is not an error: see StoredArray::why_unusable.
 absl::StatusOr<std::vector<StoredArray>> ParseTensorFile(std::string_view bytes);
 absl::StatusOr<std::vector<StoredArray>> ReadTensorFile(const std::string& path);
+// The same, in no order, and in little more memory than the arrays take.
+absl::StatusOr<std::vector<StoredArray>> ReadWeights(const std::string& path);
+// Likewise for the one format that needs no other library.
+absl::StatusOr<std::vector<StoredArray>> ReadSafetensors(const std::string& path);
 
 // Writes complete host tensors as arr_0, arr_1 and so on, atomically.
 absl::Status WriteTensorFile(const std::string& path, std::span<const Tensor> tensors);

@@ -5,7 +5,10 @@ layer()
 
 cc_library(
     name = "abi",
-    hdrs = ["abi.h"],
+    hdrs = [
+        "abi.h",
+        "padding.h",
+    ],
 )
 
 cc_library(

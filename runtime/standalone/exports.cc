@@ -23,6 +23,8 @@ size_t ferry_model_scratch_bytes(int threads) {
 
 const char* ferry_model_error(int code) { return DescribeError(code); }
 
+const char* ferry_model_signature() { return ferry_model.signature; }
+
 void ferry_model_parallel_for(void*, ferry_run_task task, void* job, int count) {
   void* const arguments[] = {static_cast<void*>(&task), job};
   const abi::Task call_each = [](void* const* arguments, int64_t begin, int64_t end, char*) {

@@ -9,6 +9,7 @@
 
 #include "runtime/os/abi.h"
 #include "runtime/os/notifier.h"
+#include "runtime/os/padding.h"
 
 namespace ferry::standalone {
 
@@ -16,6 +17,20 @@ struct Array {
   size_t bytes;
   uint32_t alignment;
   int32_t aliased_input;  // Of an output: the input whose address it may have. Otherwise -1
+  // If its sizes change. `bytes` is then for their bounds.
+  const PaddedDim* dims;
+  size_t rank, element_bytes;
+  size_t padded_position;  // In the arena
+};
+
+// The program's code for one kind of CPU.
+struct Level {
+  abi::Entry entry;
+  uint64_t required_features;  // A mask of runtime/cpu/features.h
+};
+
+struct SizeRange {
+  int64_t min, max;
 };
 
 struct Transfer {
@@ -39,22 +54,26 @@ struct Scratch {
 };
 
 struct Model {
-  abi::Entry entry;
+  const Level* levels;  // Best first
+  size_t level_count;
   const char* constants;
-  uint64_t required_features;  // A mask of runtime/cpu/features.h
   Scratch scratch;
   const Array* arrays;  // The inputs and then the outputs
   size_t input_count, output_count;
   const Transfer* transfers;
   size_t transfer_count;
-  uint64_t takes_seed;  // After the inputs
+  uint64_t takes_seed;  // After the inputs and the sizes
+  // With sizes or checks, the code takes and gives one more array, as proto/executable.proto says.
+  const SizeRange* sizes;
+  size_t size_count, given_sizes, check_count;
+  const char* signature;  // As JSON
 };
 
 inline constexpr char kModelSymbol[] = "ferry_model";
 
 // The functions of exports.cc are this followed by one of kExports. In a library its name takes this place.
 inline constexpr char kExportPrefix[] = "ferry_model";
-inline constexpr const char* kExports[] = {"_run", "_scratch_bytes", "_error", "_parallel_for"};
+inline constexpr const char* kExports[] = {"_run", "_scratch_bytes", "_error", "_parallel_for", "_signature"};
 
 }  // namespace ferry::standalone
 

@@ -22,31 +22,81 @@ constexpr size_t kMaxArraysSearchedForOverlap = 64;
 
 uintptr_t AddressOf(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
-bool CpuRuns(const Model& model) {
+// Null if there is no code for this CPU.
+abi::Entry ChooseEntry(const Model& model) {
   static constinit std::atomic<uint64_t> present = 0;
-  const auto runs = [&] { return (model.required_features & ~present.load(std::memory_order_relaxed)) == 0; };
-  if (!runs()) present.store(cpu::DetectFeatures(), std::memory_order_relaxed);
-  return runs();
+  if (present.load(std::memory_order_relaxed) == 0) present.store(cpu::DetectFeatures(), std::memory_order_relaxed);
+  for (const Level& level : std::span(model.levels, model.level_count)) {
+    if ((level.required_features & ~present.load(std::memory_order_relaxed)) == 0) return level.entry;
+  }
+  return nullptr;
 }
 
-int CheckArrays(const Model& model, const void* const* inputs, const void* const* outputs) {
+bool PassesSizes(const Model& model) { return model.size_count + model.check_count > 0; }
+
+size_t BytesOf(const Array& array, const int64_t* sizes) {
+  size_t bytes = array.element_bytes;
+  for (const PaddedDim& dim : std::span(array.dims, array.rank)) bytes *= dim.ExtentFor(sizes);
+  return array.rank == 0 ? array.bytes : bytes;
+}
+
+// Copies the given sizes. Those that the run will compute count as their least until then.
+int ReadSizes(const Model& model, const int64_t* given, int64_t* sizes) {
+  if (model.size_count > 0 && !given) return FERRY_RUN_NULL_POINTER;
+  for (size_t i = 0; i < model.size_count; ++i) {
+    sizes[i] = i < model.given_sizes ? given[i] : model.sizes[i].min;
+    if (sizes[i] < model.sizes[i].min || sizes[i] > model.sizes[i].max) return FERRY_RUN_BAD_SIZE;
+  }
+  return FERRY_RUN_OK;
+}
+
+int CheckArrays(const Model& model, const void* const* inputs, const void* const* outputs, const int64_t* sizes) {
   if ((!inputs && model.input_count > 0) || (!outputs && model.output_count > 0)) return FERRY_RUN_NULL_POINTER;
   const size_t count = model.input_count + model.output_count;
   const auto start = [&](size_t i) {
     return AddressOf(i < model.input_count ? inputs[i] : outputs[i - model.input_count]);
   };
+  const auto end = [&](size_t i) { return start(i) + BytesOf(model.arrays[i], sizes); };
   for (size_t i = 0; i < count; ++i) {
     const Array& array = model.arrays[i];
-    if (array.bytes == 0) continue;
+    if (start(i) == end(i)) continue;
     if (start(i) == 0) return FERRY_RUN_NULL_POINTER;
     if (start(i) & (array.alignment - 1)) return FERRY_RUN_MISALIGNED;
     if (i < model.input_count || count > kMaxArraysSearchedForOverlap) continue;
     for (size_t other = 0; other < i; ++other) {
-      const bool overlaps =
-          std::max(start(i), start(other)) < std::min(start(i) + array.bytes, start(other) + model.arrays[other].bytes);
+      const bool overlaps = std::max(start(i), start(other)) < std::min(end(i), end(other));
       const bool in_place = static_cast<int32_t>(other) == array.aliased_input && start(i) == start(other);
       if (overlaps && !in_place) return FERRY_RUN_OVERLAP;
     }
+  }
+  return FERRY_RUN_OK;
+}
+
+// Makes the code's own lists of inputs and outputs, in which arrays whose sizes change lie padded in the arena.
+void PadArrays(const Model& model, const void* const* inputs, void* const* outputs, int64_t* sizes, char* arena,
+               void** own_inputs, void** own_outputs) {
+  const Array* array = model.arrays;
+  for (size_t i = 0; i < model.input_count; ++i, ++array) {
+    own_inputs[i] = array->rank == 0 ? const_cast<void*>(inputs[i]) : arena + array->padded_position;
+    if (array->rank == 0) continue;
+    CopyCorner(Padding::kAdd, {array->dims, array->rank}, sizes, array->element_bytes,
+               static_cast<const char*>(inputs[i]), arena + array->padded_position);
+  }
+  for (size_t i = 0; i < model.output_count; ++i, ++array)
+    own_outputs[i] = array->rank == 0 ? outputs[i] : arena + array->padded_position;
+  own_inputs[model.input_count] = sizes;
+  own_outputs[model.output_count] = sizes + model.given_sizes;
+}
+
+int CropOutputs(const Model& model, const char* arena, const int64_t* sizes, void* const* outputs, int64_t* told) {
+  if (static_cast<size_t>(sizes[model.size_count]) < model.check_count) return FERRY_RUN_BAD_SIZE;
+  for (size_t i = model.given_sizes; i < model.size_count; ++i) told[i] = sizes[i];
+  for (const Array& array : std::span(model.arrays + model.input_count, model.output_count)) {
+    char* output = static_cast<char*>(*outputs++);
+    if (array.rank == 0) continue;
+    if (!output && BytesOf(array, sizes) > 0) return FERRY_RUN_NULL_POINTER;
+    CopyCorner(Padding::kRemove, {array.dims, array.rank}, sizes, array.element_bytes, arena + array.padded_position,
+               output);
   }
   return FERRY_RUN_OK;
 }
@@ -152,8 +202,12 @@ int32_t Exchange(abi::Context* context, int64_t index, void* const* buffers) {
 }  // namespace
 
 int Run(const Model& model, const void* const* inputs, void* const* outputs, const ferry_run_options& options) {
-  if (!CpuRuns(model)) return FERRY_RUN_UNSUPPORTED_CPU;
-  if (const int code = CheckArrays(model, inputs, outputs)) return code;
+  const abi::Entry entry = ChooseEntry(model);
+  if (!entry) return FERRY_RUN_UNSUPPORTED_CPU;
+  // On the stack, since a run with scratch memory allocates nothing.
+  auto* sizes = static_cast<int64_t*>(alloca((model.size_count + 1) * sizeof(int64_t)));
+  if (const int code = ReadSizes(model, options.sizes, sizes)) return code;
+  if (const int code = CheckArrays(model, inputs, outputs, sizes)) return code;
   if (const int code = CheckOptions(model, options)) return code;
 
   std::optional<uint64_t> seed;
@@ -161,10 +215,6 @@ int Run(const Model& model, const void* const* inputs, void* const* outputs, con
     static constinit std::atomic<uint64_t> runs = 0;
     seed = options.seed ? *options.seed : DefaultSeed(runs++);
     if (!seed) return FERRY_RUN_BAD_OPTION;
-    // On the stack, since a run with scratch memory allocates nothing.
-    auto** seeded = static_cast<const void**>(alloca((model.input_count + 1) * sizeof(void*)));
-    *std::copy_n(inputs, model.input_count, seeded) = &*seed;
-    inputs = seeded;
   }
 
   const int threads = CountThreads(model.scratch, options);
@@ -176,9 +226,20 @@ int Run(const Model& model, const void* const* inputs, void* const* outputs, con
   }
   memory += (ArenaPhase(model, outputs) - AddressOf(memory)) & (model.scratch.slack() - 1);
 
+  void* const* parameters = const_cast<void* const*>(inputs);
+  void* const* results = outputs;
+  if (seed || PassesSizes(model)) {
+    auto** own_inputs = static_cast<void**>(alloca((model.input_count + model.output_count + 3) * sizeof(void*)));
+    void** own_outputs = own_inputs + model.input_count + 2;
+    PadArrays(model, inputs, outputs, sizes, memory, own_inputs, own_outputs);
+    if (seed) own_inputs[model.input_count + PassesSizes(model)] = &*seed;
+    parameters = own_inputs;
+    results = own_outputs;
+  }
+
   static constexpr int32_t kNever = 0;
-  RunContext context{{.parameters = const_cast<void* const*>(inputs),
-                      .results = outputs,
+  RunContext context{{.parameters = parameters,
+                      .results = results,
                       .arena = memory,
                       .constants = model.constants,
                       .scratch = memory + model.scratch.arena_bytes,
@@ -189,8 +250,8 @@ int Run(const Model& model, const void* const* inputs, void* const* outputs, con
                      options,
                      threads};
   const ScopedFloatMode float_mode(options.flush_subnormals != 0);
-  const int32_t code = model.entry(&context);
-  return code == abi::kStopped ? FERRY_RUN_CANCELLED : code;
+  if (const int32_t code = entry(&context)) return code == abi::kStopped ? FERRY_RUN_CANCELLED : code;
+  return PassesSizes(model) ? CropOutputs(model, memory, sizes, outputs, options.sizes) : FERRY_RUN_OK;
 }
 
 const char* DescribeError(int code) {
@@ -207,6 +268,7 @@ const char* DescribeError(int code) {
     case FERRY_RUN_MISSING_CHANNEL: return "a channel of the program has no callback";
     case FERRY_RUN_CHANNEL_FAILED: return "a channel's callback failed";
     case FERRY_RUN_CANCELLED: return "the run was cancelled";
+    case FERRY_RUN_BAD_SIZE: return "a size is out of its bounds, or the program cannot take these sizes";
     default: return "unknown error";
   }
   // clang-format on

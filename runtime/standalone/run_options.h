@@ -23,7 +23,8 @@ enum {
   FERRY_RUN_UNSUPPORTED_CPU = 7,    // This CPU lacks instructions that the library was compiled for
   FERRY_RUN_MISSING_CHANNEL = 8,    // A send or recv of the program has no callback
   FERRY_RUN_CHANNEL_FAILED = 9,     // A callback did not return zero
-  FERRY_RUN_CANCELLED = 10
+  FERRY_RUN_CANCELLED = 10,
+  FERRY_RUN_BAD_SIZE = 11  // A size is out of its bounds, or the program cannot take these sizes
 };
 
 // Describes an input or an output. Arrays are dense and row-major.
@@ -31,7 +32,7 @@ typedef struct ferry_run_array {
   const char* name;  // May be empty
   const char* type;  // As MLIR writes it: "f32", "ui8", "i1", "complex<f64>"
   size_t rank;
-  const int64_t* shape;
+  const int64_t* shape;  // With the bounds of sizes that change
   size_t bytes;
 } ferry_run_array;
 
@@ -87,8 +88,12 @@ typedef struct ferry_run_options {
   // If not zero, subnormal numbers count as zero, which spares Intel's CPUs their slow arithmetic on them.
   size_t flush_subnormals;
 
+  // For a program whose header has sizes: one place for each. The caller fills those that are given, and the run the
+  // others.
+  int64_t* sizes;
+
   // Later options take these places, so a library refuses one that it does not know.
-  void* reserved[6];
+  void* reserved[5];
 } ferry_run_options;
 
 #ifdef __cplusplus

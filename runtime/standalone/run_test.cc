@@ -34,8 +34,13 @@ int32_t AddLittle(abi::Context* context) {
 }
 
 constexpr Array kArrays[] = {{kBytes, 4, -1}, {0, 8, -1}, {kBytes, 4, -1}};
-constexpr Model kAdder = {
-    .entry = AddLittle, .scratch = {4096, 128}, .arrays = kArrays, .input_count = 2, .output_count = 1};
+constexpr Level kAnyCpu = {AddLittle};
+constexpr Model kAdder = {.levels = &kAnyCpu,
+                          .level_count = 1,
+                          .scratch = {4096, 128},
+                          .arrays = kArrays,
+                          .input_count = 2,
+                          .output_count = 1};
 
 int RunAdder(const ferry_run_options& options) {
   std::vector<float> input(kCount), output(kCount);
@@ -72,7 +77,9 @@ TEST(Standalone, StartsALargeArenaFarFromTheOutputsPlaceInAPage) {
   constexpr size_t kPage = Scratch::kPageBytes;
   Model model = kAdder;
   model.scratch = {8 * kPage, 0};
-  model.entry = [](abi::Context* context) {
+  Level level = {};
+  model.levels = &level;
+  level.entry = [](abi::Context* context) {
     const auto arena = reinterpret_cast<uintptr_t>(context->arena);
     EXPECT_EQ(arena % abi::kAlignment, 0u);
     EXPECT_NEAR((reinterpret_cast<uintptr_t>(context->results[0]) - arena) % kPage, kPage / 2.0, kPage / 8.0);
@@ -133,7 +140,11 @@ TEST(Standalone, RefusesBadArraysAndOptions) {
   model.arrays = aliased;
   EXPECT_EQ(run(model, first, first), FERRY_RUN_OK);
   EXPECT_EQ(run(model, first, first + 1), FERRY_RUN_OVERLAP);
-  model.required_features = ~uint64_t{0};
+  const Level levels[] = {{nullptr, ~uint64_t{0}}, kAnyCpu};
+  model.levels = levels;
+  model.level_count = 2;
+  EXPECT_EQ(run(model, first, first), FERRY_RUN_OK);
+  model.level_count = 1;
   EXPECT_EQ(run(model, first, first), FERRY_RUN_UNSUPPORTED_CPU);
 
   EXPECT_EQ(RunAdder({.threads = -1}), FERRY_RUN_BAD_OPTION);
@@ -158,7 +169,8 @@ int32_t Double(abi::Context* context) {
 TEST(Standalone, FindsChannelsByNameOrNumberAndDirection) {
   static constexpr size_t kSizes[] = {sizeof(int32_t)};
   const Transfer transfers[] = {{"x", "7", kSizes, 1, /*is_send=*/0}, {"x", "8", kSizes, 1, /*is_send=*/1}};
-  const Model model = {.entry = Double, .transfers = transfers, .transfer_count = 2};
+  const Level level = {Double};
+  const Model model = {.levels = &level, .level_count = 1, .transfers = transfers, .transfer_count = 2};
   int32_t value = 1, cancel = 0;
   struct Host {
     int32_t &value, &cancel;

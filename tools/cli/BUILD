@@ -45,6 +45,7 @@ cc_library(
         "//runtime:platforms",
         "//runtime/distributed:launch",
         "//runtime/executable",
+        "//runtime/executable:file",
         "//runtime/io",
         "//runtime/io:file",
         "//runtime/library:plan",

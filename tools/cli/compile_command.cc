@@ -15,7 +15,10 @@
 #include "runtime/os/status.h"
 #include "runtime/platforms.h"
 #include "tools/cli/command.h"
+#include "tools/cli/drift.h"
+#include "tools/cli/model_flags.h"
 #include "tools/cli/process.h"
+#include "tools/cli/progress.h"
 #include "tools/cli/shape_flags.h"
 
 namespace ferry::cli {
@@ -28,6 +31,7 @@ struct CompileFlags {
   std::optional<Emit> emit;
   proto::CompileOptions options;
   ShapeFlags shapes;
+  ModelFlags model;
   DeviceCounts devices;
   bool carry_prepared = false;
 };
@@ -51,16 +55,27 @@ Emit EmitFor(const std::filesystem::path& output) {
 }
 
 absl::Status CheckOutput(const CompileFlags& flags, const std::string& path) {
-  if (std::error_code ignored; std::filesystem::equivalent(path, flags.program, ignored)) {
-    return InvalidArgument("cannot write ", path, ": it is also the program");
-  }
+  const auto is_target = [&](const std::string& read) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(path, read, ignored);
+  };
+  if (is_target(flags.program)) return InvalidArgument("cannot write ", path, ": it is also the program");
+  if (std::ranges::any_of(flags.model.weights, is_target) || std::ranges::any_of(flags.model.samples, is_target))
+    return InvalidArgument("cannot write ", path, ": it also holds weights or samples");
   const auto no_interrupts = DelayInterrupts();
   return CheckWritable(path);
 }
 
-absl::Status EmitExecutable(const CompileFlags& flags, const std::string& program) {
+absl::StatusOr<CompileInputs> InputsFor(const CompileFlags& flags, Progress& progress) {
+  FERRY_ASSIGN_OR_RETURN(std::vector<StoredArray> weights, flags.model.ReadAllWeights());
+  return CompileInputs{std::move(weights), std::bind_front(&Progress::TurnTo, &progress)};
+}
+
+absl::Status EmitExecutable(const CompileFlags& flags, const std::string& program, Progress& progress) {
+  FERRY_ASSIGN_OR_RETURN(CompileInputs inputs, InputsFor(flags, progress));
   FERRY_ASSIGN_OR_RETURN(const ExecutableFile file,
-                         ferry::CompileToFile(program, flags.program, flags.options, flags.shapes));
+                         ferry::CompileToFile(program, flags.program, flags.options, flags.shapes, std::move(inputs)));
+  progress.TurnTo("writing " + flags.output);
   const auto no_interrupts = DelayInterrupts(flags.output);
   return file.Write(flags.output);
 }
@@ -80,7 +95,7 @@ absl::Status CheckGeneratedOrMissing(const std::string& header) {
   return InvalidArgument("cannot write ", header, ": a file that Ferry did not make is there; choose another --name");
 }
 
-absl::Status EmitLibrary(const CompileFlags& flags, const std::string& program) {
+absl::Status EmitLibrary(const CompileFlags& flags, const std::string& program, Progress& progress) {
   if (flags.options.device() == "cuda") {
     return InvalidArgument("a library runs on a CPU; for a GPU, use --emit executable");
   }
@@ -98,7 +113,10 @@ absl::Status EmitLibrary(const CompileFlags& flags, const std::string& program) 
   FERRY_RETURN_IF_ERROR(CheckOutput(flags, header));
   FERRY_RETURN_IF_ERROR(CheckGeneratedOrMissing(header));
 
-  FERRY_ASSIGN_OR_RETURN(proto::Executable executable, Compile(program, flags.program, flags.options, flags.shapes));
+  FERRY_ASSIGN_OR_RETURN(CompileInputs inputs, InputsFor(flags, progress));
+  FERRY_ASSIGN_OR_RETURN(proto::Executable executable,
+                         Compile(program, flags.program, flags.options, flags.shapes, nullptr, std::move(inputs)));
+  progress.TurnTo("writing " + flags.output);
   FERRY_ASSIGN_OR_RETURN(const aot::Library library, aot::MakeLibrary(std::move(executable), options));
   const auto no_interrupts = DelayInterrupts(flags.output);
   FERRY_RETURN_IF_ERROR(
@@ -111,10 +129,19 @@ absl::Status CompileToFile(CompileFlags& flags) {
   flags.options.set_replicas(flags.devices.replicas);
   flags.options.set_partitions(flags.devices.partitions);
   if (!flags.emit) flags.emit = EmitFor(flags.output);
-  flags.options.set_carry_prepared(flags.carry_prepared || flags.emit != Emit::kExecutable);
+  flags.options.set_carry_prepared(flags.carry_prepared);
+  flags.options.set_for_library(flags.emit != Emit::kExecutable);
+  FERRY_RETURN_IF_ERROR(flags.model.Check(flags.options));
   FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(flags.program));
   FERRY_RETURN_IF_ERROR(CheckOutput(flags, flags.output));
-  return flags.emit == Emit::kExecutable ? EmitExecutable(flags, program) : EmitLibrary(flags, program);
+  Progress progress;
+  if (!flags.model.samples.empty()) {
+    progress.TurnTo("running the samples");
+    FERRY_ASSIGN_OR_RETURN(const std::string drift,
+                           DescribeDrift(program, flags.program, flags.options, flags.shapes, flags.model));
+    FERRY_RETURN_IF_ERROR(Print(drift));
+  }
+  return (flags.emit == Emit::kExecutable ? EmitExecutable : EmitLibrary)(flags, program, progress);
 }
 
 }  // namespace
@@ -137,7 +164,8 @@ Command CompileCommand() {
         [flags](const std::string& text) { return ParseDevice(text, *flags); }},
        {"--target", "TRIPLE", "x86_64-linux-gnu or aarch64-linux-gnu (default: this machine)",
         StoreIn(*options.mutable_target())},
-       {"--cpu", "NAME", "An LLVM CPU, such as x86-64-v3 (default: the host's, or the baseline of --target)",
+       {"--cpu", "NAME",
+        "An LLVM CPU such as x86-64-v3, or for a library a list (default: the host's, and for a library each level)",
         StoreIn(*options.mutable_cpu())},
        {"--arch", "sm_90", "The GPU's architecture, for --device cuda", StoreIn(*options.mutable_arch())},
        {"--carry-prepared", "", "Do the work on constants now, and not in the first run; a library always does",
@@ -145,6 +173,7 @@ Command CompileCommand() {
        flags->shapes.Describe(),
        {"--dump-to", "DIR", "Write the program after each phase of the compiler", StoreIn(*options.mutable_dump_to())}},
       [flags] { return CompileToFile(*flags); }};
+  flags->model.AddTo(command.options, options);
   flags->devices.AddTo(command.options, "1");
   return command;
 }

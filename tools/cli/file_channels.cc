@@ -150,7 +150,7 @@ absl::Status FileChannels::Receive(Feed& feed, std::span<const Tensor> values) {
     }
     const bool stacked = feed.count > feed.values.size();
     const Input& input = feed.values[stacked ? 0 : feed.next];
-    if (!input.Fits(value.shape())) {
+    if (!input.array.Fits(value.shape())) {
       return InvalidArgument("value ", feed.next, " ",
                              input.As(value.shape(), "the program receives").status().message());
     }

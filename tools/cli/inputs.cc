@@ -4,8 +4,8 @@
 #include <map>
 
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
 
+#include "runtime/io/names.h"
 #include "runtime/io/tensor_file.h"
 #include "tools/cli/process.h"
 
@@ -55,36 +55,20 @@ std::string ListOrigins(std::span<const Input* const> inputs) {
   return Abridge(std::move(items));
 }
 
-// JAX's params['dense'][0] is params.dense.0 or params/dense/0 in a checkpoint.
-std::vector<std::string> PathOf(const std::string& name) {
-  return absl::StrSplit(name, absl::ByAnyChar("[]'\"./"), absl::SkipEmpty());
-}
-
 // Returns the inputs that name no parameter.
 absl::StatusOr<std::vector<const Input*>> BindByName(const Signature& signature, std::span<const Input* const> named,
                                                      Binding& binding) {
-  // A checkpoint usually leaves out the first part of the path, which is the name of the function's argument.
-  std::multimap<std::vector<std::string>, size_t> by_path, by_inner_path;
-  for (size_t i = 0; i < binding.size(); ++i) {
-    const std::vector<std::string> path = PathOf(signature.parameters[i].name);
-    if (!path.empty()) by_path.emplace(path, i);
-    if (path.size() > 1) by_inner_path.emplace(std::vector(path.begin() + 1, path.end()), i);
-  }
+  std::vector<std::string> names(binding.size());
+  std::ranges::transform(signature.parameters, names.begin(), &TensorSpec::name);
+  const ParameterNames parameters(names);
   std::vector<const Input*> unmatched;
   for (const Input* input : named) {
-    const std::vector<std::string> path = PathOf(input->array.name);
-    const auto [first, last] = (by_path.contains(path) ? by_path : by_inner_path).equal_range(path);
-    if (first == last) {
+    const absl::StatusOr<std::optional<size_t>> number = parameters.Find(input->array.name);
+    if (!number.ok()) return InvalidArgument(input->Origin(), " ", number.status().message());
+    if (!*number) {
       unmatched.push_back(input);
-      continue;
-    }
-    const std::string& name = signature.parameters[first->second].name;
-    if (std::next(first) != last) {
-      return InvalidArgument(input->Origin(), " could be ", name, " or ",
-                             signature.parameters[std::next(first)->second].name, "; save it under its whole name");
-    }
-    if (const Input* earlier = std::exchange(binding[first->second], input)) {
-      return InvalidArgument(name, " is given twice, by ", earlier->Origin(), " and by ", input->Origin());
+    } else if (const Input* earlier = std::exchange(binding[**number], input)) {
+      return InvalidArgument(names[**number], " is given twice, by ", earlier->Origin(), " and by ", input->Origin());
     }
   }
   return unmatched;
@@ -94,7 +78,7 @@ absl::StatusOr<std::vector<const Input*>> BindByName(const Signature& signature,
 absl::Status BindByShape(const Signature& signature, const Input& input, Binding& binding) {
   std::vector<size_t> fitting;
   for (size_t i = 0; i < binding.size(); ++i) {
-    if (binding[i] == nullptr && input.Fits(signature.parameters[i].shape)) fitting.push_back(i);
+    if (binding[i] == nullptr && input.array.Fits(signature.parameters[i].shape)) fitting.push_back(i);
   }
   if (fitting.size() != 1) {
     return InvalidArgument(input.Origin(), " is ", input.array.tensor.shape().ToString(), ", which fits ",
@@ -160,25 +144,6 @@ absl::Status Input::CheckUsable() const {
   return array.why_unusable.ok() ? absl::OkStatus() : InvalidArgument(Origin(), ": ", array.why_unusable.message());
 }
 
-bool Input::Fits(const Shape& shape) const {
-  return array.HasType(shape.type()) && std::ranges::equal(array.tensor.shape().dims(), shape.dims());
-}
-
-absl::StatusOr<Tensor> Input::As(const Shape& shape, const std::string& taker) const {
-  if (Fits(shape)) return Tensor(shape, array.tensor.buffer());
-  if (!array.why_unusable.ok()) {
-    return InvalidArgument("(", Origin(), ") is needed, since ", taker, " ", shape.ToString(), ", but ",
-                           array.why_unusable.message());
-  }
-  const Shape& own = array.tensor.shape();
-  const std::string described =
-      array.untyped ? absl::StrCat("void", Info(own.type()).bits, "[", absl::StrJoin(own.dims(), ","), "]")
-                    : own.ToString();
-  return InvalidArgument(
-      "(", Origin(), ") is ", described, ", but ", taker, " ", shape.ToString(),
-      array.HasType(shape.type()) ? "" : absl::StrCat("; save it as ", Info(shape.type()).numpy_name));
-}
-
 absl::StatusOr<std::vector<Input>> ReadInputs(std::span<const std::string> paths) {
   std::vector<Input> inputs;
   for (const std::string& path : paths) {
@@ -202,7 +167,8 @@ absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::
   FERRY_ASSIGN_OR_RETURN(const Binding binding, Bind(signature, inputs));
   std::vector<Tensor> tensors;
   for (size_t i = 0; i < binding.size(); ++i) {
-    absl::StatusOr<Tensor> tensor = binding[i]->As(signature.parameters[i].shape, "@" + signature.entry + " takes");
+    const Shape shape = signature.parameters[i].ShapeLike(binding[i]->array.tensor.shape());
+    absl::StatusOr<Tensor> tensor = binding[i]->As(shape, "@" + signature.entry + " takes");
     if (!tensor.ok()) return InvalidArgument("input ", i, " ", tensor.status().message());
     tensors.push_back(*std::move(tensor));
   }

@@ -24,9 +24,9 @@ struct Input {
   bool IsPositional() const;
   // Why no program can take it, with its origin.
   absl::Status CheckUsable() const;
-  bool Fits(const Shape& shape) const;
-  // The array as a tensor of `shape`. The error reads "is f64[3], but <taker> f32[3]", and gives advice.
-  absl::StatusOr<Tensor> As(const Shape& shape, const std::string& taker) const;
+  absl::StatusOr<Tensor> As(const Shape& shape, const std::string& taker) const {
+    return array.As(shape, "(" + Origin() + ")", taker);
+  }
 };
 
 absl::StatusOr<std::vector<Input>> ReadInputs(std::span<const std::string> paths);

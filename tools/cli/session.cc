@@ -153,7 +153,7 @@ absl::Status Session::BindMembers(std::span<const Input> inputs) {
                                                 ForDevice(options_.collects, number, members_.size())));
     const auto row = static_cast<int64_t>(number * height / members_.size());
     for (size_t i = 0; i < stacks.size(); ++i) {
-      const Shape& shape = signature().parameters[i].shape;
+      const Shape& shape = height > 1 ? signature().parameters[i].shape : stacks[i].shape();
       Tensor& argument =
           member.arguments.emplace_back(shape, stacks[i].buffer().Slice(row * shape.byte_size(), shape.byte_size()));
       if (member.device->CanRead(argument)) continue;

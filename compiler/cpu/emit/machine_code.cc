@@ -54,6 +54,7 @@ struct IdlePipelines {
 std::string CompileModule(llvm::Module& module, const Target& target, llvm::CodeGenFileType kind, Effort effort) {
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
+    if (target.has_unwind_tables) function.setUWTableKind(llvm::UWTableKind::Async);
     function.addFnAttr("prefer-vector-width", std::to_string(target.vector_bytes * 8));
     function.addFnAttr("min-legal-vector-width", std::to_string(target.vector_bytes * 8));
   }

@@ -11,6 +11,7 @@ compiler_library(
         "//mlir/fusion",
         "//runtime/cpu:features",
         "//runtime/library/common",
+        "//runtime/os",
         "@system//:absl",
     ],
 )

@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringSet.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -14,6 +15,7 @@
 
 #include "compiler/cpu/target/tuning.h"
 #include "runtime/cpu/features.h"
+#include "runtime/os/status.h"
 
 namespace ferry::cpu {
 namespace {
@@ -65,10 +67,11 @@ absl::StatusOr<llvm::Triple> ParseTriple(const std::string& text) {
   if (text.empty()) return host;
   const llvm::Triple triple(llvm::Triple::normalize(text));
   const bool is_linux = text == triple.getArchName() ||
-                        (triple.isOSLinux() && llvm::is_contained({"", "gnu"}, triple.getEnvironmentName()));
+                        (triple.isOSLinux() && llvm::is_contained({"", "gnu", "musl"}, triple.getEnvironmentName()));
   if (!is_linux || !llvm::is_contained({llvm::Triple::x86_64, llvm::Triple::aarch64}, triple.getArch())) {
-    return absl::InvalidArgumentError("cannot compile for '" + text +
-                                      "'; the targets are x86_64-linux-gnu and aarch64-linux-gnu");
+    return absl::InvalidArgumentError(
+        "cannot compile for '" + text +
+        "'; the targets are x86_64-linux-gnu and aarch64-linux-gnu, or the same with musl");
   }
   if (triple.getArch() == host.getArch()) return host;
   return llvm::Triple(llvm::Triple::getArchTypeName(triple.getArch()), "unknown", "linux", "gnu");
@@ -121,6 +124,29 @@ absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& 
     }
   }
   return target;
+}
+
+absl::StatusOr<std::vector<Target>> FindLibraryTargets(const std::string& triple, const std::string& cpus) {
+  FERRY_ASSIGN_OR_RETURN(const llvm::Triple parsed, ParseTriple(triple));
+  // The first of each is the oldest with instructions for products of bytes.
+  std::string list = parsed.isX86() ? "cascadelake,x86-64-v3,x86-64-v2" : "cortex-a76,generic";
+  if (triple.empty()) list = "native," + list;
+  std::vector<Target> targets;
+  for (const llvm::StringRef name : llvm::split(cpus.empty() ? list : cpus, ',')) {
+    const bool is_native = name == "native" && parsed == llvm::Triple(llvm::sys::getProcessTriple());
+    FERRY_ASSIGN_OR_RETURN(targets.emplace_back(), is_native ? FindTarget("", "") : FindTarget(triple, name.str()));
+    targets.back().has_unwind_tables = true;
+  }
+  if (cpus.empty() && targets[0].vector_bytes < targets[1].vector_bytes) std::swap(targets[0], targets[1]);
+  // One that needs all that an earlier one does would never be taken.
+  std::vector<Target> reachable;
+  for (Target& target : targets) {
+    const auto hides = [&](const Target& earlier) {
+      return (earlier.required_features & ~target.required_features) == 0;
+    };
+    if (llvm::none_of(reachable, hides)) reachable.push_back(std::move(target));
+  }
+  return reachable;
 }
 
 }  // namespace ferry::cpu

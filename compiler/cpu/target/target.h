@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -27,6 +28,7 @@ struct Target {
   // Only where the variant of subnormals.h can help: with AVX2. The second holds unless the CPU is known to be AMD's.
   bool subnormals_slow_quotients = false, subnormals_slow_products = false;
   library::Isa library_isa = library::Isa::baseline;
+  bool has_unwind_tables = false;
   // These two steer blocking only. They never change a result.
   int64_t l2_bytes;
   int threads;
@@ -35,6 +37,10 @@ struct Target {
 // `triple` is x86-64 or AArch64 Linux, or empty for this machine. `cpu` is one of LLVM's names; empty means the
 // baseline of `triple` or, without one, this machine's CPU.
 absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& cpu);
+
+// For a library, which takes the first that the machine can run. `cpus` is a list with commas, in which "native" is
+// this machine's. Empty means one for each level of the architecture and, without a triple, this machine's.
+absl::StatusOr<std::vector<Target>> FindLibraryTargets(const std::string& triple, const std::string& cpus);
 
 }  // namespace ferry::cpu
 

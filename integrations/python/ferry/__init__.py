@@ -1,12 +1,18 @@
-"""Ferry as a back end of JAX.
+"""Ferry as a back end of JAX, and as a compiler of models from JAX, PyTorch and TensorFlow.
 
-A program needs no change, and no import of this package, to run with `JAX_PLATFORMS=ferry,cpu`. The package adds what
-JAX has no words for: channels between a running program and its host, and compilation to C libraries.
+A JAX program needs no change, and no import of this package, to run with `JAX_PLATFORMS=ferry,cpu`. The package adds
+what JAX has no words for: channels between a running program and its host, and compilation to C libraries. Only `load`
+works where JAX is not installed.
 """
 
-from ferry._channels import channels, recv, send
+import importlib.util
+
 from ferry._compile import CompileError, compile
 from ferry._files import plugin_path
-from ferry._serving import serves
+from ferry._load import Model, RunError, load
 
-__all__ = ["CompileError", "channels", "compile", "plugin_path", "recv", "send", "serves"]
+if importlib.util.find_spec("jax"):
+    from ferry._channels import channels, recv, send
+    from ferry._serving import serves
+
+__all__ = ["CompileError", "Model", "RunError", "channels", "compile", "load", "plugin_path", "recv", "send", "serves"]

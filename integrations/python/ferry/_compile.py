@@ -1,23 +1,31 @@
-"""Ahead-of-time compilation of an exported function."""
+"""Ahead-of-time compilation of a model."""
 
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-import jax
+from ferry import _export
+from ferry._export.exported import CompileError, Exported, save
+from ferry._files import command_path, state_path
 
-from ferry._files import command_path
+__all__ = ["CompileError", "compile"]
 
 
-class CompileError(RuntimeError):
-    """The compiler refused a program or its options, or could not write the output."""
+def size_flags(exported: Exported, sizes: Mapping[str, tuple[int, int]]) -> list[str]:
+    return [f"--size={name}={low}..{high}" for name, (low, high) in {**exported.sizes, **sizes}.items()]
+
+
+def save_state(exported: Exported, output: Path) -> None:
+    if exported.state:
+        save(state_path(output), exported.state)
 
 
 def compile(
-    exported: jax.export.Exported,
+    exported: Any,
     output: str | os.PathLike[str],
     *,
     emit: Literal["executable", "static", "shared"] | None = None,
@@ -27,29 +35,59 @@ def compile(
     cpu: str | None = None,
     arch: str | None = None,
     shapes: Mapping[int, Sequence[int]] | None = None,
+    sizes: Mapping[str, tuple[int, int]] | None = None,
+    inputs: Sequence[Any] | None = None,
+    weights: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    quantize: Literal["int8", "int4"] | None = None,
+    quantize_activations: bool = False,
+    sample: Sequence[Any] | None = None,
 ) -> Path:
     """Does what `ferry compile` does, and returns the output's path. A library gets its C header beside it.
 
     Args:
-        exported: from `jax.export.export`, for any platform.
+        exported: what `jax.export.export` or `torch.export.export` gives, a `tf.function` or a Keras model; or the
+            path of a .pt2 file, a .keras file, a SavedModel or anything that the command takes.
         output: the file to write.
         emit: by default a static library for `.a`, a shared one for `.so`, and else a `.ferry` file.
         name: the prefix of a library's symbols, and its header's name; by default NAME in libNAME.so.
         device: what will run it.
         target: a triple such as "aarch64-linux-gnu"; by default this machine.
-        cpu: an LLVM CPU such as "x86-64-v3".
+        cpu: an LLVM CPU such as "x86-64-v3"; by default this machine's, and for a library one of each level too.
         arch: a GPU architecture such as "sm_90".
-        shapes: for an export with symbolic dimensions, the shape of each parameter that has any, by its position.
+        shapes: fixes the shape of each input that has dynamic sizes, by its position.
+        sizes: or the least and greatest value of each such size, by its name. They then stay dynamic.
+        inputs: arrays or `tf.TensorSpec`s, for a `tf.function` or Keras model that does not know its inputs.
+        weights: a .safetensors or .npz file, or arrays by name, to bind to the inputs of those names.
+        quantize: keeps the weights of matrix products in blocks of such integers.
+        quantize_activations: also rounds what they are multiplied with to 8 bits, in each run.
+        sample: an array for each input. Prints how far quantizing moves the results for those.
     """
-    if not isinstance(exported, jax.export.Exported):
-        raise TypeError(f"ferry.compile takes what jax.export.export(function)(*arguments) gives, not {exported!r}")
+    model = _export.export(exported, inputs, shapes or {})
     options = dict(output=Path(output), emit=emit, name=name, device=device, target=target, cpu=cpu, arch=arch)
-    flags = [f"--{flag}={value}" for flag, value in options.items() if value is not None]
-    flags += [f"--shape={number}={'x'.join(map(str, shape))}" for number, shape in (shapes or {}).items()]
+    options |= dict(quantize=quantize)
     with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder, "exported")
-        program.write_bytes(exported.serialize())
-        done = subprocess.run([command_path(), "compile", program, *flags], capture_output=True, errors="replace")
-    if done.returncode != 0:
-        raise CompileError(done.stderr.replace(str(program), exported.fun_name).strip())
+        if weights is not None:
+            options["weights"] = (
+                save(Path(folder, "given.npz"), weights) if isinstance(weights, Mapping) else Path(weights)
+            )
+        if sample is not None:
+            arrays = {f"arr_{i}": array for i, array in enumerate([*sample, *model.state.values()])}
+            options["sample"] = save(Path(folder, "sample.npz"), arrays)
+        program, flags = model.write(Path(folder))
+        flags += [f"--{flag}={value}" for flag, value in options.items() if value is not None]
+        flags += [f"--shape={number}={'x'.join(map(str, shape))}" for number, shape in (shapes or {}).items()]
+        flags += size_flags(model, sizes or {}) if sizes or not shapes else []
+        flags += ["--quantize-activations"] * quantize_activations
+        command = [str(command_path()), "compile", str(program), *flags]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace") as run:
+            said = ""
+            for line in run.stdout or ():
+                if not line.startswith("progress: "):
+                    said += line.replace(str(program), model.name)
+                elif sys.stderr.isatty():
+                    print(line, end="", file=sys.stderr)
+    if run.returncode != 0:
+        raise CompileError(said.strip())
+    print(said, end="")
+    save_state(model, Path(output))
     return Path(output)

@@ -33,6 +33,16 @@ def command_path() -> Path:
     return _find("FERRY", "bin/ferry", "bazel-bin/tools/ferry")
 
 
+def c_api_path() -> Path:
+    """The library behind ferry.h."""
+    return _find("FERRY_C_API", _LIBRARY, "bazel-bin/tools/libferry.so")
+
+
+def state_path(compiled: Path) -> Path:
+    """Where `compile` leaves the first values of what a model mutates."""
+    return compiled.with_name(compiled.name + ".state.npz")
+
+
 @functools.cache
 def plugin_function(name: str, result: Any = None) -> Any:
     """One that the plugin exports. Its arguments are bytes, None, or objects of ctypes."""

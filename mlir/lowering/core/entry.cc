@@ -8,13 +8,14 @@ mlir::func::FuncOp FindEntry(mlir::ModuleOp module) {
   auto attribute = module->getAttrOfType<mlir::StringAttr>(kEntryAttribute);
   const llvm::StringRef name = attribute ? attribute.getValue() : "main";
   auto entry = module.lookupSymbol<mlir::func::FuncOp>(name);
+  const auto offered =
+      llvm::filter_to_vector(module.getOps<mlir::func::FuncOp>(), [](auto each) { return each.isPublic(); });
+  if (!entry && !attribute && offered.size() == 1) entry = offered[0];
   if (entry && !entry.isExternal()) return entry;
 
   mlir::InFlightDiagnostic error = mlir::emitError(module.getLoc()) << "the program defines no function @" << name;
   const char* separator = "; it has ";
-  for (auto function : module.getOps<mlir::func::FuncOp>()) {
-    if (function.isPublic()) error << std::exchange(separator, ", ") << "@" << function.getName();
-  }
+  for (mlir::func::FuncOp function : offered) error << std::exchange(separator, ", ") << "@" << function.getName();
   return nullptr;
 }
 
@@ -34,10 +35,11 @@ llvm::SmallVector<Parameter> ParametersOf(mlir::func::FuncOp entry) {
     auto donor = entry.getArgAttrOfType<mlir::BoolAttr>(number, "jax.buffer_donor");
     const bool donated = (donor && donor.getValue()) || entry.getArgAttr(number, "tf.aliasing_output");
     const auto constant = entry.getArgAttrOfType<mlir::BoolAttr>(number, "jax.const");
-    const bool captured = constant && constant.getValue() && entry->getParentOp()->hasAttr(kCapturedStayAttribute);
+    const bool captured = entry.getArgAttr(number, kWeightAttribute) ||
+                          (constant && constant.getValue() && entry->getParentOp()->hasAttr(kCapturedStayAttribute));
     for (Type leaf : leaves) {
-      parameters.push_back(
-          {leaf, name && leaves.size() == 1 ? name.getName().getValue() : "", argument.getLoc(), donated, captured});
+      parameters.push_back({leaf, name && leaves.size() == 1 ? name.getName().getValue() : "", argument.getLoc(),
+                            donated, captured, number});
     }
   }
   return parameters;

@@ -23,10 +23,15 @@ inline constexpr llvm::StringLiteral kPartitionsAttribute = "ferry.partitions";
 inline constexpr llvm::StringLiteral kPassesShardsAttribute = "ferry.passes_shards";
 // A unit: the memory of a parameter that is marked jax.const never changes while a tensor holds it.
 inline constexpr llvm::StringLiteral kCapturedStayAttribute = "ferry.captured_stay";
+// A unit: only what is prepared of the constants is kept, so it may be as large as they are.
+inline constexpr llvm::StringLiteral kPreparesAllAttribute = "ferry.prepares_all";
 // The targets of stablehlo.custom_call, as strings, for which the host has functions of its own.
 inline constexpr llvm::StringLiteral kCustomCallsAttribute = "ferry.custom_calls";
 // A unit: any other target that Ferry does not know is a handler of XLA's FFI.
 inline constexpr llvm::StringLiteral kCallsFfiAttribute = "ferry.calls_ffi";
+
+// On a parameter of the entry function, a unit: it is the same in every run.
+inline constexpr llvm::StringLiteral kWeightAttribute = "ferry.weight";
 
 // On the lowered function: its signature as the user sees it. Tuples are flattened, complex types are kept, quantized
 // types are their integers, and a type that is no tensor is a token. There is a name, maybe empty, for each type.
@@ -42,11 +47,11 @@ inline constexpr llvm::StringLiteral kResultShardingsAttribute = "ferry.result_s
 inline constexpr llvm::StringLiteral kTakesSeedAttribute = "ferry.takes_seed";
 // The numbers of the lowered function's arguments that callers have no further use for.
 inline constexpr llvm::StringLiteral kDonatedAttribute = "ferry.donated";
-// With kCapturedStayAttribute, those of the arguments that are marked jax.const: the arrays that a function closes
-// over.
+// Those of the weights. With kCapturedStayAttribute also those that are marked jax.const: the arrays that a function
+// closes over.
 inline constexpr llvm::StringLiteral kCapturedAttribute = "ferry.captured";
 
-// Null, after a diagnostic, if the module does not define it.
+// By default @main, or else the only public function. Null, after a diagnostic, if the module does not define it.
 mlir::func::FuncOp FindEntry(mlir::ModuleOp module);
 
 // Whether the first argument is the one by which a multi-platform export chooses its platform.
@@ -57,6 +62,7 @@ struct Parameter {
   llvm::StringRef name;
   mlir::Location location;
   bool donated, captured;
+  unsigned argument;  // of the function
 };
 // The other arguments, with tuples flattened and tokens kept.
 llvm::SmallVector<Parameter> ParametersOf(mlir::func::FuncOp entry);

@@ -1,0 +1,24 @@
+// What the options and the weights say of the entry function's parameters, put on that function before it is lowered.
+
+#ifndef FERRY_COMPILER_PARAMETERS_H_
+#define FERRY_COMPILER_PARAMETERS_H_
+
+#include <map>
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+#include "compiler/compiler.h"
+
+namespace ferry {
+
+// By the number of the parameter, without tokens.
+using Weights = std::map<int64_t, Tensor>;
+
+absl::Status SetNames(mlir::func::FuncOp entry, const proto::CompileOptions& options);
+// Marks the parameters that `arrays` name.
+absl::StatusOr<Weights> SetWeights(mlir::func::FuncOp entry, std::vector<StoredArray> arrays);
+absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source);
+
+}  // namespace ferry
+
+#endif  // FERRY_COMPILER_PARAMETERS_H_
