@@ -112,7 +112,7 @@ void Annotate(mlir::ModuleOp module, const proto::CompileOptions& options) {
     module->setAttr(lowering::kCustomCallsAttribute, builder.getStrArrayAttr(targets));
   }
   set_flag(lowering::kCapturedStayAttribute, options.interactive() && !options.carry_prepared());
-  set_flag(lowering::kPreparesAllAttribute, options.for_library() || options.has_quantization());
+  set_flag(lowering::kPreparesAllAttribute, options.for_library() || options.carry_prepared());
   set_flag(lowering::kCallsFfiAttribute, options.calls_ffi());
 }
 
@@ -128,6 +128,7 @@ void DescribeSteps(const Report& report, proto::Executable& executable) {
 mlir::LogicalResult RunPhases(mlir::ModuleOp module, const hlo::Target& target, Dump& dump, Stopwatch& stopwatch) {
   for (const Phase& phase : kPhases) {
     if (phase.passes == PartitionPasses && !module->hasAttr(lowering::kPartitionsAttribute)) continue;
+    if (phase.passes == WeightPasses && !MultipliesWeights(module)) continue;
     mlir::PassManager passes(module.getContext());
     passes.enableVerifier(false);  // ferry-opt checks each pass; here it would take longer than they do
     for (const PassInfo* pass : phase.passes()) passes.addPass(CreatePass(*pass, target));
@@ -178,9 +179,11 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   if (!weights.empty() && executable.replicas() > 0) return InvalidArgument("weights are bound for one device only");
   DescribeForFramework(entry, executable);
   inputs.on_progress("optimizing");
-  const bool is_gpu = std::holds_alternative<cuda::Target>(targets[0]);
-  if (mlir::failed(RunPhases(module, is_gpu ? cuda::FusionTarget() : cpu::FusionTarget(), dump, stopwatch)))
-    return diagnostics.status();
+  hlo::Target device = std::holds_alternative<cuda::Target>(targets[0]) ? cuda::FusionTarget() : cpu::FusionTarget();
+  device.quantization = {options.quantization().weight_bits(), options.quantization().activations()};
+  if (!llvm::is_contained({0, 4, 8}, device.quantization.weight_bits))
+    return InvalidArgument("weights are quantized to 8 or 4 bits");
+  if (mlir::failed(RunPhases(module, device, dump, stopwatch))) return diagnostics.status();
   const auto functions = llvm::to_vector(module.getOps<mlir::func::FuncOp>());
   const mlir::func::FuncOp function = functions[0], preparation = functions.size() > 1 ? functions[1] : nullptr;
 

@@ -11,5 +11,6 @@ compiler_library(
         "//mlir/lowering",
         "//mlir/optimize",
         "//mlir/partition",
+        "//mlir/weights",
     ],
 )

@@ -9,6 +9,7 @@
 #include "mlir/lowering/passes.h"
 #include "mlir/optimize/passes.h"
 #include "mlir/partition/passes.h"
+#include "mlir/weights/passes.h"
 
 namespace ferry {
 
@@ -22,6 +23,7 @@ inline constexpr std::array kPhases = {
     Phase{"ferry-lower", "From StableHLO to hlo", LoweringPasses},
     Phase{"ferry-partition", "Make the program that each of several devices runs", PartitionPasses},
     Phase{"ferry-optimize", "Simplify hlo", OptimizationPasses},
+    Phase{"ferry-weights", "Choose the forms of products with constant weights", WeightPasses},
     Phase{"ferry-fuse", "Group hlo into kernels and order them", FusionPasses},
 };
 

@@ -22,14 +22,22 @@
 namespace {
 
 enum class Device : uint8_t { kCpu, kCuda };
+enum class Bits : uint8_t { kFour = 4, kEight = 8 };
 
 void RegisterPasses() {
   static llvm::cl::opt<Device> device("device", llvm::cl::desc("The device that fusion works for"),
                                       llvm::cl::init(Device::kCpu),
                                       llvm::cl::values(clEnumValN(Device::kCpu, "cpu", "The default"),
                                                        clEnumValN(Device::kCuda, "cuda", "An NVIDIA GPU")));
+  static llvm::cl::opt<Bits> bits(
+      "quantize", llvm::cl::desc("What hlo-quantize makes of weights"),
+      llvm::cl::values(clEnumValN(Bits::kEight, "int8", "Bytes"), clEnumValN(Bits::kFour, "int4", "Nibbles")));
+  static llvm::cl::opt<bool> activations("quantize-activations", llvm::cl::desc("It also rounds their other factors"));
   const auto create = [](const ferry::PassInfo* pass) {
-    return ferry::CreatePass(*pass, device == Device::kCuda ? ferry::cuda::FusionTarget() : ferry::cpu::FusionTarget());
+    static ferry::hlo::Target target;
+    target = device == Device::kCuda ? ferry::cuda::FusionTarget() : ferry::cpu::FusionTarget();
+    target.quantization = {static_cast<int>(bits.getValue()), activations};
+    return ferry::CreatePass(*pass, target);
   };
   llvm::SmallPtrSet<const ferry::PassInfo*, 32> registered;
   for (const ferry::Phase& phase : ferry::kPhases) {

@@ -20,6 +20,7 @@ void StatementEmitter::EmitBlock(const kernel::Block& block) {
           for (const kernel::Let& let : lets) Bind(let.variable, Emit(let.value));
         },
         [&](const kernel::Loop& loop) {
+          BeforeLoop(loop);
           const auto bound = [&](int64_t value) { return llvm::ConstantInt::get(TypeOf(loop.variable), value); };
           EmitLoop(loop.variable, bound(0), bound(loop.count()), loop.body, loop.carried);
         },

@@ -24,6 +24,7 @@ class StatementEmitter : public ValueEmitter {
   // The loads are done. Computes all the values before it writes any.
   virtual void EmitStores(const kernel::Stores& stores) = 0;
   // A barrier, a shuffle or an atomic access, on a device whose tasks have several threads.
+  virtual void BeforeLoop(const kernel::Loop& /*loop*/) {}
   virtual void EmitAmongThreads(const kernel::Statement& statement);
 
   // An index may come in any width.

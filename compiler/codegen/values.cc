@@ -71,6 +71,17 @@ Spelling SpellingOf(Op op, bool real) {
   // clang-format on
 }
 
+Expr DotQuadsByBytes(Expr a, Expr b) {
+  Expr sum = ConstantLike(a, 0);
+  for (int above = 0; above < 32; above += 8) {
+    const auto byte = [&](Op shift, Expr word) {
+      return Apply(shift, {Apply(Op::kShl, {word, ConstantLike(a, above)}), ConstantLike(a, 24)});
+    };
+    sum = sum + byte(Op::kShrU, a) * byte(Op::kShrS, b);
+  }
+  return sum;
+}
+
 }  // namespace
 
 llvm::Type* ValueEmitter::TypeOf(Type type, int width) {
@@ -140,6 +151,8 @@ Value* ValueEmitter::Compute(Expr expr) {
       return EmitCallWhere(expr);
     case Op::kScale:
       return Emit(ScaleInTwoSteps(expr->operands[0], expr->operands[1]));
+    case Op::kDotQuads:
+      return Emit(DotQuadsByBytes(expr->operands[0], expr->operands[1]));
     case Op::kIsNegative:
       return ir_.CreateIsNeg(Emit(expr->operands[0]));
     case Op::kConvertS:

@@ -80,8 +80,9 @@ enum class Op : uint8_t {
   kLtU,
   kLeS,
   kLeU,
-  kDotPairs,  // of whole vectors of i32, on targets that have it: the sum of the products of the signed halves
-  kDotQuads,  // likewise, of the unsigned bytes of the first and the signed bytes of the second
+  kDotPairs,        // of whole vectors of i32, on targets that have it: the sum of the products of the signed halves
+  kDotQuads,        // of any i32: that of the unsigned bytes of the first and the signed bytes of the second
+  kDotSignedQuads,  // like kDotPairs, of the signed bytes of both
   kPopcount,
   kClz,
   // To the node's type, with integers on either side taken as signed or unsigned. Not to kBool; not f64 to f16.

@@ -138,6 +138,17 @@ Expr FoldInteger(Op op, Expr lhs, Expr rhs) {
       return result(std::popcount(ua));
     case Op::kClz:
       return result(std::countl_zero(ua) - (64 - BitsOf(lhs->type)));
+    case Op::kDotPairs:
+    case Op::kDotQuads:
+    case Op::kDotSignedQuads: {
+      const int bits = op == Op::kDotPairs ? 16 : 8;
+      int64_t sum = 0;
+      for (int low = 0; low < 32; low += bits) {
+        const int64_t first = op == Op::kDotQuads ? a >> low & 0xFF : llvm::SignExtend64(a >> low, bits);
+        sum += first * llvm::SignExtend64(b >> low, bits);
+      }
+      return result(sum);
+    }
     case Op::kEq:
       return builder.Bool(a == b);
     case Op::kNe:

@@ -124,6 +124,8 @@ Expr MapInteger(Kind kind, llvm::ArrayRef<Expr> operands, IntegerFormat format) 
       return Wrap(a - b, format);
     case Kind::mul:
       return Wrap(a * b, format);
+    case Kind::dot_quads:
+      return Compute(Op::kDotQuads, {a, b});
     case Kind::mul_add:
       return Wrap(a * operands[1] + b, format);
     case Kind::div:

@@ -31,6 +31,15 @@ Unit UnitOf(Operation* root, const Decisions& decisions) {
   return unit;
 }
 
+// Whether each dimension of `coarse` is a run of those of `fine`, so that loops over that need no divisions for it.
+bool Refines(llvm::ArrayRef<int64_t> fine, llvm::ArrayRef<int64_t> coarse) {
+  return llvm::all_of(coarse, [&](int64_t size) {
+    int64_t run = 1;
+    while (run < size && !fine.empty()) run *= fine.consume_front();
+    return run == size;
+  });
+}
+
 Dims WithoutOnes(llvm::ArrayRef<int64_t> shape) {
   return llvm::filter_to_vector<6>(shape, [](int64_t size) { return size != 1; });
 }
@@ -63,6 +72,7 @@ bool Fits(const Unit& unit, const Cluster& cluster, const Clustering& clustering
   if (!consumes && mlir::isa<DotOp, ReduceOp>(leader)) return false;
   // Pieces of a concatenation or pad get loops of their own, and would take a copy of the whole cluster with them.
   if (mlir::isa<ConcatenateOp, PadOp>(root) != mlir::isa<ConcatenateOp, PadOp>(leader) && !consumes) return false;
+  if (mlir::isa<DotOp>(leader) && Refines(ShapeOf(leader->getResult(0)), ShapeOf(root->getResult(0)))) return true;
   return any_shape || WithoutOnes(ShapeOf(root->getResult(0))) == WithoutOnes(ShapeOf(leader->getResult(0)));
 }
 

@@ -17,18 +17,20 @@ class Layouts {
   // The op before which a matrix can be laid out so that this is seldom done, or null.
   using Place = llvm::function_ref<mlir::Operation*(mlir::Value matrix)>;
 
+  enum class Reuse { kInRun, kAcrossRuns };
+
   explicit Layouts(const Target& target) : target_(target) {}
 
   // May replace `dot`.
-  void LayOutFactors(DotOp dot, Place place_for);
+  void LayOutFactors(DotOp dot, Reuse reuse, Place place_for);
 
   const llvm::SetVector<mlir::Value>& made() const { return made_; }
   int64_t bytes_made() const { return bytes_made_; }
 
  private:
   void Transpose(DotOp dot, bool is_lhs, Place place_for);
-  void CutIntoPanels(DotOp dot, Place place_for);
-  // `order` is that of a transpose, or empty for panels.
+  bool CutIntoPanels(DotOp dot, Reuse reuse, Place place_for);
+  // `order` tells the layouts of one matrix apart.
   mlir::Value Make(mlir::Value matrix, llvm::ArrayRef<int64_t> order, mlir::Operation* place,
                    llvm::function_ref<mlir::Value(Builder&)> build);
 

@@ -14,6 +14,10 @@ namespace hlo {
 // An attribute of each hlo.fusion that need not run, since only its result's memory is used.
 inline constexpr char kUnread[] = "unread";
 
+// An attribute of an op on constants whose result hlo-prepare keeps, whatever its size.
+inline constexpr char kKept[] = "kept";
+inline bool IsKept(mlir::Value value) { return value.getDefiningOp() && value.getDefiningOp()->hasAttr(kKept); }
+
 extern const PassInfo kPrepare, kLayOutInvariants, kAlignProducts, kSinkSources, kFuse, kCallLibraries, kFuseRows,
     kMarkUnread, kAlternateBuffers, kSchedule, kRemoveBarriers;
 

@@ -90,7 +90,7 @@ class Choice {
       const Value value = candidates[i];
       if (!efforts_.contains(value) || IsInMemory(value)) continue;
       Operation* op = value.getDefiningOp();
-      if (IsWorthKeeping(value) && BytesOf(value) <= room_) {
+      if (IsKept(value) || (IsWorthKeeping(value) && BytesOf(value) <= room_)) {
         Keep(value);
         // Or the op would stay for the sake of another result.
         candidates.insert_range(
@@ -124,7 +124,7 @@ class Choice {
  private:
   void Keep(Value value) {
     kept_.insert(value);
-    room_ -= BytesOf(value);
+    if (!IsKept(value)) room_ -= BytesOf(value);
   }
 
   void AddSource(Value value) {
@@ -168,6 +168,7 @@ class Choice {
       if (!is_repeated) effort.cost = std::min(effort.cost + before.cost, kCostlyElement);
       effort.bytes_read += before.cost == kCostlyElement ? BytesOf(input) : std::min(before.bytes_read, BytesOf(input));
     }
+    if (op->hasAttr(kKept)) effort = {.bytes_read = BytesOf(op->getResult(0))};
     for (Value result : op->getResults()) efforts_[result] = effort;
   }
 
@@ -186,14 +187,16 @@ class Choice {
 };
 
 // The new ops stand last, and so after their users, until they leave the function.
-void LayOutConstants(FuncOp function, const Choice& choice, Layouts& layouts) {
+void LayOutConstants(FuncOp function, const Choice& choice, const FusionSizes& sizes, Layouts& layouts) {
   for (Operation* op : choice.other_ops()) {
     auto dot = mlir::dyn_cast<DotOp>(op);
     if (!dot) continue;
-    layouts.LayOutFactors(dot, [&](Value matrix) {
-      const bool is_constant = choice.IsInMemory(matrix) || layouts.made().contains(matrix);
-      const bool fits = layouts.bytes_made() + 2 * BytesOf(matrix) <= choice.room();  // with any padding
-      return is_constant && fits && BytesOf(matrix) >= kMinLaidOutBytes ? &function.front().back() : nullptr;
+    layouts.LayOutFactors(dot, Layouts::Reuse::kAcrossRuns, [&](Value matrix) -> Operation* {
+      if (!choice.IsInMemory(matrix) || BytesOf(matrix) < kMinLaidOutBytes) return nullptr;
+      // A large one that has other uses, as a tied embedding has, would be kept twice.
+      const bool fits = layouts.bytes_made() + 2 * BytesOf(matrix) <= choice.room() &&  // with any padding
+                        (BytesOf(matrix) <= sizes.max_laid_out_bytes || matrix.hasOneUse());
+      return fits || IsKept(matrix) ? &function.front().back() : nullptr;
     });
   }
 }
@@ -239,7 +242,7 @@ mlir::LogicalResult Prepare(mlir::ModuleOp module, const Target& target) {
   for (FuncOp function : llvm::to_vector(module.getOps<FuncOp>())) {
     const Choice choice(function, target.sizes);
     Layouts layouts(target);
-    LayOutConstants(function, choice, layouts);
+    LayOutConstants(function, choice, target.sizes, layouts);
     if (!layouts.made().empty()) {
       Outline(function, Choice(function, target.sizes, layouts.made()));
     } else if (AreWorthAFunction(choice.Makers())) {

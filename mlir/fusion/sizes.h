@@ -24,6 +24,10 @@ struct FusionSizes {
   // What is made of constants once, and kept: as many bytes as the constants have, up to the first, plus the second.
   int64_t max_prepared_bytes, max_prepared_growth;
 
+  // Winograd's form of a constant filter, which is larger.
+  int64_t max_transformed_bytes;     // of all together
+  int64_t products_per_weight_byte;  // multiply-adds in the time that one comes from memory
+
   // A constant matrix, or one that a loop multiplies with, which is laid out anew beforehand.
   int64_t max_laid_out_bytes;
   int64_t min_transposed_columns;

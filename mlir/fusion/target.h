@@ -8,6 +8,11 @@
 
 namespace ferry::hlo {
 
+struct Quantization {
+  int weight_bits = 0;  // 8 or 4; zero for none
+  bool activations = false;
+};
+
 struct Target {
   FusionSizes sizes;
   // These two are null if all of the device's products are generated.
@@ -16,6 +21,7 @@ struct Target {
   // For such a dot in a fusion. Gives its uses, or those of an epilogue, to an hlo.matmul or an hlo.convolution, with
   // the changes of layout that this needs around it. Or declines, and returns false.
   bool (*call_library)(DotOp dot) = nullptr;
+  Quantization quantization;  // That the user has asked for
 
   // `op` may be null.
   bool IsForLibrary(mlir::Operation* op) const {

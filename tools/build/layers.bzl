@@ -48,6 +48,7 @@ _LAYERS = [
     "mlir/lowering",
     "mlir/partition",
     "mlir/fusion",
+    "mlir/weights",
     "mlir",
 
     # The compiler.

@@ -1,8 +1,11 @@
 #include "compiler/cpu/emit/emit_values.h"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Support/FormatVariadic.h>
 
 #include "compiler/cpu/emit/subnormals.h"
 #include "compiler/scalar/functions.h"
@@ -34,10 +37,23 @@ Value* CpuValueEmitter::Compute(Expr expr) {
       llvm::none_of(expr->operands, [](Expr operand) { return operand->is_constant(); })) {
     return expr->width > 1 && target_.has_avx512 ? EmitAvx512Extremum(expr) : EmitSseExtremum(expr);
   }
-  if (expr->op == Op::kDotPairs || expr->op == Op::kDotQuads) return EmitDot(expr, ConstantLike(expr, 0));
-  if (expr->op == Op::kAdd && expr->operands[0]->op == Op::kDotQuads)
-    return EmitDot(expr->operands[0], expr->operands[1]);
+  if (HasInstruction(expr)) return EmitDot(expr, ConstantLike(expr, 0));
+  for (const int side : {0, 1}) {
+    if (expr->op == Op::kAdd && HasInstruction(expr->operands[side]))
+      return EmitDot(expr->operands[side], expr->operands[1 - side]);
+  }
   return ValueEmitter::Compute(expr);
+}
+
+// LLVM hoists an epilogue's constants over the loop of a register tile, and may then spill the tile in their place. An
+// empty statement that claims every vector register makes it spill the constants.
+void CpuValueEmitter::BeforeLoop(const kernel::Loop& loop) {
+  if (2 * std::ssize(loop.carried) < target_.vector_registers || loop.carried[0].variable->width == 1) return;
+  std::string claims;
+  for (int number = 0; number < target_.vector_registers; ++number)
+    claims += llvm::formatv("{0}~{{{1}{2}}", number == 0 ? "" : ",", target_.is_x86 ? "xmm" : "v", number);
+  ir_.CreateCall(
+      llvm::InlineAsm::get(llvm::FunctionType::get(ir_.getVoidTy(), false), "", claims, /*hasSideEffects=*/true));
 }
 
 // A kernel meets subnormals in few of its divisions, and the others are quicker as they are. A quotient that is
@@ -95,7 +111,11 @@ Value* CpuValueEmitter::EmitSlowPath(Expr call) {
   return Slice(ir_.CreateCall(function, Slice(argument, 0, lanes)), 0, LanesOf(call->width));
 }
 
-// LLVM joins a product of pairs with the sum that follows, where there is an instruction for both.
+bool CpuValueEmitter::HasInstruction(Expr dot) const {
+  if (dot->op == Op::kDotQuads) return target_.products_per_word > 1 && 4 * LanesOf(dot->width) == target_.vector_bytes;
+  return dot->op == Op::kDotPairs || dot->op == Op::kDotSignedQuads;
+}
+
 Value* CpuValueEmitter::EmitDot(Expr dot, Expr addend) {
   // For 16, 32 and 64 bytes.
   constexpr intrinsic::ID kPairs[] = {intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd,
@@ -103,12 +123,31 @@ Value* CpuValueEmitter::EmitDot(Expr dot, Expr addend) {
   constexpr intrinsic::ID kQuads[] = {intrinsic::x86_avx512_vpdpbusd_128, intrinsic::x86_avx512_vpdpbusd_256,
                                       intrinsic::x86_avx512_vpdpbusd_512};
   const int lanes = target_.vector_bytes / 4;
-  const bool by_quads = dot->op == Op::kDotQuads;
+  const bool by_quads = dot->op != Op::kDotPairs && target_.products_per_word == 4;
   llvm::Type* parts = by_quads ? TypeOf(Type::kI8, 4 * lanes) : TypeOf(Type::kI16, 2 * lanes);
-  llvm::SmallVector<Value*> arguments;
-  if (by_quads) arguments.push_back(Emit(addend, lanes));
-  for (Expr word : dot->operands) arguments.push_back(ir_.CreateBitCast(Emit(word, lanes), parts));
-  return ir_.CreateIntrinsic((by_quads ? kQuads : kPairs)[lanes / 8], {}, arguments);
+  Value* sum = Emit(addend, lanes);
+  Value* a = ir_.CreateBitCast(Emit(dot->operands[0], lanes), parts);
+  Value* b = ir_.CreateBitCast(Emit(dot->operands[1], lanes), parts);
+  if (!target_.is_x86) {
+    const auto sdot = [&](Value* to, Value* x) {
+      return ir_.CreateIntrinsic(intrinsic::aarch64_neon_sdot, {sum->getType(), parts}, {to, x, b});
+    };
+    if (dot->op == Op::kDotSignedQuads) return sdot(sum, a);
+    Value* least = llvm::ConstantInt::get(parts, 0x80);
+    return sdot(ir_.CreateSub(sum, sdot(llvm::Constant::getNullValue(sum->getType()), least)), ir_.CreateXor(a, least));
+  }
+  if (by_quads) return ir_.CreateIntrinsic(kQuads[lanes / 8], {}, {sum, a, b});
+  // LLVM joins a product of pairs with the sum that follows, where there is an instruction for both.
+  const auto add_pairs = [&](Value* x, Value* y) {
+    sum = ir_.CreateAdd(sum, ir_.CreateIntrinsic(kPairs[lanes / 8], {}, {x, y}));
+  };
+  if (dot->op == Op::kDotPairs) {
+    add_pairs(a, b);
+  } else {
+    add_pairs(ir_.CreateAnd(a, 0xFF), ir_.CreateAShr(ir_.CreateShl(b, 8), 8));
+    add_pairs(ir_.CreateLShr(a, 8), ir_.CreateAShr(b, 8));
+  }
+  return sum;
 }
 
 // MINPS gives its second operand for a NaN or two zeros, so the bits of both orders together are the minimum. LLVM's

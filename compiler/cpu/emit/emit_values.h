@@ -22,11 +22,13 @@ class CpuValueEmitter : public StatementEmitter {
 
  private:
   llvm::Value* Compute(kernel::Expr expr) override;
+  void BeforeLoop(const kernel::Loop& loop) override;
   llvm::Value* EmitSlowPath(kernel::Expr call) override;
   // A vector of indices then takes half the registers.
   bool PrefersNarrow(kernel::Expr index) const override { return index->width > 1; }
 
   llvm::Value* EmitEitherQuotient(kernel::Expr quotient);
+  bool HasInstruction(kernel::Expr dot) const;
   llvm::Value* EmitDot(kernel::Expr dot, kernel::Expr addend);
   llvm::Value* EmitSseExtremum(kernel::Expr expr);
   llvm::Value* EmitAvx512Scale(kernel::Expr expr);

@@ -18,7 +18,7 @@ struct Copies {
 
 bool IsArithmetic(Expr node) {
   return node->width > 1 && node->type != kernel::Type::kIndex && !node->operands.empty() &&
-         !llvm::is_contained({Op::kLoad, Op::kPrefetch, Op::kDotQuads}, node->op);
+         !llvm::is_contained({Op::kLoad, Op::kPrefetch, Op::kDotQuads, Op::kDotSignedQuads}, node->op);
 }
 
 // Operands first.

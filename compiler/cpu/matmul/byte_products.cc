@@ -102,7 +102,7 @@ std::vector<Nest> GroupByteProducts(Nest nest, const Target& target, kernel::Buf
                             large_is_signed = SignednessOfByte(sum.factor);
   if (sum.product != Op::kMul || !small_is_signed || !large_is_signed) return {};
 
-  for (int count = target.products_per_word; count > 1; count /= 2) {
+  for (int count = target.products_per_word; count > (target.is_x86 ? 1 : 2); count /= 2) {
     const auto axis = llvm::find_if(llvm::reverse(nest.reduced), [&](Axis each) { return each.extent() % count == 0; });
     if (axis == nest.reduced.rend()) continue;
     Nest grouped = nest;
@@ -112,6 +112,10 @@ std::vector<Nest> GroupByteProducts(Nest nest, const Target& target, kernel::Buf
     std::vector<Nest> nests;
     kernel::Accumulator& words = grouped.accumulators[0];
     words.product = count == 4 ? Op::kDotQuads : Op::kDotPairs;
+    if (!target.is_x86 && *small_is_signed && *large_is_signed) {
+      words.product = Op::kDotSignedQuads;
+      return {std::move(grouped)};
+    }
     // Quads need one operand of each kind. The larger moves by 128 into the other, and the smaller's sums undo that.
     if (count == 4 && small_is_signed == large_is_signed) {
       words.factor = words.factor ^ kernel.builder.Int(Type::kI32, 0x80808080);

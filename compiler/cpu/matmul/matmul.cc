@@ -28,6 +28,8 @@ using kernel::Nest;
 using kernel::Op;
 using kernel::Substitution;
 
+constexpr int64_t kLineBytes = 64;
+
 llvm::SmallVector<int64_t> ExtentsOf(llvm::ArrayRef<Axis> axes) {
   return llvm::map_to_vector(axes, [](const Axis& axis) { return axis.extent(); });
 }
@@ -199,7 +201,6 @@ class MatmulWriter {
 
   // Each tile fetches its share of the next slab's rows, a cache line at a step, so that memory works all the while.
   Expr WithPrefetch(Expr factor, const Slab& slab, Expr tile, Expr panel) {
-    constexpr int64_t kLineBytes = 64;
     const int64_t shares = llvm::bit_floor<uint64_t>(tiles_), line = kLineBytes / BytesOf(type_);
     const int64_t lines = llvm::PowerOf2Ceil(Ceil(blocking_.tile_columns, line));
     const Expr step = DepthOf(slab);
@@ -209,6 +210,19 @@ class MatmulWriter {
     point.Bind(roles_.column.variable,
                Times(panel, blocking_.tile_columns) + Times(builder_.FloorMod(step, lines), line));
     return builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), point(slab.next_b->operands[0]));
+  }
+
+  // The same for a B that is one dense panel, with no arithmetic in the loop but a step's own.
+  Expr WithPanelPrefetch(Expr factor, const Slab& slab, Expr tile) {
+    const int64_t stride = Ceil(blocking_.tile_columns, tiles_), line = kLineBytes / BytesOf(type_);
+    Substitution start;
+    start.Bind(roles_.column.variable, builder_.Index(0));
+    for (const Axis& axis : slab.depth) start.Bind(axis.variable, builder_.Index(0));
+    const Expr index =
+        start(slab.next_b->operands[0]) + Times(Times(tile, PointsOf(slab.depth)) + DepthOf(slab), stride);
+    for (int64_t offset = 0; offset < stride; offset += line)
+      factor = builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), Plus(index, offset));
+    return factor;
   }
 
   // Counting and addressing take slots from the multiply-adds. LLVM would regroup integer sums, and spill them.
@@ -221,6 +235,7 @@ class MatmulWriter {
 
   void WriteSlab(const Slab& slab, Block& block) {
     if (blocking_.packs_b) PackB(slab, block);
+    const bool stores_from_registers = StoresFromRegisters();
     AppendLoop(block, tiles_, builder_, [&](Expr tile, Block& tile_body) {
       Nest product{.builder = &builder_, .reduced = slab.depth, .accumulators = nest_.accumulators};
       const Expr first_row = Times(tile, blocking_.tile_rows);
@@ -243,7 +258,9 @@ class MatmulWriter {
         sum.input = a;
         sum.factor =
             blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At(task_, {}, column)(slab.b);
-        if (slab.next_b) sum.factor = WithPrefetch(sum.factor, slab, tile, panel);
+        if (slab.next_b)
+          sum.factor = blocking_.packs_b ? WithPrefetch(sum.factor, slab, tile, panel)
+                                         : WithPanelPrefetch(sum.factor, slab, tile);
         if (roles_.a == total.factor) std::swap(sum.input, sum.factor);  // not every product commutes
         const Expr before = Select(slab.is_first, total.init, LoadSum(index));
         Expr after = sum.value;
@@ -252,23 +269,43 @@ class MatmulWriter {
         } else {
           after = before + builder_.Cast(Op::kConvertS, sum.value, before->type);
         }
-        product.stores = {{sums_, index, after, builder_.Bool(true)}};
+        product.stores = stores_from_registers ? StoresAt(first_row + row, column, after)
+                                               : kernel::Stores{{sums_, index, after, builder_.Bool(true)}};
         AppendLoops(product, plan, 0, body);
       });
-      if (stores_by_tile_) WriteEpilogue(first_row, blocking_.tile_rows, tile_body);
+      if (stores_by_tile_ && !stores_from_registers) WriteEpilogue(first_row, blocking_.tile_rows, tile_body);
     });
   }
 
-  void WriteEpilogue(Expr first_row, int64_t rows, Block& block) {
+  // After few steps, passing the sums through memory counts. This way the epilogue is compiled for each register.
+  bool StoresFromRegisters() const {
+    const auto is_vector_access = [&](Expr node) {
+      return node->op != Op::kLoad || llvm::is_contained({0, 1}, StrideOf(node->operands[0], roles_.column.variable));
+    };
+    const std::vector<Expr> nodes =
+        Collect(nest_.stores[0].value, [](Expr node) { return node->type == kernel::Type::kIndex; });
+    return stores_by_tile_ && nest_.stores.size() == 1 && roles_.column.extent() % blocking_.block_columns == 0 &&
+           blocking_.block_columns % blocking_.tile_columns == 0 &&
+           PointsOf(nest_.reduced) <= kMaxDirectEpilogueDepth &&
+           MatmulCycles(nest_, target_) >= kMinUnrolledMatmulCycles && std::ssize(nodes) <= kMaxDirectEpilogueCode &&
+           llvm::all_of(nodes, is_vector_access);
+  }
+
+  kernel::Stores StoresAt(Expr row, Expr column, Expr sum) {
     Nest epilogue{.builder = &builder_, .stores = nest_.stores};
-    const Expr row = epilogue.AddAxis(rows), column = epilogue.AddAxis(blocking_.block_columns);
-    Substitution point = At(task_, first_row + row, column);
-    point.Bind(nest_.accumulators[0].value, LoadSum(Times(row, PaddedColumns()) + column));
+    Substitution point = At(task_, row, column);
+    point.Bind(nest_.accumulators[0].value, sum);
     epilogue.Apply(point);
-    const Expr is_own = IsBelow(first_row + row, blocking_.block_rows) &
-                        ~IsBelow(first_row + row - task_.rows.repeated, 0) &
+    const Expr is_own = IsBelow(row, blocking_.block_rows) & ~IsBelow(row - task_.rows.repeated, 0) &
                         ~IsBelow(column - task_.columns.repeated, 0);
     for (kernel::Store& store : epilogue.stores) store.guard = store.guard & is_own;
+    return epilogue.stores;
+  }
+
+  void WriteEpilogue(Expr first_row, int64_t rows, Block& block) {
+    Nest epilogue{.builder = &builder_};
+    const Expr row = epilogue.AddAxis(rows), column = epilogue.AddAxis(blocking_.block_columns);
+    epilogue.stores = StoresAt(first_row + row, column, LoadSum(Times(row, PaddedColumns()) + column));
     schedule_(std::move(epilogue), block);
   }
 

@@ -101,8 +101,12 @@ class Model {
     // With one tile of rows, each element of B is used once anyway.
     blocking.packs_b = b_row_stride_ == 0 || blocking.block_columns % blocking.tile_columns != 0 ||
                        (!dense && rows_ > blocking.tile_rows);
-    blocking.prefetches_b = blocking.packs_b && b_row_stride_ != 0 && BIsUncached() &&
-                            blocking.block_rows >= kMinPrefetchingTiles * blocking.tile_rows;
+    // Whole panels are most often weights, which come from memory whatever their size.
+    const bool is_panel =
+        b_row_stride_ == blocking.tile_columns && batch_ > 1 && depth_ * columns_ * bytes_ > kMaxUnpackedBytes / 2;
+    blocking.prefetches_b = blocking.packs_b ? b_row_stride_ != 0 && BIsUncached() &&
+                                                   blocking.block_rows >= kMinPrefetchingTiles * blocking.tile_rows
+                                             : is_panel;
     return (depth_ <= blocking.max_depth && store_ == 2) ||
            blocking.block_rows * row_bytes <= target_.l2_bytes * kEighthsOfL2ForSums / 8;
   }

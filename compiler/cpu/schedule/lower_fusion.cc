@@ -17,7 +17,12 @@ using kernel::Expr;
 using kernel::Kernel;
 using mlir::Value;
 
-int64_t RowsPerTile(const RowGroup& group) {
+// The rows come in runs, such as a batch's, and each run is cut into tiles and a shorter rest.
+struct Tiling {
+  int64_t run, tile;
+};
+
+Tiling ChooseTiling(const RowGroup& group) {
   const int64_t rows = group.rows();
   int64_t bytes = 0, least = 1;
   llvm::SmallVector<int64_t> periods;  // how many rows each leading index of a product spans
@@ -42,10 +47,14 @@ int64_t RowsPerTile(const RowGroup& group) {
   };
   for (const int64_t multiple : {kTileRowMultiple, int64_t{1}}) {
     for (int64_t tile = fit / multiple * multiple; kMaxTileShrink * tile > fit; tile -= multiple) {
-      if (rows % tile == 0 && is_aligned(tile)) return tile;
+      if (rows % tile == 0 && is_aligned(tile)) return {rows, tile};
     }
   }
-  return fit >= kTileRowMultiple ? fit / kTileRowMultiple * kTileRowMultiple : fit;
+  int64_t run = rows, whole = 1;  // the nearest periods above and below
+  for (const int64_t period : periods) period > fit ? run = std::min(run, period) : whole = std::max(whole, period);
+  if (run < rows && run <= 2 * fit && rows / run >= kMinTiles) return {rows, run};
+  const int64_t multiple = whole == 1 && fit >= kTileRowMultiple ? kTileRowMultiple : whole;
+  return {run, fit / multiple * multiple};
 }
 
 // An elementwise stage writes over what it is the last to read.
@@ -70,19 +79,27 @@ void PlaceTiles(RowGroup& group, int64_t tile, Kernel& kernel) {
 }
 
 void LowerRowFusion(RowGroup group, const Target& target, Kernel& kernel) {
-  const int64_t rows = group.rows(), tile = RowsPerTile(group);
+  const auto [run, tile] = ChooseTiling(group);
+  const int64_t runs = group.rows() / run, tiles = run / tile, rest = run % tile;
   PlaceTiles(group, tile, kernel);
   double cycles = 0;
   auto write = [&](Expr first, int64_t count, Block& block) {
     group.ForEachNest(first, count,
                       [&](kernel::Nest nest) { cycles += ScheduleSerial(std::move(nest), target, kernel, block); });
   };
-  Block block;
-  AppendLoop(block, rows / tile, kernel.builder,
-             [&](Expr number, Block& inner) { write(Times(number, tile), tile, inner); });
-  kernel.cycles = cycles / tile * rows;
-  if (rows % tile > 0) write(kernel.builder.Index(rows - rows % tile), rows % tile, block);
-  kernel.AddPhases(std::move(block), kernel.cycles >= kMinParallelCycles, kMaxPhaseCode);
+  Block whole_tiles, rests;
+  AppendLoop(whole_tiles, runs * tiles, kernel.builder, [&](Expr number, Block& inner) {
+    const llvm::SmallVector<Expr> digits = kernel::Delinearize(number, {runs, tiles});
+    write(Times(digits[0], run) + Times(digits[1], tile), tile, inner);
+  });
+  kernel.cycles = cycles / tile * group.rows();
+  if (rest > 0) {
+    AppendLoop(runs > 1 ? rests : whole_tiles, runs, kernel.builder,
+               [&](Expr number, Block& inner) { write(Plus(Times(number, run), run - rest), rest, inner); });
+  }
+  for (Block* block : {&whole_tiles, &rests}) {
+    if (!block->empty()) kernel.AddPhases(std::move(*block), kernel.cycles >= kMinParallelCycles, kMaxPhaseCode);
+  }
 }
 
 }  // namespace

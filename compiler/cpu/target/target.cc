@@ -122,6 +122,8 @@ absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& 
       target.subnormals_slow_quotients = true;
       target.subnormals_slow_products = !machine->checkFeatures("+sse4a");  // which only AMD's have
     }
+  } else if (machine->checkFeatures("+dotprod")) {
+    target.products_per_word = 4;
   }
   return target;
 }

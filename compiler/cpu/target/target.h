@@ -23,7 +23,7 @@ struct Target {
   int vector_registers;
   bool has_avx512 = false;
   bool is_x86 = false;
-  int products_per_word = 1;  // 2 with kDotPairs, 4 with kDotQuads too
+  int products_per_word = 1;  // of bytes, in one instruction. x86 has kDotPairs, and AArch64 kDotSignedQuads
   bool converts_f16 = true;
   // Only where the variant of subnormals.h can help: with AVX2. The second holds unless the CPU is known to be AMD's.
   bool subnormals_slow_quotients = false, subnormals_slow_products = false;

@@ -11,26 +11,28 @@
 namespace ferry::cpu {
 
 inline constexpr hlo::FusionSizes kFusionSizes = {
-    .max_streams = 24,                 // more defeat the prefetcher, and run out of address registers
-    .max_unrolled_elements = 16,       // such a nest is straight-line code, which has no streams
-    .min_uncached_bytes = 4 << 20,     // smaller values come back from L2 or L3 quickly enough
-    .min_unpacked_bytes = 256 << 10,   // a smaller factor is read from L2 faster than it is computed
-    .min_rows = 8,                     // fewer leave threads idle
-    .min_row_fusion_bytes = 64 << 10,  // smaller arrays are in cache anyway
-    .max_row_bytes = 256 << 10,        // larger rows are not
-    .max_row_stages = 12,              // more leave each stage too little of the cache
-    .max_shared_factor = 128 << 10,    // a larger one costs too much to pack again for every few rows
-    .max_thin_side = 128,              // takes in attention's heads; wider products need whole blocks
-    .max_prepared_bytes = 256 << 20,   // more would double the memory of a large model
-    .max_prepared_growth = 16 << 20,   // more would make a small program a large file
-    .max_laid_out_bytes = 16 << 20,    // bounds the memory of the extra copy
-    .min_transposed_columns = 8,       // fewer do not fill a vector
-    .max_transposed_row = 255,         // along longer rows, summing the lanes at the end costs nothing
-    .panel_bytes = 256,                // the widest register tile
-    .min_packed_bytes = 32 << 10,      // a smaller matrix is multiplied where it lies
-    .min_packed_rows = 8,              // fewer read each element about once, packed or not
-    .max_packed_rows = 128,            // more hide the packing
-    .min_sharing_rows = 512,           // fewer make too few tiles to repay a kernel of its own
+    .max_streams = 24,                   // more defeat the prefetcher, and run out of address registers
+    .max_unrolled_elements = 16,         // such a nest is straight-line code, which has no streams
+    .min_uncached_bytes = 4 << 20,       // smaller values come back from L2 or L3 quickly enough
+    .min_unpacked_bytes = 256 << 10,     // a smaller factor is read from L2 faster than it is computed
+    .min_rows = 8,                       // fewer leave threads idle
+    .min_row_fusion_bytes = 64 << 10,    // smaller arrays are in cache anyway
+    .max_row_bytes = 256 << 10,          // larger rows are not
+    .max_row_stages = 12,                // more leave each stage too little of the cache
+    .max_shared_factor = 128 << 10,      // a larger one costs too much to pack again for every few rows
+    .max_thin_side = 128,                // takes in attention's heads; wider products need whole blocks
+    .max_prepared_bytes = 256 << 20,     // more would double the memory of a large model
+    .max_prepared_growth = 16 << 20,     // more would make a small program a large file
+    .max_transformed_bytes = 128 << 20,  // takes in networks for images; more would triple a large model
+    .products_per_weight_byte = 5,       // too low transforms filters that few pixels share
+    .max_laid_out_bytes = 16 << 20,      // bounds the memory of the extra copy
+    .min_transposed_columns = 8,         // fewer do not fill a vector
+    .max_transposed_row = 255,           // along longer rows, summing the lanes at the end costs nothing
+    .panel_bytes = 256,                  // the widest register tile
+    .min_packed_bytes = 32 << 10,        // a smaller matrix is multiplied where it lies
+    .min_packed_rows = 8,                // fewer read each element about once, packed or not
+    .max_packed_rows = 128,              // more hide the packing
+    .min_sharing_rows = 512,             // fewer make too few tiles to repay a kernel of its own
 };
 
 //===--- Machines that are known only by name ---===//
@@ -149,6 +151,8 @@ inline constexpr double kStridedA = 4;      // for each step of a tile whose row
 inline constexpr double kTaskStart = 300;   // too low favours tiny blocks
 inline constexpr int64_t kProductsPerTrip = 48, kMaxStepsPerTrip = 4;  // fewer lose slots to counting and addressing
 inline constexpr double kMinUnrolledMatmulCycles = 1e5;                // less does not repay compiling those copies
+inline constexpr int64_t kMaxDirectEpilogueDepth = 256;  // deeper products do not repay an epilogue for each register
+inline constexpr int64_t kMaxDirectEpilogueCode = 16;    // nor does a longer one
 
 //===--- The variant for subnormals. Timed on Zen 3, and only reasoned for Intel ---===//
 

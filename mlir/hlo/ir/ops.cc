@@ -77,6 +77,7 @@ KindInfo InfoOf(Kind kind) {
     case lt:
     case le:
     case complex:
+    case dot_quads:
       return {2, 1, false};
     case div:
       return {2, 6, false};

@@ -21,13 +21,14 @@ class Hlo_Enum<string name, list<string> names>
 
 // Signedness and the choice of integer or float come from the operands' type. On i1, add and max are `or`, mul and
 // min are `and`. mul_add may round once or twice, and fma rounds once. bitcast keeps the width. real, imag and complex
-// are for complex types. opaque gives its operand, and no rewrite looks through it.
+// are for complex types. opaque gives its operand, and no rewrite looks through it. dot_quads is for i32: the sum of the
+// products of the first one's unsigned bytes with the second one's signed bytes.
 def Hlo_Kind : Hlo_Enum<"Kind", [
   "abs", "neg", "sign", "bit_not", "popcount", "clz", "ceil", "floor", "round_even", "round_away", "sqrt", "rsqrt",
   "cbrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "logistic", "tanh", "sin", "cos", "tan", "erf", "convert",
   "bitcast", "opaque", "real", "imag", "add", "sub", "mul", "div", "rem", "max", "min", "pow", "atan2", "bit_and",
   "bit_or", "bit_xor", "shl", "shr_logical", "shr_arithmetic", "eq", "ne", "lt", "le", "complex", "select", "mul_add",
-  "fma"]>;
+  "fma", "dot_quads"]>;
 
 def Hlo_FftKind : Hlo_Enum<"FftKind", ["forward", "inverse", "real_forward", "real_inverse"]>;
 

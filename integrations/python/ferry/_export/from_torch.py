@@ -13,7 +13,6 @@ import torch
 import torchax.decompositions
 import torchax.export
 import torchax.ops.jaten  # noqa: F401 (importing it registers the ops)
-from jax._src import source_info_util
 from numpy.typing import NDArray
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
@@ -21,6 +20,8 @@ from torch.fx import Node
 from torch.utils import _pytree as pytree
 
 from ferry._export.exported import Arrays, CompileError, Exported, distinct
+
+_WIDE = torch.int64, torch.uint64, torch.float64, torch.complex128
 
 
 def load(path: Path) -> ExportedProgram:
@@ -50,8 +51,11 @@ def _place_of(node: Node) -> str:
 
 class _Interpreter(torchax.export.JaxInterpreter):  # type: ignore[misc]
     def run_node(self, node: Node) -> Any:
+        # With 64 bits at hand torchax uses them needlessly, as for a pool's first value.
+        likes = [pytree.tree_leaves(each.meta.get("val"))[:1] for each in [node, *node.all_input_nodes]]
+        is_wide = any(torch.is_tensor(like) and like.dtype in _WIDE for like in pytree.tree_leaves(likes))
         try:
-            with source_info_util.extend_name_stack(node.name):
+            with jax.enable_x64(is_wide or node.op != "call_function"):
                 result = super().run_node(node)
         except Exception as error:  # torchax raises errors of every kind.
             cause = "it has no rule for it" if isinstance(error, AssertionError) else str(error).partition("\n")[0]

@@ -1,0 +1,19 @@
+load("//tools/build:layers.bzl", "layer")
+load("//tools/build:rules.bzl", "compiler_library")
+
+layer()
+
+compiler_library(
+    name = "weights",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//mlir/fusion",
+        "//mlir/hlo/analysis",
+        "//mlir/hlo/ir",
+        "//mlir/lowering/core",
+        "//mlir/optimize",
+        "//mlir/optimize/core",
+        "//mlir/pass",
+    ],
+)
