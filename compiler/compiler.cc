@@ -113,6 +113,7 @@ void Annotate(mlir::ModuleOp module, const proto::CompileOptions& options) {
   }
   set_flag(lowering::kCapturedStayAttribute, options.interactive() && !options.carry_prepared());
   set_flag(lowering::kPreparesAllAttribute, options.for_library() || options.carry_prepared());
+  module->removeAttr(lowering::kSizesAttribute);
   set_flag(lowering::kCallsFfiAttribute, options.calls_ffi());
 }
 
@@ -173,7 +174,7 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   if (!entry) return diagnostics.status();
   FERRY_RETURN_IF_ERROR(SetNames(entry, options));
   FERRY_ASSIGN_OR_RETURN(Weights weights, SetWeights(entry, std::move(inputs.weights)));
-  FERRY_RETURN_IF_ERROR(SetInputShapes(entry, shapes));
+  FERRY_RETURN_IF_ERROR(options.sizes().empty() ? SetInputShapes(entry, shapes) : SetSizes(entry, options));
   proto::Executable executable;
   if (mlir::failed(SetDevices(entry, options, executable))) return diagnostics.status();
   if (!weights.empty() && executable.replicas() > 0) return InvalidArgument("weights are bound for one device only");
@@ -188,6 +189,11 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   const mlir::func::FuncOp function = functions[0], preparation = functions.size() > 1 ? functions[1] : nullptr;
 
   DescribeSignature(function, executable);
+  if (function->hasAttr(lowering::kSizesAttribute) &&
+      (!std::holds_alternative<cpu::Target>(targets[0]) || options.interactive() || executable.replicas() > 0)) {
+    return absl::UnimplementedError(
+        absl::StrCat(std::string(name), ": sizes that are known only at run time are for one CPU, outside JAX"));
+  }
   mlir::FailureOr<BufferAssignment> buffers = AssignBuffers(function, DonatedArguments(function));
   if (mlir::failed(buffers)) return diagnostics.status();
   Report own_report;

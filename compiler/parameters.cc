@@ -1,7 +1,9 @@
 #include "compiler/parameters.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/ScopedPrinter.h>
 
+#include "mlir/io/jax_export.h"
 #include "mlir/lowering/core/entry.h"
 #include "runtime/io/names.h"
 #include "runtime/os/status.h"
@@ -22,6 +24,19 @@ absl::StatusOr<Shape> StaticShapeOf(const Parameter& parameter) {
       FindElementType(&ElementInfo::name, llvm::to_string(type.getElementType()));
   if (element && type.hasStaticShape()) return Shape::Create(*element, type.getShape());
   return InvalidArgument(parameter.name.str(), " cannot be a weight, since it is a ", llvm::to_string(type));
+}
+
+// For each dimension a number or a name, which is empty if nothing gives one.
+std::vector<std::string> SizeNamesOf(mlir::func::FuncOp entry, const Parameter& parameter, int number,
+                                     const proto::CompileOptions& options) {
+  const auto given = options.dimensions().find(number);
+  if (given != options.dimensions().end()) return {given->second.sizes().begin(), given->second.sizes().end()};
+  std::vector<std::string> names(mlir::cast<mlir::TensorType>(parameter.type).getRank());
+  auto own = entry.getArgAttrOfType<mlir::ArrayAttr>(parameter.argument, kSizeNamesAttribute);
+  for (auto [name, attribute] : llvm::zip(names, own ? own.getValue() : llvm::ArrayRef<mlir::Attribute>())) {
+    if (auto text = mlir::dyn_cast<mlir::StringAttr>(attribute)) name = text.str();
+  }
+  return names;
 }
 
 }  // namespace
@@ -88,6 +103,49 @@ absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source)
   auto tensors = llvm::make_filter_range(types, llvm::IsaPred<mlir::TensorType>);
   for (auto [type, shape] : llvm::zip(tensors, *shapes)) type = mlir::cast<mlir::TensorType>(type).clone(shape);
   entry->getParentOp()->setAttr(lowering::kInputTypesAttribute, mlir::Builder(entry).getTypeArrayAttr(types));
+  return absl::OkStatus();
+}
+
+absl::Status SetSizes(mlir::func::FuncOp entry, const proto::CompileOptions& options) {
+  mlir::Builder builder(entry);
+  std::map<std::string, proto::Size> bounds;  // Of two for one name, the later counts
+  for (const proto::Size& size : options.sizes()) bounds[size.name()] = size;
+  llvm::SmallVector<std::string> used;
+  llvm::SmallVector<mlir::Attribute> descriptions;
+  llvm::SmallVector<mlir::Type> types;
+  for (int number = -1; const Parameter& parameter : lowering::ParametersOf(entry)) {
+    auto type = mlir::dyn_cast<mlir::RankedTensorType>(types.emplace_back(parameter.type));
+    number += mlir::isa<mlir::TensorType>(parameter.type);
+    if (!type || type.hasStaticShape()) continue;
+    const std::string input =
+        absl::StrCat("input ", number, parameter.name.empty() ? "" : " (" + parameter.name.str() + ")");
+    const std::vector<std::string> names = SizeNamesOf(entry, parameter, number, options);
+    if (std::ssize(names) != type.getRank())
+      return InvalidArgument(input, " has ", type.getRank(), " dimensions, not ", names.size());
+    llvm::SmallVector<int64_t> shape(type.getShape()), places(shape.size(), -1);
+    for (auto [size, place, name] : llvm::zip(shape, places, names)) {
+      if (size >= 0 || (llvm::to_integer(name, size, 10) && size >= 0)) continue;
+      if (name.empty())
+        return InvalidArgument(input, " has a dynamic size without a name; add --dims ", number, "=NAMES");
+      if (!bounds.contains(name))
+        return InvalidArgument(input, " has the dynamic size ", name, "; add --size ", name, "=MIN..MAX");
+      size = bounds[name].max();
+      place = llvm::find(used, name) - used.begin();
+      if (place < std::ssize(used)) continue;
+      used.push_back(name);
+      descriptions.push_back(lowering::SizeDescription{name, bounds[name].min(), size}.ToAttribute(entry.getContext()));
+    }
+    const bool changes = llvm::any_of(places, [](int64_t place) { return place >= 0; });
+    types.back() = mlir::RankedTensorType::get(shape, type.getElementType(),
+                                               changes ? builder.getDenseI64ArrayAttr(places) : nullptr);
+  }
+  for (const auto& [name, size] : bounds) {
+    if (!llvm::is_contained(used, name))
+      return InvalidArgument("no input has a size named ", name, used.empty() ? "" : "; they have ",
+                             llvm::join(used, ", "));
+  }
+  entry->getParentOp()->setAttr(lowering::kInputTypesAttribute, builder.getTypeArrayAttr(types));
+  entry->getParentOp()->setAttr(lowering::kSizesAttribute, builder.getArrayAttr(descriptions));
   return absl::OkStatus();
 }
 

@@ -18,6 +18,8 @@ absl::Status SetNames(mlir::func::FuncOp entry, const proto::CompileOptions& opt
 // Marks the parameters that `arrays` name.
 absl::StatusOr<Weights> SetWeights(mlir::func::FuncOp entry, std::vector<StoredArray> arrays);
 absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source);
+// In place of that, for options that have sizes.
+absl::Status SetSizes(mlir::func::FuncOp entry, const proto::CompileOptions& options);
 
 }  // namespace ferry
 

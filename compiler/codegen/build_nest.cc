@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/elements.h"
 #include "compiler/scalar/elementwise.h"
+#include "mlir/hlo/analysis/limit.h"
 
 namespace ferry {
 namespace {
@@ -19,7 +20,8 @@ constexpr int64_t kMaxNarrowSum = 256;
 class NestBuilder {
  public:
   NestBuilder(hlo::FusionOp fusion, llvm::function_ref<Placement(Value)> placement, kernel::Builder& builder)
-      : body_(fusion.getBody().front()),
+      : fusion_(fusion),
+        body_(fusion.getBody().front()),
         builder_(builder),
         elements_(builder, llvm::map_to_vector(fusion.getInputs(), placement)),
         outputs_(llvm::map_to_vector(fusion.getResults(), placement)),
@@ -43,6 +45,9 @@ class NestBuilder {
       if (auto dot = mlir::dyn_cast_if_present<hlo::DotOp>(anchor)) AddDot(dot, index);
       if (auto reduce = mlir::dyn_cast_if_present<hlo::ReduceOp>(anchor)) AddReduces(reduce, index);
       StoreResults(offset, builder_.Bool(true));
+      nest_.limits = LimitsAt(fusion_.getLimitsAttr(), offset);
+      if (!nest_.accumulators.empty())
+        nest_.step_limits = LimitsAt(fusion_.getStepLimitsAttr(), OffsetIn(builder_, nest_.reduced));
     }
     return std::move(nest_);
   }
@@ -58,6 +63,24 @@ class NestBuilder {
       offset = Times(offset, size / taken) + nest_.AddAxis(size / taken);
     }
     return offset;
+  }
+
+  std::vector<Expr> LimitsAt(mlir::ArrayAttr limits, Expr offset) {
+    std::vector<Expr> tests;
+    for (const mlir::Attribute attribute : limits ? limits.getValue() : llvm::ArrayRef<mlir::Attribute>()) {
+      const hlo::Limit limit = hlo::Limit::From(attribute, body_.getArguments());
+      Expr sum = builder_.Index(0);
+      for (const auto& [stride, extent, weight] : limit.digits)
+        sum = sum + Times(builder_.FloorMod(builder_.FloorDiv(offset, stride), extent), weight);
+      // Beyond these, it takes in nothing or everything.
+      const int64_t least = llvm::divideFloorSigned(-limit.shift, limit.scale),
+                    most = llvm::divideCeilSigned(limit.Span() - limit.shift, limit.scale);
+      Expr size = builder_.Cast(kernel::Op::kConvertS, elements_.At(limit.size, {}), kernel::Type::kI64);
+      size = Apply(kernel::Op::kMinS,
+                   {Apply(kernel::Op::kMaxS, {size, builder_.Int(size->type, least)}), builder_.Int(size->type, most)});
+      tests.push_back(IsBelow(sum - Times(builder_.ToIndex(size, least, most), limit.scale), limit.shift));
+    }
+    return tests;
   }
 
   void StoreResults(Expr offset, Expr guard) {
@@ -182,6 +205,7 @@ class NestBuilder {
                  scatter.getClamp() ? builder_.Bool(true) : window.fits);
   }
 
+  hlo::FusionOp fusion_;
   mlir::Block& body_;
   kernel::Builder& builder_;
   Elements elements_;

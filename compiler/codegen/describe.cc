@@ -17,6 +17,8 @@ void DescribeTypes(mlir::ArrayAttr types, mlir::ArrayAttr names, TensorTypes& de
     if (auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(type)) {
       llvm::raw_string_ostream(*entry.mutable_element_type()) << tensor.getElementType();
       entry.mutable_dims()->Add(tensor.getShape().begin(), tensor.getShape().end());
+      if (auto sizes = mlir::dyn_cast_if_present<mlir::DenseI64ArrayAttr>(tensor.getEncoding()))
+        entry.mutable_sizes()->Add(sizes.asArrayRef().begin(), sizes.asArrayRef().end());
     } else {
       entry.set_element_type("token");
     }
@@ -120,6 +122,17 @@ void DescribeSignature(mlir::func::FuncOp function, proto::Executable& executabl
                 *executable.mutable_results());
   DescribeShardings(list(lowering::kParameterShardingsAttribute), *executable.mutable_parameters());
   DescribeShardings(list(lowering::kResultShardingsAttribute), *executable.mutable_results());
+  if (const mlir::ArrayAttr sizes = list(lowering::kSizesAttribute)) {
+    for (const auto& [name, min, max] : llvm::map_range(sizes, lowering::SizeDescription::From)) {
+      proto::Size& size = *executable.add_sizes();
+      size.set_name(name);
+      size.set_min(min);
+      size.set_max(max);
+    }
+    executable.set_given_sizes(static_cast<int32_t>(executable.parameters().rbegin()->dims(0)));
+    for (const llvm::StringRef message : list(lowering::kChecksAttribute).getAsValueRange<mlir::StringAttr>())
+      executable.add_checks(message.str());
+  }
   executable.set_takes_seed(function->hasAttr(lowering::kTakesSeedAttribute));
   executable.set_is_sharded(function->hasAttr(lowering::kParameterShardingsAttribute));
   llvm::SmallVector<proto::TensorType*> arguments;

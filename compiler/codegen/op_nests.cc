@@ -1,5 +1,7 @@
 #include "compiler/codegen/op_nests.h"
 
+#include "compiler/kernel/transforms.h"
+
 namespace ferry {
 
 using kernel::Expr;
@@ -33,6 +35,27 @@ void RowGroup::ForEachNest(Expr first, int64_t count, llvm::function_ref<void(Ne
     return Placement{buffers_.at(value), Times(first, IsInner(value) ? hlo::SizeOf(value) / rows_ : 0)};
   };
   for (hlo::FusionOp fusion : fusions_) take(*BuildNest(fusion, place, {rows_, first, count}));
+}
+
+std::vector<Expr> RowGroup::LimitsFrom(Expr first, int64_t count) const {
+  std::optional<std::vector<Expr>> shared;
+  size_t number = 0;
+  if (llvm::none_of(fusions_, [](hlo::FusionOp fusion) { return fusion.getLimits().has_value(); })) return {};
+  ForEachNest(first, count, [&](Nest nest) {
+    if (llvm::all_of(fusions_[number++]->getResults(), [&](Value result) { return IsInner(result); })) return;
+    Normalize(nest);
+    kernel::Substitution start;
+    for (const kernel::Axis& axis : nest.axes) start.Bind(axis.variable, first->builder->Index(0));
+    std::vector<Expr> own;
+    for (Expr limit : nest.limits) {
+      const auto grows = [&](const kernel::Axis& axis) { return StrideOf(limit->operands[0], axis.variable) >= 0; };
+      if (limit->op == kernel::Op::kIsNegative && llvm::all_of(nest.axes, grows) &&
+          (!shared || llvm::is_contained(*shared, start(limit))))
+        own.push_back(start(limit));
+    }
+    shared = std::move(own);
+  });
+  return shared.value_or(std::vector<Expr>());
 }
 
 }  // namespace ferry

@@ -33,6 +33,8 @@ class RowGroup {
   int& BufferOf(mlir::Value value) { return buffers_[value]; }
   // Gives each fusion's nest, in order, for `count` rows from `first` on.
   void ForEachNest(kernel::Expr first, int64_t count, llvm::function_ref<void(kernel::Nest)> take) const;
+  // The limits that all results share, at the first element of such a tile. If that fails one, the whole tile does.
+  std::vector<kernel::Expr> LimitsFrom(kernel::Expr first, int64_t count) const;
 
  private:
   int64_t rows_;

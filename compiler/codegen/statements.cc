@@ -22,7 +22,8 @@ void StatementEmitter::EmitBlock(const kernel::Block& block) {
         [&](const kernel::Loop& loop) {
           BeforeLoop(loop);
           const auto bound = [&](int64_t value) { return llvm::ConstantInt::get(TypeOf(loop.variable), value); };
-          EmitLoop(loop.variable, bound(0), bound(loop.count()), loop.body, loop.carried);
+          EmitLoop(loop.variable, bound(0), loop.trips ? Emit(loop.trips) : bound(loop.count()), loop.body,
+                   loop.carried);
         },
         [&](const kernel::If& branch) { EmitGuarded(branch.condition, branch.body, nullptr); },
         [&](const kernel::While& loop) {

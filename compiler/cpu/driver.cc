@@ -164,6 +164,17 @@ class Driver final : public ProgramWriter {
     ir_.SetInsertPoint(go_on);
   }
 
+  void Choose(llvm::Value* condition, llvm::function_ref<void()> then, llvm::function_ref<void()> otherwise) {
+    BasicBlock *yes = NewBlock(), *no = NewBlock(), *after = NewBlock();
+    ir_.CreateCondBr(condition, yes, no);
+    for (const auto& [block, emit] : {std::pair(yes, then), {no, otherwise}}) {
+      ir_.SetInsertPoint(block);
+      emit();
+      ir_.CreateBr(after);
+    }
+    ir_.SetInsertPoint(after);
+  }
+
   void PollStop() {
     llvm::LoadInst* stop = ir_.CreateLoad(ir_.getInt32Ty(), Field(offsetof(Context, stop)));
     stop->setAtomic(llvm::AtomicOrdering::Monotonic);
@@ -265,11 +276,21 @@ class Driver final : public ProgramWriter {
     llvm::Value* list = PassArguments(pointers);
     for (auto [number, phase] : llvm::enumerate(kernel.phases)) {
       llvm::Function* task = DeclareTask(module_, named.SymbolOf(number));
-      llvm::Value* count = ir_.getInt64(phase.tasks);
-      if (phase.tasks == 1 || !forks) {
+      llvm::Value* count =
+          phase.live_tasks ? EmitIndex(phase.live_tasks, kernel, pointers, target_, ir_) : ir_.getInt64(phase.tasks);
+      const auto run_here = [&] {
         ir_.CreateCall(task, {list, ir_.getInt64(0), count, Field(offsetof(Context, scratch))});
-      } else {
+      };
+      const auto fork = [&] {
         Call(ir_.getVoidTy(), Field(offsetof(Context, parallel_for)), {frame_.function->getArg(0), task, list, count});
+      };
+      if (phase.tasks == 1 || !forks) {
+        run_here();
+      } else if (phase.live_tasks) {
+        const double enough = kMinParallelCycles / kernel.cycles * static_cast<double>(phase.tasks);
+        Choose(ir_.CreateICmpSGT(count, ir_.getInt64(static_cast<int64_t>(enough))), fork, run_here);
+      } else {
+        fork();
       }
       if (loop_depth_ == 0 || phase.tasks > 1) PollStop();
     }

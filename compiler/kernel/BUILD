@@ -21,6 +21,7 @@ compiler_library(
     name = "kernel",
     srcs = [
         "kernel.cc",
+        "limits.cc",
         "nest.cc",
         "print.cc",
         "rewrite.cc",
@@ -28,6 +29,7 @@ compiler_library(
     ],
     hdrs = [
         "kernel.h",
+        "limits.h",
         "named_kernel.h",
         "nest.h",
         "rewrite.h",

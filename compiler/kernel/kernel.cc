@@ -36,7 +36,8 @@ void Kernel::AddPhases(Block block, bool parallel, int64_t max_size) {
   auto next = block.begin();
   if (parallel) {
     Loop& loop = std::get<Loop>(*next++);
-    phases.push_back({.tasks = loop.count(), .task = loop.variable, .body = std::move(loop.body)});
+    phases.push_back(
+        {.tasks = loop.count(), .task = loop.variable, .body = std::move(loop.body), .live_tasks = loop.trips});
   }
   if (next == block.end()) return;
   block.erase(block.begin(), next);
@@ -52,9 +53,10 @@ bool Kernel::is_parallel() const {
   return llvm::any_of(phases, [](const Phase& phase) { return phase.tasks > 1; });
 }
 
-void AppendLoop(Block& block, int64_t count, Builder& builder, llvm::function_ref<void(Expr, Block&)> body) {
+void AppendLoop(Block& block, int64_t count, Builder& builder, llvm::function_ref<void(Expr, Block&)> body,
+                Expr trips) {
   if (count == 0) return;
-  Loop loop{.variable = builder.IndexVariable(0, count - 1)};
+  Loop loop{.variable = builder.IndexVariable(0, count - 1), .trips = trips && !trips->is(count) ? trips : Expr()};
   body(loop.variable, count == 1 ? block : loop.body);
   if (count > 1) block.emplace_back(std::move(loop));
 }
@@ -71,6 +73,7 @@ std::vector<Expr> RootsOf(const Statement& statement) {
           },
           [&](const Loop& loop) {
             for (const Carried& carried : loop.carried) roots.insert(roots.end(), {carried.init, carried.next});
+            if (loop.trips) roots.push_back(loop.trips);
           },
           [&](const If& branch) { roots = {branch.condition}; }, [&](const While& loop) { roots = {loop.condition}; },
           [&](const Shuffle& shuffle) { roots = {shuffle.value}; },

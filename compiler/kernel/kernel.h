@@ -63,6 +63,7 @@ struct Loop {
   Expr variable;
   Block body;
   std::vector<Carried> carried;
+  Expr trips;  // if set, it stops after so many, which are at least one
 
   int64_t count() const { return variable->max + 1; }
 };
@@ -123,6 +124,7 @@ struct Phase {
   Expr thread;  // on a GPU, one for the thread's number in its task
   Block body;
   int64_t private_bytes = 0;  // on a GPU
+  Expr live_tasks;            // on a CPU; if set, only so many are run
 
   int64_t threads() const { return thread ? thread->max + 1 : 1; }
 };
@@ -148,7 +150,8 @@ struct Kernel {
 };
 
 // Adds a loop, or just its body if it would run once.
-void AppendLoop(Block& block, int64_t count, Builder& builder, llvm::function_ref<void(Expr, Block&)> body);
+void AppendLoop(Block& block, int64_t count, Builder& builder, llvm::function_ref<void(Expr, Block&)> body,
+                Expr trips = {});
 
 // Visits each statement, and then those inside it.
 void Walk(const Block& block, llvm::function_ref<void(const Statement&)> visit);

@@ -41,6 +41,7 @@ void Nest::Apply(Substitution& substitution) {
   for (Store& store : stores) {
     for (Expr* expr : {&store.index, &store.value, &store.guard}) *expr = substitution(*expr);
   }
+  for (Expr& limit : llvm::concat<Expr>(limits, step_limits)) limit = substitution(limit);
 }
 
 void Nest::Replace(Expr variable, llvm::ArrayRef<Expr> parts, Expr value) {

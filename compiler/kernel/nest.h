@@ -37,6 +37,8 @@ struct Nest {
   std::vector<Accumulator> accumulators;
   Stores stores;
   bool is_scan = false;  // the stores follow each step instead
+  // Each is a test that an index is negative. Points that fail one are not needed, and steps that do must be left out.
+  std::vector<Expr> limits, step_limits;
 
   // Returns its variable.
   Expr AddAxis(int64_t extent, bool ordered = false);

@@ -77,7 +77,8 @@ class Printer {
 
   void Print(const Loop& loop) {
     for (const Carried& carried : loop.carried) Define(carried.init);
-    Line() << "for " << Text(loop.variable) << " < " << loop.count();
+    if (loop.trips) Define(loop.trips);
+    Line() << "for " << Text(loop.variable) << " < " << (loop.trips ? Text(loop.trips) + " <= " : "") << loop.count();
     for (const Carried& carried : loop.carried) out_ << ", " << Text(carried.variable) << " = " << Text(carried.init);
     Braced([&] {
       Print(loop.body);

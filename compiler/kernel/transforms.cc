@@ -7,12 +7,18 @@
 namespace ferry::kernel {
 namespace {
 
+std::vector<Expr> NodesWithLimits(const Nest& nest) {
+  std::vector<Expr> roots = nest.Roots();
+  llvm::append_range(roots, llvm::concat<const Expr>(nest.limits, nest.step_limits));
+  return Collect(roots);
+}
+
 bool SplitAtDivision(Nest& nest) {
   auto is_axis = [&](Expr term) {
     return llvm::any_of(llvm::concat<Axis>(nest.axes, nest.reduced),
                         [&](const Axis& axis) { return axis.variable == term; });
   };
-  for (Expr node : Collect(nest.Roots())) {
+  for (Expr node : NodesWithLimits(nest)) {
     if (node->op != Op::kFloorDiv && node->op != Op::kFloorMod) continue;
     for (auto [term, coefficient] : Terms(node->operands[0]).terms) {
       const int64_t inner = node->immediate / std::gcd(node->immediate, coefficient), extent = term->max + 1;
@@ -30,7 +36,7 @@ void MergeNeighbours(Nest& nest, std::vector<Axis>& axes) {
   // Every use of an axis, as a sum.
   std::vector<Terms> uses;
   for (const Store& store : nest.stores) uses.emplace_back(store.index);
-  for (Expr node : Collect(nest.Roots())) {
+  for (Expr node : NodesWithLimits(nest)) {
     for (Expr operand : node->operands) {
       if (operand->type == Type::kIndex && node->op != Op::kAffine) uses.emplace_back(operand);
     }
@@ -164,6 +170,7 @@ std::vector<Nest> SplitReduction(Nest nest, Expr axis, int64_t chunks, Kernel& k
 
   Nest total = nest;
   total.reduced.clear();
+  total.step_limits.clear();
   const Expr part = total.AddReducedAxis(parts);
   nest.stores.clear();
   for (Accumulator& accumulator : total.accumulators) {

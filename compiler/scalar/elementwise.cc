@@ -189,7 +189,7 @@ Expr Convert(Expr value, mlir::Type from, mlir::Type to) {
 
 Expr Map(Kind kind, llvm::ArrayRef<Expr> operands, mlir::Type from, mlir::Type to) {
   if (kind == Kind::select) return kernel::Select(operands[0], operands[1], operands[2]);
-  if (kind == Kind::opaque) return operands[0];
+  if (kind == Kind::opaque || kind == Kind::only_where) return operands.back();
   if (kind == Kind::convert) return Convert(operands[0], from, to);
   if (kind == Kind::bitcast) return FromStorage(Bitcast(ToStorage(operands[0], from), StorageType(to)), to);
   if (IsBool(from)) return MapBool(kind, operands);

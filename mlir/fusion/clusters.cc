@@ -124,6 +124,7 @@ void Clustering::Rewrite(
           if (unit.reads.contains(input) && ClusterOf(input) != cluster) read.insert(input);
         }
       }
+      read.insert_range(unit.sizes);
       llvm::copy_if(root->getResults(), std::back_inserter(results),
                     [&](Value result) { return overwritten > 0 || escaping_.contains(result); });
     }

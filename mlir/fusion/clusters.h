@@ -15,6 +15,7 @@ namespace ferry::hlo {
 struct Unit {
   llvm::SmallVector<mlir::Operation*> ops;
   Accesses reads;
+  llvm::SmallVector<mlir::Value> sizes;  // among those, the ones that only its limits use
   int64_t weight = 0;
 
   mlir::Operation* root() const { return ops.back(); }

@@ -13,7 +13,7 @@ namespace {
 
 using mlir::Operation;
 
-Unit UnitOf(Operation* root, const Decisions& decisions) {
+Unit UnitOf(Operation* root, const Decisions& decisions, const Demands& demands) {
   llvm::SmallSetVector<Operation*, 16> members;
   members.insert(root);
   for (size_t i = 0; i < members.size(); ++i) {
@@ -27,6 +27,8 @@ Unit UnitOf(Operation* root, const Decisions& decisions) {
   llvm::sort(unit.ops, [](Operation* a, Operation* b) { return a->isBeforeInBlock(b); });
   unit.reads = AccessesOf(unit.ops, root->getResults());
   for (mlir::Value target : OverwrittenBy(root)) unit.reads.insert({target, {false, 1}});
+  unit.sizes = demands.lookup(root).Sizes();
+  for (mlir::Value size : unit.sizes) unit.reads[size] = {false, 1};
   for (Operation* op : unit.ops) unit.weight += WeightOf(op);
   return unit;
 }
@@ -76,21 +78,43 @@ bool Fits(const Unit& unit, const Cluster& cluster, const Clustering& clustering
   return any_shape || WithoutOnes(ShapeOf(root->getResult(0))) == WithoutOnes(ShapeOf(leader->getResult(0)));
 }
 
+bool AreSame(const Limits& a, const Limits& b) {
+  return a.size() == b.size() && llvm::all_of(a, [&](const Limit& limit) { return Implies(b, limit); }) &&
+         llvm::all_of(b, [&](const Limit& limit) { return Implies(a, limit); });
+}
+
+// A nest covers what any of its results needs, and its reductions share their steps.
+bool HaveLikeLimits(Operation* root, Operation* leader, const Demands& demands) {
+  if (demands.empty()) return true;
+  const Demand own = demands.lookup(root), other = demands.lookup(leader);
+  return Join(own.results, other.results).size() >= std::max(own.results.size(), other.results.size()) &&
+         (!mlir::isa<ReduceOp>(root) || AreSame(own.steps, other.steps));
+}
+
+mlir::ArrayAttr ToAttribute(const Limits& limits, mlir::ValueRange operands) {
+  if (limits.empty()) return nullptr;
+  return mlir::ArrayAttr::get(limits[0].size.getContext(), llvm::map_to_vector(limits, [&](const Limit& limit) {
+                                return limit.ToAttribute(operands);
+                              }));
+}
+
 mlir::LogicalResult Fuse(mlir::ModuleOp module, const Target& target) {
-  for (mlir::Block* block : ProgramBlocks(module)) FuseBlock(*block, target);
+  const Demands demands = target.sizes.limits_loops ? FindDemands(module) : Demands();
+  for (mlir::Block* block : ProgramBlocks(module)) FuseBlock(*block, target, demands);
   return mlir::success();
 }
 
 }  // namespace
 
-void FuseBlock(mlir::Block& block, const Target& target) {
-  const Decisions decisions = ChooseStorage(block, target);
+void FuseBlock(mlir::Block& block, const Target& target, const Demands& demands) {
+  const Decisions decisions = ChooseStorage(block, target, demands);
   Clustering clustering(block);
   for (Operation& op : block.without_terminator()) {
     const Storage kind = decisions.lookup_or(&op, Decision{Storage::kInlined}).storage;
     if (kind == Storage::kKernel) {
-      clustering.Add(UnitOf(&op, decisions), [&](const Unit& unit, const Cluster& cluster) {
-        return Fits(unit, cluster, clustering, decisions, target.sizes);
+      clustering.Add(UnitOf(&op, decisions, demands), [&](const Unit& unit, const Cluster& cluster) {
+        return HaveLikeLimits(unit.root(), cluster.units[0].root(), demands) &&
+               Fits(unit, cluster, clustering, decisions, target.sizes);
       });
     } else if (kind != Storage::kInlined) {
       clustering.AddAlone(&op);
@@ -100,7 +124,10 @@ void FuseBlock(mlir::Block& block, const Target& target) {
                          mlir::ValueRange inputs) -> Operation* {
     Operation* leader = cluster.units[0].root();
     if (decisions.at(leader).storage != Storage::kKernel) return nullptr;
-    auto fusion = FusionOp::create(builder, leader->getLoc(), results, inputs);
+    Demand demand = demands.lookup(leader);
+    for (const Unit& unit : cluster.units) demand.results = Join(demand.results, demands.lookup(unit.root()).results);
+    auto fusion = FusionOp::create(builder, leader->getLoc(), results, inputs, ToAttribute(demand.results, inputs),
+                                   ToAttribute(demand.steps, inputs));
     Explain(fusion, kWhyStored, decisions.at(cluster.units.back().root()).reason);
     return fusion;
   });

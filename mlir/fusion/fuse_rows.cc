@@ -91,6 +91,7 @@ void FuseRowsIn(mlir::Block& block, const FusionSizes& sizes) {
       unit.reads.insert({input, access});
       if (access.rows >= sizes.min_rows) own.bytes = std::max(own.bytes, BytesOf(input));
     }
+    for (Value size : op.getOperands()) unit.reads.insert({size, {false, 1}});
     const int64_t min_passed = BytesToRepay(fusion, sizes);
     auto joined = [&](const Unit& added, const Cluster& cluster) {
       Rows rows = own & rows_of.lookup(&cluster);

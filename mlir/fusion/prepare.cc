@@ -61,6 +61,7 @@ bool SurelyEnds(Operation* op) {
 struct Effort {
   int64_t cost = 0;  // for each element, up to kCostlyElement
   int64_t bytes_read = 0;
+  bool unpacks = false;  // a value that was packed to save memory
 };
 
 // Which values of a function are constant, and which of those to keep.
@@ -166,15 +167,17 @@ class Choice {
       // What a broadcast repeats is stored first.
       const bool is_repeated = mlir::isa<ViewOp>(op) && SizeOf(op->getResult(0)) > SizeOf(input);
       if (!is_repeated) effort.cost = std::min(effort.cost + before.cost, kCostlyElement);
+      effort.unpacks |= before.unpacks;
       effort.bytes_read += before.cost == kCostlyElement ? BytesOf(input) : std::min(before.bytes_read, BytesOf(input));
     }
-    if (op->hasAttr(kKept)) effort = {.bytes_read = BytesOf(op->getResult(0))};
+    if (ElementCostOf(op) == kCostlyElement) effort.unpacks = false;
+    if (op->hasAttr(kKept)) effort = {.bytes_read = BytesOf(op->getResult(0)), .unpacks = true};
     for (Value result : op->getResults()) efforts_[result] = effort;
   }
 
   bool IsWorthKeeping(Value value) const {
     const Effort effort = efforts_.at(value);
-    return ElementCostOf(value.getDefiningOp()) > 0 && SizeOf(value) > 0 &&
+    return !effort.unpacks && ElementCostOf(value.getDefiningOp()) > 0 && SizeOf(value) > 0 &&
            (effort.cost == kCostlyElement || BytesOf(value) <= effort.bytes_read);
   }
 

@@ -13,6 +13,8 @@ struct FusionSizes {
   int64_t min_uncached_bytes;     // of a value that is worth extra work to keep out of memory
   int64_t min_unpacked_bytes;     // of a factor that is worth computing from narrower elements as it is read
 
+  bool limits_loops;  // whether kernels can take the bounds of their loops at run time
+
   // Row fusions.
   int64_t min_rows;
   int64_t min_row_fusion_bytes;  // of its largest array

@@ -103,7 +103,8 @@ struct Facts {
 
 class Chooser {
  public:
-  Chooser(mlir::Block& block, const Target& target) : block_(block), target_(target) {
+  Chooser(mlir::Block& block, const Target& target, const Demands& demands)
+      : block_(block), target_(target), demands_(demands) {
     facts_.reserve(block.getOperations().size());
     for (Operation& op : block) facts_[&op].recipe = RecipeFor(&op);
     for (Operation& op : block) {
@@ -120,6 +121,7 @@ class Chooser {
       if (storage == Storage::kKernel) {
         facts.sites = {{&op, 0, false, false}};
         facts.last_kernel = &op;
+        for (Value size : demands_.lookup(&op).Sizes()) NeedInMemory(size);
       }
       if (storage == Storage::kAlone || storage == Storage::kBoth) {
         for (Value input : InputsOf(&op)) NeedInMemory(input);
@@ -276,6 +278,7 @@ class Chooser {
 
   mlir::Block& block_;
   const Target& target_;
+  const Demands& demands_;
   llvm::DenseMap<Operation*, Facts> facts_;  // has every op of the block from the start, so references last
   llvm::DenseMap<Value, Operation*> overwriters_;
   llvm::DenseMap<std::tuple<int, Operation*, unsigned>, int> paths_;
@@ -288,6 +291,8 @@ int64_t WeightOf(Operation* op) {
   return map ? std::max(1, InfoOf(map.getKind()).cost / 2) : 1;
 }
 
-Decisions ChooseStorage(mlir::Block& block, const Target& target) { return Chooser(block, target).Choose(); }
+Decisions ChooseStorage(mlir::Block& block, const Target& target, const Demands& demands) {
+  return Chooser(block, target, demands).Choose();
+}
 
 }  // namespace ferry::hlo

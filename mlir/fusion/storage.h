@@ -6,6 +6,7 @@
 #include <llvm/ADT/DenseMap.h>
 #include <mlir/IR/Block.h>
 
+#include "mlir/fusion/demand.h"
 #include "mlir/fusion/target.h"
 
 namespace ferry::hlo {
@@ -31,7 +32,7 @@ struct Decision {
 
 // Dead ops get no entry.
 using Decisions = llvm::DenseMap<mlir::Operation*, Decision>;
-Decisions ChooseStorage(mlir::Block& block, const Target& target);
+Decisions ChooseStorage(mlir::Block& block, const Target& target, const Demands& demands);
 
 }  // namespace ferry::hlo
 

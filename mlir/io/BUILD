@@ -14,6 +14,8 @@ compiler_library(
         "old_syntax.cc",
         "old_syntax.h",
         "read.cc",
+        "shape_ops.cc",
+        "shape_ops.h",
     ],
     hdrs = [
         "boolean_text.h",

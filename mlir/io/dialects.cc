@@ -1,7 +1,10 @@
 #include "mlir/io/dialects.h"
 
+#include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/Quant/IR/Quant.h>
+#include <mlir/Dialect/Shape/IR/Shape.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
 
 #include "mlir/dialects/chlo/ops.h"
 #include "mlir/dialects/sdy/sdy.h"
@@ -13,6 +16,8 @@ namespace ferry {
 void RegisterDialects(mlir::DialectRegistry& registry) {
   registry.insert<mlir::func::FuncDialect, mlir::quant::QuantDialect, chlo::ChloDialect, hlo::HloDialect,
                   sdy::SdyDialect, stablehlo::StablehloDialect>();
+  // Only until ReplaceShapeOps.
+  registry.insert<mlir::arith::ArithDialect, mlir::shape::ShapeDialect, mlir::tensor::TensorDialect>();
 }
 
 }  // namespace ferry

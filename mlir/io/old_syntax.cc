@@ -58,7 +58,9 @@ std::optional<std::string> UpgradeSyntax(llvm::StringRef text, mlir::MLIRContext
     // Attributes such as mhlo.sharding, and targets of custom calls such as "mhlo.tan", keep their names.
     const bool is_op = word.starts_with("mhlo.") && (!gap.ends_with("\"") || rest.starts_with("\"(")) &&
                        mlir::RegisteredOperationName::lookup(("stable" + word.drop_front()).str(), &context);
-    if (is_op) {
+    if (word == "mhlo.copy") {
+      upgraded += "stablehlo.convert";
+    } else if (is_op) {
       upgraded += ("stable" + word.drop_front()).str();
     } else if (word.starts_with("#mhlo") || word.starts_with("!mhlo")) {
       upgraded += (word.take_front() + "stable" + word.drop_front(2)).str();

@@ -18,6 +18,7 @@
 #include "mlir/io/jax_export.h"
 #include "mlir/io/limits.h"
 #include "mlir/io/old_syntax.h"
+#include "mlir/io/shape_ops.h"
 
 namespace ferry {
 namespace {
@@ -228,8 +229,9 @@ absl::StatusOr<Module> ReadProgram(std::string_view bytes, std::string_view name
   Module module = !orders.empty()                   ? ParseExport(orders, file)
                   : bytes.starts_with(vhlo::kMagic) ? ParseArtifact(bytes, file)
                                                     : ParseTextOfAnyAge(bytes, file);
-  if (module && succeeded(CheckLimits(*module)) && succeeded(TreatShardings(*module, options.shardings)) &&
-      succeeded(Normalize(*module)) && succeeded(mlir::verify(*module)) && succeeded(CompleteExport(*module, orders))) {
+  if (module && succeeded(CheckLimits(*module)) && succeeded(ReplaceShapeOps(*module)) &&
+      succeeded(TreatShardings(*module, options.shardings)) && succeeded(Normalize(*module)) &&
+      succeeded(mlir::verify(*module)) && succeeded(CompleteExport(*module, orders))) {
     return module;
   }
   const absl::Status status = diagnostics.status();

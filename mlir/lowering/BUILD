@@ -15,6 +15,7 @@ compiler_library(
         "//mlir/lowering/custom_calls",
         "//mlir/lowering/math",
         "//mlir/lowering/ops",
+        "//mlir/lowering/sizes",
         "//mlir/optimize",
         "//mlir/pass",
     ],

@@ -128,7 +128,8 @@ class Expander {
       Bind(op->getResults(), ExpandDot(b, dot));
     } else if (auto map = mlir::dyn_cast<hlo::MapOp>(op);
                map &&
-               !llvm::is_contained({Kind::add, Kind::sub, Kind::neg, Kind::select, Kind::opaque}, map.getKind())) {
+               !llvm::is_contained({Kind::add, Kind::sub, Kind::neg, Kind::select, Kind::opaque, Kind::only_where},
+                                   map.getKind())) {
       const Values parts = MapComplex(b, map.getKind(), Split(map.getInputs()), map.getType().getElementType());
       if (parts.empty()) {
         return mlir::emitError(op->getLoc())

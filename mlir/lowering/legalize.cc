@@ -13,6 +13,7 @@
 #include "mlir/lowering/ops/random.h"
 #include "mlir/lowering/ops/rules.h"
 #include "mlir/lowering/passes.h"
+#include "mlir/lowering/sizes/run_time_sizes.h"
 
 namespace ferry::lowering {
 namespace {
@@ -62,13 +63,16 @@ FailureOr<Type> ParameterType(FuncOp entry, size_t index, Type declared, mlir::A
   if (!tensor || !IsSupportedElement(StorageType(tensor.getElementType())))
     return error() << ", which is not supported";
   const Type element = StorageType(tensor.getElementType());
+  mlir::Attribute sizes;
   if (!tensor.hasStaticShape()) {
     auto attribute = given && index < given.size() ? mlir::dyn_cast<mlir::TypeAttr>(given[index]) : nullptr;
     tensor = attribute ? mlir::dyn_cast<mlir::TensorType>(attribute.getValue()) : nullptr;
     if (!tensor || !tensor.hasStaticShape()) return error() << "; give the input or its shape";
     if (mlir::failed(mlir::verifyCompatibleShape(tensor, declared))) return error() << ", but it is " << tensor;
+    sizes =
+        mlir::dyn_cast_if_present<mlir::DenseI64ArrayAttr>(mlir::cast<mlir::RankedTensorType>(tensor).getEncoding());
   }
-  return Type(mlir::RankedTensorType::get(tensor.getShape(), element));
+  return Type(mlir::RankedTensorType::get(tensor.getShape(), element, sizes));
 }
 
 // Of the platforms that a program was exported for: Ferry's own, or else the device's, or else the first.
@@ -113,7 +117,8 @@ void RecordShardings(FuncOp entry, FuncOp function) {
 LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
   mlir::Block* body = function.addEntryBlock();
   mlir::OpBuilder builder = mlir::OpBuilder::atBlockEnd(body);
-  Legalizer::State state(Rules());
+  RunTimeSizes sizes(entry->getParentOp()->getAttrOfType<mlir::ArrayAttr>(kSizesAttribute), *body);
+  Legalizer::State state(Rules(), sizes);
   Legalizer b(builder, state, entry);
 
   Signature parameters;
@@ -127,11 +132,15 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
     const FailureOr<Type> type = ParameterType(entry, index, parameter.type, given);
     if (mlir::failed(type)) return mlir::failure();
     parameters.Add(*type, parameter.name);
-    if (!mlir::isa<mlir::TensorType>(*type)) continue;
-    if (parameter.donated) donated.push_back(body->getNumArguments());
+    auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(*type);
+    if (!tensor) continue;
+    if (parameter.donated && !tensor.getEncoding()) donated.push_back(body->getNumArguments());
     if (parameter.captured && !parameter.donated) captured.push_back(body->getNumArguments());
-    arguments.push_back(body->addArgument(*type, parameter.location));
+    arguments.push_back(
+        body->addArgument(mlir::RankedTensorType::get(tensor.getShape(), tensor.getElementType()), parameter.location));
+    sizes.AddParameter(arguments.back(), tensor);
   }
+  sizes.AddSizesArgument(entry.getLoc());
   const bool is_sharded = IsSharded(entry);
   if (HasRng(entry)) {
     const Value seed = body->addArgument(mlir::RankedTensorType::get({}, b.Unsigned(64)), entry.getLoc());
@@ -139,21 +148,26 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
     function->setAttr(kTakesSeedAttribute, builder.getUnitAttr());
   }
 
-  const Lowered returned = b.Inline(entry.getBody(), arguments);
+  Lowered returned = b.Inline(entry.getBody(), arguments);
   if (mlir::failed(returned)) return mlir::failure();
-  mlir::func::ReturnOp::create(builder, entry.front().back().getLoc(), *returned);
-  EraseDeadOps(*body);
 
   Signature results;
-  const Value* next = returned->begin();
+  Value* next = returned->begin();
   for (auto [index, type] : llvm::enumerate(entry.getResultTypes())) {
-    auto name = entry.getResultAttrOfType<mlir::StringAttr>(index, "jax.result_info");
+    auto given_name = entry.getResultAttrOfType<mlir::StringAttr>(index, "jax.result_info");
     const llvm::SmallVector<Type> leaves = FlattenTypes(type);
-    for (Type leaf : leaves) {
-      results.Add(mlir::isa<mlir::TensorType>(leaf) ? (next++)->getType() : leaf,
-                  name && leaves.size() == 1 ? name.getValue() : "");
-    }
+    const llvm::StringRef name = given_name && leaves.size() == 1 ? given_name.getValue() : "";
+    for (Type leaf : leaves)
+      results.Add(mlir::isa<mlir::TensorType>(leaf) ? sizes.Return(b, *next++, name.empty() ? "result" : name) : leaf,
+                  name);
   }
+  if (const auto [told, given_sizes] = sizes.Finish(b, function); told) {
+    parameters.Add(given_sizes.getType(), "");
+    results.Add(told.getType(), "");
+    returned->push_back(told);
+  }
+  mlir::func::ReturnOp::create(builder, entry.front().back().getLoc(), *returned);
+  EraseDeadOps(*body);
 
   function.setType(builder.getFunctionType(body->getArgumentTypes(), body->back().getOperandTypes()));
   function->setAttr(kParameterTypesAttribute, builder.getTypeArrayAttr(parameters.types));

@@ -136,7 +136,7 @@ def test_converts_every_f16_without_an_instruction_for_it(tmp_path):
 def test_holds_and_shows_only_what_it_must(tmp_path, file):
     library = compile_to(tmp_path / file, Program(jnp.fft.fft, random(64, "c64")).text)
     assert symbols(library, "--extern-only", "--defined-only") == {
-        f"model_{name}" for name in ("run", "error", "scratch_bytes", "parallel_for")
+        f"model_{name}" for name in ("run", "error", "scratch_bytes", "parallel_for", "signature")
     }
     routines = [name for name in symbols(library) if re.search("_(baseline|avx2|avx512)$", name)]
     assert len(routines) == 1 and routines[0].startswith("ferry_fft_f32")

@@ -45,6 +45,7 @@ _LAYERS = [
     "mlir/lowering/math",
     "mlir/lowering/ops",
     "mlir/lowering/custom_calls",
+    "mlir/lowering/sizes",
     "mlir/lowering",
     "mlir/partition",
     "mlir/fusion",

@@ -131,6 +131,8 @@ absl::Status CompileToFile(CompileFlags& flags) {
   if (!flags.emit) flags.emit = EmitFor(flags.output);
   flags.options.set_carry_prepared(flags.carry_prepared);
   flags.options.set_for_library(flags.emit != Emit::kExecutable);
+  if (!flags.shapes.empty() && !flags.options.sizes().empty())
+    return InvalidArgument("--shape fixes all sizes; to fix one beside --size, give it equal bounds");
   FERRY_RETURN_IF_ERROR(flags.model.Check(flags.options));
   FERRY_ASSIGN_OR_RETURN(const std::string program, ReadFile(flags.program));
   FERRY_RETURN_IF_ERROR(CheckOutput(flags, flags.output));

@@ -36,7 +36,8 @@ absl::StatusOr<InputShapes> ShapeFlags::operator()(const std::vector<DeclaredInp
     const auto given = shapes_.find(number);
     if (given == shapes_.end() && !fixed) {
       return absl::Status(empty() ? absl::StatusCode::kNotFound : absl::StatusCode::kInvalidArgument,
-                          absl::StrCat(input, " has a dynamic shape; add --shape ", number, "=SIZES"));
+                          absl::StrCat(input, " has a dynamic shape; add --shape ", number,
+                                       "=SIZES, or for `compile` the bounds of its sizes by --size"));
     }
     shapes.push_back(given == shapes_.end() ? *fixed : given->second);
     if (fixed && shapes.back() != *fixed) {

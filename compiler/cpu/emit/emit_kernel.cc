@@ -37,6 +37,12 @@ std::vector<BoundBuffer> BindBuffers(const kernel::Kernel& kernel, const kernel:
   return bound;
 }
 
+std::vector<BoundBuffer> BindArguments(const kernel::Kernel& kernel, llvm::ArrayRef<Value*> arguments) {
+  std::vector<BoundBuffer> bound;
+  for (auto [pointer, buffer] : llvm::zip(arguments, kernel.buffers)) bound.push_back({pointer, buffer.bytes});
+  return bound;
+}
+
 }  // namespace
 
 llvm::Function* DeclareTask(llvm::Module& module, const std::string& name) {
@@ -74,9 +80,12 @@ void DefineTasks(const NamedKernel& named, const Target& target, llvm::Module& m
 
 void EmitInline(const kernel::Kernel& kernel, llvm::ArrayRef<Value*> arguments, const Target& target,
                 llvm::IRBuilder<>& ir) {
-  std::vector<BoundBuffer> bound;
-  for (auto [pointer, buffer] : llvm::zip(arguments, kernel.buffers)) bound.push_back({pointer, buffer.bytes});
-  MemoryEmitter(ir, target, std::move(bound)).EmitBlock(kernel.phases[0].body);
+  MemoryEmitter(ir, target, BindArguments(kernel, arguments)).EmitBlock(kernel.phases[0].body);
+}
+
+Value* EmitIndex(kernel::Expr index, const kernel::Kernel& kernel, llvm::ArrayRef<Value*> arguments,
+                 const Target& target, llvm::IRBuilder<>& ir) {
+  return MemoryEmitter(ir, target, BindArguments(kernel, arguments)).Emit(index);
 }
 
 }  // namespace ferry::cpu

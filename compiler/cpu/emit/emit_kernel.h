@@ -20,6 +20,9 @@ void DefineTasks(const NamedKernel& named, const Target& target, llvm::Module& m
 // For a kernel that has one serial phase, and no buffers but its arguments.
 void EmitInline(const kernel::Kernel& kernel, llvm::ArrayRef<llvm::Value*> arguments, const Target& target,
                 llvm::IRBuilder<>& ir);
+// An index that reads only the kernel's arguments.
+llvm::Value* EmitIndex(kernel::Expr index, const kernel::Kernel& kernel, llvm::ArrayRef<llvm::Value*> arguments,
+                       const Target& target, llvm::IRBuilder<>& ir);
 
 }  // namespace ferry::cpu
 

@@ -1,8 +1,10 @@
 #include "compiler/cpu/loops/loops.h"
 
 #include <llvm/Support/MathExtras.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 #include "compiler/cpu/target/tuning.h"
+#include "compiler/kernel/limits.h"
 #include "compiler/kernel/transforms.h"
 
 namespace ferry::cpu {
@@ -31,7 +33,8 @@ using Values = llvm::SmallVector<Expr, 2>;  // one for each accumulator
 
 class LoopWriter {
  public:
-  LoopWriter(const kernel::Nest& nest, const Plan& plan) : nest_(nest), plan_(plan), builder_(*nest.builder) {
+  LoopWriter(const kernel::Nest& nest, const Plan& plan)
+      : nest_(nest), plan_(plan), builder_(*nest.builder), step_tests_(nest.step_limits) {
     for (const kernel::Accumulator& each : nest.accumulators) {
       if (TrailsItsInput(each, nest)) false_in_steps_.push_back(Apply(Op::kLtS, {each.incoming, each.value}));
     }
@@ -39,9 +42,9 @@ class LoopWriter {
 
   void WriteJoined(size_t joined, Block& block) {
     const llvm::ArrayRef<Axis> axes = llvm::ArrayRef(nest_.axes).take_front(joined);
-    const auto trips = llvm::map_to_vector(axes, [&](const Axis& axis) { return plan_.TripsOf(axis); });
-    AppendLoop(block, llvm::product_of(trips), builder_, [&](Expr trip, Block& body) {
-      for (auto [axis, digit] : llvm::zip(axes, Delinearize(trip, trips))) {
+    const auto trips = llvm::map_to_vector(axes, [&](const Axis& axis) { return LiveTripsOf(axis); });
+    AppendJoinedLoop(block, trips, builder_, [&](Expr /*trip*/, llvm::ArrayRef<Expr> digits, Block& body) {
+      for (auto [axis, digit] : llvm::zip(axes, digits)) {
         points_.push_back({axis.variable, Times(digit, plan_.TileOf(axis)), plan_.TileOf(axis)});
       }
       WriteAxes(body);
@@ -58,12 +61,40 @@ class LoopWriter {
       WriteAxes(body);
       points_.pop_back();
     };
-    AppendLoop(block, plan_.TripsOf(axis), builder_,
-               [&](Expr trip, Block& body) { write(Times(trip, tile), tile, body); });
+    AppendLoop(
+        block, plan_.TripsOf(axis), builder_, [&](Expr trip, Block& body) { write(Times(trip, tile), tile, body); },
+        LiveTripsOf(axis));
     if (rest > 0) write(builder_.Index(axis.extent() - rest), rest, block);
   }
 
  private:
+  static Substitution StartsOf(llvm::ArrayRef<Span> spans) {
+    Substitution starts;
+    for (const Span& span : spans) starts.Bind(span.variable, span.first);
+    return starts;
+  }
+
+  Expr LiveTripsOf(const Axis& axis) const {
+    return TripsWithin(nest_.limits, {axis.variable, plan_.TileOf(axis), plan_.TripsOf(axis)}, nest_.axes,
+                       StartsOf(points_));
+  }
+
+  // Of the next reduced axis. A step's limits may depend on the point, as on its chunk of a long sum.
+  Expr LiveSteps(Expr first, int64_t count, int64_t tile) const {
+    const auto axes = llvm::to_vector(llvm::concat<const Axis>(nest_.axes, nest_.reduced));
+    return TripsWithin(nest_.step_limits, {nest_.reduced[steps_.size()].variable, tile, count, first}, axes,
+                       StartsOf(llvm::to_vector(llvm::concat<const Span>(points_, steps_))));
+  }
+
+  // Whether a loop over single steps of `axis` runs exactly those within `limit`, if it runs any.
+  bool StopsAt(Expr limit, const Axis& axis) const {
+    const auto ignores = [&](const Axis& other) {
+      return other.variable == axis.variable || StrideOf(limit->operands[0], other.variable) == 0;
+    };
+    return limit->op == Op::kIsNegative && StrideOf(limit->operands[0], axis.variable) > 0 &&
+           llvm::all_of(llvm::concat<const Axis>(nest_.axes, nest_.reduced), ignores);
+  }
+
   // Extends `base`. Along the vector axis, a copy takes up to `lanes` points.
   std::vector<Copy> Unroll(llvm::ArrayRef<Span> spans, const Substitution& base, int64_t lanes) {
     std::vector<Copy> copies = {{base}};
@@ -114,10 +145,11 @@ class LoopWriter {
   }
 
   // A loop of `trips` that carries `values`.
-  void WriteCarrying(int64_t trips, std::vector<Values>& values, Block& block,
+  void WriteCarrying(int64_t trips, Expr live_trips, std::vector<Values>& values, Block& block,
                      llvm::function_ref<void(Expr, Block&)> body) {
     if (trips <= 1) return AppendLoop(block, trips, builder_, body);
-    kernel::Loop loop{.variable = builder_.IndexVariable(0, trips - 1)};
+    kernel::Loop loop{.variable = builder_.IndexVariable(0, trips - 1),
+                      .trips = live_trips->is(trips) ? Expr() : live_trips};
     for (auto [number, each] : llvm::enumerate(values)) {
       const int width = copies_[number / plan_.chains].lanes * partial_lanes_;
       for (Expr& value : each) {
@@ -149,15 +181,26 @@ class LoopWriter {
   void WriteTiles(Expr first, int64_t trips, int64_t tile, std::vector<Values>& values, Block& block) {
     if (plan_.sums_in_blocks && trips > 2 * kSumBlock) {
       const int64_t length = kernel::TileFor(trips, kSumBlock);
-      WriteCarrying(trips / length, values, block, [&](Expr trip, Block& body) {
-        WriteApart(values, [&] { WriteTiles(first + Times(trip, length * tile), length, tile, values, body); });
-      });
+      WriteCarrying(
+          trips / length, LiveSteps(first, trips / length, length * tile), values, block, [&](Expr trip, Block& body) {
+            WriteApart(values, [&] { WriteTiles(first + Times(trip, length * tile), length, tile, values, body); });
+          });
       return WriteTiles(Plus(first, (trips - trips % length) * tile), trips % length, tile, values, block);
     }
     int64_t inner_trips = 1;
     for (const Axis& inner : llvm::drop_begin(nest_.reduced, steps_.size() + 1)) inner_trips *= plan_.TripsOf(inner);
-    WriteCarrying(trips, values, block, [&](Expr trip, Block& body) {
-      steps_.push_back({nest_.reduced[steps_.size()].variable, first + Times(trip, tile), tile});
+    // Such limits need one test after the loop, in place of one at each step.
+    const Axis& axis = nest_.reduced[steps_.size()];
+    const llvm::SaveAndRestore tested(step_tests_, step_tests_);
+    const std::vector<Values> before = values;
+    Expr runs_any = builder_.Bool(true);
+    llvm::erase_if(step_tests_, [&](Expr limit) {
+      if (tile > 1 || !StopsAt(limit, axis)) return false;
+      runs_any = runs_any & StartsOf({{axis.variable, first}})(limit);
+      return true;
+    });
+    WriteCarrying(trips, LiveSteps(first, trips, tile), values, block, [&](Expr trip, Block& body) {
+      steps_.push_back({axis.variable, first + Times(trip, tile), tile});
       if (plan_.sums_in_blocks && inner_trips > 1 && trips * inner_trips > 2 * kSumBlock) {
         WriteApart(values, [&] { WriteReduced(values, body); });
       } else {
@@ -165,6 +208,9 @@ class LoopWriter {
       }
       steps_.pop_back();
     });
+    for (auto [after, old] : llvm::zip(values, before)) {
+      for (auto [value, first_value] : llvm::zip(after, old)) value = Select(runs_any, value, first_value);
+    }
   }
 
   void WriteReduced(std::vector<Values>& values, Block& block) {
@@ -201,8 +247,9 @@ class LoopWriter {
                      llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return read(each.input); }),
                      false_in_steps_);
     }
-    for (auto [after, before] : llvm::zip(next, values))
-      after = Select(IsBelow(builder_.Lane(partial_lanes_), step.lanes), after, before);
+    Expr counts = IsBelow(builder_.Lane(partial_lanes_), step.lanes);
+    for (Expr limit : step_tests_) counts = counts & read(limit);
+    for (auto [after, before] : llvm::zip(next, values)) after = Select(counts, after, before);
     return next;
   }
 
@@ -235,6 +282,7 @@ class LoopWriter {
   const kernel::Nest& nest_;
   const Plan& plan_;
   kernel::Builder& builder_;
+  std::vector<Expr> step_tests_;      // the limits that the open loops do not keep to by themselves
   std::vector<Span> points_, steps_;  // of the open loops
   std::vector<Copy> copies_;          // of the points that are being reduced; bound, but never applied
   std::vector<Values> inits_;

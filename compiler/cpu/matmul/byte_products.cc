@@ -100,7 +100,7 @@ std::vector<Nest> GroupByteProducts(Nest nest, const Target& target, kernel::Buf
   if (PointsOf(AxesOf(sum.input, nest)) > PointsOf(AxesOf(sum.factor, nest))) std::swap(sum.input, sum.factor);
   const std::optional<bool> small_is_signed = SignednessOfByte(sum.input),
                             large_is_signed = SignednessOfByte(sum.factor);
-  if (sum.product != Op::kMul || !small_is_signed || !large_is_signed) return {};
+  if (sum.product != Op::kMul || !small_is_signed || !large_is_signed || !nest.step_limits.empty()) return {};
 
   for (int count = target.products_per_word; count > (target.is_x86 ? 1 : 2); count /= 2) {
     const auto axis = llvm::find_if(llvm::reverse(nest.reduced), [&](Axis each) { return each.extent() % count == 0; });

@@ -5,8 +5,9 @@
 //     for each tile of rows, for each panel: add to the tile's sums, in registers
 //   run the epilogue on the sums
 //
-// A is read where it lies, through one address for each row, so a convolution needs no copy of its patches. Every size
-// is static: the last block moves back to end at the edge, and guards keep it from storing what its neighbour does.
+// A is read where it lies, through one address for each row, so a convolution needs no copy of its patches. Blocks have
+// one size: the last moves back to end at the edge, and guards keep it from storing what its neighbour does. With
+// limits, only the rows within them are counted, and the last block just has fewer tiles.
 
 #include "compiler/cpu/matmul/matmul.h"
 
@@ -15,6 +16,7 @@
 #include "compiler/cpu/loops/loops.h"
 #include "compiler/cpu/matmul/matmul_blocking.h"
 #include "compiler/cpu/target/tuning.h"
+#include "compiler/kernel/limits.h"
 #include "compiler/kernel/transforms.h"
 
 namespace ferry::cpu {
@@ -55,7 +57,8 @@ struct Slab {
   Expr a, b;
   std::vector<Axis> depth;
   Expr is_first;
-  Expr next_b;  // B over the slab that this thread is likely to pack next, or null
+  std::vector<Expr> limits;  // of its steps
+  Expr next_b;               // B over the slab that this thread is likely to pack next, or null
 };
 
 class MatmulWriter {
@@ -69,6 +72,8 @@ class MatmulWriter {
         schedule_(schedule),
         kernel_(kernel),
         builder_(kernel.builder),
+        row_extents_(LiveExtentsOf(roles_.rows)),
+        live_rows_(ProductOf(row_extents_, builder_)),
         type_(roles_.a->type),
         tiles_(Ceil(blocking_.block_rows, blocking_.tile_rows)),
         panels_(Ceil(blocking_.block_columns, blocking_.tile_columns)),
@@ -80,22 +85,29 @@ class MatmulWriter {
     const int64_t rows = PointsOf(roles_.rows), columns = roles_.column.extent();
     // Neighbouring tasks, which tend to run on one thread, share the larger operand.
     const bool by_rows = rows >= columns;
-    llvm::SmallVector<int64_t> counts = {PointsOf(roles_.batch), Ceil(rows, blocking_.block_rows),
-                                         Ceil(columns, blocking_.block_columns)};
-    if (!by_rows) std::swap(counts[1], counts[2]);
-    AppendLoop(block, llvm::product_of(counts), builder_, [&](Expr task, Block& body) {
-      auto locate = [&](Expr number) {
-        const llvm::SmallVector<Expr> digits = Delinearize(number, counts);
-        Task located{.rows = RangeOf(digits[by_rows ? 1 : 2], blocking_.block_rows, rows),
-                     .columns = RangeOf(digits[by_rows ? 2 : 1], blocking_.block_columns, columns)};
-        BindDigits(located.batch, roles_.batch, digits[0]);
-        return located;
-      };
-      task_ = locate(task);
-      WriteSlabs([&](Expr later) { return locate(task + later); }, body);
+    llvm::SmallVector<Expr> counts = LiveExtentsOf(roles_.batch);
+    if (llvm::all_of(counts, [](Expr count) { return count->is_constant(); })) counts = {ProductOf(counts, builder_)};
+    const size_t batch = counts.size();
+    counts.push_back(BlocksIn(live_rows_, blocking_.block_rows));
+    counts.push_back(BlocksIn(LiveExtentsOf(roles_.column)[0], blocking_.block_columns));
+    if (!by_rows) std::swap(counts[batch], counts[batch + 1]);
+    auto locate = [&](llvm::ArrayRef<Expr> digits) {
+      const Expr row_block = digits[batch + !by_rows];
+      Task located{.rows = live_rows_->is_constant() ? RangeOf(row_block, blocking_.block_rows, live_rows_->max)
+                                                     : Range{Times(row_block, blocking_.block_rows), builder_.Index(0)},
+                   .columns = RangeOf(digits[batch + by_rows], blocking_.block_columns, columns)};
+      if (batch == 1) BindDigits(located.batch, roles_.batch, digits[0]);
+      for (auto [axis, digit] : llvm::zip(roles_.batch, digits)) {
+        if (batch > 1) located.batch.Bind(axis.variable, digit);
+      }
+      return located;
+    };
+    AppendJoinedLoop(block, counts, builder_, [&](Expr task, llvm::ArrayRef<Expr> digits, Block& body) {
+      task_ = locate(digits);
+      WriteSlabs([&](Expr later) { return locate(DigitsOf(task + later, counts)); }, body);
       if (!stores_by_tile_) WriteEpilogue(builder_.Index(0), blocking_.block_rows, body);
     });
-    return llvm::product_of(counts);
+    return ProductOf(counts, builder_)->max;
   }
 
  private:
@@ -112,10 +124,38 @@ class MatmulWriter {
     return {first, Times(block, size) - first};
   }
 
+  llvm::SmallVector<Expr> LiveExtentsOf(llvm::ArrayRef<Axis> axes) const {
+    return llvm::map_to_vector(axes, [&](const Axis& axis) {
+      return TripsWithin(nest_.limits, {axis.variable, 1, axis.extent()}, nest_.axes);
+    });
+  }
+  Expr BlocksIn(Expr extent, int64_t size) { return builder_.FloorDiv(Plus(extent, size - 1), size); }
+
+  // Tests of a row or a column of the task's block, which all pass where nothing has a limit.
+  Expr IsLiveRow(Expr row) {
+    return live_rows_->is_constant() ? builder_.Bool(true) : builder_.IsNegative(task_.rows.first + row - live_rows_);
+  }
+  std::vector<Expr> ColumnLimits(Expr column) {
+    const Expr live =
+        TripsWithin(nest_.limits, {roles_.column.variable, 1, roles_.column.extent()}, nest_.axes, task_.batch);
+    if (live->is_constant()) return {};
+    return {builder_.IsNegative(task_.columns.first + column - live)};
+  }
+  // How many of the block's `count` tiles pass them.
+  Expr LiveTiles(int64_t count, int64_t tile, llvm::function_ref<std::vector<Expr>(Expr)> limits_at) {
+    const Axis place = {builder_.IndexVariable(0, count * tile - 1)};
+    return TripsWithin(limits_at(place.variable), {place.variable, tile, count}, place);
+  }
+
   // Rows past the block's end repeat its last.
   Substitution At(const Task& task, Expr row, Expr column) {
     Substitution point = task.batch;
-    if (row) BindDigits(point, roles_.rows, task.rows.first + AtMost(row, blocking_.block_rows - 1));
+    if (row) {
+      Expr number = task.rows.first + AtMost(row, blocking_.block_rows - 1);
+      if (!live_rows_->is_constant()) number = Apply(Op::kMinS, {number, Plus(live_rows_, -1)});
+      for (auto [axis, digit] : llvm::zip(roles_.rows, DigitsOf(number, row_extents_)))
+        point.Bind(axis.variable, digit);
+    }
     if (column) point.Bind(roles_.column.variable, task.columns.first + column);
     return point;
   }
@@ -144,6 +184,7 @@ class MatmulWriter {
         };
         Substitution within = slab_at(number);
         Slab slab{within(roles_.a), within(roles_.b), inner, first == 0 ? IsBelow(number, 1) : builder_.Bool(false)};
+        for (Expr limit : nest_.step_limits) slab.limits.push_back(At(task_, {}, {})(within(limit)));
         if (blocking_.prefetches_b && first == 0) {
           const Task next = task_after(builder_.FloorDiv(Plus(number, 1), slabs));
           slab.next_b =
@@ -173,6 +214,8 @@ class MatmulWriter {
       if (!by_depth) llvm::append_range(pack.axes, slab.depth);
       const Expr column = Times(panel, blocking_.tile_columns) + lane;
       pack.stores = {{packed_b_, PackedIndex(slab, panel, lane), At(task_, {}, column)(slab.b), builder_.Bool(true)}};
+      pack.limits = ColumnLimits(column);
+      llvm::append_range(pack.limits, slab.limits);
       if (first == whole) {
         // Zeros fill the last panel; what happened to be there could be slow to multiply.
         const int64_t used = blocking_.block_columns % blocking_.tile_columns;
@@ -194,6 +237,7 @@ class MatmulWriter {
     const Expr index = along_depth ? Times(row, PointsOf(slab.depth)) + DepthOf(slab)
                                    : Times(DepthOf(slab), blocking_.tile_rows) + row;
     Nest pack{.builder = &builder_, .axes = slab.depth, .stores = {{buffer, index, in_place, builder_.Bool(true)}}};
+    pack.limits = slab.limits;
     pack.axes.insert(along_depth ? pack.axes.begin() : pack.axes.end(), {row});
     schedule_(std::move(pack), block);
     return Load(buffer, index);
@@ -227,7 +271,8 @@ class MatmulWriter {
 
   // Counting and addressing take slots from the multiply-adds. LLVM would regroup integer sums, and spill them.
   int64_t StepsPerTrip(const Axis& depth) const {
-    if (!IsFloat(type_) || MatmulCycles(nest_, target_) < kMinUnrolledMatmulCycles) return 1;
+    if (!IsFloat(type_) || !nest_.step_limits.empty() || MatmulCycles(nest_, target_) < kMinUnrolledMatmulCycles)
+      return 1;
     const int64_t sums = blocking_.tile_rows * blocking_.tile_columns * BytesOf(type_) / target_.vector_bytes;
     return std::gcd(depth.extent(),
                     llvm::bit_floor<uint64_t>(std::clamp<int64_t>(kProductsPerTrip / sums, 1, kMaxStepsPerTrip)));
@@ -236,45 +281,59 @@ class MatmulWriter {
   void WriteSlab(const Slab& slab, Block& block) {
     if (blocking_.packs_b) PackB(slab, block);
     const bool stores_from_registers = StoresFromRegisters();
-    AppendLoop(block, tiles_, builder_, [&](Expr tile, Block& tile_body) {
-      Nest product{.builder = &builder_, .reduced = slab.depth, .accumulators = nest_.accumulators};
-      const Expr first_row = Times(tile, blocking_.tile_rows);
-      const Expr row = product.AddAxis(blocking_.tile_rows), lane = product.AddAxis(blocking_.tile_columns);
-      Plan plan{.vector_axis = lane,
-                .lanes = target_.vector_bytes / BytesOf(type_),
-                .tiles = {{row, blocking_.tile_rows}, {lane, blocking_.tile_columns}}};
-      if (!slab.depth.empty()) plan.tiles[slab.depth.back().variable] = StepsPerTrip(slab.depth.back());
-      const kernel::Accumulator& total = nest_.accumulators[0];
-      kernel::Accumulator& sum = product.accumulators[0];
-      if (sum.value->type != type_) {
-        sum = {
-            .value = builder_.Variable(type_), .incoming = builder_.Variable(type_), .init = builder_.Float(type_, 0)};
-        sum.combined = sum.value + sum.incoming;
-      }
-      const Expr a = ReadA(slab, first_row, row, tile_body);
-      AppendLoop(tile_body, panels_, builder_, [&](Expr panel, Block& body) {
-        const Expr column = Times(panel, blocking_.tile_columns) + lane;
-        const Expr index = Times(stores_by_tile_ ? row : first_row + row, PaddedColumns()) + column;
-        sum.input = a;
-        sum.factor =
-            blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At(task_, {}, column)(slab.b);
-        if (slab.next_b)
-          sum.factor = blocking_.packs_b ? WithPrefetch(sum.factor, slab, tile, panel)
-                                         : WithPanelPrefetch(sum.factor, slab, tile);
-        if (roles_.a == total.factor) std::swap(sum.input, sum.factor);  // not every product commutes
-        const Expr before = Select(slab.is_first, total.init, LoadSum(index));
-        Expr after = sum.value;
-        if (before->type == type_) {
-          sum.init = before;
-        } else {
-          after = before + builder_.Cast(Op::kConvertS, sum.value, before->type);
-        }
-        product.stores = stores_from_registers ? StoresAt(first_row + row, column, after)
-                                               : kernel::Stores{{sums_, index, after, builder_.Bool(true)}};
-        AppendLoops(product, plan, 0, body);
-      });
-      if (stores_by_tile_ && !stores_from_registers) WriteEpilogue(first_row, blocking_.tile_rows, tile_body);
-    });
+    const Expr live_tiles =
+        LiveTiles(tiles_, blocking_.tile_rows, [&](Expr row) { return std::vector{IsLiveRow(row)}; });
+    const Expr live_panels =
+        LiveTiles(panels_, blocking_.tile_columns, [&](Expr column) { return ColumnLimits(column); });
+    AppendLoop(
+        block, tiles_, builder_,
+        [&](Expr tile, Block& tile_body) {
+          Nest product{.builder = &builder_,
+                       .reduced = slab.depth,
+                       .accumulators = nest_.accumulators,
+                       .step_limits = slab.limits};
+          const Expr first_row = Times(tile, blocking_.tile_rows);
+          const Expr row = product.AddAxis(blocking_.tile_rows), lane = product.AddAxis(blocking_.tile_columns);
+          Plan plan{.vector_axis = lane,
+                    .lanes = target_.vector_bytes / BytesOf(type_),
+                    .tiles = {{row, blocking_.tile_rows}, {lane, blocking_.tile_columns}}};
+          if (!slab.depth.empty()) plan.tiles[slab.depth.back().variable] = StepsPerTrip(slab.depth.back());
+          const kernel::Accumulator& total = nest_.accumulators[0];
+          kernel::Accumulator& sum = product.accumulators[0];
+          if (sum.value->type != type_) {
+            sum = {.value = builder_.Variable(type_),
+                   .incoming = builder_.Variable(type_),
+                   .init = builder_.Float(type_, 0)};
+            sum.combined = sum.value + sum.incoming;
+          }
+          const Expr a = ReadA(slab, first_row, row, tile_body);
+          AppendLoop(
+              tile_body, panels_, builder_,
+              [&](Expr panel, Block& body) {
+                const Expr column = Times(panel, blocking_.tile_columns) + lane;
+                const Expr index = Times(stores_by_tile_ ? row : first_row + row, PaddedColumns()) + column;
+                sum.input = a;
+                sum.factor =
+                    blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At(task_, {}, column)(slab.b);
+                if (slab.next_b)
+                  sum.factor = blocking_.packs_b ? WithPrefetch(sum.factor, slab, tile, panel)
+                                                 : WithPanelPrefetch(sum.factor, slab, tile);
+                if (roles_.a == total.factor) std::swap(sum.input, sum.factor);  // not every product commutes
+                const Expr before = Select(slab.is_first, total.init, LoadSum(index));
+                Expr after = sum.value;
+                if (before->type == type_) {
+                  sum.init = before;
+                } else {
+                  after = before + builder_.Cast(Op::kConvertS, sum.value, before->type);
+                }
+                product.stores = stores_from_registers ? StoresAt(first_row + row, column, after)
+                                                       : kernel::Stores{{sums_, index, after, builder_.Bool(true)}};
+                AppendLoops(product, plan, 0, body);
+              },
+              live_panels);
+          if (stores_by_tile_ && !stores_from_registers) WriteEpilogue(first_row, blocking_.tile_rows, tile_body);
+        },
+        live_tiles);
   }
 
   // After few steps, passing the sums through memory counts. This way the epilogue is compiled for each register.
@@ -296,7 +355,7 @@ class MatmulWriter {
     Substitution point = At(task_, row, column);
     point.Bind(nest_.accumulators[0].value, sum);
     epilogue.Apply(point);
-    const Expr is_own = IsBelow(row, blocking_.block_rows) & ~IsBelow(row - task_.rows.repeated, 0) &
+    const Expr is_own = IsLiveRow(row) & IsBelow(row, blocking_.block_rows) & ~IsBelow(row - task_.rows.repeated, 0) &
                         ~IsBelow(column - task_.columns.repeated, 0);
     for (kernel::Store& store : epilogue.stores) store.guard = store.guard & is_own;
     return epilogue.stores;
@@ -306,6 +365,8 @@ class MatmulWriter {
     Nest epilogue{.builder = &builder_};
     const Expr row = epilogue.AddAxis(rows), column = epilogue.AddAxis(blocking_.block_columns);
     epilogue.stores = StoresAt(first_row + row, column, LoadSum(Times(row, PaddedColumns()) + column));
+    epilogue.limits = ColumnLimits(column);
+    epilogue.limits.push_back(IsLiveRow(first_row + row));
     schedule_(std::move(epilogue), block);
   }
 
@@ -316,6 +377,8 @@ class MatmulWriter {
   SerialSchedule schedule_;
   kernel::Kernel& kernel_;
   kernel::Builder& builder_;
+  const llvm::SmallVector<Expr> row_extents_;  // within the limits
+  const Expr live_rows_;
   const kernel::Type type_;       // of the factors; that of the sums is as wide
   const int64_t tiles_, panels_;  // of a block
   const bool stores_by_tile_;     // the epilogue follows each tile of rows, while its sums are in L1

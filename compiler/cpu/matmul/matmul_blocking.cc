@@ -51,7 +51,7 @@ class Model {
         bytes_(BytesOf(roles.a->type)),
         lanes_(target.vector_bytes / bytes_),
         batch_(PointsOf(roles.batch)),
-        rows_(PointsOf(roles.rows)),
+        rows_(nest.limits.empty() ? PointsOf(roles.rows) : std::min(PointsOf(roles.rows), kTypicalLimitedRows)),
         columns_(roles.column.extent()),
         depth_(PointsOf(nest.reduced)) {
     const Expr inner = nest.reduced.back().variable;

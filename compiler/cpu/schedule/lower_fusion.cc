@@ -4,6 +4,7 @@
 
 #include "compiler/cpu/schedule/schedule.h"
 #include "compiler/cpu/target/tuning.h"
+#include "compiler/kernel/limits.h"
 #include "compiler/kernel/transforms.h"
 #include "mlir/fusion/passes.h"
 #include "mlir/hlo/analysis/access.h"
@@ -78,6 +79,24 @@ void PlaceTiles(RowGroup& group, int64_t tile, Kernel& kernel) {
   }
 }
 
+// A loop over the first rows of `tiles` tiles in each run, as far as the limits of the results need them.
+void AppendTiles(const RowGroup& group, int64_t runs, int64_t run, int64_t tiles, int64_t tile, Kernel& kernel,
+                 Block& block, llvm::function_ref<void(Expr first, Block&)> body) {
+  kernel::Nest starts{.builder = &kernel.builder};
+  const Expr which_run = starts.AddAxis(runs), first = Times(which_run, run) + Times(starts.AddAxis(tiles), tile);
+  starts.stores = {{0, first, first, kernel.builder.Bool(true)}};
+  starts.limits = group.LimitsFrom(first, tile);
+  kernel::Normalize(starts);
+  const auto counts = llvm::map_to_vector(starts.axes, [&](const kernel::Axis& axis) {
+    return TripsWithin(starts.limits, {axis.variable, 1, axis.extent()}, starts.axes);
+  });
+  AppendJoinedLoop(block, counts, kernel.builder, [&](Expr /*number*/, llvm::ArrayRef<Expr> digits, Block& inner) {
+    kernel::Substitution at;
+    for (auto [axis, digit] : llvm::zip(starts.axes, digits)) at.Bind(axis.variable, digit);
+    body(at(starts.stores[0].index), inner);
+  });
+}
+
 void LowerRowFusion(RowGroup group, const Target& target, Kernel& kernel) {
   const auto [run, tile] = ChooseTiling(group);
   const int64_t runs = group.rows() / run, tiles = run / tile, rest = run % tile;
@@ -88,14 +107,12 @@ void LowerRowFusion(RowGroup group, const Target& target, Kernel& kernel) {
                       [&](kernel::Nest nest) { cycles += ScheduleSerial(std::move(nest), target, kernel, block); });
   };
   Block whole_tiles, rests;
-  AppendLoop(whole_tiles, runs * tiles, kernel.builder, [&](Expr number, Block& inner) {
-    const llvm::SmallVector<Expr> digits = kernel::Delinearize(number, {runs, tiles});
-    write(Times(digits[0], run) + Times(digits[1], tile), tile, inner);
-  });
+  AppendTiles(group, runs, run, tiles, tile, kernel, whole_tiles,
+              [&](Expr first, Block& inner) { write(first, tile, inner); });
   kernel.cycles = cycles / tile * group.rows();
   if (rest > 0) {
-    AppendLoop(runs > 1 ? rests : whole_tiles, runs, kernel.builder,
-               [&](Expr number, Block& inner) { write(Plus(Times(number, run), run - rest), rest, inner); });
+    AppendTiles(group, runs, run, 1, rest, kernel, runs > 1 ? rests : whole_tiles,
+                [&](Expr first, Block& inner) { write(Plus(first, run - rest), rest, inner); });
   }
   for (Block* block : {&whole_tiles, &rests}) {
     if (!block->empty()) kernel.AddPhases(std::move(*block), kernel.cycles >= kMinParallelCycles, kMaxPhaseCode);

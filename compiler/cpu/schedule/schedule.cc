@@ -7,6 +7,7 @@
 #include "compiler/cpu/schedule/split_scatter.h"
 #include "compiler/cpu/schedule/staged_scatter.h"
 #include "compiler/cpu/target/tuning.h"
+#include "compiler/kernel/limits.h"
 #include "compiler/kernel/terms.h"
 #include "compiler/kernel/transforms.h"
 
@@ -51,7 +52,14 @@ size_t Parallelize(Nest& nest, const Plan& plan) {
   auto even = [&](const Axis& axis) { return axis.extent() % plan.TileOf(axis) == 0; };
   size_t joined = 1;
   int64_t tasks = plan.TripsOf(nest.axes[0]);
-  for (; joined < nest.axes.size() && tasks < kEnoughTasks && even(nest.axes[0]) && even(nest.axes[joined]); ++joined) {
+  // An axis with a limit may have a single trip.
+  const auto surely_enough = [&] {
+    int64_t sure = 1;
+    for (const Axis& axis : llvm::ArrayRef(nest.axes).take_front(joined))
+      sure *= TripsWithin(nest.limits, {axis.variable, plan.TileOf(axis), plan.TripsOf(axis)}, nest.axes)->min;
+    return sure >= kEnoughTasks;
+  };
+  for (; joined < nest.axes.size() && !surely_enough() && even(nest.axes[0]) && even(nest.axes[joined]); ++joined) {
     if (plan.cycles / tasks / plan.TripsOf(nest.axes[joined]) < kMinJoinedCycles) break;
     tasks *= plan.TripsOf(nest.axes[joined]);
   }
@@ -80,8 +88,9 @@ double ScheduleInTasks(Nest nest, int64_t count, llvm::function_ref<void(Nest&, 
 // Whether to cut each row at its borders in turn. Passes of their own over the borders would fetch the rows again, and
 // from another thread's cache.
 bool CutsRowByRow(const Nest& nest, const Target& target) {
-  if (nest.axes.size() < 2 || !nest.accumulators.empty() || nest.axes[0].extent() < kMinCutRows ||
-      PointsOf(nest.axes) < kMinUncachedPoints || PointsOf(nest.axes) / nest.axes[0].extent() < kMinCutRowPoints ||
+  if (nest.axes.size() < 2 || !nest.accumulators.empty() || !nest.limits.empty() ||
+      nest.axes[0].extent() < kMinCutRows || PointsOf(nest.axes) < kMinUncachedPoints ||
+      PointsOf(nest.axes) / nest.axes[0].extent() < kMinCutRowPoints ||
       llvm::any_of(nest.axes, [](const Axis& axis) { return axis.ordered; }) || Partition(nest).size() == 1) {
     return false;
   }

@@ -101,7 +101,7 @@ absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& 
                 .threads = kTypicalThreads};
   absl::Status unknown =
       absl::InvalidArgumentError("'" + cpu + "' is not one of LLVM's names for a CPU of " + target.triple);
-  if (triple.empty() && cpu.empty()) {
+  if (cpu.empty() ? triple.empty() : cpu == "native" && *parsed == llvm::Triple(llvm::sys::getProcessTriple())) {
     DescribeHost(target);
   } else if (!Describe(target.triple, "", "")->isCPUStringValid(target.cpu)) {
     return unknown;
@@ -135,8 +135,7 @@ absl::StatusOr<std::vector<Target>> FindLibraryTargets(const std::string& triple
   if (triple.empty()) list = "native," + list;
   std::vector<Target> targets;
   for (const llvm::StringRef name : llvm::split(cpus.empty() ? list : cpus, ',')) {
-    const bool is_native = name == "native" && parsed == llvm::Triple(llvm::sys::getProcessTriple());
-    FERRY_ASSIGN_OR_RETURN(targets.emplace_back(), is_native ? FindTarget("", "") : FindTarget(triple, name.str()));
+    FERRY_ASSIGN_OR_RETURN(targets.emplace_back(), FindTarget(triple, name.str()));
     targets.back().has_unwind_tables = true;
   }
   if (cpus.empty() && targets[0].vector_bytes < targets[1].vector_bytes) std::swap(targets[0], targets[1]);

@@ -34,12 +34,12 @@ struct Target {
   int threads;
 };
 
-// `triple` is x86-64 or AArch64 Linux, or empty for this machine. `cpu` is one of LLVM's names; empty means the
-// baseline of `triple` or, without one, this machine's CPU.
+// `triple` is x86-64 or AArch64 Linux, or empty for this machine. `cpu` is one of LLVM's names, or "native";
+// empty means the baseline of `triple` or, without one, this machine's CPU.
 absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& cpu);
 
-// For a library, which takes the first that the machine can run. `cpus` is a list with commas, in which "native" is
-// this machine's. Empty means one for each level of the architecture and, without a triple, this machine's.
+// For a library, which takes the first that the machine can run. `cpus` is a list with commas.
+// Empty means one for each level of the architecture and, without a triple, this machine's.
 absl::StatusOr<std::vector<Target>> FindLibraryTargets(const std::string& triple, const std::string& cpus);
 
 }  // namespace ferry::cpu

@@ -11,10 +11,11 @@
 namespace ferry::cpu {
 
 inline constexpr hlo::FusionSizes kFusionSizes = {
-    .max_streams = 24,                   // more defeat the prefetcher, and run out of address registers
-    .max_unrolled_elements = 16,         // such a nest is straight-line code, which has no streams
-    .min_uncached_bytes = 4 << 20,       // smaller values come back from L2 or L3 quickly enough
-    .min_unpacked_bytes = 256 << 10,     // a smaller factor is read from L2 faster than it is computed
+    .max_streams = 24,                // more defeat the prefetcher, and run out of address registers
+    .max_unrolled_elements = 16,      // such a nest is straight-line code, which has no streams
+    .min_uncached_bytes = 4 << 20,    // smaller values come back from L2 or L3 quickly enough
+    .min_unpacked_bytes = 256 << 10,  // a smaller factor is read from L2 faster than it is computed
+    .limits_loops = true,
     .min_rows = 8,                       // fewer leave threads idle
     .min_row_fusion_bytes = 64 << 10,    // smaller arrays are in cache anyway
     .max_row_bytes = 256 << 10,          // larger rows are not
@@ -151,6 +152,7 @@ inline constexpr double kStridedA = 4;      // for each step of a tile whose row
 inline constexpr double kTaskStart = 300;   // too low favours tiny blocks
 inline constexpr int64_t kProductsPerTrip = 48, kMaxStepsPerTrip = 4;  // fewer lose slots to counting and addressing
 inline constexpr double kMinUnrolledMatmulCycles = 1e5;                // less does not repay compiling those copies
+inline constexpr int64_t kTypicalLimitedRows = 192;      // if a run decides them; more give a short input too few tasks
 inline constexpr int64_t kMaxDirectEpilogueDepth = 256;  // deeper products do not repay an epilogue for each register
 inline constexpr int64_t kMaxDirectEpilogueCode = 16;    // nor does a longer one
 

@@ -79,6 +79,8 @@ KindInfo InfoOf(Kind kind) {
     case complex:
     case dot_quads:
       return {2, 1, false};
+    case only_where:
+      return {2, 0, false};
     case div:
       return {2, 6, false};
     case rem:

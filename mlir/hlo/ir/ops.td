@@ -22,13 +22,14 @@ class Hlo_Enum<string name, list<string> names>
 // Signedness and the choice of integer or float come from the operands' type. On i1, add and max are `or`, mul and
 // min are `and`. mul_add may round once or twice, and fma rounds once. bitcast keeps the width. real, imag and complex
 // are for complex types. opaque gives its operand, and no rewrite looks through it. dot_quads is for i32: the sum of the
-// products of the first one's unsigned bytes with the second one's signed bytes.
+// products of the first one's unsigned bytes with the second one's signed bytes. only_where gives its second operand
+// where its first is true, and anything elsewhere.
 def Hlo_Kind : Hlo_Enum<"Kind", [
   "abs", "neg", "sign", "bit_not", "popcount", "clz", "ceil", "floor", "round_even", "round_away", "sqrt", "rsqrt",
   "cbrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "logistic", "tanh", "sin", "cos", "tan", "erf", "convert",
   "bitcast", "opaque", "real", "imag", "add", "sub", "mul", "div", "rem", "max", "min", "pow", "atan2", "bit_and",
   "bit_or", "bit_xor", "shl", "shr_logical", "shr_arithmetic", "eq", "ne", "lt", "le", "complex", "select", "mul_add",
-  "fma", "dot_quads"]>;
+  "fma", "dot_quads", "only_where"]>;
 
 def Hlo_FftKind : Hlo_Enum<"FftKind", ["forward", "inverse", "real_forward", "real_inverse"]>;
 
@@ -345,8 +346,11 @@ def Hlo_FusionOp : Hlo_GroupOp<"fusion"> {
   let description = [{
     It holds one scatter or scan, which gives its results; or else its results have one size, and any dot or reduces
     in it share their loops and are read only at the element that is being stored.
+
+    Results outside `limits` are not needed. Steps of its dot or reduces outside `step_limits` are left out. Each limit
+    is a row of integers, which mlir/hlo/analysis/limit.h explains.
   }];
-  let arguments = (ins Hlo_Tensors:$inputs);
+  let arguments = (ins Hlo_Tensors:$inputs, OptionalAttr<ArrayAttr>:$limits, OptionalAttr<ArrayAttr>:$step_limits);
 }
 
 def Hlo_RowFusionOp : Hlo_GroupOp<"row_fusion"> {

@@ -83,7 +83,7 @@ LogicalResult MapOp::verify() {
   if (std::ssize(getInputs()) != InfoOf(getKind()).arity || !AllShaped(getInputs(), getType().getShape())) {
     return emitOpError("needs ") << InfoOf(getKind()).arity << " operands of its result's shape";
   }
-  ValueRange data = getInputs().drop_front(getKind() == Kind::select ? 1 : 0);
+  ValueRange data = getInputs().drop_front(getKind() == Kind::select || getKind() == Kind::only_where);
   const mlir::Type from = ElementTypeOf(data[0]), to = getType().getElementType();
   bool fits = from == to;
   switch (getKind()) {
@@ -106,6 +106,7 @@ LogicalResult MapOp::verify() {
       fits = to.isInteger(1);
       break;
     case Kind::select:
+    case Kind::only_where:
       fits &= ElementTypeOf(getInputs()[0]).isInteger(1);
       break;
     default:

@@ -4,6 +4,17 @@
 
 namespace ferry::lowering {
 
+SizeDescription SizeDescription::From(mlir::Attribute attribute) {
+  const auto parts = mlir::cast<mlir::ArrayAttr>(attribute);
+  const auto range = mlir::cast<mlir::DenseI64ArrayAttr>(parts[1]);
+  return {mlir::cast<mlir::StringAttr>(parts[0]).str(), range[0], range[1]};
+}
+
+mlir::Attribute SizeDescription::ToAttribute(mlir::MLIRContext* context) const {
+  mlir::Builder builder(context);
+  return builder.getArrayAttr({builder.getStringAttr(name), builder.getDenseI64ArrayAttr({min, max})});
+}
+
 mlir::func::FuncOp FindEntry(mlir::ModuleOp module) {
   auto attribute = module->getAttrOfType<mlir::StringAttr>(kEntryAttribute);
   const llvm::StringRef name = attribute ? attribute.getValue() : "main";

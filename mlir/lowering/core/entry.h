@@ -13,7 +13,11 @@ namespace ferry::lowering {
 // The entry function's name; "main" by default.
 inline constexpr llvm::StringLiteral kEntryAttribute = "ferry.entry";
 // A type for each parameter, numbered as in kParameterTypesAttribute. Dynamic parameters take their shapes from it.
+// If it has an encoding, that is an array of each dimension's place in kSizesAttribute, or -1, and the shape is of
+// bounds.
 inline constexpr llvm::StringLiteral kInputTypesAttribute = "ferry.input_types";
+// The sizes that stay dynamic, each a SizeDescription. On the lowered function, those of the results follow.
+inline constexpr llvm::StringLiteral kSizesAttribute = "ferry.sizes";
 // JAX's name for the device; "cpu" by default. It fills in the parameter by which a multi-platform export chooses.
 inline constexpr llvm::StringLiteral kPlatformAttribute = "ferry.platform";
 // The numbers of replicas and partitions to compile for; 1 by default.
@@ -43,6 +47,8 @@ inline constexpr llvm::StringLiteral kResultNamesAttribute = "ferry.result_names
 // attribute, or a unit where the program leaves it open. hlo-partition replaces them with those that it chose.
 inline constexpr llvm::StringLiteral kParameterShardingsAttribute = "ferry.parameter_shardings";
 inline constexpr llvm::StringLiteral kResultShardingsAttribute = "ferry.result_shardings";
+// The messages of Executable.checks.
+inline constexpr llvm::StringLiteral kChecksAttribute = "ferry.checks";
 // A unit: the lowered function has one more argument than the user sees, the run's seed as a rank-0 ui64.
 inline constexpr llvm::StringLiteral kTakesSeedAttribute = "ferry.takes_seed";
 // The numbers of the lowered function's arguments that callers have no further use for.
@@ -50,6 +56,14 @@ inline constexpr llvm::StringLiteral kDonatedAttribute = "ferry.donated";
 // Those of the weights. With kCapturedStayAttribute also those that are marked jax.const: the arrays that a function
 // closes over.
 inline constexpr llvm::StringLiteral kCapturedAttribute = "ferry.captured";
+
+struct SizeDescription {
+  static SizeDescription From(mlir::Attribute attribute);
+  mlir::Attribute ToAttribute(mlir::MLIRContext* context) const;
+
+  std::string name;
+  int64_t min, max;
+};
 
 // By default @main, or else the only public function. Null, after a diagnostic, if the module does not define it.
 mlir::func::FuncOp FindEntry(mlir::ModuleOp module);

@@ -98,11 +98,14 @@ void Legalizer::Bind(ValueRange old, ValueRange leaves) {
 Lowered Legalizer::Inline(mlir::Region& region, ValueRange arguments) {
   if (!region.hasOneBlock()) return Error() << "needs a body of one block";
   Bind(region.getArguments(), arguments);
+  state_.sizes.Enter(op_, arguments);
   for (Operation& op : llvm::drop_end(region.front())) {
     if (mlir::failed(Legalizer(op_builder(), state_, &op).LowerOp())) return mlir::failure();
   }
   Operation* terminator = &region.front().back();
-  return Legalizer(op_builder(), state_, terminator).GetAll(terminator->getOperands());
+  Values yielded = Legalizer(op_builder(), state_, terminator).GetAll(terminator->getOperands());
+  if (mlir::failed(state_.sizes.Leave(*this, op_, region, yielded))) return mlir::failure();
+  return yielded;
 }
 
 FailureOr<ScalarFunction> Legalizer::LowerScalarFunction(mlir::Region& region) {
@@ -139,6 +142,14 @@ LogicalResult Legalizer::VerifyWithStaticOperands() {
 }
 
 LogicalResult Legalizer::LowerOp() {
+  std::optional<Lowered> results = state_.sizes.Lower(*this, op_);
+  if (!results) results = ApplyRule();
+  if (mlir::failed(*results)) return mlir::failure();
+  Bind(op_->getResults(), **results);
+  return mlir::success();
+}
+
+Lowered Legalizer::ApplyRule() {
   auto composite = mlir::dyn_cast<stablehlo::CompositeOp>(op_);
   const bool native = composite && IsNative(composite);
   const RuleTable::Rule* rule = state_.rules.Find(native ? composite.getName() : op_->getName().getStringRef());
@@ -161,8 +172,7 @@ LogicalResult Legalizer::LowerOp() {
     }
     if (SizeOf(result) == 0) result = Zeros(ShapeOf(result), ElementTypeOf(result));
   }
-  Bind(op_->getResults(), *results);
-  return mlir::success();
+  return results;
 }
 
 }  // namespace ferry::lowering

@@ -46,18 +46,32 @@ class RuleTable {
     Add(Op::getOperationName(), adapter, quantized);
   }
   const Rule* Find(llvm::StringRef name) const;
+  auto names() const { return rules_.keys(); }
 
  private:
   llvm::StringMap<Rule> rules_;
+};
+
+// Takes over the ops whose arrays have sizes that are known only at run time (mlir/lowering/sizes).
+class SizeTracker {
+ public:
+  virtual ~SizeTracker() = default;
+
+  // Nothing if the op's ordinary rule will do.
+  virtual std::optional<Lowered> Lower(Legalizer& b, Operation* op) = 0;
+  // Around each region of `op` that is lowered.
+  virtual void Enter(Operation* op, ValueRange arguments) = 0;
+  virtual LogicalResult Leave(Legalizer& b, Operation* op, mlir::Region& region, Values& yielded) = 0;
 };
 
 class Legalizer : public Emitter {
  public:
   // Lasts for a whole function.
   struct State {
-    explicit State(const RuleTable& rules) : rules(rules) {}
+    State(const RuleTable& rules, SizeTracker& sizes) : rules(rules), sizes(sizes) {}
 
     const RuleTable& rules;
+    SizeTracker& sizes;
     llvm::DenseMap<Value, Values> lowered;
     KnownValues known;
     // For stablehlo.rng: it tells runs, devices and the iterations of the enclosing loops apart. Null if none may stand
@@ -89,6 +103,9 @@ class Legalizer : public Emitter {
   // Emits a region's ops at the insertion point, and returns what it yields.
   Lowered Inline(mlir::Region& region, ValueRange arguments);
   FailureOr<ScalarFunction> LowerScalarFunction(mlir::Region& region);
+
+  // Lowers the op as if its operands had the shapes of their lowered forms.
+  Lowered ApplyRule();
 
   // Starts an error with the op's name.
   mlir::InFlightDiagnostic Error() { return mlir::emitError(location()) << op_->getName().getStringRef() << " "; }

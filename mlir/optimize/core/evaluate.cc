@@ -190,7 +190,7 @@ std::optional<APInt> Evaluate(MapOp op, llvm::ArrayRef<APInt> operands) {
   const Type from = ElementTypeOf(op.getInputs().back());
   const APInt &a = operands.front(), &b = operands.back();
   if (kind == Kind::select) return a.isZero() ? b : operands[1];
-  if (kind == Kind::bitcast || kind == Kind::opaque) return a;
+  if (kind == Kind::bitcast || kind == Kind::opaque || kind == Kind::only_where) return operands.back();
   if (kind == Kind::convert) return EvaluateConvert(a, from, ElementTypeOf(op));
   if (from.isInteger()) return EvaluateInteger(kind, APSInt(a, !IsSigned(from)), APSInt(b, !IsSigned(from)));
   if (IsStandardFloat(from)) return EvaluateFloat(kind, AsFloat(a, from), AsFloat(b, from));

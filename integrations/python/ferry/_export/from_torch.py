@@ -5,14 +5,12 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
-import torchax.decompositions
-import torchax.export
-import torchax.ops.jaten  # noqa: F401 (importing it registers the ops)
 from numpy.typing import NDArray
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
@@ -20,6 +18,12 @@ from torch.fx import Node
 from torch.utils import _pytree as pytree
 
 from ferry._export.exported import Arrays, CompileError, Exported, distinct
+
+# torchax would add a "jax" device to PyTorch for good, after which torch.compile fails in the whole process.
+with mock.patch("torch.utils.rename_privateuse1_backend"), mock.patch("torch._register_device_module"):
+    import torchax.decompositions
+    import torchax.export
+    import torchax.ops.jaten  # Importing it registers the ops.
 
 _WIDE = torch.int64, torch.uint64, torch.float64, torch.complex128
 

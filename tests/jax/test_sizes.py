@@ -1,0 +1,73 @@
+"""One library or .ferry file for every size within bounds."""
+
+import ferry
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+RNG = np.random.default_rng(0)
+W = RNG.normal(size=(8, 24)).astype(np.float32)
+FILTER = RNG.normal(size=(3, 8, 5)).astype(np.float32)
+
+
+def attention(x):
+    return jax.nn.softmax(jnp.einsum("bqd,bkd->bqk", x, x) / 8) @ x
+
+
+def recurrence(x):
+    return jax.lax.scan(lambda h, row: (jnp.tanh(h + row), h), x[:, 0], x.swapaxes(0, 1))
+
+
+FUNCTIONS = {
+    "map": lambda x: jnp.exp(x) * 2,
+    "sums": lambda x: (x.sum(), x.sum(0), x.max(1), x.mean((0, 1))),
+    "argmin": lambda x: x.argmin(1),
+    "dense": lambda x: x @ W,
+    "flat_dense": lambda x: (x.reshape(-1, 8) @ W).reshape(*x.shape[:2], 24),
+    "gram": lambda x: jnp.einsum("bni,bnj->ij", x, x),
+    "attention": attention,
+    "flatten": lambda x: x.reshape(-1),
+    "concatenate": lambda x: jnp.concatenate([x, x[:, :1], -x], 1),
+    "reverse": lambda x: x[::-1, ::-1],
+    "last": lambda x: (x[:, -1], x[:, 1:], x[:, ::2]),
+    "pad": lambda x: jnp.pad(x, ((1, 0), (2, 3), (0, 0)), constant_values=7),
+    "positions": lambda x: x + jnp.arange(x.shape[1])[:, None] / x.shape[0],
+    "cumsum": lambda x: x.cumsum(1),
+    "sort": lambda x: jnp.sort(x, 1),
+    "take": lambda x: jnp.asarray(W)[(x[..., 0] > 0).astype(int)],
+    "take_along": lambda x: jnp.take_along_axis(x, x.argmax(1, keepdims=True), 1),
+    "update": lambda x: x.at[:, -1].add(1),
+    "convolution": lambda x: jax.lax.conv_general_dilated(
+        x, FILTER, (1,), [(1, 1)], dimension_numbers=("NWC", "WIO", "NWC")
+    ),
+    "recurrence": recurrence,
+    "gradient": jax.grad(lambda x: attention(x).var()),
+}
+
+
+def compiled(function, path):
+    like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, n, 8"), np.float32)
+    exported = jax.export.export(jax.jit(function))(like)
+    return ferry.load(ferry.compile(exported, path, sizes={"b": (1, 5), "n": (1, 70)}))
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_every_size_gives_what_xla_does(name, tmp_path, xla_device):
+    function = FUNCTIONS[name]
+    model = compiled(function, tmp_path / ("libmodel.so" if len(name) % 2 else "model.ferry"))
+    # What a larger run left behind must not reach a smaller one.
+    model(np.full((5, 70, 8), np.nan, np.float32))
+    for shape in (1, 1, 8), (2, 7, 8), (5, 70, 8), (3, 33, 8):
+        x = RNG.normal(size=shape).astype(np.float32)
+        wanted = jax.tree.leaves(jax.jit(function)(jax.device_put(x, xla_device)))
+        for got, want in zip(jax.tree.leaves(model(x)), wanted, strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize("file", ["libmodel.so", "model.ferry"])
+def test_a_size_out_of_bounds_is_an_error(file, tmp_path):
+    model = compiled(jnp.exp, tmp_path / file)
+    with pytest.raises(ferry.RunError, match="71"):
+        model(np.zeros((2, 71, 8), np.float32))
+    assert model(np.zeros((1, 2, 8), np.float32)).tolist() == [[[1] * 8] * 2]
