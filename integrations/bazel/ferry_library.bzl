@@ -8,7 +8,7 @@ def ferry_library(name, program, entry = None, shapes = [], cpu = None, ferry = 
       program: StableHLO text, VHLO bytecode or a serialized jax.export.
       entry: the function to compile, if not main.
       shapes: for a program with dynamic shapes, those of its inputs, as in ["0=2x128"].
-      cpu: an LLVM CPU such as "x86-64-v3". The default is the baseline, which does not depend on who builds.
+      cpu: an LLVM CPU such as "x86-64-v3". By default there is code for each level, whoever builds.
       ferry: the label of an installed `ferry` command. The default is the one that Ferry's repository builds.
       **kwargs: for the cc_library.
     """

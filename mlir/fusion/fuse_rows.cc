@@ -52,7 +52,12 @@ Rows RowsOf(FusionOp fusion, const FusionSizes& sizes) {
   if (rows.count == 0) return {};
   for (Operation& op : fusion.getBody().front().without_terminator()) {
     if (mlir::isa<ScatterOp, ScanOp>(op)) return {};
-    if (auto dot = mlir::dyn_cast<DotOp>(op)) rows.count = RowsOf(dot, sizes);
+    if (auto dot = mlir::dyn_cast<DotOp>(op)) {
+      // There may be few rows at run time, and then the threads have to share the weights' columns.
+      const bool has_batch = llvm::is_contained(dot.getLhsDims(), 0) && llvm::is_contained(dot.getRhsDims(), 0);
+      if (fusion.getLimits() && !has_batch) return {};
+      rows.count = RowsOf(dot, sizes);
+    }
     if (mlir::isa<ReduceOp>(op)) rows.count = std::gcd(rows.count, RowsKept(op.getOpOperand(0)));
   }
   for (Value result : fusion.getResults()) rows.bytes = std::max(rows.bytes, BytesOf(result));

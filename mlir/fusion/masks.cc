@@ -102,6 +102,8 @@ Masks::Filled Masks::FillOf(Value array) {
   const llvm::SaveAndRestore deeper(depth_, depth_ + 1);
   if (depth_ >= kMaxDepth) return {};
   if (auto reshape = array.getDefiningOp<ReshapeOp>()) return FillOf(reshape.getInput());
+  if (auto barrier = array.getDefiningOp<BarrierOp>())
+    return FillOf(barrier.getOperand(mlir::cast<mlir::OpResult>(array).getResultNumber()));
   if (auto view = array.getDefiningOp<ViewOp>()) {
     Filled filled = FillOf(view.getInput());
     PassThroughView(filled.limits, view);

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from harness import Program, assert_close, assert_identical, random, run_text
 
-from benchmarks.c_caller import FERRY, FOREIGN, Caller, c_compiler, emulator
+from benchmarks.c_caller import FERRY, FOREIGN, HOST, Caller, c_compiler, emulator
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/aot"
@@ -117,6 +117,54 @@ def test_a_cpu_runs_it_or_gets_an_error(tmp_path, mixture, architecture, cpu, en
     caller.command = [*emulator(architecture, too_old), caller.command[-1]]
     with pytest.raises(RuntimeError, match=f"(?s)status {UNSUPPORTED_CPU}: .*lacks instructions"):
         caller.results(inputs, want)
+
+
+@pytest.mark.parametrize("cpu", ["Nehalem", "Haswell"])
+def test_by_default_it_runs_on_an_old_cpu(tmp_path, mixture, cpu):
+    text, inputs, want = mixture
+    caller = Caller(save(tmp_path, text), architecture="x86_64")
+    caller.command = [*emulator("x86_64", cpu), caller.command[-1]]
+    assert_close(caller.results(inputs, want), want)
+
+
+@pytest.mark.parametrize("cpu", ["cortex-a53", "neoverse-n1"])
+def test_quantized_products_with_and_without_sdot(tmp_path, cpu):
+    x, weights = random((5, 128)), random((128, 64), seed=1)
+    flags = "--quantize=int8", "--quantize-activations"
+    caller = Caller(save(tmp_path, Program(lambda x: x @ weights, x).text), *flags, architecture="aarch64")
+    assert "sdot" in output_of("llvm-objdump-22", "-d", caller.library)
+    caller.command = [*emulator("aarch64", cpu), caller.command[-1]]
+    [got] = caller.results([x], [x @ weights])
+    assert 1e-4 < np.linalg.norm(got - x @ weights) / np.linalg.norm(got) < 0.02
+
+
+def test_a_static_library_links_with_musl(tmp_path, mixture):
+    text, inputs, want = mixture
+    caller = Caller(save(tmp_path, text), "--target", f"{HOST}-linux-musl", suffix=".a")
+    source = ROOT / "benchmarks/call_library.c"
+    output_of("musl-gcc", "-static", source, "-I", tmp_path, caller.library, "-o", caller.command[0])
+    assert_close(caller.results(inputs, want), want)
+
+
+@pytest.mark.parametrize("file", ["libmodel.so", "libmodel.a"])
+def test_a_backtrace_passes_through_a_run(tmp_path, file):
+    library = compile_to(tmp_path / file, Program(jnp.exp, random(1 << 20)).text)
+    source = r"""#include <execinfo.h>
+      #include <stdio.h>
+      #include "model.h"
+      static void* outermost;
+      static void Lend(void* pool, ferry_run_task task, void* job, int count) {
+        void* frames[99];
+        printf("%d", frames[backtrace(frames, 99) - 1] == outermost);
+        for (int i = 0; i < count; ++i) task(job, i);
+      }
+      static float x[1 << 20], y[1 << 20];
+      int main(void) {
+        void* frames[99];
+        outermost = frames[backtrace(frames, 99) - 1];
+        return model_run((const void*[]){x}, (void*[]){y}, &(ferry_run_options){.threads = 2, .parallel_for = Lend});
+      }"""
+    assert run_c(tmp_path, source, library, "-Wno-unused-parameter") == "1"
 
 
 def test_converts_every_f16_without_an_instruction_for_it(tmp_path):

@@ -71,3 +71,27 @@ def test_a_size_out_of_bounds_is_an_error(file, tmp_path):
     with pytest.raises(ferry.RunError, match="71"):
         model(np.zeros((2, 71, 8), np.float32))
     assert model(np.zeros((1, 2, 8), np.float32)).tolist() == [[[1] * 8] * 2]
+
+
+@pytest.mark.parametrize("queries", [1, 300])
+def test_a_cache_is_read_only_where_it_is_filled(queries, xla_device):
+    def attend(query, keys, values, count):
+        filled = jnp.arange(keys.shape[1]) < count
+        return jax.nn.softmax(query @ keys.mT / 8, where=filled) @ jnp.where(filled[:, None], values, 0)
+
+    for count in -1, 0, 1, 100, 1023, 1024, 5000:
+        query, keys, values = (RNG.normal(size=(8, n, 64)).astype(np.float32) for n in (queries, 1024, 1024))
+        keys[:, max(count, 0) :] = values[:, max(count, 0) :] = np.nan
+        arguments = query, keys, values, count
+        want = jax.jit(attend)(*jax.device_put(arguments, xla_device))
+        np.testing.assert_allclose(jax.jit(attend)(*arguments), want, atol=1e-5)
+
+
+@pytest.mark.parametrize("reduce, fill", [(jnp.sum, 0), (jnp.sum, 1), (jnp.max, -np.inf), (jnp.prod, 1), (jnp.min, 0)])
+@pytest.mark.parametrize("compare", [np.less, np.less_equal, np.greater, np.greater_equal])
+def test_masked_reductions(reduce, fill, compare):
+    x = 1 + RNG.normal(size=(5, 700)).astype(np.float32) / 100
+    function = jax.jit(lambda x, n: reduce(jnp.where(getattr(jnp, compare.__name__)(jnp.arange(700), n), x, fill), 1))
+    for n in -(2**31), -1, 0, 1, 333, 699, 700, 2**31 - 1:
+        want = getattr(np, reduce.__name__)(np.where(compare(np.arange(700), n), x, fill), 1)
+        np.testing.assert_allclose(function(x, n), want, rtol=1e-4)

@@ -64,7 +64,7 @@ def test_quantized_weights_are_small_and_near(kind, bits, error, activations, ro
 
 @pytest.mark.parametrize("kind, error", [("int8", 0.02), ("int4", 0.2)])
 def test_a_table_that_is_gathered_and_multiplied_is_quantized_once(kind, error, tmp_path, capsys):
-    ids, table = np.int32([3, 999, 0]), normal(1000, 256)
+    ids, table = np.int32([3, 999, 0]), normal(8192, 128)
     program = exported(lambda ids, table: table[ids] @ table.T, ids, table)
     path = ferry.compile(program, tmp_path / "libmodel.so", weights={"table": table}, quantize=kind, sample=[ids])
     assert path.stat().st_size < table.size * 8.5 / 8 + CODE_BYTES

@@ -1,6 +1,8 @@
 """Models from PyTorch. `./dev models` runs these."""
 
 import subprocess
+import sys
+from pathlib import Path
 
 import ferry
 import numpy as np
@@ -8,6 +10,8 @@ import pytest
 import torch
 from ferry._files import command_path
 from torch.export import Dim
+
+EXAMPLES = Path(__file__).parents[2] / "examples/deploy"
 
 
 def assert_close(got, want):
@@ -89,3 +93,19 @@ def test_an_encoder_at_any_batch_and_length(tmp_path):
         inputs = {"input_ids": torch.randint(99, shape), "attention_mask": torch.ones(shape, dtype=torch.int64)}
         inputs["attention_mask"][0, 5:] = 0
         assert_close(loaded(**inputs)[0], model(**inputs).last_hidden_state)
+
+
+def test_the_embedding_example(tmp_path):
+    subprocess.run([sys.executable, EXAMPLES / "export_embedder.py"], cwd=tmp_path, check=True)
+    build = ["cc", EXAMPLES / "embed.c", "-I.", "-L.", "-lembedder", "-Wl,-rpath,.", "-o", "embed"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    sentences = "A man is eating food.", "A man eats unsalted bread.", "The sky is blue."
+    lines = subprocess.check_output(["./embed", *sentences], cwd=tmp_path, text=True).splitlines()
+    same, near, far = (float(line.split()[0]) for line in lines)
+    assert same == 1 and near > 0.4 > 0.2 > far
+
+
+@pytest.mark.parametrize("flags", [[], ["--quantize=int4"]])
+def test_the_chat_example(flags, tmp_path):
+    command = [sys.executable, EXAMPLES / "chat.py", "--limit=20", *flags]
+    assert "Paris" in subprocess.check_output(command, cwd=tmp_path, text=True, input="What is France's capital?\n")

@@ -123,3 +123,29 @@ def test_which_platform_is_chosen(tmp_path, platforms, chosen):
     x = jnp.zeros(2, "int32")
     program = jax.export.export(function, platforms=platforms.split())(x, x).serialize()
     assert_equal(run_bytes(tmp_path, program, [x, x]), [x + numbers[chosen]])
+
+
+def test_the_ops_in_which_exporters_compute_sizes():
+    text = """func.func @main(%x: tensor<?x?xf32>, %y: tensor<?xf32>) -> (tensor<?x?xf32>, tensor<1xi64>) {
+      %one = arith.constant 1 : index
+      %xs = shape.shape_of %x : tensor<?x?xf32> -> tensor<2xindex>
+      %ys = shape.shape_of %y : tensor<?xf32> -> tensor<1xindex>
+      %fits = shape.cstr_broadcastable %xs, %ys : tensor<2xindex>, tensor<1xindex>
+      %wide = shape.assuming %fits -> (tensor<?x?xf32>) {
+        %both = shape.broadcast %xs, %ys : tensor<2xindex>, tensor<1xindex> -> tensor<2xindex>
+        %0 = stablehlo.dynamic_broadcast_in_dim %x, %both, dims = [0, 1]
+          : (tensor<?x?xf32>, tensor<2xindex>) -> tensor<?x?xf32>
+        shape.assuming_yield %0 : tensor<?x?xf32>
+      }
+      %copy = mhlo.copy %wide : tensor<?x?xf32>
+      %count = shape.num_elements %xs : tensor<2xindex> -> index
+      %columns = tensor.dim %copy, %one : tensor<?x?xf32>
+      %product = arith.muli %count, %columns : index
+      %is_more = arith.cmpi sgt, %product, %one : index
+      %chosen = arith.select %is_more, %product, %one : index
+      %number = arith.index_cast %chosen : index to i64
+      %list = tensor.from_elements %number : tensor<1xi64>
+      return %copy, %list : tensor<?x?xf32>, tensor<1xi64>
+    }"""
+    x = random((2, 1))
+    assert_equal(run_text(text, [x, random(3)]), [x.repeat(3, 1), np.int64([6])])

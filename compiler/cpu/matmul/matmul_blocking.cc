@@ -4,6 +4,7 @@
 
 #include "compiler/cpu/matmul/byte_products.h"
 #include "compiler/cpu/target/tuning.h"
+#include "compiler/kernel/limits.h"
 
 namespace ferry::cpu {
 namespace {
@@ -43,6 +44,13 @@ void MultiplyBytesAsFloats(MatmulRoles& roles) {
     *operand = (*operand)->builder->Cast(kernel::Op::kConvertS, *operand, kernel::Type::kF32);
 }
 
+int64_t TypicalRows(const kernel::Nest& nest, const MatmulRoles& roles) {
+  const bool are_limited = llvm::any_of(roles.rows, [&](const Axis& axis) {
+    return !TripsWithin(nest.limits, {axis.variable, 1, axis.extent()}, nest.axes)->is_constant();
+  });
+  return are_limited ? std::min(PointsOf(roles.rows), kTypicalLimitedRows) : PointsOf(roles.rows);
+}
+
 class Model {
  public:
   Model(const kernel::Nest& nest, const MatmulRoles& roles, const Target& target, int threads)
@@ -51,7 +59,7 @@ class Model {
         bytes_(BytesOf(roles.a->type)),
         lanes_(target.vector_bytes / bytes_),
         batch_(PointsOf(roles.batch)),
-        rows_(nest.limits.empty() ? PointsOf(roles.rows) : std::min(PointsOf(roles.rows), kTypicalLimitedRows)),
+        rows_(TypicalRows(nest, roles)),
         columns_(roles.column.extent()),
         depth_(PointsOf(nest.reduced)) {
     const Expr inner = nest.reduced.back().variable;
@@ -183,6 +191,8 @@ MatmulBlocking ChooseMatmulBlocking(const kernel::Nest& nest, const Target& targ
   double least = INFINITY;
   for (const MatmulRoles& roles : FindMatmulRoles(nest, target)) {
     Model(nest, roles, target, threads).Search({.roles = roles}, [&](const MatmulBlocking& blocking, double cost) {
+      // At the bounds, so that all roles are for the same work.
+      cost *= static_cast<double>(PointsOf(roles.rows)) / TypicalRows(nest, roles);
       if (cost >= least) return;
       least = cost;
       best = blocking;
