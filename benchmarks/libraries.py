@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks.c_caller import FERRY, FOREIGN, HOST, Caller
+from benchmarks.c_caller import FERRY, FOREIGN, Caller
 from benchmarks.case import Case, chosen, parser
 
 
@@ -31,7 +31,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             program, inputs = case.export(Path(folder))
             try:
-                caller = Caller(program, architecture=FOREIGN if options.emulate else HOST)
+                caller = Caller(program, architecture=FOREIGN) if options.emulate else Caller(program, "--cpu=native")
                 case.check(caller.results(case.inputs, want), want)
             except (ValueError, RuntimeError, subprocess.CalledProcessError) as error:
                 print(f"| {workload.name} | FAILED: {error} |")

@@ -38,7 +38,7 @@ void DescribePreparation(FuncOp preparation, bool takes_arguments, proto::Execut
 
 // The first target whose code this machine can run, so that all such machines get the same bits; or else its own.
 absl::StatusOr<Target> RunnableTarget(llvm::ArrayRef<Target> targets) {
-  FERRY_ASSIGN_OR_RETURN(const cpu::Target host, cpu::FindTarget("", ""));
+  FERRY_ASSIGN_OR_RETURN(cpu::Target host, cpu::FindTarget("", ""));
   for (const Target& each : targets) {
     cpu::Target target = std::get<cpu::Target>(each);
     target.has_unwind_tables = false;

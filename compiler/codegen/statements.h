@@ -23,8 +23,8 @@ class StatementEmitter : public ValueEmitter {
   virtual void LoadTogether(llvm::ArrayRef<kernel::Expr> roots) = 0;
   // The loads are done. Computes all the values before it writes any.
   virtual void EmitStores(const kernel::Stores& stores) = 0;
-  // A barrier, a shuffle or an atomic access, on a device whose tasks have several threads.
   virtual void BeforeLoop(const kernel::Loop& /*loop*/) {}
+  // A barrier, a shuffle or an atomic access, on a device whose tasks have several threads.
   virtual void EmitAmongThreads(const kernel::Statement& statement);
 
   // An index may come in any width.

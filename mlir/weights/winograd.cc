@@ -4,6 +4,7 @@
 
 #include "mlir/fusion/passes.h"
 #include "mlir/hlo/ir/precision.h"
+#include "mlir/lowering/core/entry.h"
 #include "mlir/lowering/core/term.h"
 #include "mlir/optimize/core/view_map.h"
 #include "mlir/optimize/dead_code.h"
@@ -164,6 +165,8 @@ mlir::LogicalResult UseWinograd(mlir::ModuleOp module, const Target& target) {
   const FusionSizes& sizes = target.sizes;
   int64_t room = sizes.max_transformed_bytes;
   module.walk([&](DotOp dot) {
+    // The test for NaN would read the padding, and so have all of it computed.
+    if (dot->getParentOfType<mlir::func::FuncOp>()->hasAttr(lowering::kSizesAttribute)) return;
     const std::optional<Layer> layer = dot->hasAttr(kAllowsTf32) ? weights.AsLayer(dot) : std::nullopt;
     const std::optional<Convolution> convolution = layer ? Convolution::Of(*layer) : std::nullopt;
     if (!convolution) return;

@@ -164,7 +164,7 @@ def test_a_backtrace_passes_through_a_run(tmp_path, file):
         outermost = frames[backtrace(frames, 99) - 1];
         return model_run((const void*[]){x}, (void*[]){y}, &(ferry_run_options){.threads = 2, .parallel_for = Lend});
       }"""
-    assert run_c(tmp_path, source, library, "-Wno-unused-parameter") == "1"
+    assert run_c(tmp_path, source, library, "-Wno-unused-parameter", "-Wl,-rpath,$ORIGIN") == "1"
 
 
 def test_converts_every_f16_without_an_instruction_for_it(tmp_path):

@@ -1,5 +1,7 @@
 """One library or .ferry file for every size within bounds."""
 
+import os
+
 import ferry
 import jax
 import jax.numpy as jnp
@@ -95,3 +97,47 @@ def test_masked_reductions(reduce, fill, compare):
     for n in -(2**31), -1, 0, 1, 333, 699, 700, 2**31 - 1:
         want = getattr(np, reduce.__name__)(np.where(compare(np.arange(700), n), x, fill), 1)
         np.testing.assert_allclose(function(x, n), want, rtol=1e-4)
+
+
+STEPS = [
+    lambda x, keep: jnp.where(keep[:, None], x, 0),
+    lambda x, keep: jnp.where(keep[:, None], x, 0) * 2 + jnp.where(keep[:, None], 1, x),
+    lambda x, keep: x + jnp.where(keep[:, None], x, 0).sum(1, keepdims=True) / 99,
+    lambda x, keep: x - jnp.max(x, 1, keepdims=True, where=keep[:, None], initial=-9),
+    lambda x, keep: x + jnp.where(keep[:, None], x, 0).sum() / 999,
+    lambda x, keep: x @ (jnp.where(keep[:, None], x, 0).mT @ jnp.where(keep[:, None], x, 0)) / 999,
+    lambda x, keep: jax.nn.softmax(x @ x.mT / 8, where=keep) @ jnp.where(keep[:, None], x, 0),
+    lambda x, keep: jnp.tanh(x @ W) @ W.T / 9,
+    lambda x, keep: jax.nn.standardize(x, epsilon=1),
+    lambda x, keep: x[:, ::-1],
+    lambda x, keep: jnp.roll(x, 1, 1),
+    lambda x, keep: jnp.pad(x, ((0, 0), (2, 0), (0, 0)))[:, :-2] + x,
+    lambda x, keep: jnp.concatenate([x[:, 1:], x[:, :1] * 2], 1),
+    lambda x, keep: x.cumsum(1) / 9,
+    lambda x, keep: (x.reshape(-1, 8) @ W[:, :8] / 3).reshape(x.shape),
+    lambda x, keep: x.swapaxes(0, 1).reshape(x.shape),
+    lambda x, keep: x.at[:, 0].set(x.mean(1)),
+    lambda x, keep: jax.lax.fori_loop(0, 2, lambda _, y: jnp.where(keep[:, None], y + y.mean(1, keepdims=True), y), x),
+]
+
+
+@pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("FERRY_SIZE_SEEDS", 10))), 45, 63}))
+def test_random_programs_with_masks_and_sizes(seed, tmp_path, xla_device):
+    rng = np.random.default_rng(seed)
+    steps = rng.choice(STEPS, 4)
+
+    def function(x, count):
+        keep = jnp.arange(x.shape[1]) < count
+        for step in steps:
+            x = step(x, keep)
+        return jnp.where(keep[:, None], x, 0) if seed % 2 else x
+
+    like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, n, 8", constraints=["n >= 2"]), np.float32)
+    exported = jax.export.export(jax.jit(function))(like, np.int32(0))
+    model = ferry.load(ferry.compile(exported, tmp_path / "model.ferry", sizes={"b": (1, 4), "n": (2, 300)}))
+    for shape in (4, 300, 8), (3, rng.integers(2, 300), 8):
+        x = rng.normal(size=shape).astype(np.float32)
+        for count in np.int32([300, rng.integers(shape[1]), 1]):
+            want = jax.jit(function)(*jax.device_put((x, count), xla_device))
+            for got in model(x, count), jax.jit(function)(x, count):
+                np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-3)

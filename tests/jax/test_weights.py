@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import ferry
 import jax
@@ -86,3 +87,14 @@ def test_convolutions_with_channels_first(side, cpu, tmp_path, xla_device):
         x[1, 5, 6, 6] = special
         want = jax.jit(network)(jax.device_put(x, xla_device), *weights.values())
         np.testing.assert_allclose(model(x), want, atol=1e-4)
+
+
+def test_a_library_is_unloaded_with_its_model(tmp_path):
+    def model_of(factor):
+        return ferry.load(ferry.compile(exported(lambda x: x * factor, 1.0), tmp_path / "libmodel.so", cpu="native"))
+
+    first, same = model_of(2), ferry.load(tmp_path / "libmodel.so")
+    del first
+    assert [model_of(3)(1.0), model_of(4)(1.0), same(1.0)] == [3, 4, 2]
+    del same
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()

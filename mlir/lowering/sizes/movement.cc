@@ -143,8 +143,9 @@ SizedResults SliceOf(SizedOp& s, const std::vector<Size>& starts, const std::vec
     if (stride.constant().value_or(0) < 1) return s.Refuse();
     if (length == whole && stride == 1) continue;
     s.Compact(array, dim);
-    const Range range = s.sizes.RangeOf(length);
-    const Size size = range.min < 0 || range.max > ShapeOf(array.value)[dim] ? s.sizes.Clamp(length, whole) : length;
+    // A clamp would hide that the pieces of an array add up to it, so a loose bound is put up with.
+    const Size size = s.sizes.BoundOf(length) > 2 * ShapeOf(array.value)[dim] ? s.sizes.Clamp(length, whole) : length;
+    s.Require(s.sizes.Apply(Kind::le, {0, size}), "ends before it starts");
     s.Require(s.sizes.Apply(Kind::le, {size, whole}), "takes more elements than there are");
     array = s.Shift(array, dim, s.sizes.Clamp(start, whole - size), size);
     if (stride == 1) continue;
@@ -162,8 +163,8 @@ SizedResults Slice(SizedOp& s) {
   std::vector<Size> lengths;
   for (auto [dim, start, limit, own] :
        llvm::enumerate(op.getStartIndices(), op.getLimitIndices(), s.operands[0].extents))
-    lengths.push_back((op.getType().isDynamicDim(dim) ? s.sizes.Apply(Kind::min, {limit, own.total()}) : limit) -
-                      start);
+    lengths.push_back(op.getType().isDynamicDim(dim) ? s.sizes.Clamp(own.total() - start, limit - start)
+                                                     : limit - start);
   return SliceOf(s, Constants(op.getStartIndices()), lengths, Constants(op.getStrides()));
 }
 

@@ -32,7 +32,7 @@ Range RangeOfOp(Kind kind, const std::vector<Range>& of) {
       return {std::trunc(a.min / (a.min < 0 ? b.min : b.max)), std::trunc(a.max / (a.max < 0 ? b.max : b.min))};
     case Kind::rem:
       return b.min < 1 ? Range{-magnitude, magnitude}
-                       : Range{a.min < 0 ? 1 - b.max : 0, std::clamp(a.max, 0.0, b.max - 1)};
+                       : Range{std::clamp(a.min, 1 - b.max, 0.0), std::clamp(a.max, 0.0, b.max - 1)};
     case Kind::max:
       return {std::max(a.min, b.min), std::max(a.max, b.max)};
     case Kind::min:

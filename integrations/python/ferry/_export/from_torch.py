@@ -167,4 +167,4 @@ def export(program: ExportedProgram) -> Exported:
     with jax.enable_x64(True):
         exported = jax.export.export(jax.jit(function, keep_unused=True), platforms=["cpu"])(*likes)
     result_names = distinct([names[i] for i in order])
-    return Exported("the model", exported.serialize(), parameters, result_names, weights, state, sizes.bounds)
+    return Exported("the model", bytes(exported.serialize()), parameters, result_names, weights, state, sizes.bounds)

@@ -117,7 +117,8 @@ class Executable:
 
     def _list(self, role: str, kind: Any) -> list[Any]:
         count = _function(f"executable_{role}_count", c_size_t)(self._handle)
-        return [_function(f"executable_{role}", POINTER(kind))(self._handle, c_size_t(i))[0] for i in range(count)]
+        pointer: Any = POINTER(kind)
+        return [_function(f"executable_{role}", pointer)(self._handle, c_size_t(i))[0] for i in range(count)]
 
     def run(self, arguments: list[Array], handlers: Mapping[tuple[str, bool], Handler]) -> list[Array]:
         channels = _Handle.make("channels", "channels_create", self._handle) if self.channels else None

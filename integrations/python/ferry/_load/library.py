@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import re
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -58,12 +59,28 @@ def _connect(channel: Channel, handler: Handler) -> _Channel:
     return _Channel(channel.name.encode(), **{"on_send" if channel.is_send else "on_recv": _Callback(call)})
 
 
+def _shape(spec: Spec, sizes: Mapping[str, int]) -> list[int]:
+    return [sizes[size] if isinstance(size, str) else size for size in spec.shape]
+
+
+def _unload(library: ctypes.CDLL, descriptor: int) -> None:
+    ctypes.CDLL(None).dlclose(ctypes.c_void_p(library._handle))
+    # Another model of the same file keeps it loaded, and so keeps the path taken.
+    try:
+        still = ctypes.CDLL(f"/proc/self/fd/{descriptor}", mode=os.RTLD_NOLOAD)
+        ctypes.CDLL(None).dlclose(ctypes.c_void_p(still._handle))
+    except OSError:
+        os.close(descriptor)
+
+
 class Library:
     def __init__(self, path: Path, name: str | None, threads: int) -> None:
         name = name or re.sub(r"\W", "_", path.name.partition(".")[0].removeprefix("lib"), flags=re.ASCII)
         # The dynamic loader would answer a path that it has seen with the library that was there then. A descriptor
-        # that stays open gives each file a path of its own.
-        library = ctypes.CDLL(f"/proc/self/fd/{os.open(path, os.O_RDONLY)}")
+        # that stays open meanwhile gives each file a path of its own.
+        descriptor = os.open(path, os.O_RDONLY)
+        library = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
+        weakref.finalize(self, _unload, library, descriptor).atexit = False
         if not hasattr(library, f"{name}_signature"):
             raise RunError(f"{path} has no {name}_signature; give its `name`, or compile it again with this Ferry")
         self._run, self._error, describe = (library[f"{name}_{suffix}"] for suffix in ("run", "error", "signature"))
@@ -73,16 +90,15 @@ class Library:
         self.inputs, self.outputs = _specs(signature["inputs"]), _specs(signature["outputs"])
         self.channels = [Channel(x["name"], x["is_send"], _specs(x["values"])) for x in signature["channels"]]
 
-    def _sizes_of(self, arguments: list[Array]) -> dict[int | str, int]:
-        sizes: dict[int | str, int] = {}
+    def _sizes_of(self, arguments: list[Array]) -> dict[str, int]:
+        sizes: dict[str, int] = {}
         for number, (spec, array) in enumerate(zip(self.inputs, arguments, strict=True)):
             pairs = list(zip(spec.shape, array.shape, strict=False))
             wanted = tuple(sizes.setdefault(size, own) if isinstance(size, str) else size for size, own in pairs)
             if len(wanted) != len(spec.shape) or wanted != array.shape:
                 known = "".join(f", and {name} is {size}" for name, size in sizes.items())
-                raise RunError(
-                    f"{spec.name or f'input {number}'} has the shape {array.shape}, but the model takes {spec.shape}{known}"
-                )
+                which = spec.name or f"input {number}"
+                raise RunError(f"{which} has the shape {array.shape}, but the model takes {spec.shape}{known}")
         for name, (low, high) in self._bounds.items():
             if not low <= sizes.setdefault(name, high) <= high:
                 raise RunError(f"{name} is {sizes[name]}, but it must be from {low} to {high}")
@@ -91,7 +107,7 @@ class Library:
     def run(self, arguments: list[Array], handlers: Mapping[tuple[str, bool], Handler]) -> list[Array]:
         known = self._sizes_of(arguments)
         sizes = (ctypes.c_int64 * len(self._bounds))(*(known[name] for name in self._bounds))
-        results = [np.empty([known.get(size, size) for size in spec.shape], spec.dtype) for spec in self.outputs]
+        results = [np.empty(_shape(spec, known), spec.dtype) for spec in self.outputs]
         channels = [_connect(channel, handlers[channel.name, channel.is_send]) for channel in self.channels]
         options = _Options(
             threads=self._threads,
@@ -103,6 +119,6 @@ class Library:
             raise RunError(self._error(code).decode())
         known.update(zip(self._bounds, sizes, strict=True))
         return [
-            np.ndarray([known.get(size, size) for size in spec.shape], spec.dtype, result.reshape(-1).view(np.uint8))
+            np.ndarray(_shape(spec, known), spec.dtype, result.reshape(-1).view(np.uint8))
             for spec, result in zip(self.outputs, results, strict=True)
         ]
