@@ -76,12 +76,14 @@ absl::Status ReadSizes(const proto::Executable& executable, Signature& signature
 Shape TensorSpec::ShapeLike(const Shape& other) const {
   if (dims.empty() || other.rank() != shape.rank()) return shape;
   std::vector<int64_t> extents;
+  extents.reserve(dims.size());
   for (const PaddedDim& dim : dims) extents.push_back(dim.size < 0 ? dim.bound : other.dims()[extents.size()]);
   return Shape::Create(shape.type(), extents).value_or(shape);
 }
 
 Shape TensorSpec::ShapeFor(const std::vector<int64_t>& sizes) const {
   std::vector<int64_t> extents;
+  extents.reserve(dims.size());
   for (const PaddedDim& dim : dims) extents.push_back(dim.ExtentFor(sizes.data()));
   return dims.empty() ? shape : *Shape::Create(shape.type(), extents);
 }

@@ -60,7 +60,7 @@ absl::StatusOr<std::shared_ptr<LoadedExecutable>> BindWeights(std::shared_ptr<Lo
     if (result.aliased_parameter >= 0)
       result.aliased_parameter -= std::distance(weights.begin(), weights.lower_bound(result.aliased_parameter));
   }
-  const auto bound = std::make_shared<BoundExecutable>(std::move(signature), std::move(executable), std::move(weights));
+  auto bound = std::make_shared<BoundExecutable>(std::move(signature), std::move(executable), std::move(weights));
   FERRY_RETURN_IF_ERROR(bound->BindCalls());
   return bound;
 }

@@ -23,7 +23,7 @@ Range Times(Range a, Range b) {
   return {min, max};
 }
 
-Range RangeOfOp(Kind kind, const std::vector<Range>& of) {
+Range RangeOfOp(Kind kind, ArrayRef<Range> of) {
   const Range a = of.front(), b = of.back();
   const double magnitude = std::max({-a.min, a.max, 1.0});
   switch (kind) {
@@ -207,7 +207,7 @@ std::optional<Size> Sizes::Decide(Kind kind, const std::vector<Size>& operands) 
   const auto either = [](bool first, const Size& then, bool second, const Size& otherwise) {
     return first ? std::optional(then) : second ? std::optional(otherwise) : std::nullopt;
   };
-  const std::optional<Size> quotient = RangeOf(b).min >= 1 ? a.Over(b) : std::nullopt;
+  std::optional<Size> quotient = RangeOf(b).min >= 1 ? a.Over(b) : std::nullopt;
   switch (kind) {
     case Kind::div:
       return quotient;
@@ -237,8 +237,7 @@ std::optional<Size> Sizes::Decide(Kind kind, const std::vector<Size>& operands) 
 
 Size Sizes::Apply(Kind kind, const std::vector<Size>& operands) {
   if (const std::optional<Size> decided = Decide(kind, operands)) return *decided;
-  std::vector<Range> ranges;
-  for (const Size& operand : operands) ranges.push_back(RangeOf(operand));
+  const auto ranges = llvm::map_to_vector(operands, [&](const Size& operand) { return RangeOf(operand); });
   Atom atom = {kind, operands, {}, 0, RangeOfOp(kind, ranges)};
   if (hlo::InfoOf(kind).commutative) llvm::sort(atom.operands);
   return Intern(std::move(atom));
