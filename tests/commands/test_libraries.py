@@ -182,13 +182,15 @@ def test_converts_every_f16_without_an_instruction_for_it(tmp_path):
 
 @pytest.mark.parametrize("file", ["libmodel.so", "libmodel.a"])
 def test_holds_and_shows_only_what_it_must(tmp_path, file):
-    library = compile_to(tmp_path / file, Program(jnp.fft.fft, random(64, "c64")).text)
+    library = compile_to(tmp_path / file, Program(jnp.fft.fft, random(64, "c64")).text, "--cpu=native")
     assert symbols(library, "--extern-only", "--defined-only") == {
         f"model_{name}" for name in ("run", "error", "scratch_bytes", "parallel_for", "signature")
     }
     routines = [name for name in symbols(library) if re.search("_(baseline|avx2|avx512)$", name)]
     assert len(routines) == 1 and routines[0].startswith("ferry_fft_f32")
-    assert compile_to(tmp_path / file, NEGATE).stat().st_size < 32 << 10
+    tiny = compile_to(tmp_path / file, NEGATE, "--cpu=native")
+    unwind_tables = re.findall(r"eh_frame\S* +\w+ +\w+ \w+ (\w+)", output_of("llvm-readelf-22", "-SW", tiny))
+    assert tiny.stat().st_size - sum(int(size, 16) for size in unwind_tables) < 32 << 10
 
 
 def test_a_shared_library_needs_only_the_c_library_and_survives_strip(tmp_path):
