@@ -187,7 +187,8 @@ class Mover {
 
 mlir::LogicalResult PutChannelsLast(mlir::ModuleOp module) {
   Mover mover(module);
-  for (mlir::Block* block : llvm::reverse(ProgramBlocks(module))) {
+  const auto blocks = ProgramBlocks(module);
+  for (mlir::Block* block : llvm::reverse(blocks)) {
     for (Operation& op : llvm::make_early_inc_range(*block)) mover.Visit(&op);
   }
   RemoveDeadCode(module);

@@ -98,3 +98,15 @@ def test_a_library_is_unloaded_with_its_model(tmp_path):
     assert [model_of(3)(1.0), model_of(4)(1.0), same(1.0)] == [3, 4, 2]
     del same
     assert str(tmp_path) not in Path("/proc/self/maps").read_text()
+
+
+def test_a_product_with_weights_among_many_loops():
+    x, w = normal(3, 16), normal(16, 16) / 9
+
+    def function(x, trips):
+        for _ in range(20):
+            x = jax.lax.fori_loop(0, trips, lambda _, y: y + y @ w / 9, x)
+        return x
+
+    want = x @ np.linalg.matrix_power(np.eye(16) + w / 9, 40)
+    np.testing.assert_allclose(jax.jit(function)(x, 2), want, atol=1e-4)
