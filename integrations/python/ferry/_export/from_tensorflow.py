@@ -79,8 +79,8 @@ def export(model: Any, inputs: Sequence[Any] | None, shapes: Mapping[int, Sequen
     names = [spec.name or (own_names[i] if i < len(own_names) else f"input_{i}") for i, spec in enumerate(specs)]
     names = distinct(names + [x.name.partition(":")[0] if isinstance(x, tf.Variable) else "constant" for x in captured])
     arrays = {name: np.asarray(x.numpy()) for name, x in zip(names[len(specs) :], captured, strict=True)}
-    aliases = re.findall(r"output_index = array<i64(?:: (\d+))?>.*?parameter_number = (\d+)", text)
-    state = {names[int(n)]: arrays.pop(names[int(n)]) for _, n in sorted(aliases, key=lambda x: int(x[0] or 0))}
+    aliases = re.findall(r"parameter_number = (\d+).*?output_index = array<i64(?:: (\d+))?>", text)
+    state = {names[int(n)]: arrays.pop(names[int(n)]) for n, _ in sorted(aliases, key=lambda x: int(x[1] or 0))}
 
     results = concrete.structured_outputs
     paths = tf.__internal__.nest.yield_flat_paths(results)
