@@ -192,9 +192,7 @@ SizedResults Convolution(SizedOp& s) {
 SizedResults EachOfBatch(SizedOp& s) {
   auto fft = mlir::dyn_cast<stablehlo::FftOp>(s.op);
   const int64_t batch = RankOf(s.operands[0].value) - (fft ? std::ssize(fft.getFftLength()) : 2);
-  auto shapes = s.op->getAttrOfType<mlir::DenseIntElementsAttr>("indices_of_shape_operands");
-  const auto arrays =
-      llvm::MutableArrayRef(s.operands).drop_back(std::min<size_t>(shapes ? shapes.size() : 0, s.operands.size()));
+  const llvm::MutableArrayRef<Padded> arrays = s.Arrays();
   for (const Padded& array : arrays) {
     if (batch < 0 || RankOf(array.value) < batch ||
         !llvm::all_of(llvm::drop_begin(array.extents, batch), std::mem_fn(&Extent::is_static)))
@@ -203,17 +201,7 @@ SizedResults EachOfBatch(SizedOp& s) {
   for (const int64_t dim : llvm::seq(batch))
     s.Match(llvm::map_to_vector(arrays, [&](Padded& array) { return std::pair(&array, dim); }));
   for (Padded& array : arrays) array.value = s.Fill(array, Sequence(batch), s.b.Index(0));
-  const Lowered results = s.AtBounds();
-  if (mlir::failed(results)) return mlir::failure();
-  std::vector<Padded> padded;
-  for (Value result : *results) {
-    Extents extents;
-    for (auto [dim, size] : llvm::enumerate(ShapeOf(result))) {
-      extents.push_back(std::cmp_less(dim, batch) ? s.operands[0].extents[dim] : Size(size));
-    }
-    padded.push_back({result, extents});
-  }
-  return padded;
+  return s.GiveLeading(ArrayRef(s.operands[0].extents).take_front(batch));
 }
 
 }  // namespace

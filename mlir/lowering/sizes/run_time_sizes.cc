@@ -12,21 +12,12 @@ namespace {
 
 // An operand of rank 0 or a bitcast's further dimension is left alone.
 SizedResults Elementwise(SizedOp& s) {
-  auto shapes = s.op->getAttrOfType<mlir::DenseIntElementsAttr>("indices_of_shape_operands");
-  s.MatchAll(
-      llvm::MutableArrayRef(s.operands).drop_back(std::min<size_t>(shapes ? shapes.size() : 0, s.operands.size())));
-  const Lowered results = s.AtBounds();
-  if (mlir::failed(results)) return mlir::failure();
-  std::vector<Padded> padded;
-  for (Value result : *results) {
-    Extents extents;
-    for (auto [dim, size] : llvm::enumerate(ShapeOf(result))) {
-      const auto source = llvm::find_if(s.operands, [&](const Padded& each) { return dim < each.extents.size(); });
-      extents.push_back(source == s.operands.end() ? Size(size) : source->extents[dim]);
-    }
-    padded.push_back({result, extents});
+  s.MatchAll(s.Arrays());
+  Extents leading;
+  for (const Padded& operand : s.operands) {
+    for (size_t dim = leading.size(); dim < operand.extents.size(); ++dim) leading.push_back(operand.extents[dim]);
   }
-  return padded;
+  return s.GiveLeading(leading);
 }
 
 const SizedRules& Rules() {

@@ -7,6 +7,11 @@
 
 namespace ferry::lowering {
 
+llvm::MutableArrayRef<Padded> SizedOp::Arrays() {
+  auto shapes = op->getAttrOfType<mlir::DenseIntElementsAttr>("indices_of_shape_operands");
+  return llvm::MutableArrayRef(operands).drop_back(std::min<size_t>(shapes ? shapes.size() : 0, operands.size()));
+}
+
 void SizedOp::SetList(int operand, ArrayRef<int64_t> integers) {
   Value& value = operands[operand].value;
   value = b.Convert(b.Constant(mlir::DenseElementsAttr::get(TypeOf(value).clone(b.Int(64)), integers)),
@@ -80,6 +85,19 @@ SizedResults SizedOp::Give(const Extents& extents, llvm::function_ref<void(mlir:
   if (mlir::failed(results)) return mlir::failure();
   std::vector<Padded> padded;
   for (Value result : *results) padded.push_back(Fit(result, extents));
+  return padded;
+}
+
+SizedResults SizedOp::GiveLeading(ArrayRef<Extent> leading) {
+  const Lowered results = AtBounds();
+  if (mlir::failed(results)) return mlir::failure();
+  std::vector<Padded> padded;
+  for (Value result : *results) {
+    Extents extents;
+    for (auto [dim, size] : llvm::enumerate(ShapeOf(result)))
+      extents.push_back(dim < leading.size() ? leading[dim] : Size(size));
+    padded.push_back({result, extents});
+  }
   return padded;
 }
 

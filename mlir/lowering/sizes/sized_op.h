@@ -22,6 +22,8 @@ class SizedOp : public Padder {
   SizedOp(Legalizer& b, Operation* op, Sizes& sizes, std::vector<Check>& checks, std::vector<Padded> operands)
       : Padder(b, sizes), b(b), op(op), sizes(sizes), operands(std::move(operands)), checks_(checks) {}
 
+  // The operands but for a custom call's last ones, which are its results' shapes.
+  llvm::MutableArrayRef<Padded> Arrays();
   // The integers in an operand.
   std::vector<Size> List(int operand) { return sizes.AllOf(operands[operand].value); }
   // Gives the ordinary rule these in place of an operand's integers.
@@ -40,6 +42,8 @@ class SizedOp : public Padder {
   Lowered AtBounds(llvm::function_ref<void(mlir::OperationState&)> change = nullptr);
   // That, for results that all have these extents.
   SizedResults Give(const Extents& extents, llvm::function_ref<void(mlir::OperationState&)> change = nullptr);
+  // That, for results whose first dimensions have these extents, and whose others are static.
+  SizedResults GiveLeading(ArrayRef<Extent> leading);
   mlir::InFlightDiagnostic Refuse();
 
   Legalizer& b;
