@@ -20,12 +20,16 @@ constexpr int kMaxCheapCost = 3;      // in instructions, if it reads an array o
 constexpr int kMaxIndexOnlyCost = 8;  // if it reads none
 constexpr int kMovementCost = 2;      // of a pad, concatenation or gather
 
+constexpr size_t kMaxSharedInputs = 2;  // stored for the sake of one inlined value, before that is stored instead
+
 constexpr int kMaxUnpackingCost = 12;       // of a factor that is made of narrower elements as its product reads it
 constexpr int64_t kMaxUnpackingRatio = 64;  // of its bytes to theirs: one bit to an f64
 
 constexpr int64_t kMinSlicedRow = 16;
 constexpr int64_t kMinStoredTranspose = 16 << 10;  // elements; fewer stay in L1 or nearly
 constexpr int kMaxSearch = 64;                     // ops visited to see whether an update reads its own target
+
+constexpr Decision kShared = {Storage::kKernel, "it is read in several places, and costs too much to compute in each"};
 
 bool IsAnchor(Operation* op) { return mlir::isa<ReduceOp, DotOp, ScanOp, ScatterOp>(op); }
 // A dynamic slice of long rows, such as one layer's weights in a scan over layers, only moves an address.
@@ -101,10 +105,36 @@ struct Facts {
   int64_t weight = 0;  // of a kernel, so far
 };
 
+// Expressions that share most of their work, as the two parts of a complex function do, and are then read at other
+// indices. Storing just their results lets all that they share stay in registers.
+using Waists = llvm::DenseSet<Operation*>;
+
+Waists FindWaists(mlir::Block& block, const Decisions& decisions) {
+  Waists waists;
+  llvm::DenseMap<Operation*, llvm::SmallSetVector<Operation*, kMaxSharedInputs + 1>> shared_inputs;
+  for (Operation& op : block) {
+    const auto decided = decisions.find(&op);
+    if (decided == decisions.end()) continue;
+    llvm::SmallSetVector<Operation*, kMaxSharedInputs + 1> own;
+    for (mlir::OpOperand& operand : op.getOpOperands()) {
+      const auto inputs = shared_inputs.find(operand.get().getDefiningOp());
+      if (inputs == shared_inputs.end() || Repeats(operand)) continue;
+      if (IsAligned(operand)) {
+        if (own.size() <= kMaxSharedInputs) own.insert_range(inputs->second);
+      } else if (inputs->second.size() > kMaxSharedInputs && mlir::isa<ViewOp, GatherOp, ConcatenateOp, PadOp>(op)) {
+        waists.insert(inputs->first);
+      }
+    }
+    if (decided->second.reason == kShared.reason) shared_inputs[&op].insert(&op);
+    if (decided->second.storage == Storage::kInlined && !own.empty()) shared_inputs[&op] = std::move(own);
+  }
+  return waists;
+}
+
 class Chooser {
  public:
-  Chooser(mlir::Block& block, const Target& target, const Demands& demands)
-      : block_(block), target_(target), demands_(demands) {
+  Chooser(mlir::Block& block, const Target& target, const Demands& demands, const Waists& waists)
+      : block_(block), target_(target), demands_(demands), waists_(waists) {
     facts_.reserve(block.getOperations().size());
     for (Operation& op : block) facts_[&op].recipe = RecipeFor(&op);
     for (Operation& op : block) {
@@ -176,6 +206,7 @@ class Chooser {
       return store("a result, loop, branch, update, transfer or library routine needs it in memory");
     }
     if (op->getNumOperands() == 0) return kInline;
+    if (waists_.contains(op)) return store("its consumer would have to read many shared values instead");
     if (Narrows(op) && op->getOperand(0).hasOneUse() && target_.IsForLibrary(op->getOperand(0).getDefiningOp()))
       return store("a library narrows a product as it writes it");
     if (OutlivesInput(op, facts)) return store("its input is overwritten before its consumer runs");
@@ -202,7 +233,7 @@ class Chooser {
       return is_free && facts.sites.size() <= kMaxCopies ? kInline : store("a consumer reads each element many times");
     }
     if (facts.sites.size() <= (facts.recipe.cheap ? kMaxCopies : 1)) return kInline;
-    return store("it is read in several places, and costs too much to compute in each");
+    return kShared;
   }
 
   // Whether `root` is a factor that a few instructions make of much less memory, as quantized weights are. Computing it
@@ -279,6 +310,7 @@ class Chooser {
   mlir::Block& block_;
   const Target& target_;
   const Demands& demands_;
+  const Waists& waists_;
   llvm::DenseMap<Operation*, Facts> facts_;  // has every op of the block from the start, so references last
   llvm::DenseMap<Value, Operation*> overwriters_;
   llvm::DenseMap<std::tuple<int, Operation*, unsigned>, int> paths_;
@@ -292,7 +324,10 @@ int64_t WeightOf(Operation* op) {
 }
 
 Decisions ChooseStorage(mlir::Block& block, const Target& target, const Demands& demands) {
-  return Chooser(block, target, demands).Choose();
+  Decisions decisions = Chooser(block, target, demands, {}).Choose();
+  const Waists waists = FindWaists(block, decisions);
+  if (!waists.empty()) decisions = Chooser(block, target, demands, waists).Choose();
+  return decisions;
 }
 
 }  // namespace ferry::hlo

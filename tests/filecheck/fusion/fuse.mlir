@@ -96,3 +96,18 @@ func.func @many_pieces_are_stored_before_a_reduction(%a: !v, %b: !v, %init: !s) 
   }
   return %1 : !s
 }
+
+// CHECK-LABEL: @parts_that_share_much_are_stored_instead_of_what_they_share(
+// CHECK-NEXT: %[[PARTS:.*]]:2 = hlo.fusion(%arg0, %arg1)
+// CHECK: hlo.fusion(%[[PARTS]]#0, %[[PARTS]]#1)
+// CHECK-NEXT: ^bb0
+// CHECK-NEXT: hlo.concatenate
+func.func @parts_that_share_much_are_stored_instead_of_what_they_share(%a: !v, %b: !v) -> tensor<128xf32> {
+  %0 = hlo.map div %a, %b : (!v, !v) -> !v
+  %1 = hlo.map div %b, %a : (!v, !v) -> !v
+  %2 = hlo.map mul %a, %b : (!v, !v) -> !v
+  %3 = hlo.map mul_add %0, %1, %2 : (!v, !v, !v) -> !v
+  %4 = hlo.map mul_add %2, %1, %0 : (!v, !v, !v) -> !v
+  %5 = hlo.concatenate %3, %4 {dim = 0} : (!v, !v) -> tensor<128xf32>
+  return %5 : tensor<128xf32>
+}
