@@ -45,7 +45,7 @@ Expr WideLogRest(Expr f, Expr small) {
 
 Expr LogOf(Split split) {
   const auto [exponent, f] = split;
-  if (IsF32(f)) return MulAdd(f * f, Evaluate(kLog1p, f), Fma(exponent, std::numbers::ln2, f));
+  if (IsF32(f)) return Fma(exponent, std::numbers::ln2, MulAdd(f * f, Evaluate(kLog1p, f), f));
   return MulAdd(exponent, Ln2High(f), f + WideLogRest(f, exponent * Ln2Low(f)));
 }
 
