@@ -258,12 +258,14 @@ class MatmulWriter {
 
   // The same for a B that is one dense panel, with no arithmetic in the loop but a step's own.
   Expr WithPanelPrefetch(Expr factor, const Slab& slab, Expr tile) {
-    const int64_t stride = Ceil(blocking_.tile_columns, tiles_), line = kLineBytes / BytesOf(type_);
+    // However few tiles a run has, they should fetch it all.
+    const int64_t shares = live_rows_->is_constant() ? tiles_ : std::min(tiles_, kLimitedPrefetchShares);
+    const int64_t stride = Ceil(blocking_.tile_columns, shares), line = kLineBytes / BytesOf(type_);
     Substitution start;
     start.Bind(roles_.column.variable, builder_.Index(0));
     for (const Axis& axis : slab.depth) start.Bind(axis.variable, builder_.Index(0));
-    const Expr index =
-        start(slab.next_b->operands[0]) + Times(Times(tile, PointsOf(slab.depth)) + DepthOf(slab), stride);
+    const Expr index = start(slab.next_b->operands[0]) +
+                       Times(Times(AtMost(tile, shares - 1), PointsOf(slab.depth)) + DepthOf(slab), stride);
     for (int64_t offset = 0; offset < stride; offset += line)
       factor = builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), Plus(index, offset));
     return factor;

@@ -153,6 +153,7 @@ inline constexpr double kTaskStart = 300;   // too low favours tiny blocks
 inline constexpr int64_t kProductsPerTrip = 48, kMaxStepsPerTrip = 4;  // fewer lose slots to counting and addressing
 inline constexpr double kMinUnrolledMatmulCycles = 1e5;                // less does not repay compiling those copies
 inline constexpr int64_t kTypicalLimitedRows = 192;      // if a run decides them; more give a short input too few tasks
+inline constexpr int64_t kLimitedPrefetchShares = 2;     // tiles that fetch such a B; more leave a short input waiting
 inline constexpr int64_t kMaxDirectEpilogueDepth = 256;  // deeper products do not repay an epilogue for each register
 inline constexpr int64_t kMaxDirectEpilogueCode = 16;    // nor does a longer one
 
