@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
+#include "mlir/hlo/analysis/counted_loop.h"
 #include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/simplify.h"
 #include "mlir/optimize/updates.h"
@@ -201,6 +202,16 @@ Value Simplify(PadOp op, Builder& builder) {
   const Value input = op.getInput();
   if (input.getType() == op.getType()) return input;
   if (SizeOf(input) == 0) return BroadcastScalar(builder, op.getFill(), ShapeOf(op));
+  // Bytes are padded before they are widened, so that a convolution still finds that it multiplies bytes.
+  if (auto widen = input.getDefiningOp<MapOp>(); widen && widen.getKind() == Kind::convert) {
+    const Value bytes = widen.getInputs()[0];
+    if (ElementTypeOf(bytes).isInteger(8) && ElementTypeOf(op).isInteger(32) && IntegerConstant(op.getFill()) == 0) {
+      const Value zero = BuildZeros(builder, TypeOf(bytes).clone(Dims()));
+      return builder.Convert(
+          builder.Create<PadOp>(TypeOf(bytes).clone(ShapeOf(op)), bytes, zero, op.getLow(), op.getInterior()),
+          ElementTypeOf(op));
+    }
+  }
   auto inner = input.getDefiningOp<PadOp>();
   if (!inner || inner.getFill() != op.getFill()) return FoldPadIntoUpdates(op, builder);
   Dims low(op.getLow()), interior(op.getInterior());
