@@ -199,3 +199,16 @@ def test_taps_that_meet_only_padding(size, stride, dilation, spread, padding):
         return lax.conv_general_dilated(x, kernel, [stride], [padding], [spread], [dilation])
 
     check_exact(convolve, integers((2, 3, size), -5, 5, "f32"), integers((4, 3, 5), -5, 5, "f32"))
+
+
+@pytest.mark.parametrize("dtype", ["f32", "i32"])
+@pytest.mark.parametrize(("strides", "dilation", "groups"), [((1, 1), (1, 1), 1), ((2, 1), (1, 2), 2)])
+def test_a_kernel_that_is_far_longer_than_its_input(dtype, strides, dilation, groups):
+    def convolve(x, w):
+        return lax.conv_general_dilated(x, w, strides, [(17, 18), (20, 19)], None, dilation, feature_group_count=groups)
+
+    x, w = integers((2, 4, 3, 2), -3, 4, dtype), integers((6, 4 // groups, 18, 11), 1, 4, dtype)
+    check_exact(convolve, x, w)
+    if dtype == "f32":
+        x[0, 0, 0, 0] = np.inf
+        check_exact(convolve, x, w)

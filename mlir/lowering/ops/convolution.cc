@@ -132,8 +132,50 @@ class Convolver {
     return kernel;
   }
 
+  // Where the kernel is far longer than the input, as in the gradient of a kernel's gradient, most taps meet padding.
+  // The input then slides over the kernel, unless the kernel's own padding would turn an infinity into NaN.
   Value Directly(Value kernel, Windows windows) {
+    constexpr int64_t kMinSaving = 4;
     kernel = WithoutIdleTaps(kernel, windows);
+    Dims turned;
+    double saving = 1;
+    for (auto [spatial, dim] : llvm::enumerate(numbers_.getInputSpatialDimensions())) {
+      const int64_t size = ShapeOf(input_)[dim];
+      if (size == 0 || windows[dim]->size < 2 * size || CountWindows(*windows[dim], size) == 0) continue;
+      turned.push_back(static_cast<int64_t>(spatial));
+      saving *= static_cast<double>(windows[dim]->size) / static_cast<double>(size);
+    }
+    if (saving < kMinSaving || SizeOf(input_) == 0 || SizeOf(kernel) == 0) return Multiply(kernel, windows, {});
+    if (ElementTypeOf(input_).isInteger()) return Multiply(kernel, windows, turned);
+
+    const Term faults(b_, b_.Sum((~IsFinite({b_, input_})).To(b_.Int(64)), Sequence(RankOf(input_))));
+    const Value index = (faults != 0).To(b_.Int(32));
+    mlir::Region branches[2];
+    b_.FillRegion(branches[0], {}, [&](ValueRange) { return Values{Multiply(kernel, windows, turned)}; });
+    b_.FillRegion(branches[1], {}, [&](ValueRange) { return Values{Multiply(kernel, windows, {})}; });
+    auto choice = b_.Create<hlo::CaseOp>(branches[0].front().back().getOperandTypes(), index, 2);
+    for (auto [region, branch] : llvm::zip(choice.getBranches(), branches)) region.takeBody(branch);
+    return choice.getResult(0);
+  }
+
+  // Along the spatial dimensions that are `turned`, the windows are the kernel's.
+  Value Multiply(Value kernel, Windows windows, ArrayRef<int64_t> turned) {
+    Value input = input_;
+    Windows of_kernel(RankOf(kernel));
+    for (int64_t spatial : turned) {
+      const int64_t dim = numbers_.getInputSpatialDimensions()[spatial], size = ShapeOf(input)[dim];
+      const int64_t kernel_dim = numbers_.getKernelSpatialDimensions()[spatial];
+      const Window own = *std::exchange(windows[dim], Window{.size = size});
+      const int64_t more = (size - 1) * own.input_dilation - (own.size - 1) * own.dilation;
+      of_kernel[kernel_dim] = Window{.size = size,
+                                     .stride = own.stride,
+                                     .dilation = own.input_dilation,
+                                     .input_dilation = own.dilation,
+                                     .low = own.low + more,
+                                     .high = own.high + more};
+      input = b_.Reverse(input, dim);
+      kernel = b_.Reverse(kernel, kernel_dim);
+    }
     const int64_t rank = RankOf(input_);
     // A group is a window that does not overlap the next.
     if (groups_.count > 1) {
@@ -150,11 +192,21 @@ class Convolver {
       shape[kernel_feature] /= groups_.count;
       shape.insert(shape.begin() + kernel_feature, groups_.count);
       kernel = b_.Reshape(kernel, shape);
+      of_kernel.insert(of_kernel.begin() + kernel_feature, std::nullopt);
     }
 
-    const WindowView view = SlideWindows(b_, input_, b_.Zeros({}, ElementTypeOf(input_)), windows);
-    const DotLabels labels = LabelConvolution(numbers_, view, rank, groups_, split);
-    const Value sums = contraction_.Dot(view.value, kernel, labels);
+    const Value zero = b_.Zeros({}, ElementTypeOf(input));
+    WindowView view = SlideWindows(b_, input, zero, windows);
+    DotLabels labels = LabelConvolution(numbers_, view, rank, groups_, split);
+    // The input has one window along such a dimension, whose label goes to the kernel's many.
+    for (int64_t dim = std::ssize(of_kernel); dim-- > 0;) {
+      if (!of_kernel[dim]) continue;
+      const int64_t outer = llvm::find(labels.lhs, labels.rhs[dim]) - labels.lhs.begin() - 1;
+      labels.rhs.insert(labels.rhs.begin() + dim, labels.lhs[outer]);
+      labels.lhs.erase(labels.lhs.begin() + outer);
+      view.value = b_.Pick(view.value, outer, 0);
+    }
+    const Value sums = contraction_.Dot(view.value, SlideWindows(b_, kernel, zero, of_kernel).value, labels);
     const int64_t feature = numbers_.getOutputFeatureDimension();
     Dims shape(ShapeOf(sums));
     if (split) shape.erase(shape.begin() + feature);
