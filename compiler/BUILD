@@ -19,6 +19,7 @@ compiler_library(
         "//compiler/report",
         "//mlir:phases",
         "//mlir/dialects/sdy",
+        "//mlir/differentiate",
         "//mlir/io",
         "//mlir/lowering/core",
         "//proto:executable",

@@ -114,6 +114,7 @@ void Annotate(mlir::ModuleOp module, const proto::CompileOptions& options) {
   set_flag(lowering::kCapturedStayAttribute, options.interactive() && !options.carry_prepared());
   set_flag(lowering::kPreparesAllAttribute, options.for_library() || options.carry_prepared());
   module->removeAttr(lowering::kSizesAttribute);
+  module->removeAttr(lowering::kLoweredAttribute);
   set_flag(lowering::kCallsFfiAttribute, options.calls_ffi());
 }
 
@@ -128,6 +129,7 @@ void DescribeSteps(const Report& report, proto::Executable& executable) {
 
 mlir::LogicalResult RunPhases(mlir::ModuleOp module, const hlo::Target& target, Dump& dump, Stopwatch& stopwatch) {
   for (const Phase& phase : kPhases) {
+    if (phase.passes == DifferentiationPasses && !differentiate::IsDifferentiated(module)) continue;
     if (phase.passes == PartitionPasses && !module->hasAttr(lowering::kPartitionsAttribute)) continue;
     if (phase.passes == WeightPasses && !MultipliesWeights(module)) continue;
     mlir::PassManager passes(module.getContext());
@@ -158,9 +160,10 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   inputs.on_progress("reading the program");
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   const bool is_partitioned = options.partitions() > 1 || (options.partitions() == 0 && options.devices_as_declared());
-  absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> read = ReadProgram(
-      program, name, context,
-      {is_partitioned ? Shardings::kResolve : Shardings::kRemove, options.entry().starts_with(kGradientPrefix)});
+  absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> read =
+      ReadProgram(program, name, context,
+                  {is_partitioned ? Shardings::kResolve : Shardings::kRemove,
+                   options.entry().starts_with(kGradientPrefix) || !options.derivatives().gradient().empty()});
   if (!read.ok()) return read.status();
   mlir::ModuleOp module = read->get();
   Annotate(module, options);
@@ -179,6 +182,10 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   if (mlir::failed(SetDevices(entry, options, executable))) return diagnostics.status();
   if (!weights.empty() && executable.replicas() > 0) return InvalidArgument("weights are bound for one device only");
   DescribeForFramework(entry, executable);
+  if (options.has_derivatives()) {
+    FERRY_ASSIGN_OR_RETURN(const differentiate::Request request, FindDerivatives(entry, options.derivatives()));
+    if (mlir::failed(differentiate::Ask(entry, request))) return diagnostics.status();
+  }
   inputs.on_progress("optimizing");
   hlo::Target device = std::holds_alternative<cuda::Target>(targets[0]) ? cuda::FusionTarget() : cpu::FusionTarget();
   device.quantization = {options.quantization().weight_bits(), options.quantization().activations()};

@@ -86,6 +86,22 @@ absl::StatusOr<Weights> SetWeights(mlir::func::FuncOp entry, std::vector<StoredA
   return weights;
 }
 
+absl::StatusOr<differentiate::Request> FindDerivatives(mlir::func::FuncOp entry, const proto::Derivatives& wanted) {
+  std::vector<std::string> names;
+  for (const Parameter& parameter : TensorsOf(entry)) names.push_back(parameter.name.str());
+  const ParameterNames known(names);
+  differentiate::Request request{.max_trips = wanted.max_trips(), .memory_bytes = wanted.memory_bytes()};
+  for (auto [given, numbers] : {std::pair{&wanted.gradient(), &request.gradient},
+                                {&wanted.tangent(), &request.tangent},
+                                {&wanted.offset(), &request.offset}}) {
+    for (const std::string& name : *given) {
+      FERRY_ASSIGN_OR_RETURN(const std::vector<size_t> found, known.FindAll(name));
+      for (size_t number : found) numbers->push_back(static_cast<int64_t>(number));
+    }
+  }
+  return request;
+}
+
 absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source) {
   llvm::SmallVector<mlir::Type> types;
   std::vector<DeclaredInput> inputs;

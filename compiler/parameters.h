@@ -8,6 +8,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
 #include "compiler/compiler.h"
+#include "mlir/differentiate/passes.h"
 
 namespace ferry {
 
@@ -17,6 +18,8 @@ using Weights = std::map<int64_t, Tensor>;
 absl::Status SetNames(mlir::func::FuncOp entry, const proto::CompileOptions& options);
 // Marks the parameters that `arrays` name.
 absl::StatusOr<Weights> SetWeights(mlir::func::FuncOp entry, std::vector<StoredArray> arrays);
+// Turns the names of inputs into their numbers.
+absl::StatusOr<differentiate::Request> FindDerivatives(mlir::func::FuncOp entry, const proto::Derivatives& wanted);
 absl::Status SetInputShapes(mlir::func::FuncOp entry, const ShapeSource& source);
 // In place of that, for options that have sizes.
 absl::Status SetSizes(mlir::func::FuncOp entry, const proto::CompileOptions& options);

@@ -37,6 +37,7 @@ absl::StatusOr<StoredProgram> StoredProgram::Open(std::string_view bytes, std::s
     return InvalidArgument(std::string(name), ": the .ferry file was saved without its source");
   }
   FERRY_ASSIGN_OR_RETURN(stored.weights, WeightsOf(*file));
+  if (options.has_derivatives()) stored.options.clear_derivatives();  // Or the lists would be joined
   stored.options.MergeFrom(options);
   stored.options.clear_devices_as_declared();  // The file has settled that
   if (options.entry().empty() || options.entry() == file->executable().entry()) {

@@ -7,6 +7,7 @@ compiler_library(
     name = "phases",
     hdrs = ["phases.h"],
     deps = [
+        "//mlir/differentiate",
         "//mlir/fusion",
         "//mlir/lowering",
         "//mlir/optimize",

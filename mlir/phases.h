@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "mlir/differentiate/passes.h"
 #include "mlir/fusion/passes.h"
 #include "mlir/lowering/passes.h"
 #include "mlir/optimize/passes.h"
@@ -20,6 +21,7 @@ struct Phase {
 };
 
 inline constexpr std::array kPhases = {
+    Phase{"ferry-differentiate", "Lower StableHLO to hlo, and differentiate that", DifferentiationPasses},
     Phase{"ferry-lower", "From StableHLO to hlo", LoweringPasses},
     Phase{"ferry-partition", "Make the program that each of several devices runs", PartitionPasses},
     Phase{"ferry-optimize", "Simplify hlo", OptimizationPasses},

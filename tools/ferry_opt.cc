@@ -16,6 +16,7 @@
 #include "mlir/io/convert.h"
 #include "mlir/io/dialects.h"
 #include "mlir/io/read.h"
+#include "mlir/lowering/core/entry.h"
 #include "mlir/phases.h"
 #include "tools/cli/mains.h"
 
@@ -23,6 +24,33 @@ namespace {
 
 enum class Device : uint8_t { kCpu, kCuda };
 enum class Bits : uint8_t { kFour = 4, kEight = 8 };
+
+struct DerivativeOptions : mlir::PassPipelineOptions<DerivativeOptions> {
+  ListOption<int64_t> gradient{*this, "gradient", llvm::cl::desc("The numbers of the inputs, for reverse mode")};
+  ListOption<int64_t> tangent{*this, "tangent", llvm::cl::desc("Those for forward mode")};
+  Option<int64_t> max_trips{*this, "max-trips", llvm::cl::desc("The bound of a loop of unknown length")};
+  Option<int64_t> memory_bytes{*this, "memory-bytes", llvm::cl::desc("What a loop may save")};
+};
+
+class AskPass : public mlir::PassWrapper<AskPass, mlir::OperationPass<mlir::ModuleOp>> {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(AskPass)
+
+  explicit AskPass(const DerivativeOptions& options)
+      : request_{{options.gradient.begin(), options.gradient.end()},
+                 {options.tangent.begin(), options.tangent.end()},
+                 options.max_trips,
+                 options.memory_bytes} {}
+
+  void getDependentDialects(mlir::DialectRegistry& registry) const override { ferry::RegisterDialects(registry); }
+  void runOnOperation() override {
+    const mlir::func::FuncOp entry = ferry::lowering::FindEntry(getOperation());
+    if (!entry || mlir::failed(ferry::differentiate::Ask(entry, request_))) signalPassFailure();
+  }
+
+ private:
+  ferry::differentiate::Request request_;
+};
 
 void RegisterPasses() {
   static llvm::cl::opt<Device> device("device", llvm::cl::desc("The device that fusion works for"),
@@ -44,11 +72,18 @@ void RegisterPasses() {
     for (const ferry::PassInfo* pass : phase.passes()) {
       if (registered.insert(pass).second) mlir::registerPass([=] { return create(pass); });
     }
-    const mlir::PassPipelineRegistration<> registration(phase.name, phase.summary,
-                                                        [&phase, create](mlir::OpPassManager& manager) {
-                                                          for (const ferry::PassInfo* pass : phase.passes())
-                                                            manager.addPass(create(pass));
-                                                        });
+    const auto add_passes = [&phase, create](mlir::OpPassManager& manager) {
+      for (const ferry::PassInfo* pass : phase.passes()) manager.addPass(create(pass));
+    };
+    if (phase.passes != ferry::DifferentiationPasses) {
+      const mlir::PassPipelineRegistration<> registration(phase.name, phase.summary, add_passes);
+      continue;
+    }
+    const mlir::PassPipelineRegistration<DerivativeOptions> registration(
+        phase.name, phase.summary, [add_passes](mlir::OpPassManager& manager, const DerivativeOptions& options) {
+          manager.addPass(std::make_unique<AskPass>(options));
+          add_passes(manager);
+        });
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "mlir/fusion/passes.h"
 #include "mlir/hlo/analysis/counted_loop.h"
+#include "mlir/hlo/ir/unread.h"
 
 namespace ferry::hlo {
 namespace {
@@ -60,6 +61,11 @@ void MarkFills(WhileOp loop) {
 
 mlir::LogicalResult MarkUnread(mlir::ModuleOp module) {
   module.walk(MarkFills);
+  module.walk([](FusionOp fusion) {
+    if (llvm::all_of(fusion.getBody().front().without_terminator(),
+                     [](mlir::Operation& op) { return op.hasAttr(kUnread); }))
+      fusion->setDiscardableAttr(kUnread, mlir::UnitAttr::get(fusion.getContext()));
+  });
   return mlir::success();
 }
 

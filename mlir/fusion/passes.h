@@ -11,9 +11,6 @@
 namespace ferry {
 namespace hlo {
 
-// An attribute of each hlo.fusion that need not run, since only its result's memory is used.
-inline constexpr char kUnread[] = "unread";
-
 // An attribute of an op on constants whose result hlo-prepare keeps, whatever its size.
 inline constexpr char kKept[] = "kept";
 inline bool IsKept(mlir::Value value) { return value.getDefiningOp() && value.getDefiningOp()->hasAttr(kKept); }

@@ -6,6 +6,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/TypeUtilities.h>
 
+#include "mlir/lowering/core/entry.h"
 #include "mlir/lowering/math/complex_math.h"
 #include "mlir/lowering/passes.h"
 
@@ -72,6 +73,7 @@ class Expander {
     EraseDeadOps(*body);
     function.setType(builder_.getFunctionType(body->getArgumentTypes(), body->back().getOperandTypes()));
     function.getBody().takeBody(expanded);
+    function->setAttr(kExpandedAttribute, builder_.getUnitAttr());
     return mlir::success();
   }
 

@@ -181,6 +181,7 @@ LogicalResult LowerFunction(FuncOp entry, FuncOp function) {
 }
 
 LogicalResult Legalize(mlir::ModuleOp module) {
+  if (module->hasAttr(kLoweredAttribute)) return mlir::success();
   FuncOp entry = FindEntry(module);
   if (!entry) return mlir::failure();
   mlir::OwningOpRef<FuncOp> function =

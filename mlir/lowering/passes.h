@@ -11,6 +11,8 @@ namespace ferry {
 
 // In the order in which they run; a pass may stand more than once.
 llvm::ArrayRef<const PassInfo*> LoweringPasses();
+// The first of those, which leave hlo that can be differentiated.
+llvm::ArrayRef<const PassInfo*> LegalizingPasses();
 
 namespace lowering {
 
@@ -18,6 +20,7 @@ extern const PassInfo kInlinePass;
 extern const PassInfo kLegalizePass;
 extern const PassInfo kRecognizeScansPass;
 extern const PassInfo kRecognizeTopKPass;
+extern const PassInfo kExpandFunctionsPass;
 extern const PassInfo kExpandComplexPass;
 
 }  // namespace lowering

@@ -27,6 +27,7 @@ cc_library(
     name = "io",
     srcs = [
         "collector.cc",
+        "gradient_check.cc",
         "growing_file.cc",
         "names.cc",
         "npy.cc",
@@ -42,6 +43,7 @@ cc_library(
     ],
     hdrs = [
         "collector.h",
+        "gradient_check.h",
         "growing_file.h",
         "layout.h",
         "names.h",

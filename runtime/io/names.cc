@@ -1,5 +1,8 @@
 #include "runtime/io/names.h"
 
+#include <algorithm>
+
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
 #include "runtime/os/status.h"
@@ -29,6 +32,25 @@ absl::StatusOr<std::optional<size_t>> ParameterNames::Find(const std::string& na
   if (std::next(first) == last) return first->second;
   return InvalidArgument("could be ", names_[first->second], " or ", names_[std::next(first)->second],
                          "; save it under its whole name");
+}
+
+absl::StatusOr<std::vector<size_t>> ParameterNames::FindAll(const std::string& name) const {
+  if (size_t number; absl::SimpleAtoi(name, &number)) {
+    if (number < names_.size()) return std::vector{number};
+    return InvalidArgument("there is no input ", number, "; the program has ", names_.size(), ", which count from 0");
+  }
+  const std::vector<std::string> start = PathOf(name);
+  std::vector<size_t> found;
+  for (const auto* table : {&by_path_, &by_inner_path_}) {
+    for (auto entry = table->lower_bound(start); entry != table->end() && !start.empty(); ++entry) {
+      if (std::ranges::mismatch(start, entry->first).in1 != start.end()) break;
+      found.push_back(entry->second);
+    }
+    std::ranges::sort(found);
+    if (!found.empty()) return found;
+  }
+  return InvalidArgument("no input is named '", name, "'; ",
+                         names_.empty() || names_[0].empty() ? "they have only numbers" : "the first is " + names_[0]);
 }
 
 absl::StatusOr<std::map<size_t, StoredArray>> ParameterNames::Match(std::vector<StoredArray> arrays) const {

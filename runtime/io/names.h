@@ -23,6 +23,9 @@ class ParameterNames {
   // The number of the parameter that `name` means, if any. The error reads "could be a.w or b.w; ...".
   absl::StatusOr<std::optional<size_t>> Find(const std::string& name) const;
 
+  // The parameter of that number or name, or all whose names start with those parts. Fails if there is none.
+  absl::StatusOr<std::vector<size_t>> FindAll(const std::string& name) const;
+
   // The arrays that name a parameter, by its number. Positional ones name none.
   absl::StatusOr<std::map<size_t, StoredArray>> Match(std::vector<StoredArray> arrays) const;
 

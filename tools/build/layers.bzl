@@ -47,6 +47,7 @@ _LAYERS = [
     "mlir/lowering/custom_calls",
     "mlir/lowering/sizes",
     "mlir/lowering",
+    "mlir/differentiate",
     "mlir/partition",
     "mlir/fusion",
     "mlir/weights",

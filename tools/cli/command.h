@@ -78,6 +78,7 @@ const Command* ParseCommandLine(int argc, char** argv, std::span<const Command> 
 Command RunCommand();
 Command BenchCommand();
 Command CompileCommand();
+Command CheckGradientCommand();
 Command ConvertCommand();
 Command InspectCommand();
 Command DevicesCommand();

@@ -15,6 +15,7 @@
 #include "runtime/os/status.h"
 #include "runtime/platforms.h"
 #include "tools/cli/command.h"
+#include "tools/cli/derivative_flags.h"
 #include "tools/cli/drift.h"
 #include "tools/cli/model_flags.h"
 #include "tools/cli/process.h"
@@ -176,6 +177,7 @@ Command CompileCommand() {
        {"--dump-to", "DIR", "Write the program after each phase of the compiler", StoreIn(*options.mutable_dump_to())}},
       [flags] { return CompileToFile(*flags); }};
   flags->model.AddTo(command.options, options);
+  AddDerivativeFlags(command.options, options);
   flags->devices.AddTo(command.options, "1");
   return command;
 }

@@ -15,7 +15,7 @@ int Main(int argc, char** argv) {
   setenv("TZ", "UTC0", /*replace=*/0);
   HandleSignals();
   AllowManyOpenFiles();
-  Command commands[] = {RunCommand(),     BenchCommand(),   CompileCommand(),
+  Command commands[] = {RunCommand(),     BenchCommand(),   CompileCommand(), CheckGradientCommand(),
                         ConvertCommand(), InspectCommand(), DevicesCommand()};
   std::string program;
   for (Command& each : commands) {

@@ -14,6 +14,7 @@
 #include "runtime/io/tensor_file.h"
 #include "runtime/os/host_limits.h"
 #include "runtime/os/seed.h"
+#include "tools/cli/derivative_flags.h"
 #include "tools/cli/process.h"
 
 namespace ferry::cli {
@@ -112,6 +113,7 @@ std::vector<Option> SessionOptions::Describe() {
       {"--share-pages", "", "Map a .ferry file in place of reading it; it must not be written over meanwhile",
        SetTrue(share_pages)},
   };
+  AddDerivativeFlags(options, compile);
   devices.AddTo(options, "as the program declares");
   return options;
 }
@@ -198,7 +200,7 @@ absl::Status Session::CheckOutputPaths() const {
 }
 
 absl::Status Session::CompileAndLoad(const Buffer& program, std::span<const Input> inputs) {
-  proto::CompileOptions compile_options;
+  proto::CompileOptions compile_options = options_.compile;
   compile_options.set_entry(options_.entry.substr(options_.entry.starts_with('@')));
   compile_options.set_device(options_.device.platform);
   compile_options.set_arch(device().architecture());

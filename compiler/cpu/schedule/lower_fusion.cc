@@ -6,8 +6,8 @@
 #include "compiler/cpu/target/tuning.h"
 #include "compiler/kernel/limits.h"
 #include "compiler/kernel/transforms.h"
-#include "mlir/fusion/passes.h"
 #include "mlir/hlo/analysis/access.h"
+#include "mlir/hlo/ir/unread.h"
 
 namespace ferry::cpu {
 namespace {

@@ -59,6 +59,18 @@ KindInfo InfoOf(Kind kind) {
     case cos:
     case tan:
     case erf:
+    case acos:
+    case acosh:
+    case asin:
+    case asinh:
+    case atan:
+    case atanh:
+    case cosh:
+    case sinh:
+    case digamma:
+    case erfc:
+    case erf_inv:
+    case lgamma:
       return {1, 20, false};
     case add:
     case mul:
@@ -80,12 +92,15 @@ KindInfo InfoOf(Kind kind) {
     case dot_quads:
       return {2, 1, false};
     case only_where:
+    case stand_in:
       return {2, 0, false};
     case div:
       return {2, 6, false};
     case rem:
     case pow:
     case atan2:
+    case polygamma:
+    case zeta:
       return {2, 40, false};
     case select:
     case mul_add:

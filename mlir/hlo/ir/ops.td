@@ -24,12 +24,16 @@ class Hlo_Enum<string name, list<string> names>
 // are for complex types. opaque gives its operand, and no rewrite looks through it. dot_quads is for i32: the sum of the
 // products of the first one's unsigned bytes with the second one's signed bytes. only_where gives its second operand
 // where its first is true, and anything elsewhere.
+//
+// The kinds from stand_in on last until hlo-expand-functions, so that a derivative is the function's own and not that
+// of an approximation. stand_in gives its first operand, and has the derivative of its second.
 def Hlo_Kind : Hlo_Enum<"Kind", [
   "abs", "neg", "sign", "bit_not", "popcount", "clz", "ceil", "floor", "round_even", "round_away", "sqrt", "rsqrt",
   "cbrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "logistic", "tanh", "sin", "cos", "tan", "erf", "convert",
   "bitcast", "opaque", "real", "imag", "add", "sub", "mul", "div", "rem", "max", "min", "pow", "atan2", "bit_and",
   "bit_or", "bit_xor", "shl", "shr_logical", "shr_arithmetic", "eq", "ne", "lt", "le", "complex", "select", "mul_add",
-  "fma", "dot_quads", "only_where"]>;
+  "fma", "dot_quads", "only_where", "stand_in", "acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "sinh",
+  "digamma", "erfc", "erf_inv", "lgamma", "polygamma", "zeta"]>;
 
 def Hlo_FftKind : Hlo_Enum<"FftKind", ["forward", "inverse", "real_forward", "real_inverse"]>;
 
@@ -270,6 +274,21 @@ def Hlo_YieldOp : Hlo_Op<"yield", [Pure, Terminator]> {
   let arguments = (ins Hlo_Tensors:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
   let hasVerifier = 0;
+}
+
+def Hlo_DerivativeOp : Hlo_Op<"derivative", [Pure, AttrSizedOperandSegments]> {
+  let summary = "The derivative of earlier values by others in the same block. It lasts until hlo-differentiate";
+  let description = [{
+    Each variable is the result of a stand_in of its own. The seeds are cotangents of the `values`, and the results
+    those of the variables. With `forward`, the seeds are tangents of the variables, which they come before, and the
+    results those of the values. docs/gradients.md explains `max_trips` and `memory_bytes`, for which 0 is the default.
+  }];
+  let arguments = (ins Hlo_Tensors:$variables, Hlo_Tensors:$values, Hlo_Tensors:$seeds, UnitAttr:$forward,
+                       DefaultValuedAttr<I64Attr, "0">:$max_trips, DefaultValuedAttr<I64Attr, "0">:$memory_bytes);
+  let results = (outs Hlo_Tensors:$results);
+  let assemblyFormat = [{
+    `(` $values `)` `by` `(` $variables `)` `with` `(` $seeds `)` attr-dict `:` functional-type(operands, results)
+  }];
 }
 
 //===--- Several devices ---===//

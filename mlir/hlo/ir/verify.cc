@@ -179,6 +179,12 @@ LogicalResult ScatterOp::verify() {
   return VerifyCombiner(*this, getInputs());
 }
 
+LogicalResult DerivativeOp::verify() {
+  const ValueRange from = getForward() ? getVariables() : getValues(), to = getForward() ? getValues() : getVariables();
+  return Require(*this, getSeeds().getTypes() == from.getTypes() && getResultTypes() == to.getTypes(),
+                 "seeds and results of the types of its values and variables");
+}
+
 LogicalResult ReduceOp::verify() {
   if (getInputs().empty()) return emitOpError("needs an input");
   const llvm::ArrayRef<int64_t> shape = ShapeOf(getInputs()[0]);

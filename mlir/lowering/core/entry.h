@@ -34,6 +34,9 @@ inline constexpr llvm::StringLiteral kCustomCallsAttribute = "ferry.custom_calls
 // A unit: any other target that Ferry does not know is a handler of XLA's FFI.
 inline constexpr llvm::StringLiteral kCallsFfiAttribute = "ferry.calls_ffi";
 
+// A unit that hlo-differentiate adds: the module is hlo already.
+inline constexpr llvm::StringLiteral kLoweredAttribute = "ferry.lowered";
+
 // On a parameter of the entry function, a unit: it is the same in every run.
 inline constexpr llvm::StringLiteral kWeightAttribute = "ferry.weight";
 
@@ -51,11 +54,16 @@ inline constexpr llvm::StringLiteral kResultShardingsAttribute = "ferry.result_s
 inline constexpr llvm::StringLiteral kChecksAttribute = "ferry.checks";
 // A unit: the lowered function has one more argument than the user sees, the run's seed as a rank-0 ui64.
 inline constexpr llvm::StringLiteral kTakesSeedAttribute = "ferry.takes_seed";
+// A unit: formulas have replaced functions or complex numbers, so it is too late to differentiate.
+inline constexpr llvm::StringLiteral kExpandedAttribute = "ferry.expanded";
 // The numbers of the lowered function's arguments that callers have no further use for.
 inline constexpr llvm::StringLiteral kDonatedAttribute = "ferry.donated";
 // Those of the weights. With kCapturedStayAttribute also those that are marked jax.const: the arrays that a function
 // closes over.
 inline constexpr llvm::StringLiteral kCapturedAttribute = "ferry.captured";
+
+// The targets of the custom calls by which StableHLO asks for an hlo.derivative. docs/gradients.md explains them.
+inline constexpr llvm::StringLiteral kVariableTarget = "ferry.variable", kGradientTarget = "ferry.gradient";
 
 struct SizeDescription {
   static SizeDescription From(mlir::Attribute attribute);

@@ -84,6 +84,9 @@ inline Term Select(const Term& condition, const Term& a, const Term& b) {
   return Apply(Kind::select, {condition, a, b});
 }
 
+// `value`, with the derivative of `model`.
+inline Term StandIn(const Term& value, const Term& model) { return Apply(Kind::stand_in, {value, model}); }
+
 inline Term IsNan(const Term& a) { return Apply(Kind::ne, {a, a}); }
 Term IsInf(const Term& a);
 Term IsFinite(const Term& a);

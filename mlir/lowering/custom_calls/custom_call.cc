@@ -10,10 +10,10 @@
 #include <mlir/IR/SymbolTable.h>
 
 #include "mlir/dialects/stablehlo/type_kinds.h"
+#include "mlir/lowering/core/entry.h"
 #include "mlir/lowering/custom_calls/host_function.h"
 #include "mlir/lowering/custom_calls/lapack.h"
 #include "mlir/lowering/custom_calls/lapack_variants.h"
-#include "mlir/lowering/math/special_functions.h"
 #include "mlir/lowering/ops/linear_algebra.h"
 #include "mlir/lowering/ops/random.h"
 #include "mlir/lowering/ops/reduction.h"
@@ -209,11 +209,23 @@ Lowered LowerMap(Legalizer& b, CustomCallOp op) {
   return Values{b.Map(kind, operands)};
 }
 
-template <Term (*function)(const Term&)>
-Lowered LowerFunction(Legalizer& b, CustomCallOp op) {
-  const Values operands = b.GetAll(InputsOf(op));
-  if (operands.size() != 1 || !IsFloat(ElementTypeOf(operands[0]))) return Malformed(b, op);
-  return Values{function(Widen({b, operands[0]})).To(ElementTypeOf(operands[0]))};
+Lowered LowerVariable(Legalizer& b, CustomCallOp op) {
+  if (op->getNumOperands() != 1) return Malformed(b, op);
+  return Values{StandIn(b.GetTerm(op->getOperand(0)), b.GetTerm(op->getOperand(0)))};
+}
+
+// The operands are those of hlo.derivative in reverse mode: a variable for each result, the values, and their seeds.
+Lowered LowerGradient(Legalizer& b, CustomCallOp op) {
+  const Values operands = b.GetAll(op->getOperands());
+  if (operands.size() < op->getNumResults()) return Malformed(b, op);
+  const ValueRange variables = ValueRange(operands).take_front(op->getNumResults()),
+                   rest = ValueRange(operands).drop_front(variables.size());
+  const ValueRange values = rest.take_front(rest.size() / 2), seeds = rest.drop_front(values.size());
+  if (values.getTypes() != seeds.getTypes()) return Malformed(b, op);
+  return Values(b.Create<hlo::DerivativeOp>(variables.getTypes(), variables, values, seeds, /*forward=*/false,
+                                            IntegerOption(op, "max_trips").value_or(0),
+                                            IntegerOption(op, "memory_bytes").value_or(0))
+                    .getResults());
 }
 
 // The contents are left open.
@@ -235,8 +247,8 @@ constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> 
     {"SPMDFullToShardShape", LowerAnnotation},
     {"SPMDShardToFullShape", LowerAnnotation},
     {"Sharding", LowerAnnotation},
-    {"_digamma_ffi", LowerFunction<Digamma>},
-    {"_lgamma_ffi", LowerFunction<Lgamma>},
+    {"_digamma_ffi", LowerMap<Kind::digamma>},
+    {"_lgamma_ffi", LowerMap<Kind::lgamma>},
     {"_lu_pivots_to_permutation", LowerPivotsToPermutation},
     {"_threefry2x32", LowerThreeFry},
     {"_threefry2x32_ffi", LowerThreeFry},
@@ -245,6 +257,8 @@ constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> 
     {"dce_sink", LowerAnnotation},
     {"ducc_fft", LowerDuccFft<14>},
     {"dynamic_ducc_fft", LowerDuccFft<10>},
+    {kGradientTarget, LowerGradient},
+    {kVariableTarget, LowerVariable},
     {"mhlo.erf", LowerMap<Kind::erf>},
     {"mhlo.tan", LowerMap<Kind::tan>},
     {"mhlo.topk", LowerTopK},

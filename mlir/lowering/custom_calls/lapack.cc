@@ -183,7 +183,13 @@ MaybeValues Svd(Emitter& b, Routine routine, ValueRange operands) {
   const Term top(b, b.Slice(qr->front(), rank - 2, 0, n));
   MaybeValues results = RunRoutine(
       b, routine, Value(Select(Rows(b, top) <= Columns(b, top), top, {b, b.Zeros(ShapeOf(top), top.element())})));
-  if (!results || routine == Routine::svd_values) return results;
+  if (!results) return results;
+  if (routine == Routine::svd_values) {
+    // The values have a derivative at any rank, which QR has not.
+    if (const MaybeValues direct = RunRoutine(b, routine, a))
+      results->front() = StandIn({b, results->front()}, {b, direct->front()});
+    return results;
+  }
   const MaybeValues q = RunRoutine(b, Routine::householder_product, *qr);
   if (!q) return {};
   Dims q_labels = Sequence(rank), u_labels = q_labels;

@@ -267,6 +267,13 @@ Complex Square(const Complex& z) {
   return {Select(cancels, 0, (z.re - z.im) * (z.re + z.im)), 2 * (z.re * z.im)};
 }
 
+Term ApplyToAny(Term (*real)(const Term&), Complex (*complex)(const Complex&), const Term& x) {
+  if (!IsComplex(x.element())) return real(Widen(x)).To(x.element());
+  const Type part = x.emitter().F64();
+  const Complex z = complex({Apply(Kind::real, {x}).To(part), Apply(Kind::imag, {x}).To(part)});
+  return Apply(Kind::complex, {z.re, z.im}).To(x.element());
+}
+
 Values MapComplex(Emitter& b, Kind kind, ValueRange parts, Type result) {
   if (kind == Kind::complex) return parts;
   if (kind == Kind::real || kind == Kind::imag) return {parts[kind == Kind::imag]};

@@ -15,6 +15,9 @@ struct Complex {
 // The parts of the result of an hlo.map, from those of its operands; none if `kind` has no complex form.
 Values MapComplex(Emitter& b, Kind kind, ValueRange parts, Type result);
 
+// A function of any float or complex type, from its form for f32 and f64 and its form below.
+Term ApplyToAny(Term (*real)(const Term&), Complex (*complex)(const Complex&), const Term& x);
+
 // These take parts of f64. Callers widen f32 parts, which makes those results all but exact.
 Complex Asin(const Complex& z);
 Complex Acos(const Complex& z);

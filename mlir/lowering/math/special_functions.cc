@@ -124,7 +124,7 @@ Term ErfInv(const Term& x) {
 Term BesselI1e(const Term& x) {
   const Term a = Abs(x);
   const Term scaled = Chebyshev((a - 8) / (a + 8), ArrayRef(kBesselI1Series).take_front(x.width() == 32 ? 19 : -1));
-  return Select(IsInf(x), 1 / x, x / (a + 1) * scaled / Sqrt(a + 4));
+  return Select(IsInf(x), CopySign(0, x), x / (a + 1) * scaled / Sqrt(a + 4));
 }
 
 // Stirling's series for large arguments. For the others the zeros at 1 and 2 are factored out, so that all digits hold.

@@ -15,25 +15,17 @@
 namespace ferry::lowering {
 namespace {
 
-struct UnaryFunction {
-  llvm::StringLiteral name;
-  Term (*real)(const Term&);
-  Complex (*complex)(const Complex&) = nullptr;
-};
+constexpr Kind kFunctions[] = {Kind::acos, Kind::acosh, Kind::asin,    Kind::asinh, Kind::atan,    Kind::atanh,
+                               Kind::cosh, Kind::sinh,  Kind::digamma, Kind::erfc,  Kind::erf_inv, Kind::lgamma};
 
-constexpr UnaryFunction kUnaryFunctions[] = {
-    {"chlo.acos", Acos, Acos},    {"chlo.acosh", Acosh, Acosh},   {"chlo.asin", Asin, Asin},
-    {"chlo.asinh", Asinh, Asinh}, {"chlo.atan", Atan, Atan},      {"chlo.atanh", Atanh, Atanh},
-    {"chlo.cosh", Cosh, Cosh},    {"chlo.sinh", Sinh, Sinh},      {"chlo.square", Square, Square},
-    {"chlo.digamma", Digamma},    {"chlo.bessel_i1e", BesselI1e}, {"chlo.erfc", Erfc},
-    {"chlo.erf_inv", ErfInv},     {"chlo.lgamma", Lgamma},
+constexpr std::pair<llvm::StringLiteral, Term (*)(const Term&)> kFormulas[] = {
+    {"chlo.square", [](const Term& x) { return ApplyToAny(Square, Square, x); }},
+    {"chlo.bessel_i1e", [](const Term& x) { return ApplyToAny(BesselI1e, nullptr, x); }},
+    {"chlo.conj", Conjugate},
+    {"chlo.is_inf", [](const Term& x) { return IsInf(Widen(x)); }},
+    {"chlo.is_neg_inf", [](const Term& x) { return Widen(x) == -kInfinity; }},
+    {"chlo.is_pos_inf", [](const Term& x) { return Widen(x) == kInfinity; }},
 };
-
-Value ApplyUnary(Emitter& b, const UnaryFunction& function, const Term& x) {
-  if (!IsComplex(x.element())) return function.real(Widen(x)).To(x.element());
-  const Complex z = function.complex({Apply(Kind::real, {x}).To(b.F64()), Apply(Kind::imag, {x}).To(b.F64())});
-  return Apply(Kind::complex, {z.re, z.im}).To(x.element());
-}
 
 // Neighbouring floats of one sign have neighbouring bits.
 Term NextAfter(const Term& from, const Term& to) {
@@ -45,13 +37,9 @@ Term NextAfter(const Term& from, const Term& to) {
 
 // These have a broadcasting form too.
 constexpr std::pair<llvm::StringLiteral, Term (*)(const Term&, const Term&)> kBinaryFunctions[] = {
-    {"next_after", NextAfter}, {"polygamma", Polygamma}, {"zeta", Zeta}};
-
-constexpr std::pair<llvm::StringLiteral, Term (*)(const Term&)> kPredicates[] = {
-    {"chlo.is_inf", [](const Term& x) { return IsInf(Widen(x)); }},
-    {"chlo.is_neg_inf", [](const Term& x) { return Widen(x) == -kInfinity; }},
-    {"chlo.is_pos_inf", [](const Term& x) { return Widen(x) == kInfinity; }},
-};
+    {"next_after", NextAfter},
+    {"polygamma", [](const Term& n, const Term& x) { return Apply(Kind::polygamma, {n, x}); }},
+    {"zeta", [](const Term& s, const Term& q) { return Apply(Kind::zeta, {s, q}); }}};
 
 // The operands of a broadcast_* op, in the shape of its result.
 llvm::SmallVector<Term, 3> GetBroadcast(Legalizer& b, Operation* op) {
@@ -182,19 +170,17 @@ Lowered LowerTopK(Legalizer& b, chlo::TopKOp op) { return TopK(b, b.Get(op.getOp
 }  // namespace
 
 void AddChloRules(RuleTable& rules) {
-  for (const UnaryFunction& function : kUnaryFunctions) {
-    rules.Add(function.name, [&function](Legalizer& b, Operation* op) {
-      return Values{ApplyUnary(b, function, b.GetTerm(op->getOperand(0)))};
-    });
+  for (Kind kind : kFunctions) {
+    rules.Add(("chlo." + hlo::stringifyKind(kind)).str(),
+              [kind](Legalizer& b, Operation* op) { return Values{b.Map(kind, b.Get(op->getOperand(0)))}; });
   }
-  rules.Add("chlo.conj", [](Legalizer& b, Operation* op) { return Values{Conjugate(b.GetTerm(op->getOperand(0)))}; });
   for (auto [name, function] : kBinaryFunctions) {
     rules.Add(("chlo." + name).str(), [function](Legalizer& b, Operation* op) {
-      return Values{function(b.GetTerm(op->getOperand(0)), b.GetTerm(op->getOperand(1))).To(b.ResultElement())};
+      return Values{function(b.GetTerm(op->getOperand(0)), b.GetTerm(op->getOperand(1)))};
     });
     rules.Add(("chlo.broadcast_" + name).str(), [function](Legalizer& b, Operation* op) {
       const auto operands = GetBroadcast(b, op);
-      return Values{function(operands[0], operands[1]).To(b.ResultElement())};
+      return Values{function(operands[0], operands[1])};
     });
   }
   for (const std::string name :
@@ -205,8 +191,8 @@ void AddChloRules(RuleTable& rules) {
       return Values{Apply(kind, {operands[0], operands[1]})};
     });
   }
-  for (auto [name, holds] : kPredicates) {
-    rules.Add(name, [holds](Legalizer& b, Operation* op) { return Values{holds(b.GetTerm(op->getOperand(0)))}; });
+  for (auto [name, formula] : kFormulas) {
+    rules.Add(name, [formula](Legalizer& b, Operation* op) { return Values{formula(b.GetTerm(op->getOperand(0)))}; });
   }
   rules.Add(LowerBroadcastCompare);
   rules.Add(LowerBroadcastSelect);

@@ -79,9 +79,12 @@ Value LowerSelect(Legalizer& b, stablehlo::SelectOp op) {
 }
 
 Value LowerClamp(Legalizer& b, stablehlo::ClampOp op) {
-  const Value x = b.Get(op.getOperand());
-  const Value raised = b.Map(Kind::max, {x, b.Expand(b.Get(op.getMin()), ShapeOf(x))});
-  return b.Map(Kind::min, {raised, b.Expand(b.Get(op.getMax()), ShapeOf(x))});
+  const Term x = b.GetTerm(op.getOperand()), low(b, b.Expand(b.Get(op.getMin()), ShapeOf(x))),
+             high(b, b.Expand(b.Get(op.getMax()), ShapeOf(x))), clamped = Min(Max(x, low), high);
+  if (!IsFloat(x.element())) return clamped;
+  // As in JAX, it has no slope on a bound.
+  return StandIn(clamped,
+                 Select((low < x) & (x < high), x, Select(high < x, high, Select((x < low) & (low < high), low, 0))));
 }
 
 Lowered LowerConvert(Legalizer& b, Operation* op) {
@@ -172,7 +175,8 @@ Term ReducePrecision(const Term& input, int64_t exponent_bits, int64_t mantissa_
                   Select(field <= ((bias - new_bias) << mantissa), zero, bits));
   }
   // Without a mantissa, nothing tells NaN from infinity.
-  return Select(IsNan(x), mantissa_bits > 0 ? x : kInfinity, bits.Bitcast(x.element())).To(input.element());
+  return StandIn(Select(IsNan(x), mantissa_bits > 0 ? x : kInfinity, bits.Bitcast(x.element())).To(input.element()),
+                 input);
 }
 
 Term WithoutTies(const Term& x) { return Select(IsNan(x), kNan, Select(Widen(x) == 0, 0, Widen(x))); }

@@ -105,11 +105,14 @@ Windows Trimmed(Windows windows, ArrayRef<int64_t> shape) {
 }
 
 // Large windows that overlap along several dimensions are cheaper one dimension after another: 7 + 7 steps for 7 by 7.
-llvm::SmallVector<Windows> InPasses(const Windows& windows) {
+// The last pass of a maximum or minimum takes the first dimension, so that a tie goes to the first place in the window.
+llvm::SmallVector<Windows> InPasses(const Windows& windows, Kind kind) {
   constexpr int64_t kMaxWholeWindow = 16;  // smaller ones do not repay storing what passes between
   llvm::SmallVector<Windows> passes = {windows};
   int64_t size = 1;
-  for (auto [dim, window] : llvm::enumerate(windows)) {
+  for (size_t turn = 0; turn < windows.size(); ++turn) {
+    const size_t dim = kind == Kind::max || kind == Kind::min ? windows.size() - 1 - turn : turn;
+    const std::optional<Window>& window = windows[dim];
     if (!window || window->size <= window->stride) continue;
     if (std::exchange(size, size * window->size) == 1) continue;
     passes.emplace_back(windows.size())[dim] = window;
@@ -152,7 +155,7 @@ Values Reduce(Emitter& b, ValueRange inputs, ValueRange inits, Dims dims, const 
     const Value start = repeatable ? first : b.Full({}, ElementTypeOf(first), kind == Kind::mul ? 1 : -0.0);
     Value total = Accumulated(kind, {b, input});
     for (const Windows& pass :
-         repeatable ? InPasses(Trimmed(windows, ShapeOf(input))) : llvm::SmallVector<Windows>{windows}) {
+         repeatable ? InPasses(Trimmed(windows, ShapeOf(input)), kind) : llvm::SmallVector<Windows>{windows}) {
       total = reduce_in(pass, {total}, first, start, /*any_order=*/true,
                         [&](ValueRange pair) { return Values{b.Map(kind, pair)}; })[0];
     }

@@ -1,0 +1,204 @@
+// The transposes of views, pads and concatenations, and of the products and sums that may read windows through a view.
+
+#include <numeric>
+
+#include "mlir/differentiate/rules.h"
+#include "mlir/optimize/core/view_map.h"
+
+namespace ferry::differentiate {
+namespace {
+
+using hlo::ViewMap;
+
+// Further rows are summed by a reduction.
+constexpr int64_t kMaxAddedRows = 8;
+
+Value PadAlong(Emitter& b, Value input, int64_t dim, int64_t size, int64_t low, int64_t interior = 0) {
+  Dims shape(ShapeOf(input)), lows(shape.size(), 0), gaps = lows;
+  shape[dim] = size;
+  lows[dim] = low;
+  gaps[dim] = interior;
+  return b.Pad(input, b.Zeros({}, ElementTypeOf(input)), shape, lows, gaps);
+}
+
+// Gives `count` dimensions from `first` on other sizes.
+Value Regroup(Emitter& b, Value input, int64_t first, int64_t count, ArrayRef<int64_t> sizes) {
+  Dims shape(ShapeOf(input));
+  shape.insert(shape.erase(shape.begin() + first, shape.begin() + first + count), sizes.begin(), sizes.end());
+  return b.Reshape(input, shape);
+}
+
+// Merges `dim` and the next: element [i, j] is added to [i + j].
+Value AddShiftedRows(Emitter& b, Value input, int64_t dim) {
+  if (ShapeOf(input)[dim] > ShapeOf(input)[dim + 1]) input = b.MoveDim(input, dim + 1, dim);
+  const int64_t rows = ShapeOf(input)[dim], length = rows + ShapeOf(input)[dim + 1] - 1;
+  if (rows <= kMaxAddedRows) {
+    Value sum;
+    for (int64_t row = 0; row < rows; ++row) sum = Plus(b, sum, PadAlong(b, b.Pick(input, dim, row), dim, length, row));
+    return sum;
+  }
+  // Rows that are one too long, when read at the right length, each start one further on.
+  const Value flat = Regroup(b, PadAlong(b, input, dim + 1, length + 1, 0), dim, 2, rows * (length + 1));
+  return b.Sum(Regroup(b, b.Slice(flat, dim, 0, rows * length), dim, 1, {rows, length}), dim);
+}
+
+// Merges `dim` and the next: element [i, j] is added to [stride * i + j]. Zeros may follow the last.
+Value AddOverlaps(Emitter& b, Value input, int64_t dim, int64_t stride) {
+  const int64_t pieces = llvm::divideCeilSigned(ShapeOf(input)[dim + 1], stride);
+  const Value cut = Regroup(b, PadAlong(b, input, dim + 1, pieces * stride, 0), dim + 1, 1, {pieces, stride});
+  const Value sums = AddShiftedRows(b, cut, dim);
+  return Regroup(b, sums, dim, 2, ShapeOf(sums)[dim] * stride);
+}
+
+// The result's dimensions that move along the input's `dim`, by falling size of their steps.
+Dims MovingAlong(const ViewMap& map, int64_t dim) {
+  Dims moving =
+      llvm::filter_to_vector<6>(Sequence(std::ssize(map.dims)), [&](int64_t r) { return map.dims[r] == dim; });
+  std::ranges::sort(moving, {}, [&](int64_t r) { return std::pair(-std::abs(map.steps[r]), r); });
+  return moving;
+}
+
+// Adds each element of `cotangent` to the place that the view reads it from.
+Value TransposeView(Emitter& b, Value cotangent, ViewMap map, ArrayRef<int64_t> input_shape) {
+  map.Canonicalize();
+  Dims backward, order, sizes, gaps;
+  for (auto [r, dim, step] : llvm::enumerate(map.dims, map.steps)) {
+    if (step >= 0) continue;
+    backward.push_back(static_cast<int64_t>(r));
+    map.offsets[dim] += step * (map.shape[r] - 1);
+    step = -step;
+  }
+  Value sums = b.Reverse(cotangent, backward);
+  const Dims repeated = MovingAlong(map, -1);
+  if (llvm::any_of(repeated, [&](int64_t r) { return map.shape[r] > 1; })) sums = b.Sum(sums, repeated);
+  const Dims kept = OtherDims(std::ssize(map.dims), repeated);
+  for (int64_t r : kept) sizes.push_back(map.shape[r]);
+  for (int64_t dim : Sequence(std::ssize(input_shape))) {
+    for (int64_t r : MovingAlong(map, dim)) order.push_back(llvm::find(kept, r) - kept.begin());
+  }
+  sums = b.Transpose(b.Reshape(sums, sizes), order);
+
+  for (int64_t dim : Sequence(std::ssize(input_shape))) {
+    Dims moving = MovingAlong(map, dim);
+    if (moving.empty()) sums = Regroup(b, sums, dim, 0, 1);
+    int64_t step = moving.empty() ? 1 : map.steps[moving.pop_back_val()];
+    while (!moving.empty()) {
+      const int64_t outer_step = map.steps[moving.pop_back_val()], place = dim + std::ssize(moving);
+      const int64_t unit = std::gcd(step, outer_step), spread = std::exchange(step, unit) / unit;
+      sums = PadAlong(b, sums, place + 1, (ShapeOf(sums)[place + 1] - 1) * spread + 1, 0, spread - 1);
+      sums = AddOverlaps(b, sums, place, outer_step / unit);
+    }
+    gaps.push_back(step - 1);
+  }
+  return b.Pad(sums, b.Zeros({}, ElementTypeOf(sums)), input_shape, map.offsets, gaps);
+}
+
+// An operand of a dot. Labels may have gaps.
+struct Factor {
+  Value value;
+  Dims labels;
+
+  int64_t Find(int64_t label) const { return llvm::find(labels, label) - labels.begin(); }
+  bool Has(int64_t label) const { return llvm::is_contained(labels, label); }
+};
+
+// Sums over the labels that the result lacks.
+Value Contract(Emitter& b, const Factor& lhs, const Factor& rhs, ArrayRef<int64_t> result, Operation* model) {
+  Factor all{{}, Dims(result)};
+  for (int64_t label : lhs.labels) {
+    if (!all.Has(label)) all.labels.push_back(label);
+  }
+  const auto numbered = [&](const Factor& factor) {
+    return llvm::map_to_vector(factor.labels, [&](int64_t label) { return all.Find(label); });
+  };
+  const Value product = b.Dot(lhs.value, rhs.value, numbered(lhs), numbered(rhs), std::ssize(result));
+  if (auto dot = product.getDefiningOp<hlo::DotOp>()) dot->setDiscardableAttrs(model->getDiscardableAttrDictionary());
+  return product;
+}
+
+// The cotangent of `operand` is the product of `first` and `second`. If the operand is windows that overlap at a stride
+// of 1, that of the array behind them is a convolution itself, and those of the windows are never formed.
+void AddProduct(Emitter& b, Factor first, Factor second, Factor operand, Operation* model, Cotangents& cotangents) {
+  auto view = operand.value.getDefiningOp<hlo::ViewOp>();
+  if (!IsViewOfWindows(operand.value) || !cotangents.Wants(view.getInput()))
+    return cotangents.Add(b, operand.value, Contract(b, first, second, operand.labels, model));
+
+  ViewMap map = ViewMap::Of(view);
+  for (int64_t dim : Sequence(RankOf(view.getInput()))) {
+    const Dims moving = MovingAlong(map, dim);
+    if (moving.size() != 2) continue;
+    int64_t tap = moving[0], place = moving[1];
+    if (map.steps[tap] == 1 && map.shape[tap] > map.shape[place]) std::swap(tap, place);
+    const int64_t step = map.steps[tap], places = map.shape[place], span = (map.shape[tap] - 1) * step;
+    const int64_t tap_label = operand.labels[tap], place_label = operand.labels[place];
+    Factor &slid = first.Has(place_label) ? first : second, &taps = &slid == &first ? second : first;
+    if (map.steps[place] != 1 || step < 0 || step >= places || span > places || slid.Has(tap_label) ||
+        taps.Has(place_label))
+      continue;
+
+    const int64_t along = slid.Find(place_label);
+    const Value padded = PadAlong(b, slid.value, along, places + 2 * span, span);
+    ViewMap windows = ViewMap::Identity(ShapeOf(padded));
+    windows.shape[along] = map.shape[place] = places + span;
+    windows.shape.insert(windows.shape.begin() + along + 1, map.shape[tap]);
+    windows.dims.insert(windows.dims.begin() + along + 1, along);
+    windows.steps.insert(windows.steps.begin() + along + 1, step);
+    slid.value = b.View(padded, windows.shape, windows.dims, windows.steps, windows.offsets);
+    slid.labels.insert(slid.labels.begin() + along + 1, tap_label);
+    taps.value = b.Reverse(taps.value, taps.Find(tap_label));
+    for (Dims* list : {&map.shape, &map.dims, &map.steps, &operand.labels}) list->erase(list->begin() + tap);
+  }
+  const Value product = Contract(b, first, second, operand.labels, model);
+  cotangents.Add(b, view.getInput(), TransposeView(b, product, map, ShapeOf(view.getInput())));
+}
+
+}  // namespace
+
+bool IsViewOfWindows(Value value) {
+  auto view = value.getDefiningOp<hlo::ViewOp>();
+  return view &&
+         llvm::any_of(view.getDims(), [&](int64_t dim) { return dim >= 0 && llvm::count(view.getDims(), dim) > 1; });
+}
+
+void PullBack(Emitter& b, hlo::ViewOp op, Cotangents& cotangents) {
+  cotangents.Add(b, op.getInput(), TransposeView(b, cotangents.Of(op), ViewMap::Of(op), ShapeOf(op.getInput())));
+}
+
+void PullBack(Emitter& b, hlo::PadOp op, Cotangents& cotangents) {
+  const Term g(b, cotangents.Of(op));
+  const ArrayRef<int64_t> shape = ShapeOf(op.getInput());
+  const auto strides = llvm::map_to_vector(op.getInterior(), [](int64_t gap) { return gap + 1; });
+  cotangents.Add(b, op.getInput(), b.StridedSlice(g, shape, op.getLow(), strides));
+  if (!cotangents.Wants(op.getFill())) return;
+  const Term is_fill(
+      b, b.Pad(b.Zeros(shape, b.Int(1)), b.FullInt({}, b.Int(1), 1), ShapeOf(op), op.getLow(), op.getInterior()));
+  cotangents.Add(b, op.getFill(), b.Sum(Select(is_fill, g, 0), Sequence(RankOf(op))));
+}
+
+void PullBack(Emitter& b, hlo::ConcatenateOp op, Cotangents& cotangents) {
+  int64_t start = 0;
+  for (Value piece : op.getInputs()) {
+    const int64_t size = ShapeOf(piece)[op.getDim()];
+    cotangents.Add(b, piece, b.Slice(cotangents.Of(op), op.getDim(), std::exchange(start, start + size), size));
+  }
+}
+
+void PullBack(Emitter& b, hlo::DotOp op, Cotangents& cotangents) {
+  const Factor lhs{op.getLhs(), Dims(op.getLhsDims())}, rhs{op.getRhs(), Dims(op.getRhsDims())};
+  const Factor g{cotangents.Of(op), Sequence(RankOf(op))};
+  if (cotangents.Wants(lhs.value)) AddProduct(b, g, rhs, lhs, op, cotangents);
+  if (cotangents.Wants(rhs.value)) AddProduct(b, lhs, g, rhs, op, cotangents);
+}
+
+void PullBackSum(Emitter& b, hlo::ReduceOp op, Cotangents& cotangents) {
+  const Value input = op.getInputs()[0], g = cotangents.Of(op.getResult(0));
+  if (cotangents.Wants(op.getInits()[0])) cotangents.Add(b, op.getInits()[0], b.Sum(g, Sequence(RankOf(g))));
+  if (!cotangents.Wants(input)) return;
+  const Dims kept = OtherDims(RankOf(input), op.getDims());
+  if (!IsViewOfWindows(input)) return cotangents.Add(b, input, b.Broadcast(g, ShapeOf(input), kept));
+  const auto window = llvm::map_to_vector(op.getDims(), [&](int64_t dim) { return ShapeOf(input)[dim]; });
+  const Factor ones{b.Full(window, ElementTypeOf(g), 1), Dims(op.getDims())};
+  AddProduct(b, {g, kept}, ones, {input, Sequence(RankOf(input))}, op, cotangents);
+}
+
+}  // namespace ferry::differentiate
