@@ -42,7 +42,9 @@ class Differentiated:
             products = ((x * weight).real for x, weight in zip(arrays, inputs[len(case.inputs) :], strict=True))
             return jnp.asarray(sum(x.sum(dtype=jnp.promote_types(x.dtype, jnp.float32)) for x in products))
 
-        self.by_jax = jax.jit(lambda *xs: jax.tree.leaves(jax.value_and_grad(loss, self.numbers)(*xs)), keep_unused=True)
+        self.by_jax = jax.jit(
+            lambda *xs: jax.tree.leaves(jax.value_and_grad(loss, self.numbers)(*xs)), keep_unused=True
+        )
         self._export("jax.mlir", self.by_jax)
         self._export("forward.mlir", jax.jit(loss, keep_unused=True))
         np.savez(folder / "inputs.npz", *self.inputs)
@@ -51,7 +53,11 @@ class Differentiated:
         (self.folder / name).write_text(jax.export.export(function, platforms=["cpu"])(*self.inputs).mlir_module())
 
     def ferry(self, command: str, *flags: str, own: bool = True) -> str:
-        program = ["forward.mlir", "--gradient", ",".join(map(str, self.numbers)), "--max-trips", "1000"] if own else ["jax.mlir"]
+        program = (
+            ["forward.mlir", "--gradient", ",".join(map(str, self.numbers)), "--max-trips", "1000"]
+            if own
+            else ["jax.mlir"]
+        )
         line = [str(FERRY.absolute()), command, *program, "-i", "inputs.npz", *flags]
         done = subprocess.run(line, cwd=self.folder, capture_output=True, text=True, check=False)
         if done.returncode != 0:
@@ -103,7 +109,9 @@ def main(arguments: Sequence[str]) -> int:
             faults = "" if error_size <= max(10 * workload.tolerance, 1e-8) else "differs from jax.grad "
             faults += attempt(lambda both=both: both.ferry("check-gradient", "--elements", "2"))  # type: ignore[misc]
             failures += bool(faults)
-            print(f"{workload.name:32}{rounds[0][1] * 1e3:10.2f}{ratios[-1]:8.2f}{error_size:10.0e}  {faults}", flush=True)
+            print(
+                f"{workload.name:32}{rounds[0][1] * 1e3:10.2f}{ratios[-1]:8.2f}{error_size:10.0e}  {faults}", flush=True
+            )
     print(f"{len(ratios)} workloads: geometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}")
     print(f"{len(ratios) - failures} agree with jax.grad and with central differences, {failures} do not")
     return int(failures > 0)

@@ -25,6 +25,7 @@ compiler_library(
         "//proto:executable",
         "//proto:options",
         "//runtime/cpu",
+        "//runtime/executable",
         "//runtime/executable:file",
         "//runtime/io",
         "//runtime/library",

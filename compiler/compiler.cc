@@ -21,6 +21,7 @@
 #include "mlir/io/read.h"
 #include "mlir/lowering/core/entry.h"
 #include "mlir/phases.h"
+#include "runtime/executable/signature.h"
 #include "runtime/os/status.h"
 
 namespace ferry {
@@ -127,15 +128,19 @@ void DescribeSteps(const Report& report, proto::Executable& executable) {
   }
 }
 
+mlir::LogicalResult RunPasses(mlir::ModuleOp module, llvm::ArrayRef<const PassInfo*> list, const hlo::Target& target) {
+  mlir::PassManager passes(module.getContext());
+  passes.enableVerifier(false);  // ferry-opt checks each pass; here it would take longer than they do
+  for (const PassInfo* pass : list) passes.addPass(CreatePass(*pass, target));
+  return passes.run(module);
+}
+
 mlir::LogicalResult RunPhases(mlir::ModuleOp module, const hlo::Target& target, Dump& dump, Stopwatch& stopwatch) {
   for (const Phase& phase : kPhases) {
     if (phase.passes == DifferentiationPasses && !differentiate::IsDifferentiated(module)) continue;
     if (phase.passes == PartitionPasses && !module->hasAttr(lowering::kPartitionsAttribute)) continue;
     if (phase.passes == WeightPasses && !MultipliesWeights(module)) continue;
-    mlir::PassManager passes(module.getContext());
-    passes.enableVerifier(false);  // ferry-opt checks each pass; here it would take longer than they do
-    for (const PassInfo* pass : phase.passes()) passes.addPass(CreatePass(*pass, target));
-    if (mlir::failed(passes.run(module))) return mlir::failure();
+    if (mlir::failed(RunPasses(module, phase.passes(), target))) return mlir::failure();
     stopwatch.Finished(phase.name);
     dump.Write(std::string(phase.name) + ".mlir", [&](llvm::raw_ostream& out) { out << module << "\n"; });
   }
@@ -143,6 +148,22 @@ mlir::LogicalResult RunPhases(mlir::ModuleOp module, const hlo::Target& target, 
 }
 
 }  // namespace
+
+absl::StatusOr<Examined> Examine(std::string_view program, std::string_view name,
+                                 const proto::CompileOptions& options) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  FERRY_ASSIGN_OR_RETURN(const mlir::OwningOpRef<mlir::ModuleOp> module, ReadProgram(program, name, context));
+  Annotate(*module, options);
+  const DiagnosticCollector diagnostics(context, name);
+  if (mlir::failed(RunPasses(*module, LegalizingPasses(), cpu::FusionTarget()))) return diagnostics.status();
+  Examined examined{.is_connected = differentiate::FindConnected(*module)};
+  proto::Executable described;
+  DescribeSignature(lowering::FindEntry(*module), described);
+  for (const proto::TensorType& type : described.results()) {
+    FERRY_ASSIGN_OR_RETURN(examined.results.emplace_back(), ShapeFromProto(type));
+  }
+  return examined;
+}
 
 absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_view name,
                                           const proto::CompileOptions& options, const ShapeSource& shapes,

@@ -42,6 +42,15 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
                                           const proto::CompileOptions& options, const ShapeSource& shapes = nullptr,
                                           Report* report = nullptr, CompileInputs inputs = {});
 
+struct Examined {
+  std::vector<Shape> results;
+  // For each variable of the program's last @ferry.gradient, if it has one, whether a value depends on it.
+  std::vector<bool> is_connected;
+};
+
+// What the first steps of Compile find out about StableHLO.
+absl::StatusOr<Examined> Examine(std::string_view program, std::string_view name, const proto::CompileOptions& options);
+
 }  // namespace ferry
 
 #endif  // FERRY_COMPILER_COMPILER_H_

@@ -40,7 +40,7 @@ cc_binary(
     linkshared = True,
     deps = [
         ":ferry_opt_main",
-        "//integrations/c",
+        "//integrations/c/eager",
         "//integrations/pjrt",
         "//runtime/os:older_systems",
         "//tools/cli",

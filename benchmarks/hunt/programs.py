@@ -81,7 +81,9 @@ class Program(NamedTuple):
 
         def run(x: Array, fetch: Callable[[Input], Array], log: list[str]) -> Array:
             max_row = max(MAX_GROWTH * math.prod(self.shape[1:]), 2**18 // self.shape[0])
-            return Scope(fetch, log, max_row, is_differentiated=self.is_differentiated).run(self.steps, jnp.moveaxis(x, self.first_axis, 0))
+            return Scope(fetch, log, max_row, is_differentiated=self.is_differentiated).run(
+                self.steps, jnp.moveaxis(x, self.first_axis, 0)
+            )
 
         inputs: dict[Input, NDArray[Any]] = {}
 

@@ -13,3 +13,7 @@ target_link_libraries(read_digits PRIVATE digit)
 ferry_add_library(controller PROGRAM controller.mlir SHARED)
 add_executable(balance balance.c)
 target_link_libraries(balance PRIVATE controller m)
+
+ferry_add_library(misfit PROGRAM misfit.mlir GRADIENT rates)
+add_executable(fit_rates fit_rates.c)
+target_link_libraries(fit_rates PRIVATE misfit)

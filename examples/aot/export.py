@@ -1,4 +1,4 @@
-"""Exports the two programs that the C examples call.
+"""Exports the programs that the C examples call.
 
   PYTHONPATH=.:integrations/python ./dev python examples/aot/export.py
 
@@ -20,6 +20,20 @@ State = tuple[jax.Array, jax.Array, jax.Array]
 
 FOLDER = Path(__file__).parent
 WEIGHTS = dict(np.load(FOLDER.parent / "digits/weights.npz"))
+# Each half unit of time, from a simulation with the rates 1.1, 0.4, 0.3 and 0.8.
+CENSUS = np.array(
+    [
+        [2.855, 0.961],
+        [4.05, 1.077],
+        [5.475, 1.473],
+        [6.493, 2.454],
+        [5.816, 4.256],
+        [3.607, 5.816],
+        [1.905, 5.815],
+        [1.128, 4.852],
+    ],
+    np.float32,
+)
 
 
 def digit(image: jax.Array) -> dict[str, jax.Array]:
@@ -41,6 +55,26 @@ def controller(period: jax.Array) -> None:
     jax.lax.while_loop(lambda _: True, step, (ferry.recv("angle", period), jnp.zeros(()), jnp.zeros(())))
 
 
+def misfit(rates: jax.Array) -> jax.Array:
+    """How far Lotka and Volterra's hares and lynxes, with these four rates, stray from a census. It has no gradient."""
+
+    def slope(counts: jax.Array) -> jax.Array:
+        hares, lynxes = counts
+        return jnp.stack([hares * (rates[0] - rates[1] * lynxes), lynxes * (rates[2] * hares - rates[3])])
+
+    def step(_: int, counts: jax.Array, h: float = 0.05) -> jax.Array:
+        first = slope(counts)
+        second = slope(counts + h / 2 * first)
+        third = slope(counts + h / 2 * second)
+        return counts + h / 6 * (first + 2 * second + 2 * third + slope(counts + h * third))
+
+    def season(counts: jax.Array, seen: jax.Array) -> tuple[jax.Array, jax.Array]:
+        counts = jax.lax.fori_loop(0, 10, step, counts)
+        return counts, ((counts - seen) ** 2).sum()
+
+    return jax.lax.scan(season, jnp.float32([2, 1]), CENSUS)[1].sum()
+
+
 def save(function: Callable[[jax.Array], object], parameter: str, shape: tuple[int, ...]) -> None:
     """Keeps the parameter's name, but none of the paths that come with JAX's debug information."""
     traced = jax.jit(function).trace(jax.ShapeDtypeStruct(shape, np.float32))
@@ -52,3 +86,4 @@ def save(function: Callable[[jax.Array], object], parameter: str, shape: tuple[i
 if __name__ == "__main__":
     save(digit, "image", (SIZE, SIZE))
     save(controller, "period", ())
+    save(misfit, "rates", (4,))

@@ -2,7 +2,7 @@
 #
 #   ./dev install /tmp/ferry
 #   cmake -S examples/host -B /tmp/host -DCMAKE_PREFIX_PATH=/tmp/ferry && cmake --build /tmp/host
-#   cd /tmp/host && ./train step.ferry && ./embed
+#   cd /tmp/host && ./train step.ferry && ./embed && ./classify
 
 cmake_minimum_required(VERSION 3.16)
 project(host C CXX)
@@ -20,3 +20,7 @@ target_link_libraries(train PRIVATE Ferry::runtime)
 add_executable(embed embed.cc)
 target_compile_features(embed PRIVATE cxx_std_17)
 target_link_libraries(embed PRIVATE Ferry::ferry)
+
+add_executable(classify classify.cc)
+target_compile_features(classify PRIVATE cxx_std_17)
+target_link_libraries(classify PRIVATE Ferry::ferry)

@@ -7,6 +7,8 @@ cc_library(
     hdrs = [
         "ferry.h",
         "ferry.hpp",
+        "ferry_eager.h",
+        "ferry_eager.hpp",
     ],
     includes = ["."],
 )

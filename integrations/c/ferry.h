@@ -22,7 +22,7 @@ extern "C" {
 #endif
 
 // Grows with each addition. ferry_api_version gives the library's.
-#define FERRY_API_VERSION 4
+#define FERRY_API_VERSION 5
 FERRY_API int ferry_api_version(void);
 
 //===--- Status ---===//

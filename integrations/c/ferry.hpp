@@ -301,4 +301,6 @@ class Channels : public Handle<ferry_channels, ferry_channels_release> {
 
 }  // namespace ferry::api
 
+#include "ferry_eager.hpp"
+
 #endif  // FERRY_HPP_

@@ -46,6 +46,12 @@ struct ExecutableState {
 
 struct ChannelsState;
 
+// Never zero.
+inline uint64_t NewIdentity() {
+  static std::atomic<uint64_t> given = 0;
+  return given.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
 }  // namespace ferry::c
 
 struct ferry_status {
@@ -65,6 +71,8 @@ struct ferry_tensor {
   bool is_imported = false;  // Another library shares the memory
   bool is_read_only = false;
   bool was_donated = false;
+  bool is_stand_in = false;                     // For a value of a function that is being recorded; it has no memory
+  uint64_t identity = ferry::c::NewIdentity();  // By which a tape knows it
 };
 
 struct ferry_executable {

@@ -81,6 +81,9 @@ ferry_tensor HandleOf(std::shared_ptr<DeviceState> device, const Tensor& tensor)
 
 absl::Status CheckUsable(const ferry_tensor* tensor) {
   if (tensor == nullptr) return InvalidArgument("the tensor is null");
+  if (tensor->is_stand_in)
+    return absl::FailedPreconditionError(
+        "the tensor stands in for a value of a recorded function, and has no elements");
   return tensor->was_donated ? absl::FailedPreconditionError("the tensor was donated to a run") : absl::OkStatus();
 }
 
@@ -134,6 +137,7 @@ ferry_status* ferry_tensor_view(const ferry_tensor* tensor, size_t byte_offset, 
     const Buffer part = whole.buffer().Slice(byte_offset, bytes);
     FERRY_RETURN_IF_ERROR(CheckAligned(part.data(), shape));
     auto* made = new ferry_tensor(*tensor);
+    made->identity = NewIdentity();
     made->tensor = Tensor(shape, part, whole.device(), whole.definition_event());
     return made;
   });

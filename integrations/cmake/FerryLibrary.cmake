@@ -1,14 +1,14 @@
 # ferry_add_library(<name> PROGRAM <file> [STATIC | SHARED] [ENTRY <function>] [SHAPES <N=2x128>...]
-#                   [TARGET <triple>] [CPU <name>])
+#                   [TARGET <triple>] [CPU <name>] [GRADIENT <A,B>])
 #
 # Compiles a program at build time. What links to <name> can include <name>.h and call <name>_run. The library is static
 # unless SHARED is given. The other options are those of `ferry compile`; when CMake cross-compiles, TARGET follows
 # CMAKE_SYSTEM_PROCESSOR. The compiler is the executable target Ferry::ferry_cli.
 function(ferry_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "STATIC;SHARED" "PROGRAM;ENTRY;TARGET;CPU" "SHAPES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "STATIC;SHARED" "PROGRAM;ENTRY;TARGET;CPU;GRADIENT" "SHAPES")
   if(NOT arg_PROGRAM OR arg_UNPARSED_ARGUMENTS OR (arg_STATIC AND arg_SHARED))
     message(FATAL_ERROR "usage: ferry_add_library(<name> PROGRAM <file> [STATIC | SHARED] [ENTRY <function>] "
-                        "[SHAPES <N=2x128>...] [TARGET <triple>] [CPU <name>])")
+                        "[SHAPES <N=2x128>...] [TARGET <triple>] [CPU <name>] [GRADIENT <A,B>])")
   endif()
   if(CMAKE_CROSSCOMPILING AND NOT arg_TARGET)
     set(arg_TARGET "${CMAKE_SYSTEM_PROCESSOR}-linux-gnu")
@@ -22,7 +22,7 @@ function(ferry_add_library name)
     set(library "${folder}/lib${name}.so")
   endif()
   set(options --name "${name}" --output "${library}")
-  foreach(option entry target cpu)
+  foreach(option entry target cpu gradient)
     string(TOUPPER "${option}" keyword)
     if(DEFINED arg_${keyword})
       list(APPEND options "--${option}" "${arg_${keyword}}")

@@ -78,13 +78,12 @@ bool IsDifferentiated(mlir::ModuleOp module) {
   return module->hasAttr(kRequestAttribute) || module.walk(stop_at_gradient).wasInterrupted();
 }
 
-FailureOr<std::vector<bool>> FindConnected(mlir::ModuleOp module) {
+std::vector<bool> FindConnected(mlir::ModuleOp module) {
   const llvm::SmallVector<hlo::DerivativeOp> all = DerivativesIn(module);
-  if (all.empty()) return mlir::failure();
+  if (all.empty()) return {};
   hlo::DerivativeOp last = all.back();
-  const FailureOr<Ops> ops = OpsOf(last);
-  if (mlir::failed(ops)) return mlir::failure();
-  const ValueSet active = FindActive(*ops, last.getVariables(), last.getValues());
+  ExplainBitTricks(module);
+  const ValueSet active = FindActive(OpsOf(last).value_or(Ops()), last.getVariables(), last.getValues());
   std::vector<bool> connected;
   for (Value variable : last.getVariables()) connected.push_back(active.contains(variable));
   return connected;

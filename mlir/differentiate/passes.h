@@ -29,8 +29,8 @@ mlir::LogicalResult Ask(mlir::func::FuncOp entry, const Request& request);
 // Whether hlo-differentiate has anything to do in a module of StableHLO.
 bool IsDifferentiated(mlir::ModuleOp module);
 
-// For each variable of the last hlo.derivative, whether any of its values depends on it.
-mlir::FailureOr<std::vector<bool>> FindConnected(mlir::ModuleOp module);
+// For each variable of the last hlo.derivative, if there is one, whether any of its values depends on it.
+std::vector<bool> FindConnected(mlir::ModuleOp module);
 
 extern const PassInfo kDifferentiatePass;
 

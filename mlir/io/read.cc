@@ -171,15 +171,7 @@ mlir::LogicalResult Normalize(mlir::ModuleOp module) {
 
 // The symbols of `gradient` become those of `module`.
 void AddGradient(mlir::ModuleOp module, Module gradient, const std::string& prefix) {
-  const auto renamed = [&](llvm::StringRef name) { return mlir::StringAttr::get(module.getContext(), prefix + name); };
-  mlir::AttrTypeReplacer references;
-  references.addReplacement([&](mlir::FlatSymbolRefAttr symbol) {
-    return std::pair(mlir::FlatSymbolRefAttr::get(renamed(symbol.getValue())), mlir::WalkResult::skip());
-  });
-  references.recursivelyReplaceElementsIn(*gradient);
-  for (mlir::Operation& op : gradient->getOps()) {
-    if (auto name = op.getAttrOfType<mlir::StringAttr>("sym_name")) op.setAttr("sym_name", renamed(name));
-  }
+  PrefixSymbols(*gradient, prefix);
   module.getBody()->getOperations().splice(module.end(), gradient->getBody()->getOperations());
 }
 
@@ -211,6 +203,18 @@ mlir::LogicalResult CompleteExport(mlir::ModuleOp module, llvm::ArrayRef<JaxExpo
 }
 
 }  // namespace
+
+void PrefixSymbols(mlir::ModuleOp module, const std::string& prefix) {
+  const auto renamed = [&](llvm::StringRef name) { return mlir::StringAttr::get(module.getContext(), prefix + name); };
+  mlir::AttrTypeReplacer references;
+  references.addReplacement([&](mlir::FlatSymbolRefAttr symbol) {
+    return std::pair(mlir::FlatSymbolRefAttr::get(renamed(symbol.getValue())), mlir::WalkResult::skip());
+  });
+  references.recursivelyReplaceElementsIn(module);
+  for (mlir::Operation& op : module.getOps()) {
+    if (auto name = op.getAttrOfType<mlir::StringAttr>("sym_name")) op.setAttr("sym_name", renamed(name));
+  }
+}
 
 bool IsPortableArtifact(std::string_view bytes) { return vhlo::IsPortable(bytes) || !JaxExport::Open(bytes).empty(); }
 

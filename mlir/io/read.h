@@ -31,6 +31,9 @@ absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> ReadProgram(std::string_view b
                                                               mlir::MLIRContext& context,
                                                               const ReadOptions& options = {});
 
+// Renames all of the module's symbols, and the references to them.
+void PrefixSymbols(mlir::ModuleOp module, const std::string& prefix);
+
 // Whether `bytes` are meant as VHLO or a serialized jax.export, rather than as text or plain MLIR bytecode.
 bool IsPortableArtifact(std::string_view bytes);
 

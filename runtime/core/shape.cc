@@ -32,6 +32,8 @@ Shape::Shape(ElementType type, std::span<const int64_t> dims)
   for (int64_t dim : dims) byte_size_ *= dim;
 }
 
-std::string Shape::ToString() const { return Spell(type_, dims_); }
+std::string Shape::ToString() const {
+  return is_text_ ? absl::StrCat("string[", absl::StrJoin(dims().first(rank() - 1), ","), "]") : Spell(type_, dims_);
+}
 
 }  // namespace ferry

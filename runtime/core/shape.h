@@ -30,6 +30,15 @@ class Shape {
   int64_t element_count() const { return byte_size_ / Info(type_).bytes(); }
   int64_t byte_size() const { return byte_size_; }
 
+  // For files and people: the last dimension of bytes holds a string, with zeros after it. No program sees such a
+  // shape.
+  bool is_text() const { return is_text_; }
+  Shape AsText() const {
+    Shape text = *this;
+    text.is_text_ = true;
+    return text;
+  }
+
   // As in "f32[2,3]".
   std::string ToString() const;
 
@@ -39,6 +48,7 @@ class Shape {
   Shape(ElementType type, std::span<const int64_t> dims);
 
   ElementType type_;
+  bool is_text_ = false;
   int64_t byte_size_;
   absl::InlinedVector<int64_t, 4> dims_;
 };

@@ -39,6 +39,7 @@ cc_library(
         "safetensors.cc",
         "safetensors.h",
         "stored_array.cc",
+        "strings.cc",
         "tensor_file.cc",
     ],
     hdrs = [
@@ -49,6 +50,7 @@ cc_library(
         "names.h",
         "print.h",
         "stored_array.h",
+        "strings.h",
         "tensor_file.h",
     ],
     deps = [

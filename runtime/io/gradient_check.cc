@@ -21,6 +21,12 @@ constexpr double kSmallestPart = 1e-3;
 // Of the value, relative to itself.
 constexpr double kRounding = 1e-14;
 
+struct WorstElement {
+  size_t input = 0;
+  int64_t position = 0;  // Row-major, counting each part of a complex element
+  double gradient = 0, difference = 0, error = 0;
+};
+
 bool IsComplex(const Tensor& tensor) { return Info(tensor.shape().type()).kind == ElementKind::kComplex; }
 
 // The one of the greatest size is always among them.
@@ -59,8 +65,8 @@ std::string Describe(const WorstElement& worst, const CheckedInput& input) {
 
 }  // namespace
 
-absl::StatusOr<WorstElement> CheckGradient(const ValueAndGradients& function, std::span<const CheckedInput> inputs,
-                                           const GradientCheckOptions& options) {
+absl::StatusOr<std::string> CheckGradient(const ValueAndGradients& function, std::span<const CheckedInput> inputs,
+                                          const GradientCheckOptions& options) {
   std::vector<Tensor> offsets;
   for (const CheckedInput& input : inputs) {
     FERRY_ASSIGN_OR_RETURN(
@@ -107,9 +113,9 @@ absl::StatusOr<WorstElement> CheckGradient(const ValueAndGradients& function, st
     }
   }
   if (checked == 0) return InvalidArgument("the inputs have no elements to check");
-  worst.description = Describe(worst, inputs[worst.input]);
-  worst.checked = checked;
-  return worst;
+  std::string outcome = absl::StrCat("of ", checked, " elements, the worst is ", Describe(worst, inputs[worst.input]));
+  if (worst.error > options.tolerance) return absl::FailedPreconditionError("the gradient is off: " + outcome);
+  return outcome;
 }
 
 }  // namespace ferry

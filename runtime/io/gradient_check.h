@@ -17,15 +17,6 @@ struct GradientCheckOptions {
   int elements = 100;  // Of each input; a larger one is sampled
 };
 
-struct WorstElement {
-  // As in "x[2,3]: the gradient is 1.5, and central differences give 1.25 (error 0.17)".
-  std::string description;
-  size_t input = 0;
-  int64_t position = 0;  // Row-major, counting each part of a complex element
-  double gradient = 0, difference = 0, error = 0;
-  int64_t checked = 0;  // How many were compared
-};
-
 struct CheckedInput {
   std::string name;
   Tensor tensor;  // On the host
@@ -34,8 +25,10 @@ struct CheckedInput {
 // Given an f64 or c128 offset for each input, gives a value and then a gradient for each, in those types on the host.
 using ValueAndGradients = std::function<absl::StatusOr<std::vector<Tensor>>(std::span<const Tensor> offsets)>;
 
-absl::StatusOr<WorstElement> CheckGradient(const ValueAndGradients& function, std::span<const CheckedInput> inputs,
-                                           const GradientCheckOptions& options);
+// Gives "of 12 elements, the worst is x[2,3]: the gradient is 1.5, and central differences give 1.25 (error 0.17)". If
+// that is past the tolerance, fails with kFailedPrecondition and those words.
+absl::StatusOr<std::string> CheckGradient(const ValueAndGradients& function, std::span<const CheckedInput> inputs,
+                                          const GradientCheckOptions& options);
 
 }  // namespace ferry
 

@@ -107,7 +107,7 @@ TEST(TensorFile, SaysWhatIsWrong) {
       {Npy("{}", "", 4), "version 4"},
       {Npy("{'descr': '<f4'}", ""), "header is damaged"},
       {NpyOf("'|O'", "()"), "pickled Python objects"},
-      {NpyOf("'<U3'", "()"), "dtype '<U3'"},
+      {NpyOf("'<M8'", "()"), "dtype '<M8'"},
       {NpyOf("[('x', '<f4')]", "()"), "structured"},
       {NpyOf("'<f4'", "(-1,)"), "negative"},
       {NpyOf("'<f4'", "(4611686018427387904, 4)"), "too large"},

@@ -5,10 +5,12 @@
 #include <charconv>
 #include <cstring>
 #include <limits>
+#include <locale>
 #include <vector>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 
 namespace ferry {
@@ -87,6 +89,7 @@ class HeaderParser {
 struct Dtype {
   ElementType type;
   bool untyped, big_endian;
+  int64_t characters = 0;  // Of a string, each of `type`
 };
 
 absl::StatusOr<Dtype> ParseDtype(const std::string& descr) {
@@ -99,24 +102,24 @@ absl::StatusOr<Dtype> ParseDtype(const std::string& descr) {
   if (code == "V1") return Dtype{ElementType::kU8, true, big_endian};
   if (code == "V2") return Dtype{ElementType::kU16, true, big_endian};
   if (code == "V4") return Dtype{ElementType::kU32, true, big_endian};
+  if (int64_t size = 0; code.find_first_of("SU") == 0 && absl::SimpleAtoi(code.substr(1), &size) && size > 0)
+    return Dtype{code[0] == 'S' ? ElementType::kU8 : ElementType::kU32, false, big_endian, size};
   if (code.starts_with('O')) {
     return absl::UnimplementedError(
-        "it is an array of pickled Python objects, which Ferry does not load; save arrays of numbers");
+        "it is an array of pickled Python objects, which Ferry does not load; save arrays of numbers or of str");
   }
   return absl::UnimplementedError(
       absl::StrCat("its dtype '", absl::CHexEscape(descr), "' is not one that a program can take"));
 }
 
-// `from` is column-major.
-void CopyTransposed(std::string_view from, const Tensor& to) {
-  const std::span<const int64_t> dims = to.shape().dims();
-  const int bytes = Info(to.shape().type()).bytes();
+// `from` is column-major in `dims`, and has `bytes` for each element.
+void CopyTransposed(std::string_view from, std::span<const int64_t> dims, int64_t bytes, const Tensor& to) {
   std::vector<int64_t> strides(dims.size(), bytes), index(dims.size());
   for (size_t i = 1; i < dims.size(); ++i) strides[i] = strides[i - 1] * dims[i - 1];
   int64_t source = 0;
   for (int64_t target = 0; target < to.buffer().size(); target += bytes) {
     std::memcpy(to.buffer().data() + target, &from[source], bytes);
-    for (int axis = to.shape().rank() - 1; axis >= 0; --axis) {
+    for (int64_t axis = std::ssize(dims) - 1; axis >= 0; --axis) {
       source += strides[axis];
       if (++index[axis] < dims[axis]) break;
       source -= strides[axis] * std::exchange(index[axis], 0);
@@ -130,11 +133,35 @@ void SwapBytes(const Tensor& tensor) {
   for (auto part = bytes.begin(); part != bytes.end(); part += width) std::reverse(part, part + width);
 }
 
+// Of bytes or of code points, which become UTF-8. Zeros at the end are padding.
+absl::StatusOr<StoredArray> AsStrings(const Tensor& characters) {
+  const int64_t width = characters.shape().dims().back();
+  const bool is_unicode = characters.shape().type() == ElementType::kU32;
+  std::vector<int64_t> dims(characters.shape().dims().begin(), characters.shape().dims().end());
+  dims.back() *= Info(characters.shape().type()).bytes();
+  FERRY_ASSIGN_OR_RETURN(const Tensor text,
+                         is_unicode ? Tensor::Allocate(*Shape::Create(ElementType::kU8, dims)) : characters);
+  const auto& utf8 = std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  for (int64_t first = 0; is_unicode && first < characters.shape().element_count(); first += width) {
+    const char32_t *from = &characters.elements<char32_t>()[first], *read = nullptr;
+    char8_t *to = &text.elements<char8_t>()[4 * first], *written = nullptr;
+    if (std::mbstate_t state = {};
+        utf8.out(state, from, from + width, read, to, to + 4 * width, written) != std::codecvt_base::ok)
+      return absl::UnimplementedError(absl::StrCat("its string ", first / width, " is not Unicode"));
+    std::fill(written, to + 4 * width, 0);
+  }
+  return StoredArray{.why_unusable = absl::UnimplementedError(
+                         "it holds strings, which a program takes as ui8[..., width] and then i32[...]"),
+                     .strings = std::make_shared<Strings>(StringsIn(text))};
+}
+
 // Spaces make up for a first size that has fewer than `first_digits`.
-std::string HeaderOf(ElementType type, std::span<const int64_t> dims, size_t first_digits = 0) {
-  const ElementInfo& info = Info(type);
-  const std::string descr = *info.npy_code == '\0' ? absl::StrCat("|V", info.bytes())
-                                                   : absl::StrCat(info.bytes() == 1 ? "|" : "<", info.npy_code);
+std::string HeaderOf(const Shape& like, std::span<const int64_t> dims, size_t first_digits = 0) {
+  const ElementInfo& info = Info(like.type());
+  dims = dims.first(dims.size() - like.is_text());
+  const std::string descr = like.is_text()           ? absl::StrCat("|S", like.dims().back())
+                            : *info.npy_code == '\0' ? absl::StrCat("|V", info.bytes())
+                                                     : absl::StrCat(info.bytes() == 1 ? "|" : "<", info.npy_code);
   std::string text = absl::StrCat("{'descr': '", descr, "', 'fortran_order': False, 'shape': (",
                                   absl::StrJoin(dims, ", "), dims.size() == 1 ? "," : "", "), }");
   if (first_digits > 0) text.append(first_digits - absl::StrCat(dims[0]).size(), ' ');
@@ -146,7 +173,7 @@ std::string HeaderOf(ElementType type, std::span<const int64_t> dims, size_t fir
 // The rows are written before the header that counts them. That lies within a page, so no signal cuts its write short.
 class StackLayout final : public Layout {
  public:
-  explicit StackLayout(const Shape& row) : type_(row.type()), dims_{0} {
+  explicit StackLayout(const Shape& row) : row_(row), dims_{0} {
     dims_.insert(dims_.end(), row.dims().begin(), row.dims().end());
     size_ = std::ssize(Header());
   }
@@ -164,9 +191,9 @@ class StackLayout final : public Layout {
   }
 
  private:
-  std::string Header() const { return HeaderOf(type_, dims_, std::numeric_limits<int64_t>::digits10 + 1); }
+  std::string Header() const { return HeaderOf(row_, dims_, std::numeric_limits<int64_t>::digits10 + 1); }
 
-  const ElementType type_;
+  const Shape row_;
   std::vector<int64_t> dims_;
   int64_t size_;
 };
@@ -186,7 +213,9 @@ absl::StatusOr<StoredArray> ParseNpy(std::string_view bytes) {
 
   FERRY_ASSIGN_OR_RETURN(const Header header, HeaderParser(bytes.substr(0, header_size)).Parse());
   FERRY_ASSIGN_OR_RETURN(const Dtype dtype, ParseDtype(*header.descr));
-  FERRY_ASSIGN_OR_RETURN(const Shape shape, Shape::Create(dtype.type, *header.dims));
+  std::vector<int64_t> dims = *header.dims;
+  if (dtype.characters > 0) dims.push_back(dtype.characters);
+  FERRY_ASSIGN_OR_RETURN(const Shape shape, Shape::Create(dtype.type, dims));
   bytes.remove_prefix(header_size);
   const bool is_short = std::ssize(bytes) < shape.byte_size();
   if (is_short || bytes.substr(shape.byte_size()).starts_with(kNpyMagic)) {
@@ -198,16 +227,17 @@ absl::StatusOr<StoredArray> ParseNpy(std::string_view bytes) {
 
   FERRY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(shape));
   if (*header.fortran_order) {
-    CopyTransposed(bytes, tensor);
+    CopyTransposed(bytes, *header.dims, Info(dtype.type).bytes() * std::max<int64_t>(dtype.characters, 1), tensor);
   } else {
     std::ranges::copy(bytes, tensor.buffer().data());
   }
   if (dtype.big_endian) SwapBytes(tensor);
+  if (dtype.characters > 0) return AsStrings(tensor);
   NormalizeBooleans(tensor);
   return StoredArray{.tensor = std::move(tensor), .untyped = dtype.untyped};
 }
 
-std::string NpyHeader(const Shape& shape) { return HeaderOf(shape.type(), shape.dims()); }
+std::string NpyHeader(const Shape& shape) { return HeaderOf(shape, shape.dims()); }
 
 std::unique_ptr<Layout> NpyStackLayout(const Shape& row) { return std::make_unique<StackLayout>(row); }
 

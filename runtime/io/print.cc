@@ -5,7 +5,11 @@
 #include <cmath>
 #include <vector>
 
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
+
 #include "runtime/io/stored_array.h"
+#include "runtime/io/strings.h"
 
 namespace ferry {
 namespace {
@@ -122,6 +126,13 @@ double NumberAt(const Tensor& tensor, int64_t position) {
 
 std::string FormatElements(const Tensor& tensor) {
   if (tensor.shape().byte_size() == 0) return "[]";
+  if (tensor.shape().is_text()) {
+    const std::string list =
+        absl::StrJoin(StringsIn(tensor).elements, ", ", [](std::string* out, const std::string& string) {
+          absl::StrAppend(out, "\"", absl::Utf8SafeCEscape(string), "\"");
+        });
+    return tensor.shape().rank() == 1 ? list : "[" + list + "]";
+  }
   Printer printer(tensor);
   printer.Print();
   return printer.Print();

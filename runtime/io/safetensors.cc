@@ -50,6 +50,7 @@ class PaddedLayout final : public Layout {
   absl::StatusOr<std::string> Add(const Tensor& tensor) override {
     const Shape& shape = tensor.shape();
     const ElementInfo& info = Info(shape.type());
+    if (shape.is_text()) return InvalidArgument(".safetensors cannot hold strings; use .npz");
     if (*info.safetensors == '\0') return InvalidArgument(".safetensors cannot hold ", info.name, "; use .npz");
     const std::string entry = absl::StrFormat(
         R"(%s"arr_%d":{"dtype":"%s","shape":[%s],"data_offsets":[%d,%d]})", count_ > 0 ? "," : "", count_,

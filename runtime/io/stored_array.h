@@ -4,12 +4,14 @@
 #define FERRY_RUNTIME_IO_STORED_ARRAY_H_
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "runtime/core/tensor.h"
+#include "runtime/io/strings.h"
 
 namespace ferry {
 
@@ -20,9 +22,13 @@ struct StoredArray {
   Tensor tensor;
   // A NumPy void array, which is how the types that NumPy lacks are saved. `tensor` is unsigned, of the same width.
   bool untyped = false;
-  // An error for an entry that no program can take, such as a string. It has no tensor, and matters only if it is
+  // An error for an entry that no parameter can take, such as a pickle. It has no tensor, and matters only if it is
   // needed.
   absl::Status why_unusable;
+  // Of an array of strings, which takes two parameters. The first of its Parts has them too, and fits any width.
+  std::shared_ptr<const Strings> strings;
+
+  absl::StatusOr<std::array<StoredArray, 2>> Parts() const;
 
   // Whether it holds elements of `type`, or could.
   bool HasType(ElementType type) const {
@@ -31,6 +37,7 @@ struct StoredArray {
     return untyped ? *Info(type).npy_code == '\0' && Info(type).bytes() == Info(own).bytes() : type == own;
   }
   bool Fits(const Shape& shape) const {
+    if (strings) return why_unusable.ok() && Strings::AreIn(shape, strings->shape);
     return HasType(shape.type()) && std::ranges::equal(tensor.shape().dims(), shape.dims());
   }
   // As a tensor of `shape`. The error reads "<origin> is f64[3], but <taker> f32[3]", and gives advice.

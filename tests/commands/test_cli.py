@@ -152,9 +152,9 @@ def test_entries_that_no_program_can_take_matter_only_if_needed():
     assert ferry(["run", SMOOTH, *"--input three.npy --feed sample=feed.npz".split()]).count("average") == 3
 
     np.savez("in.npz", y="text")
-    needed = "input 1 (in.npz: y) is needed, since @main takes f32[2,3], but its dtype '<U4' is not"
+    needed = "input 1 (in.npz: y) is needed, since @main takes f32[2,3], but it holds strings"
     assert needed in ferry("run named.mlir --input x.npy --input in.npz", status=1)
-    assert "in.npz: y: its dtype '<U4' is not" in ferry("run plain.mlir --input x.npy --input in.npz", status=1)
+    assert "in.npz: y: it holds strings" in ferry("run plain.mlir --input x.npy --input in.npz", status=1)
 
 
 def test_one_8_bit_float_is_not_read_as_another_if_the_file_tells():

@@ -33,6 +33,7 @@ def test_a_cmake_project_builds_and_is_clean_under_address_sanitizer(prefix, tmp
     run("cmake", "--build", tmp_path)
     assert run("./train", "step.ferry", cwd=tmp_path) == FITTED
     assert run("./embed", cwd=tmp_path).split() == ["6", "24", "120", "720"]
+    assert run("./classify", cwd=tmp_path).endswith("300 of 300 points are right.\n")
 
 
 def test_a_generated_library_lives_beside_the_api(prefix, tmp_path):

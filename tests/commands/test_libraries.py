@@ -392,3 +392,11 @@ def test_the_examples_build_with_cmake_and_are_clean_under_address_sanitizer(tmp
     readings = output_of(build / "read_digits", input=(ROOT / "examples/digits/images.txt").read_text())
     assert [line[0] for line in readings.splitlines()] == list("3141592")
     assert output_of(build / "balance").endswith("The pendulum stands.\n")
+
+
+def test_a_c_program_fits_an_ode_by_the_gradient_of_a_forward_export_with_libc_alone(tmp_path):
+    output_of(FERRY, "compile", EXAMPLES / "misfit.mlir", "--gradient", "rates", "-o", tmp_path / "libmisfit.a")
+    program = tmp_path / "fit_rates"
+    output_of("clang-22", "-I", tmp_path, EXAMPLES / "fit_rates.c", tmp_path / "libmisfit.a", "-o", program)
+    assert re.findall(r"NEEDED.*\[(.*)\]", output_of("readelf", "-d", program)) == ["libc.so.6"]
+    assert output_of(program).endswith("It is 0.0000 with the rates 1.10, 0.40, 0.30 and 0.80.\n")

@@ -55,7 +55,9 @@ def tied(*shape, seed=0):
 
 @pytest.mark.parametrize("dtype", ["f64", "c128"])
 def test_functions_of_one_argument(dtype):
-    names = "exp exp2 expm1 log log1p log2 sqrt sin cos tan tanh sinh cosh arcsin arccos arctan arcsinh arctanh abs square"
+    names = (
+        "exp exp2 expm1 log log1p log2 sqrt sin cos tan tanh sinh cosh arcsin arccos arctan arcsinh arctanh abs square"
+    )
     x = 0.3 + random((7,), dtype) / 12
     check(lambda x: [getattr(jnp, name)(x) for name in names.split()], x)
     check(lambda x: [lax.rsqrt(x), lax.logistic(x), lax.acosh(x + 2), lax.sign(x), x.conj(), x.imag, -x, x**3], x)
@@ -138,7 +140,9 @@ def test_convolutions(strides, padding, input_dilation, dilation, groups):
     check(function, f64(2, 4, 11, 9), f64(8, 4 // groups, 3, 3))
 
 
-@pytest.mark.parametrize(("window", "strides"), [((2, 2), (2, 2)), ((3, 3), (2, 2)), ((5, 5), (1, 1)), ((1, 25), (1, 2))])
+@pytest.mark.parametrize(
+    ("window", "strides"), [((2, 2), (2, 2)), ((3, 3), (2, 2)), ((5, 5), (1, 1)), ((1, 25), (1, 2))]
+)
 def test_windows(window, strides):
     def function(x):
         pools = [(0.0, lax.add), (-np.inf, lax.max), (np.inf, lax.min)]
@@ -196,7 +200,9 @@ def test_solves(dtype):
     def triangular(a, b):
         options = [(True, True, False, False), (False, True, True, True), (True, False, True, False)]
         names = ("left_side", "lower", "transpose_a", "unit_diagonal")
-        return [lax.linalg.triangular_solve(a, b, conjugate_a=True, **dict(zip(names, o, strict=True))) for o in options]
+        return [
+            lax.linalg.triangular_solve(a, b, conjugate_a=True, **dict(zip(names, o, strict=True))) for o in options
+        ]
 
     check(triangular, a, b)
     check(lambda a, b: [jnp.linalg.solve(a, b), jnp.linalg.inv(a), jnp.linalg.slogdet(a)[1]], a, b)

@@ -170,3 +170,19 @@ def test_ctrl_c_ends_a_loop_that_sends(python):
             print("interrupted", jax.numpy.add(1, 2))
     """
     assert python(script, JAX_PLATFORMS="ferry,cpu").stdout == "interrupted 3\n"
+
+
+def test_strings_pass_as_arguments_and_on_channels():
+    @jax.jit
+    def shout(fallback):
+        text = ferry.recv("in", fallback)
+        is_lower = (text.bytes >= ord("a")) & (text.bytes <= ord("z"))
+        ferry.send("out", text._replace(bytes=jnp.where(is_lower, text.bytes - 32, text.bytes)))
+        return fallback
+
+    sent = []
+    with ferry.channels(feed={"in": [ferry.Strings.of(["fähre", ""], 6)]}, collect={"out": sent}):
+        assert shout(ferry.Strings.of([b"a\0", b"b"], 6)).read(None) == [b"a\0", b"b"]
+    assert sent[0].read() == ["FäHRE", ""]
+    with pytest.raises(ValueError, match=r"string \[1\] has 6 bytes, but there is room for 5"):
+        ferry.Strings.of(["a", "fähre"], 5)

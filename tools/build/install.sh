@@ -12,7 +12,7 @@ fill() { sed "s/@VERSION@/$version/; s/@LIBRARY@/${3:-}/" "$1" | install -D -m 6
 
 put 755 bin bazel-bin/tools/{ferry,ferry-opt,ferry-lsp}
 put 755 lib bazel-bin/tools/libferry.so bazel-bin/integrations/c/libferry_runtime.so
-put 644 include integrations/c/ferry.{h,hpp}
+put 644 include integrations/c/ferry{,_eager}.{h,hpp}
 put 644 lib/cmake/Ferry integrations/cmake/*.cmake
 put 644 share/doc/ferry LICENSE
 fill integrations/cmake/FerryConfigVersion.cmake.in lib/cmake/Ferry/FerryConfigVersion.cmake

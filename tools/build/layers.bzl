@@ -73,9 +73,11 @@ _LAYERS = [
     "compiler",
     "compiler/aot",
     "compiler/cache",
+    "compiler/eager",
 
     # What users call.
     "integrations/c",
+    "integrations/c/eager",
     "integrations/pjrt/arrays",
     "integrations/pjrt",
     "tools/cli",

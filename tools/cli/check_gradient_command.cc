@@ -57,9 +57,7 @@ absl::Status Check(CheckFlags& flags) {
     arguments.insert(arguments.end(), offsets.begin(), offsets.end());
     return loaded.executable->Run(arguments, {.seed = 0});
   };
-  FERRY_ASSIGN_OR_RETURN(const WorstElement worst, CheckGradient(run, checked, flags.check));
-  const std::string outcome = absl::StrCat("of ", worst.checked, " elements, the worst is ", worst.description);
-  if (worst.error > flags.check.tolerance) return absl::FailedPreconditionError("the gradient is off: " + outcome);
+  FERRY_ASSIGN_OR_RETURN(const std::string outcome, CheckGradient(run, checked, flags.check));
   return Print("The gradient agrees: " + outcome + "\n");
 }
 

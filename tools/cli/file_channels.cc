@@ -41,8 +41,8 @@ absl::StatusOr<ChannelFile> ChannelFile::Parse(const std::string& text) {
 
 absl::StatusOr<std::unique_ptr<FileChannels>> FileChannels::Create(const Signature& signature,
                                                                    std::span<const ChannelFile> feeds,
-                                                                   std::span<const ChannelFile> collects) {
-  std::unique_ptr<FileChannels> channels(new FileChannels(signature));
+                                                                   std::span<const ChannelFile> collects, Texts texts) {
+  std::unique_ptr<FileChannels> channels(new FileChannels(signature, texts));
   for (const ChannelFile& option : feeds) {
     const absl::Status status = channels->AddFeed(option);
     if (!status.ok()) return ErrorAt("--feed " + option.channel, status);
@@ -83,10 +83,28 @@ void FileChannels::Unstack(Feed& feed, const Shape& shape) {
   feed.values[0].array.name = "each row";
 }
 
+// Likewise for an array of strings.
+void FileChannels::UnstackStrings(Feed& feed) {
+  const std::vector<Shape> shapes = ShapesOf(feed.transfers);
+  if (feed.values.size() != 1 || !feed.values[0].array.name.empty() || !feed.values[0].array.strings ||
+      shapes.size() < 2)
+    return;
+  const Input whole = feed.values[0];
+  const Strings& stack = *whole.array.strings;
+  if (stack.shape.rank() != shapes[1].rank() + 1 || stack.elements.empty()) return;
+  const Shape row = *Shape::Create(ElementType::kI32, stack.shape.dims().subspan(1));
+  feed.values.clear();
+  for (auto next = stack.elements.begin(); next != stack.elements.end(); next += row.element_count())
+    feed.values.emplace_back(whole).array.strings =
+        std::make_shared<Strings>(row, std::vector(next, next + row.element_count()));
+}
+
 absl::Status FileChannels::AddFeed(const ChannelFile& option) {
   Feed& feed = feeds_.emplace_back();
   FERRY_RETURN_IF_ERROR(Resolve(option, Direction::kFromHost, feed));
   FERRY_ASSIGN_OR_RETURN(feed.values, ReadInputs({&option.path, 1}));
+  UnstackStrings(feed);
+  FERRY_ASSIGN_OR_RETURN(feed.values, SplitStrings(feed.values, Signature()));
   LeaveOutUnusable(feed.values);
   for (const Input& value : feed.values) {
     if (!value.IsPositional() && feed.values.size() > 1) {
@@ -101,7 +119,7 @@ absl::Status FileChannels::AddFeed(const ChannelFile& option) {
 absl::Status FileChannels::AddCollection(const ChannelFile& option) {
   Collection& collection = collections_.emplace_back();
   FERRY_RETURN_IF_ERROR(Resolve(option, Direction::kToHost, collection));
-  const std::vector<Shape> shapes = ShapesOf(collection.transfers);
+  const std::vector<Shape> shapes = texts_.ShapesOf(ShapesOf(collection.transfers));
   if (FormatForWriting(option.path) != TensorFormat::kNpy) {
     FERRY_RETURN_IF_ERROR(CheckFormatHolds(option.path, shapes));
   } else if (!AllAlike(shapes)) {
@@ -119,8 +137,9 @@ void FileChannels::Connect(Rendezvous& rendezvous, Sends sends) {
       });
       continue;
     }
-    rendezvous.OnSend(transfer, [&transfer, sends](std::span<const Tensor> values) {
+    rendezvous.OnSend(transfer, [this, &transfer, sends](std::span<const Tensor> sent) {
       if (sends != Sends::kCollectOrPrint) return absl::OkStatus();
+      FERRY_ASSIGN_OR_RETURN(const std::vector<Tensor> values, texts_.Of(sent));
       const std::string label = transfer.channel_name.empty() ? transfer.ChannelLabel() : transfer.channel_name;
       std::string text = values.empty() ? label + "\n" : "";
       for (const Tensor& value : values) text += FormatTensor(label, value);
@@ -136,8 +155,11 @@ void FileChannels::Connect(Rendezvous& rendezvous, Sends sends) {
   if (sends == Sends::kDrop) return;
   for (Collection& collection : collections_) {
     for (const Transfer* transfer : collection.transfers) {
-      rendezvous.OnSend(*transfer,
-                        [&](std::span<const Tensor> values) { return collection.collector->Append(values); });
+      rendezvous.OnSend(*transfer, [&](std::span<const Tensor> sent) {
+        if (!texts_.are_joined) return collection.collector->Append(sent);
+        FERRY_ASSIGN_OR_RETURN(const std::vector<Tensor> values, JoinStrings(sent));
+        return collection.collector->Append(values);
+      });
     }
   }
 }
@@ -150,13 +172,10 @@ absl::Status FileChannels::Receive(Feed& feed, std::span<const Tensor> values) {
     }
     const bool stacked = feed.count > feed.values.size();
     const Input& input = feed.values[stacked ? 0 : feed.next];
-    if (!input.array.Fits(value.shape())) {
-      return InvalidArgument("value ", feed.next, " ",
-                             input.As(value.shape(), "the program receives").status().message());
-    }
+    const absl::StatusOr<Tensor> tensor = input.As(value.shape(), "the program receives");
+    if (!tensor.ok()) return InvalidArgument("value ", feed.next, " ", tensor.status().message());
     const int64_t size = value.shape().byte_size();
-    std::copy_n(stacked ? feed.stack.data() + feed.next * size : input.array.tensor.buffer().data(), size,
-                value.buffer().data());
+    std::copy_n(stacked ? feed.stack.data() + feed.next * size : tensor->buffer().data(), size, value.buffer().data());
     ++feed.next;
   }
   return absl::OkStatus();

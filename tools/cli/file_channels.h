@@ -31,13 +31,27 @@ enum class Sends {
   kDrop,
 };
 
+// --strings: what is printed or saved of some arrays.
+struct Texts {
+  absl::StatusOr<std::vector<Tensor>> Of(std::span<const Tensor> tensors) const {
+    return are_joined ? JoinStrings(tensors) : std::vector(tensors.begin(), tensors.end());
+  }
+  std::vector<Shape> ShapesOf(std::vector<Shape> shapes) const {
+    if (!are_joined) return shapes;
+    for (const Joined& joined : JoinStrings(std::exchange(shapes, {}))) shapes.push_back(joined.shape);
+    return shapes;
+  }
+
+  bool are_joined = false;
+};
+
 class FileChannels {
  public:
   // Reads the feeds, and writes nothing yet. Fails on a channel that the program lacks. `signature` outlives the
   // result.
   static absl::StatusOr<std::unique_ptr<FileChannels>> Create(const Signature& signature,
                                                               std::span<const ChannelFile> feeds,
-                                                              std::span<const ChannelFile> collects);
+                                                              std::span<const ChannelFile> collects, Texts texts);
 
   // Prepares one run, whose feeds start from their beginning.
   void Connect(Rendezvous& rendezvous, Sends sends);
@@ -61,15 +75,17 @@ class FileChannels {
     std::optional<Collector> collector;
   };
 
-  explicit FileChannels(const Signature& signature) : signature_(signature) {}
+  FileChannels(const Signature& signature, Texts texts) : signature_(signature), texts_(texts) {}
 
   absl::Status Resolve(const ChannelFile& option, Direction direction, Channel& channel);
   absl::Status AddFeed(const ChannelFile& option);
   static void Unstack(Feed& feed, const Shape& shape);
+  static void UnstackStrings(Feed& feed);
   absl::Status AddCollection(const ChannelFile& option);
   static absl::Status Receive(Feed& feed, std::span<const Tensor> values);
 
   const Signature& signature_;
+  const Texts texts_;
   std::vector<const Transfer*> connected_;
   std::list<Feed> feeds_;
   std::list<Collection> collections_;

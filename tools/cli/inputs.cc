@@ -162,7 +162,30 @@ void LeaveOutUnusable(std::vector<Input>& inputs) {
   std::erase_if(inputs, IsNamedAndUnusable);
 }
 
-absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::span<const Input> inputs) {
+absl::StatusOr<std::vector<Input>> SplitStrings(std::span<const Input> inputs, const Signature& signature) {
+  std::vector<std::string> names(signature.parameters.size());
+  std::ranges::transform(signature.parameters, names.begin(), &TensorSpec::name);
+  const ParameterNames parameters(names);
+  std::vector<Input> split;
+  for (const Input& input : inputs) {
+    const bool is_named = input.array.strings && !input.IsPositional();
+    const std::vector<size_t> takers =
+        is_named ? parameters.FindAll(input.array.name).value_or(std::vector<size_t>()) : std::vector<size_t>();
+    if (!input.array.strings || (is_named && takers.size() != 2)) {
+      split.push_back(input);
+      continue;
+    }
+    FERRY_ASSIGN_OR_RETURN(auto parts, input.array.Parts());
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (is_named) parts[i].name = names[takers[i]];
+      split.push_back({input.path, std::move(parts[i])});
+    }
+  }
+  return split;
+}
+
+absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::span<const Input> given) {
+  FERRY_ASSIGN_OR_RETURN(const std::vector<Input> inputs, SplitStrings(given, signature));
   FERRY_RETURN_IF_ERROR(CheckPositional(inputs));
   FERRY_ASSIGN_OR_RETURN(const Binding binding, Bind(signature, inputs));
   std::vector<Tensor> tensors;
@@ -175,13 +198,14 @@ absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::
   return tensors;
 }
 
-absl::StatusOr<InputShapes> ShapesOfInputs(const std::vector<DeclaredInput>& declared, std::span<const Input> inputs) {
+absl::StatusOr<InputShapes> ShapesOfInputs(const std::vector<DeclaredInput>& declared, std::span<const Input> given) {
   absl::Status unmatched =
       InvalidArgument("the program has dynamic shapes, and needs its ", Count(declared.size(), "input"),
                       " in order or under their names to fix them; pass them with --input FILE");
-  FERRY_RETURN_IF_ERROR(CheckPositional(inputs));
   Signature signature;
   for (const DeclaredInput& input : declared) signature.parameters.push_back({.name = input.name});
+  FERRY_ASSIGN_OR_RETURN(const std::vector<Input> inputs, SplitStrings(given, signature));
+  FERRY_RETURN_IF_ERROR(CheckPositional(inputs));
   const absl::StatusOr<Binding> binding = Bind(signature, inputs, /*shapes_known=*/false);
   if (!binding.ok()) return unmatched;
   InputShapes shapes;

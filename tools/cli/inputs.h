@@ -34,12 +34,16 @@ absl::StatusOr<std::vector<Input>> ReadInputs(std::span<const std::string> paths
 // Removes the named entries that no program can take, with a warning.
 void LeaveOutUnusable(std::vector<Input>& inputs);
 
+// Puts the bytes and the lengths in place of each array of strings that is in order, or whose name two parameters
+// share.
+absl::StatusOr<std::vector<Input>> SplitStrings(std::span<const Input> inputs, const Signature& signature);
+
 // One host tensor for each parameter. Named arrays go to the parameters of those names, and positional ones fill the
 // rest in order. docs/cli.md has the rules.
-absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::span<const Input> inputs);
+absl::StatusOr<std::vector<Tensor>> BindInputs(const Signature& signature, std::span<const Input> given);
 
 // The sizes of the inputs that would be bound to these parameters, whose shapes are not all known yet.
-absl::StatusOr<InputShapes> ShapesOfInputs(const std::vector<DeclaredInput>& declared, std::span<const Input> inputs);
+absl::StatusOr<InputShapes> ShapesOfInputs(const std::vector<DeclaredInput>& declared, std::span<const Input> given);
 
 }  // namespace ferry::cli
 

@@ -13,9 +13,10 @@ absl::Status Run(const SessionOptions& options) {
   FERRY_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Session::Open(options));
   FERRY_ASSIGN_OR_RETURN(const std::vector<Tensor> results, session->RunAndSave(Sends::kCollectOrPrint));
   if (!options.output.empty()) return absl::OkStatus();
-  for (size_t i = 0; i < results.size(); ++i) {
+  for (size_t i = 0; const Tensor& result : results) {
     const std::string& name = session->signature().results[i].name;
-    FERRY_RETURN_IF_ERROR(Print(FormatTensor(name.empty() ? absl::StrCat("result ", i) : name, results[i])));
+    FERRY_RETURN_IF_ERROR(Print(FormatTensor(name.empty() ? absl::StrCat("result ", i) : name, result)));
+    i += result.shape().is_text() ? 2 : 1;
   }
   return absl::OkStatus();
 }

@@ -94,6 +94,8 @@ std::vector<Option> SessionOptions::Describe() {
       {"-o,--output", "FILE", "Save the results as .npy, .npz or .safetensors", StoreIn(output)},
       {"--feed", "CHANNEL=FILE", "The values that the program receives on a channel", AppendTo(feeds), kRepeatable},
       {"--collect", "CHANNEL=FILE", "Save the values that it sends on a channel", AppendTo(collects), kRepeatable},
+      {"--strings", "", "Print and save each ui8[..., width] that i32[...] follows as strings of those lengths",
+       SetTrue(texts.are_joined)},
       {"--ffi-library", "FILE", "A shared library of handlers of XLA's FFI; may be repeated",
        [this](const std::string& path) { return StoreIn(ffi_libraries.emplace_back())(path); }, kRepeatable},
       {"--ffi-target", "TARGET=SYMBOL", "The function of such a library that serves a custom call's target",
@@ -138,7 +140,7 @@ absl::Status Session::Prepare() {
   FERRY_ASSIGN_OR_RETURN(const std::vector<TensorSpec> results, Stacked(signature().results, StackHeight(signature())));
   std::vector<Shape> result_shapes(results.size());
   std::ranges::transform(results, result_shapes.begin(), &TensorSpec::shape);
-  return CheckFormatHolds(options_.output, result_shapes);
+  return CheckFormatHolds(options_.output, options_.texts.ShapesOf(result_shapes));
 }
 
 absl::Status Session::BindMembers(std::span<const Input> inputs) {
@@ -152,7 +154,7 @@ absl::Status Session::BindMembers(std::span<const Input> inputs) {
     member.context.emplace(*member.device);
     FERRY_ASSIGN_OR_RETURN(member.channels,
                            FileChannels::Create(signature(), ForDevice(options_.feeds, number, members_.size()),
-                                                ForDevice(options_.collects, number, members_.size())));
+                                                ForDevice(options_.collects, number, members_.size()), options_.texts));
     const auto row = static_cast<int64_t>(number * height / members_.size());
     for (size_t i = 0; i < stacks.size(); ++i) {
       const Shape& shape = height > 1 ? signature().parameters[i].shape : stacks[i].shape();
@@ -304,7 +306,8 @@ absl::StatusOr<std::vector<Tensor>> Session::RunAndSave(Sends sends) {
     PrintError(saved);
     return runs.status();
   }
-  FERRY_ASSIGN_OR_RETURN(std::vector<Tensor> results, JoinResults(*runs));
+  FERRY_ASSIGN_OR_RETURN(const std::vector<Tensor> arrays, JoinResults(*runs));
+  FERRY_ASSIGN_OR_RETURN(std::vector<Tensor> results, options_.texts.Of(arrays));
   if (!options_.output.empty()) {
     const auto no_interrupts = DelayInterrupts(options_.output);
     saved.Update(WriteTensorFile(options_.output, results));

@@ -29,6 +29,7 @@ struct SessionOptions {
   std::vector<std::pair<std::string, std::string>> ffi_targets;
   std::vector<ChannelFile> feeds, collects;
   ShapeFlags shapes;
+  Texts texts;
   proto::CompileOptions compile;  // Only the derivatives
   DeviceCounts devices;
   DeviceName device;

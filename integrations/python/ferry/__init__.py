@@ -10,9 +10,22 @@ import importlib.util
 from ferry._compile import CompileError, compile
 from ferry._files import plugin_path
 from ferry._load import Model, RunError, load
+from ferry._strings import Strings
 
 if importlib.util.find_spec("jax"):
     from ferry._channels import channels, recv, send
     from ferry._serving import serves
 
-__all__ = ["CompileError", "Model", "RunError", "channels", "compile", "load", "plugin_path", "recv", "send", "serves"]
+__all__ = [
+    "CompileError",
+    "Model",
+    "RunError",
+    "Strings",
+    "channels",
+    "compile",
+    "load",
+    "plugin_path",
+    "recv",
+    "send",
+    "serves",
+]

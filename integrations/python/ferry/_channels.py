@@ -19,6 +19,9 @@ from numpy.typing import NDArray
 from ferry import _jax
 from ferry._files import plugin_function
 from ferry._lent import view_of
+from ferry._strings import Strings
+
+jax.export.register_namedtuple_serialization(Strings, serialized_name="ferry.Strings")
 
 Source = Iterable[Any] | Callable[[], Any]
 Sink = Callable[[Any], object] | list[Any]

@@ -39,7 +39,8 @@ recv_p = Primitive("ferry_recv")
 def _emit_transfer(ctx: Any, name: str, make_op: Callable[[Any], Any]) -> Any:
     """`make_op` takes a token and gives an op whose last result is one. Returns the other results."""
     module = ctx.module_context
-    if not module.lowering_parameters.for_export and not is_ferry(module.get_backend()):
+    is_for_ferry = module.lowering_parameters.for_export or "ferry" in module.platforms
+    if not is_for_ferry and not is_ferry(module.get_backend()):
         raise NotImplementedError(
             f"the channel {name!r} needs Ferry, but this function is compiled by XLA for {module.platforms[0]}; "
             "set JAX_PLATFORMS=ferry,cpu"
