@@ -32,7 +32,7 @@ def main() -> int:
     peers = {module: python for module, python in vars(parser.parse_args()).items() if python}
     with tempfile.TemporaryDirectory() as folder:
         program, library = Path(folder) / "eager_op", FERRY.absolute().with_name("libferry.so")
-        sources = [ROOT / "benchmarks/eager_op.c", library, f"-Wl,-rpath,{library.parent}"]
+        sources: list[str | Path] = [ROOT / "benchmarks/eager_op.c", library, f"-Wl,-rpath,{library.parent}"]
         output_of(*c_compiler(), "-O2", "-I", ROOT / "integrations/c", *sources, "-o", program)
         print(f"{'':8}{'ferry':>12}", *(f"{module:>12}" for module in peers), sep="")
         for op, arguments in OPS.items():

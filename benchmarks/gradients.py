@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ class Differentiated:
         self.inputs = [*case.inputs, *(rng.standard_normal(x.shape).astype(x.dtype) for x in results)]
 
         def loss(*inputs: jax.Array) -> jax.Array:
-            arrays = filter(is_inexact, case.function(*inputs[: len(case.inputs)]))
+            arrays = [x for x in case.jitted(*inputs[: len(case.inputs)]) if is_inexact(x)]
             products = ((x * weight).real for x, weight in zip(arrays, inputs[len(case.inputs) :], strict=True))
             return jnp.asarray(sum(x.sum(dtype=jnp.promote_types(x.dtype, jnp.float32)) for x in products))
 
@@ -83,14 +83,6 @@ def distance(got: Arrays, want: Arrays) -> float:
     return float(np.linalg.norm(x - y) / (np.linalg.norm(y) or 1))
 
 
-def attempt(check: Callable[[], object]) -> str:
-    try:
-        check()
-    except ValueError as error:
-        return str(error)
-    return ""
-
-
 def main(arguments: Sequence[str]) -> int:
     options = parser(__doc__).parse_args(arguments)
     jax.config.update("jax_platforms", "cpu")
@@ -107,7 +99,10 @@ def main(arguments: Sequence[str]) -> int:
             rounds = [(both.seconds(own=True), both.seconds(own=False)) for _ in range(options.rounds)]
             ratios.append(statistics.median(own / theirs for own, theirs in rounds))
             faults = "" if error_size <= max(10 * workload.tolerance, 1e-8) else "differs from jax.grad "
-            faults += attempt(lambda both=both: both.ferry("check-gradient", "--elements", "2"))  # type: ignore[misc]
+            try:
+                both.ferry("check-gradient", "--elements", "2")
+            except ValueError as fault:
+                faults += str(fault)
             failures += bool(faults)
             print(
                 f"{workload.name:32}{rounds[0][1] * 1e3:10.2f}{ratios[-1]:8.2f}{error_size:10.0e}  {faults}", flush=True

@@ -1,7 +1,7 @@
 """Checks Ferry's gradients of the hunt's random programs, made small and in f64, against JAX's and central differences.
 
-Seeds are drawn until COUNT programs have a gradient in JAX. One that disagrees is printed, for a person to judge: it may
-use a custom rule of JAX's, or lie on a kink.
+Seeds are drawn until COUNT programs have a gradient in JAX. One that disagrees is printed, for a person to judge: it
+may use a custom rule of JAX's, or lie on a kink.
 """
 
 import argparse

@@ -242,6 +242,8 @@ class Driver final : public ProgramWriter {
   bool ShouldInline(const NamedKernel& named) const {
     const kernel::Kernel& kernel = named.kernel;
     auto is_loop = [](const kernel::Statement& statement) { return std::holds_alternative<kernel::Loop>(statement); };
+    // In a long program small values pass through the arena, and LLVM's time grows with the square of a block's stores.
+    if (loop_depth_ == 0 && !parts_.ends.empty()) return false;
     return named.code_size <= (loop_depth_ > 0 ? kMaxInlineInLoop : kMaxInline) && kernel.phases.size() == 1 &&
            !kernel.is_parallel() && llvm::none_of(kernel.phases[0].body, is_loop) &&
            kernel.buffers.back().kind == kernel::Buffer::Kind::kArgument;

@@ -59,6 +59,21 @@ mlir::ValueRange Writer::Call(const Program& callee, mlir::ValueRange arguments,
       .getResults();
 }
 
+mlir::Value Writer::Constant(mlir::Type type, llvm::ArrayRef<char> bytes) {
+  const auto shaped = mlir::cast<mlir::ShapedType>(type);
+  const auto value =
+      shaped.getElementType().isInteger(1)
+          ? mlir::DenseElementsAttr::get(shaped, llvm::map_to_vector(bytes, [](char byte) { return byte != 0; }))
+          : mlir::DenseElementsAttr::getFromRawBuffer(shaped, bytes);
+  return stablehlo::ConstantOp::create(builder_, builder_.getUnknownLoc(), type, mlir::ValueRange(),
+                                       builder_.getNamedAttr("value", value));
+}
+
+mlir::Value Writer::Constant(const Tensor& tensor) {
+  return Constant(TypeFor(tensor.shape(), *builder_.getContext()),
+                  {tensor.buffer().data(), static_cast<size_t>(tensor.buffer().size())});
+}
+
 Program Writer::Finish(mlir::ValueRange results) {
   mlir::Block& body = code_->function.front();
   if (!body.empty() && mlir::isa<mlir::func::ReturnOp>(body.back())) body.back().erase();

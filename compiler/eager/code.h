@@ -40,6 +40,9 @@ class Writer {
 
   // Of the program's function, or of another in its module.
   mlir::ValueRange Call(const Program& callee, mlir::ValueRange arguments, mlir::func::FuncOp function = nullptr);
+  // `bytes` are all of its elements, or one for all.
+  mlir::Value Constant(mlir::Type type, llvm::ArrayRef<char> bytes);
+  mlir::Value Constant(const Tensor& tensor);
   // It may be called again, with other results. The shapes of those are left to the caller if they are dynamic.
   Program Finish(mlir::ValueRange results);
 

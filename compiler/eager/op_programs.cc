@@ -19,29 +19,41 @@ using mlir::Operation;
 using mlir::Type;
 using Types = llvm::SmallVector<Type>;
 
+constexpr std::pair<std::string_view, size_t> kSizeOperands[] = {{"dynamic_broadcast_in_dim", 1},
+                                                                 {"dynamic_conv", 2},
+                                                                 {"dynamic_gather", 2},
+                                                                 {"dynamic_iota", 0},
+                                                                 {"dynamic_pad", 2},
+                                                                 {"dynamic_reshape", 1},
+                                                                 {"real_dynamic_slice", 1},
+                                                                 {"rng", 2},
+                                                                 {"set_dimension_size", 1}};
+
+// Their results are the caller's choice, so a guess would verify and do something else.
+bool ChoosesResults(Operation* op) {
+  using namespace stablehlo;  // NOLINT(google-build-using-namespace)
+  return mlir::isa<BitcastConvertOp, BroadcastInDimOp, ConvertOp, DynamicIotaOp, ReshapeOp, RngBitGeneratorOp>(op);
+}
+
 std::vector<Types> PlausibleResults(Operation* op, mlir::DictionaryAttr attributes) {
   const size_t count = op->getNumResults();
   std::vector<Types> all;
   if (auto value = attributes.getAs<mlir::TypedAttr>("value"); value && count == 1) all.push_back({value.getType()});
-  if (op->getNumOperands() == 0) return all;
-  if (op->getNumOperands() >= count) all.emplace_back(op->getOperands().take_front(count).getTypes());
+  if (op->getNumOperands() == 0 || ChoosesResults(op)) return all;
+  if (op->getNumOperands() >= count && FirstSizeOperand(op->getName().getStringRef()) == SIZE_MAX)
+    all.emplace_back(op->getOperands().take_front(count).getTypes());
   if (op->getNumRegions() > 0) all.emplace_back(op->getRegion(0).front().back().getOperandTypes());
 
   mlir::Builder builder(op->getContext());
   const Type first = mlir::getElementTypeOrSelf(op->getOperand(0));
-  Types own;
-  int64_t ranks = 1;
-  for (mlir::Value operand : op->getOperands()) {
-    own.push_back(mlir::getElementTypeOrSelf(operand));
-    ranks += stablehlo::RankOf(operand);
-  }
+  const Types own = llvm::map_to_vector(op->getOperands(), stablehlo::ElementOf);
   std::vector<Types> elements = {
       own, {own.back()}, {builder.getI1Type()}, {builder.getI32Type()}, {first, builder.getI32Type()}};
   if (auto complex = mlir::dyn_cast<mlir::ComplexType>(first)) elements.push_back({complex.getElementType()});
   if (mlir::isa<mlir::FloatType>(first)) elements.push_back({mlir::ComplexType::get(first)});
   for (Types& each : elements) {
     each.resize(count, each.back());
-    for (int64_t rank = 0; rank <= std::min<int64_t>(ranks, kMaxRank); ++rank) {
+    for (int64_t rank = 0; rank <= kMaxRank; ++rank) {
       all.push_back(llvm::map_to_vector(each, [&](Type element) -> Type {
         return mlir::RankedTensorType::get(llvm::SmallVector<int64_t>(rank, mlir::ShapedType::kDynamic), element);
       }));
@@ -101,6 +113,12 @@ absl::Status CheckTaken(Operation* op, mlir::DictionaryAttr attributes) {
 
 }  // namespace
 
+size_t FirstSizeOperand(std::string_view op) {
+  const auto* found =
+      std::ranges::find(kSizeOperands, op.substr(op.find('.') + 1), &std::pair<std::string_view, size_t>::first);
+  return found == std::end(kSizeOperands) ? SIZE_MAX : found->second;
+}
+
 absl::StatusOr<Program> Programs::OfOp(const OpRequest& request, const proto::CompileOptions& options) {
   mlir::MLIRContext& context = workshop_->context;
   const auto name = mlir::RegisteredOperationName::lookup(request.name, &context);
@@ -126,6 +144,8 @@ absl::StatusOr<Program> Programs::OfOp(const OpRequest& request, const proto::Co
   mlir::OpBuilder& builder = writer.builder();
   mlir::OperationState state(writer.location(), *name, writer.arguments().take_front(request.operands.size()),
                              Types(request.result_count, builder.getNoneType()), attributes.getValue());
+  for (auto [operand, sizes] : llvm::zip(llvm::reverse(state.operands), llvm::reverse(request.sizes)))
+    operand = writer.Constant(sizes);
   for (size_t i = 0; i < request.regions.size(); ++i) state.addRegion();
   Operation* op = builder.create(state);
   FERRY_RETURN_IF_ERROR(CheckTaken(op, attributes));

@@ -28,16 +28,6 @@ ValueRange CustomCall(Writer& writer, llvm::StringRef target, ValueRange operand
   return stablehlo::CustomCallOp::create(writer.builder(), writer.location(), types, operands, attributes).getResults();
 }
 
-Value Constant(mlir::OpBuilder& builder, mlir::Type type, llvm::ArrayRef<char> bytes) {
-  const auto shaped = mlir::cast<mlir::ShapedType>(type);
-  const auto value =
-      shaped.getElementType().isInteger(1)
-          ? mlir::DenseElementsAttr::get(shaped, llvm::map_to_vector(bytes, [](char byte) { return byte != 0; }))
-          : mlir::DenseElementsAttr::getFromRawBuffer(shaped, bytes);
-  return stablehlo::ConstantOp::create(builder, builder.getUnknownLoc(), type, ValueRange(),
-                                       builder.getNamedAttr("value", value));
-}
-
 Program WritePullback(const std::shared_ptr<Workshop>& workshop, const Program& program, std::span<const size_t> wanted,
                       std::span<const size_t> seeded, const proto::Derivatives& limits) {
   std::vector<Shape> parameters = program.parameters;
@@ -51,8 +41,7 @@ Program WritePullback(const std::shared_ptr<Workshop>& workshop, const Program& 
       const size_t place = std::ranges::find(seeded, number) - seeded.begin();
       const int bytes =
           mlir::getElementTypeOrSelf(type).isInteger(1) ? 1 : Info(program.results[number].type()).bytes();
-      arguments.push_back(place < seeded.size() ? seeds[place]
-                                                : Constant(writer.builder(), type, std::vector<char>(bytes)));
+      arguments.push_back(place < seeded.size() ? seeds[place] : writer.Constant(type, std::vector<char>(bytes)));
     }
     const ValueRange gradients = writer.Call(program, arguments, own);
     return writer.Finish(llvm::map_to_vector(wanted, [&](size_t input) { return gradients[input]; }));
@@ -155,10 +144,7 @@ absl::StatusOr<Pullback> Programs::PullbackOf(const Program& program, std::span<
 std::string Programs::Serialize(const Program& program, std::span<const Tensor> constants) {
   Writer writer(workshop_, std::span(program.parameters).first(program.parameters.size() - constants.size()), "main");
   Values arguments(writer.arguments());
-  for (const Tensor& tensor : constants) {
-    arguments.push_back(Constant(writer.builder(), TypeFor(tensor.shape(), workshop_->context),
-                                 {tensor.buffer().data(), static_cast<size_t>(tensor.buffer().size())}));
-  }
+  for (const Tensor& tensor : constants) arguments.push_back(writer.Constant(tensor));
   const Program whole = writer.Finish(writer.Call(program, arguments));
   FuncOp main = whole.code->function;
   main.setName("main");

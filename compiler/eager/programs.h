@@ -36,9 +36,13 @@ struct Region {
   size_t captured;
 };
 
+// From which on the op's operands are sizes, that its program needs as constants. SIZE_MAX for most ops.
+size_t FirstSizeOperand(std::string_view op);
+
 struct OpRequest {
   std::string_view name, attributes, result_types;  // As in ferry_op
   std::vector<Shape> operands;
+  std::vector<Tensor> sizes;  // On the host: the operands from FirstSizeOperand on
   std::vector<Region> regions;
   size_t result_count;
 };

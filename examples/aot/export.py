@@ -72,7 +72,7 @@ def misfit(rates: jax.Array) -> jax.Array:
         counts = jax.lax.fori_loop(0, 10, step, counts)
         return counts, ((counts - seen) ** 2).sum()
 
-    return jax.lax.scan(season, jnp.float32([2, 1]), CENSUS)[1].sum()
+    return jax.lax.scan(season, jnp.float32([2, 1]), jnp.asarray(CENSUS))[1].sum()
 
 
 def save(function: Callable[[jax.Array], object], parameter: str, shape: tuple[int, ...]) -> None:

@@ -202,6 +202,21 @@ inline Array Failure(const Array& near, const std::string& message) {
   return near.ok() ? Array(near.eager(), {FERRY_CODE_INVALID_ARGUMENT, message.c_str()}, {}) : near;
 }
 
+inline bool IsInexact(ferry_type type) { return type >= FERRY_TYPE_F4E2M1FN; }
+
+// A float may be rounded, but nothing else may be lost.
+inline Array NumberFor(const Array& like, double number) {
+  if (!like.ok()) return like;
+  if (!IsInexact(like.type())) {
+    const std::string name = ferry_type_name(like.type());
+    const bool is_signed = name[0] == 'i' && like.type() != FERRY_TYPE_BOOL;
+    const double end = std::ldexp(1, std::stoi(name.substr(name.find('i') + 1)) - is_signed);
+    if (number != std::floor(number) || number >= end || number < (is_signed ? -end : 0))
+      return Failure(like, name + " cannot hold " + std::to_string(number) + "; Cast the array first");
+  }
+  return like.eager().Full(like.type(), {}, number);
+}
+
 // NumPy's shape for both. Sizes that do not fit are left for the op to name.
 inline Dims Broadcast(Dims dims, const Dims& other) {
   if (dims.size() < other.size()) dims.insert(dims.begin(), other.size() - dims.size(), 1);
@@ -250,10 +265,10 @@ inline Array Elementwise(const char* name, Arrays operands, const std::string& a
 }
 
 // A number takes the type of the array that it meets.
-#define FERRY_BINARY(function, ...)                                                                        \
-  inline Array function(const Array& x, const Array& y) { return Elementwise(__VA_ARGS__); }               \
-  inline Array function(const Array& x, double y) { return function(x, x.eager().Full(x.type(), {}, y)); } \
-  inline Array function(double x, const Array& y) { return y.ok() ? function(y.eager().Full(y.type(), {}, x), y) : y; }
+#define FERRY_BINARY(function, ...)                                                                  \
+  inline Array function(const Array& x, const Array& y) { return Elementwise(__VA_ARGS__); }         \
+  inline Array function(const Array& x, double y) { return function(x, internal::NumberFor(x, y)); } \
+  inline Array function(double x, const Array& y) { return function(internal::NumberFor(y, x), y); }
 #define FERRY_COMPARISON(function, direction)         \
   FERRY_BINARY(function, "stablehlo.compare", {x, y}, \
                "comparison_direction = #stablehlo<comparison_direction " #direction ">")
@@ -318,13 +333,13 @@ inline Array Reduce(const char* combiner, const Array& x, const Array& first, Di
   Result<Function> combine =
       x.eager().Record({first, first}, 1, [&](const Arrays& pair) { return Arrays{Op(combiner, pair)}; });
   if (!combine.ok()) return internal::Failure(x, combine.status().message());
-  const Array total = Op("stablehlo.reduce", {x, first}, internal::List("dimensions", axes), "", {&combine.value()});
+  Array total = Op("stablehlo.reduce", {x, first}, internal::List("dimensions", axes), "", {&combine.value()});
   if (!keep_dims || !total.ok()) return total;
   for (int64_t axis : axes) kept[axis] = 1;
   return Reshape(total, kept);
 }
 inline Array Sum(const Array& x, const Dims& axes = {}, bool keep_dims = false) {
-  const bool is_complex = x.type() >= FERRY_TYPE_C64, is_float = x.type() >= FERRY_TYPE_F4E2M1FN;
+  const bool is_complex = x.type() >= FERRY_TYPE_C64, is_float = internal::IsInexact(x.type());
   const std::string zero = std::string("value = dense<") +
                            (is_complex ? "(0.0, 0.0)"
                             : is_float ? "0.0"
@@ -339,11 +354,12 @@ inline Array Max(const Array& x, const Dims& axes = {}, bool keep_dims = false) 
   return Reduce("stablehlo.maximum", x, x.eager().Full(x.type(), {}, -HUGE_VAL), axes, keep_dims);
 }
 inline Array Mean(const Array& x, const Dims& axes = {}, bool keep_dims = false) {
-  const Array total = Sum(x, axes, keep_dims);
+  // As in NumPy, that of integers is a float.
+  const Array total = Sum(x.type() < FERRY_TYPE_F32 ? Cast(x, FERRY_TYPE_F32) : x, axes, keep_dims);
   const auto size = [](const Dims& dims) {
     return std::accumulate(dims.begin(), dims.end(), 1.0, std::multiplies<>());
   };
-  return total / (size(x.dims()) / size(total.dims()));
+  return Cast(total / (size(x.dims()) / size(total.dims())), internal::IsInexact(x.type()) ? x.type() : total.type());
 }
 
 //===--- Strings ---===//

@@ -15,6 +15,7 @@ compiler_library(
         "//mlir/lowering",
         "//mlir/lowering/core",
         "//mlir/lowering/custom_calls",
+        "//mlir/lowering/math",
         "//mlir/lowering/ops",
         "//mlir/optimize",
         "//mlir/optimize/core",

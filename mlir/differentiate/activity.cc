@@ -99,6 +99,15 @@ mlir::DenseElementsAttr SplatBehind(Value value) {
   return constant && constant.isSplat() ? constant : nullptr;
 }
 
+void Explain(Value value, llvm::function_ref<Term(const Term&)> model) {
+  const auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
+  mlir::OpBuilder builder(value.getContext());
+  builder.setInsertionPointAfterValue(value);
+  Emitter b(builder, value.getLoc());
+  const Value explained = StandIn({b, value}, model({b, value}));
+  for (mlir::OpOperand* use : uses) use->set(explained);
+}
+
 llvm::SmallVector<unsigned> NumbersOfActive(ValueRange values, const ValueSet& active) {
   return llvm::filter_to_vector(llvm::seq<unsigned>(values.size()),
                                 [&](unsigned number) { return active.contains(values[number]); });

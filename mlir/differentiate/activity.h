@@ -27,6 +27,9 @@ Ops OpsOf(mlir::Block& block);
 // The constant of one element that `value` is, or is a view of. Null if there is none.
 mlir::DenseElementsAttr SplatBehind(Value value);
 
+// Gives `value`, for its users so far, the derivative of what `model` makes of it.
+void Explain(Value value, llvm::function_ref<Term(const Term&)> model);
+
 llvm::SmallVector<unsigned> NumbersOfActive(ValueRange values, const ValueSet& active);
 Values At(ValueRange values, ArrayRef<unsigned> numbers);
 // The values of `active` that the op's regions use from outside it.

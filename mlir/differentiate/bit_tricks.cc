@@ -59,9 +59,10 @@ void ExplainBitTricks(Operation* root) {
       if (const Value carrier = CarrierOf(b, op, carriers)) carriers[op] = carrier;
     } else if (const Value carrier = carriers.lookup(op.getOperand(0));
                op.getKind() == Kind::bitcast && carrier && carrier.getType() == op.getType()) {
-      const auto users = llvm::to_vector(llvm::make_pointer_range(op->getUses()));
-      const Term x(b, carrier), y(b, op), explained = StandIn(y, x * (ScaleOf(y) / ScaleOf(x)));
-      for (mlir::OpOperand* use : users) use->set(explained);
+      Explain(op, [&](const Term& y) {
+        const Term x(y.emitter(), carrier);
+        return x * (ScaleOf(y) / ScaleOf(x));
+      });
     }
   }
 }

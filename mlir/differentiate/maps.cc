@@ -15,6 +15,13 @@ Term OrOne(const Term& x) { return Select(x == 0, 1, x); }
 // The share of a maximum that goes to `x`.
 Term Share(const Term& x, const Term& other) { return Select(x > other, 1, Select(x == other, x.Like(0.5), 0)); }
 
+// x / (x^2 + y^2), whose squares stay in range.
+Term Atan2Slope(const Term& x, const Term& y) {
+  if (IsComplex(x.element())) return x / (x * x + y * y);
+  const Term scale = StandIn(Max(Abs(x), Abs(y)), 0), a = x / scale, c = y / scale;
+  return a / (a * a + c * c) / scale;
+}
+
 // The change of y = kind(x), for a change d of x.
 std::optional<Term> UnaryChange(Kind kind, const Term& d, const Term& x, const Term& y) {
   using std::numbers::inv_sqrtpi, std::numbers::ln2;
@@ -113,9 +120,9 @@ std::optional<Term> BinaryChange(Kind kind, bool is_first, const Term& d, const 
     case min:
       return d * Share(other, own);
     case pow:
-      return d * (is_first ? y * Pow(x, y - 1) : Log(OrOne(x)) * z);
+      return d * (is_first ? y * Pow(x, Select(y == 0, 1, y - 1)) : Log(OrOne(x)) * z);
     case atan2:
-      return d * ((is_first ? y : -x) / (x * x + y * y));
+      return d * Atan2Slope(is_first ? y : -x, own);
     case complex:
       return is_first ? Apply(complex, {d, 0}) : Apply(complex, {0, d});
     case polygamma:
@@ -133,6 +140,8 @@ bool IsMasked(Value cotangent, int depth = 0) {
   auto map = cotangent.getDefiningOp<hlo::MapOp>();
   if (!map || depth >= kMaxDepth) return false;
   if (map.getKind() == select) return ConstantOf(map.getOperand(1)) || ConstantOf(map.getOperand(2));
+  if ((map.getKind() == mul || map.getKind() == div) && SplatBehind(map.getOperand(1)))
+    return IsMasked(map.getOperand(0), depth + 1);
   // The later term first, since sums grow on the left.
   return llvm::is_contained({add, neg, convert, real, imag}, map.getKind()) &&
          llvm::all_of(llvm::reverse(map.getInputs()), [&](Value input) {

@@ -61,6 +61,7 @@ LogicalResult Differentiate(mlir::ModuleOp module) {
   if (mlir::failed(Answer(function))) return mlir::failure();
   ExplainBitTricks(function);
   HoldShiftsFixed(function);
+  MendSoftplus(function);
   for (hlo::DerivativeOp op : DerivativesIn(function)) {
     if (mlir::failed(Expand(op))) return mlir::failure();
   }

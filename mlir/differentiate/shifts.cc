@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/SetVector.h>
 
+#include "mlir/lowering/math/real_math.h"
+
 namespace ferry::differentiate {
 namespace {
 
@@ -20,7 +22,7 @@ bool IsSplatOf(Value value, llvm::function_ref<bool(const llvm::APFloat&)> holds
   return constant && IsFloat(ElementTypeOf(value)) && holds(constant.getSplatValue<llvm::APFloat>());
 }
 
-std::optional<Response> ThroughMap(hlo::MapOp op, Response x, Response y) {
+std::optional<Response> ThroughMap(hlo::MapOp op, const Response& x, const Response& y) {
   using enum Kind;
   if (x.factor != 0 && y.factor != 0 && (x.along != y.along || x.is_scaled != y.is_scaled)) return std::nullopt;
   Response out = x.factor != 0 ? x : y;
@@ -102,6 +104,21 @@ bool Cancels(Value shift) {
 
 }  // namespace
 
+void MendSoftplus(Operation* root) {
+  const auto operand_of = [](Value value, Kind kind) {
+    auto map = value ? value.getDefiningOp<hlo::MapOp>() : nullptr;
+    return map && map.getKind() == kind ? map.getOperand(0) : Value();
+  };
+  root->walk([&](hlo::MapOp op) {
+    Value gap = op;
+    for (Kind kind : {Kind::log1p, Kind::exp, Kind::neg, Kind::abs}) gap = operand_of(gap, kind);
+    if (!gap || !IsFloat(ElementTypeOf(gap))) return;
+    Explain(op, [&](const Term& value) {
+      return Select(Term(value.emitter(), gap) == 0, Square({value.emitter(), gap}) / 8, value);
+    });
+  });
+}
+
 void HoldShiftsFixed(Operation* root) {
   llvm::SetVector<Value> shifts;
   root->walk([&](hlo::MapOp op) {
@@ -112,13 +129,7 @@ void HoldShiftsFixed(Operation* root) {
     if (shift.getDefiningOp() && IsFloat(ElementTypeOf(shift))) shifts.insert(shift);
   });
   shifts.remove_if([](Value shift) { return !Cancels(shift); });
-  for (Value shift : shifts) {
-    mlir::OpBuilder builder(shift.getContext());
-    builder.setInsertionPointAfterValue(shift);
-    Emitter b(builder, shift.getLoc());
-    const Value fixed = StandIn({b, shift}, 0);
-    shift.replaceAllUsesExcept(fixed, fixed.getDefiningOp());
-  }
+  for (Value shift : shifts) Explain(shift, [](const Term& value) { return value.Like(0); });
 }
 
 }  // namespace ferry::differentiate

@@ -1,5 +1,4 @@
-// A softmax subtracts its row's maximum only to keep exp in range. Its derivative through that maximum is zero, but
-// takes as long to compute as all the rest.
+// Softmax and softplus subtract a maximum only to keep exp in range, which should not show in their derivatives.
 
 #ifndef FERRY_MLIR_DIFFERENTIATE_SHIFTS_H_
 #define FERRY_MLIR_DIFFERENTIATE_SHIFTS_H_
@@ -8,8 +7,12 @@
 
 namespace ferry::differentiate {
 
-// Makes a constant of each m in an exp(x - m) that can be shown to cancel.
+// Makes a constant of each m in an exp(x - m) that can be shown to cancel. Its zero derivative would take as long to
+// compute as all the rest.
 void HoldShiftsFixed(Operation* root);
+
+// max(a, b) + log1p(exp(-|a - b|)) is smooth, but the kinks of its terms cancel only if both are split evenly.
+void MendSoftplus(Operation* root);
 
 }  // namespace ferry::differentiate
 

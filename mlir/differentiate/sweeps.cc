@@ -64,6 +64,9 @@ LogicalResult PullThrough(Emitter& b, const Limits& limits, Operation* op, Cotan
   return mlir::success();
 }
 
+// A narrower type could overflow before the cotangent scales it down.
+bool HoldsSlopes(Value value) { return ElementTypeOf(value).isF32() || ElementTypeOf(value).isF64(); }
+
 struct Slope {
   Value source, slope;
 };
@@ -75,11 +78,10 @@ FailureOr<llvm::DenseMap<Value, Slope>> FindSlopes(ArrayRef<Operation*> ops, con
   llvm::DenseMap<Value, Value> source_of;
   llvm::MapVector<Value, Ops> formulas;
   for (Operation* op : ops) {
-    if (!mlir::isa<hlo::MapOp>(op) || !active.contains(op->getResult(0)) || !IsFloat(ElementTypeOf(op->getResult(0))))
-      continue;
+    if (!mlir::isa<hlo::MapOp>(op) || !active.contains(op->getResult(0)) || !HoldsSlopes(op->getResult(0))) continue;
     const Values inputs = ActiveInputsOf(op, active);
     const auto sources = llvm::map_to_vector(inputs, [&](Value input) { return source_of.lookup_or(input, input); });
-    if (!llvm::all_equal(sources) || !IsFloat(ElementTypeOf(sources[0]))) continue;
+    if (!llvm::all_equal(sources) || !HoldsSlopes(sources[0])) continue;
     source_of[op->getResult(0)] = sources[0];
     formulas[sources[0]].push_back(op);
   }

@@ -12,6 +12,8 @@ using hlo::ViewMap;
 
 // Further rows are summed by a reduction.
 constexpr int64_t kMaxAddedRows = 8;
+// The cotangents of larger slices, or of those of a smaller array, are padded and fuse with their sum.
+constexpr int64_t kMinUpdatedParts = 16, kMinUpdatedSize = 256;
 
 Value PadAlong(Emitter& b, Value input, int64_t dim, int64_t size, int64_t low, int64_t interior = 0) {
   Dims shape(ShapeOf(input)), lows(shape.size(), 0), gaps = lows;
@@ -161,7 +163,22 @@ bool IsViewOfWindows(Value value) {
 }
 
 void PullBack(Emitter& b, hlo::ViewOp op, Cotangents& cotangents) {
-  cotangents.Add(b, op.getInput(), TransposeView(b, cotangents.Of(op), ViewMap::Of(op), ShapeOf(op.getInput())));
+  const Value input = op.getInput();
+  const ViewMap map = ViewMap::Of(op);
+  const bool is_slice = !IsViewOfWindows(op) && llvm::all_of(llvm::zip(map.dims, map.steps, map.shape), [](auto each) {
+    const auto [dim, step, size] = each;
+    return dim >= 0 ? step == 1 : size == 1;
+  });
+  // A small part is added in place, or taking an array apart row by row would cost its square.
+  if (is_slice && SizeOf(input) >= kMinUpdatedSize && SizeOf(input) >= kMinUpdatedParts * SizeOf(op)) {
+    const auto starts =
+        llvm::map_to_vector<2>(map.offsets, [&](int64_t offset) { return b.FullInt({}, b.Int(64), offset); });
+    return cotangents.Set(
+        input, b.Scatter(OrZeros(b, cotangents.Of(input), input), cotangents.Of(op),
+                         {starts, Sequence(RankOf(input)), map.dims},
+                         /*unique=*/true, [&](ValueRange pair) { return Values{b.Map(Kind::add, pair)}; })[0]);
+  }
+  cotangents.Add(b, input, TransposeView(b, cotangents.Of(op), map, ShapeOf(input)));
 }
 
 void PullBack(Emitter& b, hlo::PadOp op, Cotangents& cotangents) {

@@ -80,8 +80,9 @@ CgroupLimits ReadCgroupLimits(const char* root) {
 int UsableCpuCount() {
   cpu_set_t masks[8];  // The call fails unless they cover every CPU of the machine.
   const int allowed = sched_getaffinity(0, sizeof(masks), masks) == 0 ? CPU_COUNT_S(sizeof(masks), masks) : 1;
-  const double quota = std::ceil(ReadCgroupLimits().cpus.value_or(kMaxThreads));
-  return static_cast<int>(std::min<double>(std::min(allowed, kMaxThreads), quota));
+  const double quota = std::min<double>(std::min(allowed, kMaxThreads), ReadCgroupLimits().cpus.value_or(kMaxThreads));
+  // Rounded up without ceil, for which a static library would need libm.
+  return static_cast<int>(quota) + (static_cast<int>(quota) < quota);
 }
 
 std::optional<int> ToThreadCount(std::string_view text) {

@@ -81,6 +81,29 @@ def test_the_side_that_a_select_does_not_take_gives_no_nan():
     check(lambda x, y: jnp.where(x > 0, jnp.sqrt(x) / y, 0), x, y, reference=reference, twice=False)
 
 
+def test_smooth_functions_at_zero():
+    x = np.array([0.0, 1.0])
+    check(lambda x: [jax.nn.softplus(x), jax.nn.log_sigmoid(x), jnp.logaddexp(x, 1.0)], x)
+    check(lambda x: x[:, None] ** np.arange(4), x, twice=False)
+    check(
+        lambda x: jnp.where(x > 0, 2 * jnp.log(x), 0),
+        x,
+        reference=lambda x: np.array([0, 2]) * jnp.log(x[1]),
+        twice=False,
+    )
+
+
+def test_slopes_stay_in_range():
+    def chain(x):
+        for _ in range(7):
+            x = x * 6 + 1
+        return (x * 1e-3).sum()
+
+    for function, x in [(chain, np.float16([-0.2])), (lambda x: jnp.arctan2(x[0], x[1]), np.float32([1e-25, 2e-25]))]:
+        got = run_text(Program(function, x).text, [x], flags=["--gradient", "0"])[1]
+        np.testing.assert_allclose(got, jax.grad(function)(x), rtol=5e-3)
+
+
 def test_a_shift_is_held_fixed_only_if_it_cancels():
     def function(x):
         shift = x.max(1, keepdims=True)
@@ -115,6 +138,7 @@ def test_views_pads_and_concatenations():
         return [x[::-2, 1:, ::3], x.T, jnp.broadcast_to(x[:, :1], (2, 5, 3, 7)), padded, jnp.concatenate([x, x * x], 1)]
 
     check(function, f64(5, 4, 7), f64())
+    check(lambda x: [x[3], x[3:5, 2:9].T, x[:, 7], x[39, 19], x * x], f64(40, 20))
 
 
 @pytest.mark.parametrize("dtype", ["f64", "c128"])

@@ -110,3 +110,12 @@ def test_a_product_with_weights_among_many_loops():
 
     want = x @ np.linalg.matrix_power(np.eye(16) + w / 9, 40)
     np.testing.assert_allclose(jax.jit(function)(x, 2), want, atol=1e-4)
+
+
+def test_a_library_gives_a_gradient(tmp_path):
+    x = np.float32([1, 2, 3])
+    model = ferry.load(
+        ferry.compile(jax.export.export(jax.jit(lambda x: (x * x).sum()))(x), tmp_path / "libsum.so", gradient=["x"])
+    )
+    value, gradient = model(x)
+    assert value == 14 and gradient.tolist() == [2, 4, 6]

@@ -40,9 +40,9 @@ absl::Status Check(CheckFlags& flags) {
   }
 
   // The offsets come after the inputs, and have no names.
-  std::vector<std::string> names;
+  std::vector<std::string> names(own.parameters.size());
   std::vector<size_t> numbers;
-  for (const TensorSpec& parameter : own.parameters) names.push_back(parameter.name);
+  std::ranges::transform(own.parameters, names.begin(), &TensorSpec::name);
   for (const std::string& name : derivatives.gradient()) {
     FERRY_ASSIGN_OR_RETURN(const std::vector<size_t> found, ParameterNames(names).FindAll(name));
     numbers.insert(numbers.end(), found.begin(), found.end());
@@ -50,6 +50,7 @@ absl::Status Check(CheckFlags& flags) {
   own.parameters.resize(own.parameters.size() - numbers.size());
   FERRY_ASSIGN_OR_RETURN(const std::vector<Tensor> bound, BindInputs(own, inputs));
   std::vector<CheckedInput> checked;
+  checked.reserve(numbers.size());
   for (size_t number : numbers)
     checked.push_back({names[number].empty() ? absl::StrCat("input ", number) : names[number], bound[number]});
   const auto run = [&](std::span<const Tensor> offsets) {

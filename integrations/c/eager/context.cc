@@ -178,11 +178,19 @@ absl::StatusOr<FunctionRef> Context::FunctionOf(const ferry_op& op, Operands ope
     AppendBytes(key_, region->closure.captured.size());
   }
   for (const ferry_tensor* operand : operands) AppendShape(key_, operand->tensor.shape());
+  std::vector<Tensor> sizes;
+  for (const ferry_tensor* operand : operands.subspan(std::min(eager::FirstSizeOperand(op.name), operands.size()))) {
+    if (operand->is_stand_in)
+      return InvalidArgument(op.name, " takes its sizes from a tensor that is made outside the recorded function");
+    FERRY_ASSIGN_OR_RETURN(sizes.emplace_back(), Fetch(operand));
+    key_.append(sizes.back().buffer().data(), sizes.back().buffer().size());
+  }
   if (const auto found = functions_.find(key_); found != functions_.end()) return found->second;
 
   eager::OpRequest request{.name = op.name,
                            .attributes = TextOf(op.attributes),
                            .result_types = TextOf(op.result_types),
+                           .sizes = std::move(sizes),
                            .result_count = result_count};
   Function function{.attributes = std::string(request.attributes)};
   for (const ferry_tensor* operand : operands) request.operands.push_back(operand->tensor.shape());
@@ -196,9 +204,9 @@ absl::StatusOr<FunctionRef> Context::FunctionOf(const ferry_op& op, Operands ope
   return Remember(key_, std::move(function));
 }
 
-FunctionRef Context::Remember(std::string key, Function function) {
+FunctionRef Context::Remember(const std::string& key, Function function) {
   if (functions_.size() >= kMaxFunctions) functions_.clear();
-  return functions_[std::move(key)] = std::make_shared<Function>(std::move(function));
+  return functions_[key] = std::make_shared<Function>(std::move(function));
 }
 
 absl::StatusOr<Handles> Context::Apply(const FunctionRef& function, Operands arguments) {
@@ -239,11 +247,10 @@ absl::StatusOr<Closure> Context::Record(Operands examples, absl::FunctionRef<abs
   if (const absl::Status status = CheckOperands(Borrow(*outputs)); !status.ok())
     return ErrorAt("the outputs of the function", status);
 
-  std::string key = recording.Finish(Borrow(*outputs));
+  const std::string key = recording.Finish(Borrow(*outputs));
   const auto found = functions_.find(key);
-  return Closure{
-      found != functions_.end() ? found->second : Remember(std::move(key), recording.TakeFunction(programs_)),
-      recording.TakeCaptured()};
+  return Closure{found != functions_.end() ? found->second : Remember(key, recording.TakeFunction(programs_)),
+                 recording.TakeCaptured()};
 }
 
 absl::StatusOr<Handle> Context::Full(const Shape& shape, int value) {

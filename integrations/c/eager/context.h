@@ -98,7 +98,7 @@ class Context {
 
  private:
   absl::StatusOr<FunctionRef> FunctionOf(const ferry_op& op, Operands operands, size_t result_count);
-  FunctionRef Remember(std::string key, Function function);
+  FunctionRef Remember(const std::string& key, Function function);
   absl::StatusOr<Handles> Execute(Function& function, Operands arguments);
 
   const ferry_device device_;

@@ -56,7 +56,20 @@ TEST_F(EagerTest, ResultTypesFollowFromOperandsAndAttributes) {
   ExpectNear(Op("stablehlo.sort", {x_}, "dimension = 0", "", {&greater}), {3, 2, 1});
 }
 
+TEST_F(EagerTest, OperandsThatAreSizesDecideTheKernel) {
+  const auto sizes = [&](const Dims& dims) { return eager_.From(FERRY_TYPE_I64, {2}, dims); };
+  EXPECT_THAT(Op("stablehlo.dynamic_reshape", {m_, sizes({3, 2})}).dims(), ElementsAre(3, 2));
+  EXPECT_THAT(Op("stablehlo.dynamic_reshape", {m_, sizes({6, 1})}).dims(), ElementsAre(6, 1));
+  EXPECT_FALSE(Op("stablehlo.dynamic_reshape", {m_, sizes({6, 1})}, "", "tensor<3x2xf32>").ok());
+  ExpectNear(Op("stablehlo.real_dynamic_slice", {m_, sizes({1, 1}), sizes({2, 3}), sizes({1, 1})}), {5, 6});
+  const Array drawn = Op("stablehlo.rng", {F32({}, {2}), F32({}, {3}), sizes({300, 300})},
+                         "rng_distribution = #stablehlo<rng_distribution UNIFORM>");
+  EXPECT_NEAR(Cast(Mean(Cast(drawn, FERRY_TYPE_F16)), FERRY_TYPE_F32).Read<float>().value()[0], 2.5, 0.02);
+}
+
 TEST_F(EagerTest, MistakesNameTheirCause) {
+  EXPECT_THAT(Why(I32(1) < 2.5), HasSubstr("i32 cannot hold 2.5"));
+  EXPECT_THAT(Why(Op("stablehlo.reshape", {m_})), HasSubstr("needs `result_types`"));
   EXPECT_THAT(Why(x_ + F32({2}, {1, 2})), HasSubstr("cannot broadcast [2] to [3]"));
   EXPECT_THAT(Why(Op("stablehlo.add", {x_, m_})), HasSubstr("needs equal shapes, but has [3] and [2, 3]"));
   EXPECT_THAT(Why(Exp(x_ + I32(1)) * 2), HasSubstr("f32 and i32"));
@@ -161,6 +174,7 @@ TEST_F(EagerTest, TapesNest) {
   ExpectNear(slope, {3, 12, 27});
   ExpectNear(curvature, {6, 12, 18});
   ExpectNear(outer.Gradients(curvature)[0], {6, 6, 6});
+  ExpectNear(inner.Gradients(slope + x_)[0], {7, 13, 19});
 }
 
 TEST_F(EagerTest, ATrainingStepCanBeRecordedWithItsTape) {

@@ -40,6 +40,8 @@ absl::StatusOr<Handles> Tape::Gradient(Operands targets, Operands seeds, Operand
   for (size_t number = 0; number < targets.size(); ++number) {
     const ferry_tensor *target = targets[number], *seed = seeds[number];
     if (!target) return InvalidArgument("target ", number, " is null");
+    if (target->is_stand_in && context_.recording() != recording_)
+      return InvalidArgument("target ", number, " is of a recorded function, but the tape began outside that");
     if (!HasGradient(*target))
       return InvalidArgument("target ", number, " is ", target->tensor.shape().ToString(), ", which holds no floats");
     if (seed && seed->tensor.shape() != target->tensor.shape())
@@ -57,12 +59,9 @@ absl::StatusOr<Handles> Tape::Gradient(Operands targets, Operands seeds, Operand
     return connected;
   }));
   if (backward.function->program.results.empty()) return gradients;
-  const bool was_paused = std::exchange(is_paused_, true);
-  absl::StatusOr<Handles> computed = context_.Call(backward, {});
-  is_paused_ = was_paused;
-  FERRY_RETURN_IF_ERROR(computed.status());
+  FERRY_ASSIGN_OR_RETURN(Handles computed, context_.Call(backward, {}));
   for (size_t next = 0; Handle& gradient : gradients) {
-    if (gradient) gradient = std::move((*computed)[next++]);
+    if (gradient) gradient = std::move(computed[next++]);
   }
   return gradients;
 }
@@ -170,7 +169,9 @@ absl::StatusOr<Handles> Tape::PullBackByGraph(const Entry& entry, Operands seeds
   Borrowed sources;
   for (size_t number : wanted) {
     // One tensor may be several arguments.
-    FERRY_ASSIGN_OR_RETURN(Handles own, context_.Run({"stablehlo.convert"}, Borrowed{inputs[number].get()}, 1));
+    const std::string type = eager::TypeText(inputs[number]->tensor.shape());
+    FERRY_ASSIGN_OR_RETURN(Handles own, context_.Run({.name = "stablehlo.convert", .result_types = type.c_str()},
+                                                     Borrowed{inputs[number].get()}, 1));
     inputs[number] = std::move(own[0]);
     FERRY_RETURN_IF_ERROR(inner.Watch(*sources.emplace_back(inputs[number].get())));
   }

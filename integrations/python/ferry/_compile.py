@@ -41,6 +41,7 @@ def compile(
     quantize: Literal["int8", "int4"] | None = None,
     quantize_activations: bool = False,
     sample: Sequence[Any] | None = None,
+    gradient: Sequence[int | str] = (),
 ) -> Path:
     """Does what `ferry compile` does, and returns the output's path. A library gets its C header beside it.
 
@@ -61,6 +62,7 @@ def compile(
         quantize: keeps the weights of matrix products in blocks of such integers.
         quantize_activations: also rounds what they are multiplied with to 8 bits, in each run.
         sample: an array for each input. Prints how far quantizing moves the results for those.
+        gradient: names or numbers of inputs or weights. Their gradients follow the first result, a scalar.
     """
     model = _export.export(exported, inputs, shapes or {})
     options = dict(output=Path(output), emit=emit, name=name, device=device, target=target, cpu=cpu, arch=arch)
@@ -78,6 +80,7 @@ def compile(
         flags += [f"--shape={number}={'x'.join(map(str, shape))}" for number, shape in (shapes or {}).items()]
         flags += size_flags(model, sizes or {}) if sizes or not shapes else []
         flags += ["--quantize-activations"] * quantize_activations
+        flags += [f"--gradient={','.join(map(str, gradient))}"] * bool(gradient)
         command = [str(command_path()), "compile", str(program), *flags]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace") as run:
             said = ""

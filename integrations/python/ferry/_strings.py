@@ -20,7 +20,7 @@ class Strings(NamedTuple):
 
     @staticmethod
     def of(strings: Any, width: int) -> "Strings":
-        """From a str or bytes, or nested lists or an array of them. Text becomes UTF-8, and one too long is an error."""
+        """From a str or bytes, or nested lists or an array of them. Text becomes UTF-8, and must fit."""
         given = np.asarray(strings, dtype=object)
         padded, lengths = np.zeros((*given.shape, width), np.uint8), np.zeros(given.shape, np.int32)
         for index, string in np.ndenumerate(given):
