@@ -90,10 +90,10 @@ def run_text(text, inputs, threads=None, cpu=None, device=DEVICE, flags=()):
 class Program:
     """A function of arrays, exported for Ferry. Its results are a flat list."""
 
-    def __init__(self, function, *inputs):
+    def __init__(self, function, *inputs, platform="ferry"):
         self.inputs = [np.asarray(x) for x in inputs]
         self._jitted = jax.jit(lambda *arrays: jax.tree.leaves(function(*arrays)), keep_unused=True)
-        exported = jax.export.export(self._jitted, platforms=["ferry"])(*self.inputs)
+        exported = jax.export.export(self._jitted, platforms=[platform])(*self.inputs)
         self.text = exported.mlir_module()
         self._dtypes = [aval.dtype for aval in exported.out_avals]
 

@@ -123,4 +123,10 @@ Values CapturedBy(Operation* op, const ValueSet& active) {
   return llvm::filter_to_vector<2>(captured, [&](Value value) { return active.contains(value); });
 }
 
+Values ActiveInputsOf(Operation* op, const ValueSet& active) {
+  llvm::SetVector<Value> inputs(llvm::from_range, CapturedBy(op, active));
+  inputs.insert_range(llvm::make_filter_range(op->getOperands(), [&](Value value) { return active.contains(value); }));
+  return Values(inputs.getArrayRef());
+}
+
 }  // namespace ferry::differentiate

@@ -34,6 +34,8 @@ llvm::SmallVector<unsigned> NumbersOfActive(ValueRange values, const ValueSet& a
 Values At(ValueRange values, ArrayRef<unsigned> numbers);
 // The values of `active` that the op's regions use from outside it.
 Values CapturedBy(Operation* op, const ValueSet& active);
+// Those, and its operands among them, each once.
+Values ActiveInputsOf(Operation* op, const ValueSet& active);
 
 }  // namespace ferry::differentiate
 

@@ -3,6 +3,7 @@
 #include <llvm/ADT/MapVector.h>
 
 #include "mlir/differentiate/rules.h"
+#include "mlir/differentiate/slopes.h"
 
 namespace ferry::differentiate {
 namespace {
@@ -16,12 +17,6 @@ Ops EmittedAfter(Emitter& b, Operation* last) {
   return Ops(llvm::make_pointer_range(
       llvm::make_range(last ? std::next(last->getIterator()) : b.op_builder().getInsertionBlock()->begin(),
                        b.op_builder().getInsertionPoint())));
-}
-
-Values ActiveInputsOf(Operation* op, const ValueSet& active) {
-  llvm::SetVector<Value> inputs(llvm::from_range, CapturedBy(op, active));
-  inputs.insert_range(llvm::make_filter_range(op->getOperands(), [&](Value value) { return active.contains(value); }));
-  return Values(inputs.getArrayRef());
 }
 
 // Tangents of the op's results.
@@ -62,40 +57,6 @@ LogicalResult PullThrough(Emitter& b, const Limits& limits, Operation* op, Cotan
   if (mlir::failed(sums)) return mlir::failure();
   for (auto [input, sum] : llvm::zip(inputs, *sums)) cotangents.Set(input, sum);
   return mlir::success();
-}
-
-// A narrower type could overflow before the cotangent scales it down.
-bool HoldsSlopes(Value value) { return ElementTypeOf(value).isF32() || ElementTypeOf(value).isF64(); }
-
-struct Slope {
-  Value source, slope;
-};
-
-// A long elementwise formula in one value gets its slopes in forward mode, beside the formula itself. Its reverse is
-// then one product, and needs none of its intermediate values.
-FailureOr<llvm::DenseMap<Value, Slope>> FindSlopes(ArrayRef<Operation*> ops, const ValueSet& active) {
-  constexpr size_t kMinFormula = 12;
-  llvm::DenseMap<Value, Value> source_of;
-  llvm::MapVector<Value, Ops> formulas;
-  for (Operation* op : ops) {
-    if (!mlir::isa<hlo::MapOp>(op) || !active.contains(op->getResult(0)) || !HoldsSlopes(op->getResult(0))) continue;
-    const Values inputs = ActiveInputsOf(op, active);
-    const auto sources = llvm::map_to_vector(inputs, [&](Value input) { return source_of.lookup_or(input, input); });
-    if (!llvm::all_equal(sources) || !HoldsSlopes(sources[0])) continue;
-    source_of[op->getResult(0)] = sources[0];
-    formulas[sources[0]].push_back(op);
-  }
-  llvm::DenseMap<Value, Slope> slopes;
-  for (auto& [source, formula] : formulas) {
-    if (formula.size() < kMinFormula) continue;
-    mlir::OpBuilder builder(formula[0]);
-    const Value one = Emitter(builder, formula[0]->getLoc()).Full(ShapeOf(source), ElementTypeOf(source), 1);
-    const Values results = llvm::map_to_vector<2>(formula, [](Operation* op) { return Value(op->getResult(0)); });
-    const FailureOr<Values> tangents = Forward(formula, source, one, results);
-    if (mlir::failed(tangents)) return mlir::failure();
-    for (auto [result, tangent] : llvm::zip(results, *tangents)) slopes[result] = {source, tangent};
-  }
-  return slopes;
 }
 
 }  // namespace

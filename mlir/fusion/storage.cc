@@ -20,7 +20,8 @@ constexpr int kMaxCheapCost = 3;      // in instructions, if it reads an array o
 constexpr int kMaxIndexOnlyCost = 8;  // if it reads none
 constexpr int kMovementCost = 2;      // of a pad, concatenation or gather
 
-constexpr size_t kMaxSharedInputs = 2;  // stored for the sake of one inlined value, before that is stored instead
+constexpr size_t kMaxSharedInputs = 2;    // stored for the sake of one inlined value, before that is stored instead
+constexpr size_t kMaxAlignedInputs = 12;  // likewise, if that is read at the same indices
 
 constexpr int kMaxUnpackingCost = 12;       // of a factor that is made of narrower elements as its product reads it
 constexpr int64_t kMaxUnpackingRatio = 64;  // of its bytes to theirs: one bit to an f64
@@ -106,27 +107,33 @@ struct Facts {
 };
 
 // Expressions that share most of their work, as the two parts of a complex function do, and are then read at other
-// indices. Storing just their results lets all that they share stay in registers.
+// indices. Storing just their results lets all that they share stay in registers. So it does for one that
+// follows another step by step, as a polynomial's derivative does, and would else come after all of those steps.
 using Waists = llvm::DenseSet<Operation*>;
 
 Waists FindWaists(mlir::Block& block, const Decisions& decisions) {
   Waists waists;
-  llvm::DenseMap<Operation*, llvm::SmallSetVector<Operation*, kMaxSharedInputs + 1>> shared_inputs;
+  llvm::DenseMap<Operation*, llvm::SmallSetVector<Operation*, kMaxAlignedInputs + 1>> shared_inputs;
   for (Operation& op : block) {
     const auto decided = decisions.find(&op);
     if (decided == decisions.end()) continue;
-    llvm::SmallSetVector<Operation*, kMaxSharedInputs + 1> own;
+    llvm::SmallSetVector<Operation*, kMaxAlignedInputs + 1> own;
     for (mlir::OpOperand& operand : op.getOpOperands()) {
       const auto inputs = shared_inputs.find(operand.get().getDefiningOp());
       if (inputs == shared_inputs.end() || Repeats(operand)) continue;
       if (IsAligned(operand)) {
-        if (own.size() <= kMaxSharedInputs) own.insert_range(inputs->second);
+        if (own.size() <= kMaxAlignedInputs) own.insert_range(inputs->second);
       } else if (inputs->second.size() > kMaxSharedInputs && mlir::isa<ViewOp, GatherOp, ConcatenateOp, PadOp>(op)) {
         waists.insert(inputs->first);
       }
     }
-    if (decided->second.reason == kShared.reason) shared_inputs[&op].insert(&op);
-    if (decided->second.storage == Storage::kInlined && !own.empty()) shared_inputs[&op] = std::move(own);
+    const bool is_inlined = decided->second.storage == Storage::kInlined;
+    if (is_inlined && own.size() > kMaxAlignedInputs && mlir::isa<MapOp>(op)) waists.insert(&op);
+    if (decided->second.reason == kShared.reason || waists.contains(&op)) {
+      shared_inputs[&op].insert(&op);
+    } else if (is_inlined && !own.empty()) {
+      shared_inputs[&op] = std::move(own);
+    }
   }
   return waists;
 }

@@ -1,11 +1,14 @@
 """Each op's derivative, in both modes and twice, against JAX's."""
 
+import functools
+import re
+
 import jax
 import jax.numpy as jnp
 import jax.scipy.special as special
 import numpy as np
 import pytest
-from harness import Program, is_inexact, random, run_text
+from harness import Program, assert_equal, is_inexact, random, run_text
 from jax import lax
 
 
@@ -34,7 +37,7 @@ def check(function, *inputs, flags=(), reference=None, twice=True):
         given = dict(zip(numbers, floats, strict=True))
         return scalar(reference or function)(*(given.get(n, x) for n, x in enumerate(inputs)))
 
-    floats, text = [inputs[n] for n in numbers], Program(scalar(function), *inputs).text
+    floats, text = [inputs[n] for n in numbers], Program(scalar(function), *inputs, platform="cpu").text
     both = jax.value_and_grad(of_floats, range(len(numbers)))
     want = jax.jit(lambda *xs: jax.jvp(both if twice else of_floats, xs, tuple(map(jnp.asarray, directions))))(*floats)
     if twice:
@@ -69,6 +72,9 @@ def test_special_functions():
 
 
 def test_functions_that_jax_writes_with_the_bits_of_floats():
+    x = 0.4 + f64(9) / 10
+    text = Program(lambda x: special.gammaln(x).sum(), x).text  # for the CPU it would be a custom call
+    agree(run_text(text, [x], flags=["--gradient", "0"])[1:], [special.digamma(x)])
     check(lambda x: [jnp.ldexp(x, 5), jnp.frexp(x)[0], jnp.copysign(x, -1.0)], 9 * f64(9))
 
 
@@ -301,3 +307,28 @@ def test_a_loop_of_unknown_length_is_right_within_its_bound_and_past_it(trips, b
         return decay(x, rate, trips)
 
     check(decay, f64(3), f64(), np.int32(trips), flags=["--max-trips", str(bound)], reference=reference)
+
+
+def polynomials(x, y):
+    def horner(z, seed):
+        return functools.reduce(lambda total, c: total * z + c, np.cos(seed + np.arange(60.0)), 1.0)
+
+    u = x * y
+    return sum(jnp.where(jnp.abs(u) < 1, horner(u * u, n), horner(1 / (u * u), -n)) for n in range(3))
+
+
+def test_long_polynomials_in_an_inner_variable():
+    check(polynomials, 0.1 + f64(9), f64(9)[::-1])
+
+
+def test_a_polynomial_that_is_not_chosen_may_overflow():
+    text = Program(lambda x: polynomials(x, 1.0).sum(), np.zeros(3)).text
+    assert_equal(run_text(text, [np.zeros(3)], flags=["--gradient", "0"])[1:], [np.zeros(3)])
+
+
+def test_the_terms_of_a_polynomial_are_not_stored_for_its_slope(tmp_path):
+    x = f64(100)
+    text = Program(lambda x, y: polynomials(x, y).sum(), x, x).text
+    run_text(text, [x, x], flags=["--gradient", "0,1", "--dump-to", tmp_path])
+    fused = next(tmp_path.glob("*ferry-fuse.mlir")).read_text()
+    assert max(map(int, re.findall(r":(\d+) = hlo.fusion", fused))) < 30
