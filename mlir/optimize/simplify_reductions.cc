@@ -63,6 +63,23 @@ Value ExpandOuterProduct(DotOp op, Builder& builder) {
   return builder.Map(Kind::add, {product, BuildZeros(builder, op.getType())});
 }
 
+// A matrix that is broadcast to the other factor's batch, as PyTorch's matmul does, is one for all of its rows.
+bool DropRepeatedBatch(Factor& factor, const Factor& other, int64_t rank, Builder& builder) {
+  const std::optional<llvm::SmallBitVector> varying = VaryingDims(factor.value);
+  if (!varying) return false;
+  llvm::SmallBitVector kept(factor.labels.size());
+  Dims labels;
+  for (auto [dim, label] : llvm::enumerate(factor.labels)) {
+    if (!(*varying)[dim] && ShapeOf(factor.value)[dim] > 1 && label < rank && llvm::is_contained(other.labels, label))
+      continue;
+    kept.set(dim);
+    labels.push_back(label);
+  }
+  if (kept.all()) return false;
+  factor = {KeepDims(builder, factor.value, kept), labels};
+  return true;
+}
+
 // A 1x1 convolution sums over such labels.
 void DropSummedLabelsOfSizeOne(DotOp op, Factors& factors, Builder& builder) {
   const int64_t rank = RankOf(op);
@@ -148,6 +165,8 @@ Value Simplify(DotOp op, Builder& builder) {
   Factors factors = FactorsOf(op);
   bool changed = llvm::is_contained(op.getContractedShape(), 1);
   if (changed) DropSummedLabelsOfSizeOne(op, factors, builder);
+  changed |= DropRepeatedBatch(factors[0], factors[1], RankOf(op), builder);
+  changed |= DropRepeatedBatch(factors[1], factors[0], RankOf(op), builder);
   for (Factor& factor : factors) {
     if (const auto order = UndoingOrder(factor.value)) {
       factor = {builder.Transpose(factor.value, *order), Permuted(factor.labels, *order)};

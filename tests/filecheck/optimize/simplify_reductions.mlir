@@ -90,3 +90,11 @@ func.func @summed_label_of_size_one(%a: tensor<2x3xf32>, %b: tensor<1x3xf32>) ->
   %1 = hlo.dot %0, %b {lhs_dims = array<i64: 0, 1, 2>, rhs_dims = array<i64: 1, 2>} : (tensor<2x1x3xf32>, tensor<1x3xf32>) -> tensor<2xf32>
   return %1 : tensor<2xf32>
 }
+
+// CHECK-LABEL: @a_matrix_that_is_broadcast_to_a_batch_is_shared(
+func.func @a_matrix_that_is_broadcast_to_a_batch_is_shared(%x: tensor<2x3x4xf32>, %w: tensor<4x5xf32>) -> tensor<2x3x5xf32> {
+  // CHECK-NEXT: hlo.dot %arg0, %arg1 {lhs_dims = array<i64: 0, 1, 3>, rhs_dims = array<i64: 3, 2>}
+  %0 = hlo.view %w {dims = array<i64: -1, 0, 1>, offsets = array<i64: 0, 0>, steps = array<i64: 1, 1, 1>} : (tensor<4x5xf32>) -> tensor<2x4x5xf32>
+  %1 = hlo.dot %x, %0 {lhs_dims = array<i64: 0, 1, 3>, rhs_dims = array<i64: 0, 3, 2>} : (tensor<2x3x4xf32>, tensor<2x4x5xf32>) -> tensor<2x3x5xf32>
+  return %1 : tensor<2x3x5xf32>
+}
