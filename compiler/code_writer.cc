@@ -8,6 +8,7 @@
 #include "mlir/fusion/storage.h"
 #include "mlir/lowering/core/entry.h"
 #include "runtime/os/abi.h"
+#include "runtime/os/process_limits.h"
 #include "runtime/os/status.h"
 
 namespace ferry {
@@ -39,8 +40,10 @@ void DescribePreparation(FuncOp preparation, bool takes_arguments, proto::Execut
 // The first target whose code this machine can run, so that all such machines get the same bits; or else its own.
 absl::StatusOr<Target> RunnableTarget(llvm::ArrayRef<Target> targets) {
   FERRY_ASSIGN_OR_RETURN(cpu::Target host, cpu::FindTarget("", ""));
+  host.threads = UsableCpuCount();
   for (const Target& each : targets) {
     cpu::Target target = std::get<cpu::Target>(each);
+    target.threads = host.threads;
     target.has_unwind_tables = false;
     if (target.triple == host.triple && (target.required_features & ~host.required_features) == 0) return target;
   }

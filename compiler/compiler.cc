@@ -96,7 +96,8 @@ absl::StatusOr<std::vector<Target>> FindTargets(const proto::CompileOptions& opt
                            cpu::FindLibraryTargets(options.target(), options.cpu()));
     return std::vector<Target>(levels.begin(), levels.end());
   }
-  FERRY_ASSIGN_OR_RETURN(const cpu::Target cpu, cpu::FindTarget(options.target(), options.cpu()));
+  FERRY_ASSIGN_OR_RETURN(cpu::Target cpu, cpu::FindTarget(options.target(), options.cpu()));
+  cpu.threads = options.threads();
   return std::vector<Target>{cpu};
 }
 

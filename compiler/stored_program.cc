@@ -57,6 +57,7 @@ proto::CompileOptions LastingOptions(proto::CompileOptions options) {
   options.clear_dump_to();
   options.clear_mark_steps();
   options.clear_interactive();
+  options.clear_threads();
   return options;
 }
 

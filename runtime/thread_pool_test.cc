@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <latch>
+#include <numeric>
 #include <thread>
 #include <vector>
 
@@ -39,6 +41,11 @@ TEST(ThreadPool, CoversEachIterationOnce) {
   }
 }
 
+TEST(ThreadPool, CoversEachIterationOnceWith256Threads) {
+  ThreadPool pool(256);
+  for (int count : {2, 5, 6, 21, 22, 255, 256, 257, 100'003}) ExpectEachIterationOnce(pool, count, 5);
+}
+
 TEST(ThreadPool, CoversCountsBeyond32Bits) {
   ThreadPool pool(3);
   constexpr int64_t kCount = (int64_t{1} << 45) + 7;
@@ -56,20 +63,20 @@ TEST(ThreadPool, ServesConcurrentCallers) {
 
 // Each iteration waits for all the others, so each must have a thread, and that is the owner of its share.
 TEST(ThreadPool, WakesSleepingWorkersAndGivesEachItsOwnScratchAndALargeStack) {
-  constexpr int kThreads = 4;
-  ThreadPool pool(kThreads);
-  for (int round = 0; round < 3; ++round) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    char scratch[kThreads] = {};
-    std::atomic<int> arrived = 0;
+  ThreadPool pool(100);
+  for (const int count : {4, 100, 6, 22, 86}) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    std::string scratch(pool.threads(), 0), numbers = scratch;
+    std::iota(numbers.begin(), numbers.begin() + count, 1);
+    std::latch all_arrived(count);
     const auto meet = [&](int64_t begin, int64_t, char* own) {
       char stack[2 << 20];
       std::memset(stack, 1, sizeof(stack));
-      for (++arrived; arrived < kThreads;) std::this_thread::yield();
-      *own = 'a' + begin * stack[begin];
+      all_arrived.arrive_and_wait();
+      *own = static_cast<char>(begin + stack[begin]);
     };
-    ParallelFor(pool, kThreads, meet, scratch, 1);
-    EXPECT_EQ(std::string(scratch, kThreads), "abcd");
+    ParallelFor(pool, count, meet, scratch.data(), 1);
+    EXPECT_EQ(scratch, numbers);
   }
 }
 

@@ -49,7 +49,7 @@ std::string Digest(std::initializer_list<std::string_view> parts) {
 absl::StatusOr<std::string> KeyOf(std::string_view program, const proto::CompileOptions& options) {
   FERRY_ASSIGN_OR_RETURN(const cpu::Target target, cpu::FindTarget(options.target(), options.cpu()));
   return Digest({CompilerBuild(), program, options.SerializeAsString(), target.triple, target.cpu, target.features,
-                 absl::StrCat(target.l2_bytes, " ", target.threads)});
+                 absl::StrCat(target.l2_bytes)});
 }
 
 std::string KeyWithShapes(const std::string& key, const InputShapes& shapes) {

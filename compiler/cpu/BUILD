@@ -20,5 +20,6 @@ compiler_library(
         "//proto:executable",
         "//runtime/library:plan",
         "//runtime/os:abi",
+        "//runtime/os:process_limits",
     ],
 )

@@ -10,6 +10,7 @@
 #include "compiler/cpu/schedule/lower_fusion.h"
 #include "compiler/cpu/target/tuning.h"
 #include "mlir/hlo/analysis/access.h"
+#include "runtime/os/process_limits.h"
 
 namespace ferry::cpu {
 namespace {
@@ -35,7 +36,8 @@ struct Share {
 int64_t CostOf(const NamedKernel* named) { return named->code_size + kFunctionCost * std::ssize(named->kernel.phases); }
 
 // The largest kernels go first, each to the share that has the least so far.
-void Distribute(const KernelTable& table, int threads, std::deque<Share>& shares) {
+void Distribute(const KernelTable& table, std::deque<Share>& shares) {
+  static const int threads = UsableCpuCount();
   auto called = llvm::filter_to_vector(llvm::make_pointer_range(table.kernels()),
                                        [](const NamedKernel* named) { return named->needs_code; });
   llvm::sort(called, [](auto* a, auto* b) { return std::pair(CostOf(a), a->name) > std::pair(CostOf(b), b->name); });
@@ -72,7 +74,7 @@ void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, 
   shares[0].cost = driver.getInstructionCount() / 2;
   table.DumpTo(dump);
 
-  Distribute(table, target.threads, shares);
+  Distribute(table, shares);
   int number = 0;
   for (Share& share : shares) {
     for (const NamedKernel* named : share.kernels) {

@@ -286,16 +286,22 @@ class Driver final : public ProgramWriter {
       const auto fork = [&] {
         Call(ir_.getVoidTy(), Field(offsetof(Context, parallel_for)), {frame_.function->getArg(0), task, list, count});
       };
-      if (phase.tasks == 1 || !forks) {
-        run_here();
-      } else if (phase.live_tasks) {
+      const auto run = [&] {
+        if (phase.tasks == 1 || !forks) return run_here();
+        if (!phase.live_tasks) return fork();
         const double enough = kMinParallelCycles / kernel.cycles * static_cast<double>(phase.tasks);
         Choose(ir_.CreateICmpSGT(count, ir_.getInt64(static_cast<int64_t>(enough))), fork, run_here);
-      } else {
-        fork();
-      }
+      };
+      phase.pools == kernel::PoolSizes() ? run() : Choose(PoolIsAmong(phase.pools), run, [] {});
       if (loop_depth_ == 0 || phase.tasks > 1) PollStop();
     }
+  }
+
+  llvm::Value* PoolIsAmong(kernel::PoolSizes pools) {
+    llvm::Value* field =
+        ir_.CreateConstGEP1_64(ir_.getInt8Ty(), frame_.function->getArg(0), offsetof(Context, threads));
+    return ir_.CreateICmpULE(ir_.CreateSub(ir_.CreateLoad(ir_.getInt64Ty(), field), ir_.getInt64(pools.least)),
+                             ir_.getInt64(pools.most - pools.least));
   }
 
   void WriteCopy(hlo::CopyOp copy) override {

@@ -32,17 +32,20 @@ int64_t Kernel::PlaceBuffers(Buffer::Kind kind) {
   return used;
 }
 
-void Kernel::AddPhases(Block block, bool parallel, int64_t max_size) {
+void Kernel::AddPhases(Block block, bool parallel, int64_t max_size, PoolSizes pools) {
   auto next = block.begin();
   if (parallel) {
     Loop& loop = std::get<Loop>(*next++);
-    phases.push_back(
-        {.tasks = loop.count(), .task = loop.variable, .body = std::move(loop.body), .live_tasks = loop.trips});
+    phases.push_back({.tasks = loop.count(),
+                      .task = loop.variable,
+                      .body = std::move(loop.body),
+                      .live_tasks = loop.trips,
+                      .pools = pools});
   }
   if (next == block.end()) return;
   block.erase(block.begin(), next);
-  if (phases.empty() || phases.back().tasks > 1 || serial_size > max_size) {
-    phases.push_back({.task = builder.Index(0)});
+  if (phases.empty() || phases.back().tasks > 1 || phases.back().pools != pools || serial_size > max_size) {
+    phases.push_back({.task = builder.Index(0), .pools = pools});
     serial_size = 0;
   }
   serial_size += CodeSize(block);

@@ -116,6 +116,13 @@ struct Statement : std::variant<Stores, Lets, Loop, If, While, Return, Barrier, 
   using variant::variant;
 };
 
+// A range of the number of threads that a CPU runs a program on.
+struct PoolSizes {
+  int64_t least = 1, most = INT64_MAX;
+
+  bool operator==(const PoolSizes&) const = default;
+};
+
 // Independent tasks, which all end before the next phase begins: one fork and join of a CPU's threads, or one launch of
 // a GPU's blocks.
 struct Phase {
@@ -125,6 +132,7 @@ struct Phase {
   Block body;
   int64_t private_bytes = 0;  // on a GPU
   Expr live_tasks;            // on a CPU; if set, only so many are run
+  PoolSizes pools;            // on a CPU; with other numbers of threads, another phase does its work
 
   int64_t threads() const { return thread ? thread->max + 1 : 1; }
 };
@@ -145,7 +153,7 @@ struct Kernel {
   int64_t PlaceBuffers(Buffer::Kind kind);
   // With `parallel`, the first statement is a loop whose iterations become tasks. The rest joins a serial phase before
   // it, unless that has passed `max_size`.
-  void AddPhases(Block block, bool parallel, int64_t max_size);
+  void AddPhases(Block block, bool parallel, int64_t max_size, PoolSizes pools = {});
   bool is_parallel() const;
 };
 

@@ -35,6 +35,8 @@ class Printer {
   void Print(const Phase& phase) {
     Line() << (phase.tasks > 1 ? "parallel " + Text(phase.task) + " < " + std::to_string(phase.tasks) : "serial");
     if (phase.threads() > 1) out_ << ", threads " << Text(phase.thread) << " < " << phase.threads();
+    if (phase.pools.least > 1) out_ << ", on at least " << phase.pools.least << " threads";
+    if (phase.pools.most < INT64_MAX) out_ << ", on at most " << phase.pools.most << " threads";
     Braced([&] { Print(phase.body); });
   }
 

@@ -17,6 +17,7 @@ struct Request {
     FERRY_ASSIGN_OR_RETURN(const auto cache, CompilationCache::Open(cache_dir, cache_bytes));
     options.set_device(device.id.platform);
     options.set_arch(device.device->architecture());
+    options.set_threads(device.device->host_threads());
     FERRY_ASSIGN_OR_RETURN(const LoadedProgram loaded,
                            CompileAndLoad(program, name, options, shapes, *device.device, cache.get()));
     return loaded.executable;

@@ -73,8 +73,9 @@ absl::Status CompileProgram(PJRT_Client_Compile_Args& args) {
   proto::CompileOptions options;
   options.set_device(args.client->platform);
   const auto local = std::ranges::find_if(assignment.devices, &PJRT_Device::is_local);
-  options.set_arch(
-      (local == assignment.devices.end() ? args.client->local_devices[0] : *local)->device->architecture());
+  const Device& device = *(local == assignment.devices.end() ? args.client->local_devices[0] : *local)->device;
+  options.set_arch(device.architecture());
+  options.set_threads(device.host_threads());
   options.set_replicas(assignment.replicas);
   options.set_partitions(assignment.partitions);
   options.set_pass_shards(true);

@@ -51,16 +51,17 @@ void SwapOldAndNew(mlir::Block& combiner) {
 // into each what came before it. Each chunk ends on just the value that the next starts from, so a sum of positive
 // numbers never falls. The combiner must be commutative, with the inits as its identity.
 void SplitIntoChunks(hlo::ScanOp scan) {
-  constexpr int64_t kChunks = 32, kMinLength = 4096;
+  constexpr int64_t kMinChunks = 32, kMaxChunks = 1024, kMinLength = 4096;
   const int64_t dim = scan.getDim(), size = ShapeOf(scan.getResult(0))[dim];
-  if (size < kMinLength || SizeOf(scan.getResult(0)) / size >= kChunks / 4) return;
+  if (size < kMinLength || SizeOf(scan.getResult(0)) / size >= kMinChunks / 4) return;
+  const int64_t count = std::clamp<int64_t>(llvm::bit_floor<uint64_t>(size / kMinLength), kMinChunks, kMaxChunks);
   mlir::OpBuilder builder(scan);
   Emitter b(builder, scan.getLoc());
   const Dims shape(ShapeOf(scan.getResult(0))), zeros(shape.size(), 0);
-  const int64_t length = llvm::divideCeilSigned(size, kChunks);
+  const int64_t length = llvm::divideCeilSigned(size, count);
   Dims padded = shape, chunked = shape, ends = shape, shift = zeros;
-  padded[dim] = kChunks * length;
-  chunked[dim] = ends[dim] = kChunks;
+  padded[dim] = count * length;
+  chunked[dim] = ends[dim] = count;
   chunked.insert(chunked.begin() + dim + 1, length);
   shift[dim] = scan.getReverse() ? -1 : 1;
 

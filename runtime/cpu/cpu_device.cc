@@ -67,15 +67,19 @@ class CpuExecutable final : public LoadedExecutable {
     for (const Tensor& argument : arguments) buffers.push_back(argument.buffer().data());
     for (const Tensor& result : results) buffers.push_back(result.buffer().data());
 
+    const int pretended_threads = execution.observer() ? execution.observer()->pretended_threads() : 0;
     RunContext context{{.parameters = buffers.data(),
                         .results = buffers.data() + arguments.size(),
                         .arena = workspace.data(),
                         .constants = constants_.data(),
                         .scratch = workspace.data() + arena_bytes_,
-                        .parallel_for = execution.observer() ? ObservedParallelFor : ParallelFor,
+                        .parallel_for = pretended_threads      ? PretendedParallelFor
+                                        : execution.observer() ? ObservedParallelFor
+                                                               : ParallelFor,
                         .transfer = Transfer,
                         .stop = execution.cancellation().stop_flag(),
-                        .mark_step = execution.observer() ? MarkStep : nullptr},
+                        .mark_step = execution.observer() ? MarkStep : nullptr,
+                        .threads = pretended_threads ? pretended_threads : pool_.threads()},
                        *this,
                        execution,
                        scratch_stride};
@@ -107,6 +111,11 @@ class CpuExecutable final : public LoadedExecutable {
       run.execution.observer()->TaskEnds(thread);
     };
     ParallelFor(context, observe, &wrapped, count);
+  }
+
+  static void PretendedParallelFor(abi::Context* context, abi::Task task, void* const* arguments, int64_t count) {
+    static_cast<RunContext*>(context)->execution.observer()->Fork(
+        count, [&](int64_t begin, int64_t end) { task(arguments, begin, end, context->scratch); });
   }
 
   static void MarkStep(abi::Context* context, int64_t step) {

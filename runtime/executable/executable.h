@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include "runtime/async/cancellation.h"
@@ -32,6 +33,11 @@ class RunObserver {
   // Around each share of a step's parallel work, on the thread that does it. The run's own is thread 0.
   virtual void TaskBegins(int thread) = 0;
   virtual void TaskEnds(int thread) = 0;
+
+  // If positive, work is cut as for so many threads, and Fork is left to do it.
+  virtual int pretended_threads() const { return 0; }
+  // On the run's own thread. Covers [0, count) with calls of `run`.
+  virtual void Fork(int64_t count, absl::FunctionRef<void(int64_t begin, int64_t end)> run) { run(0, count); }
 };
 
 // The other devices of a launch, as one of them sees them. runtime/distributed/launch.h implements it.

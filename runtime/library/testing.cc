@@ -82,7 +82,7 @@ std::vector<Isa> HostIsas() {
 std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
                            const std::vector<int64_t>& result_bytes) {
   const abi::LibraryKernel routine = FindRoutine(call.symbol + SuffixOf(tested_isa));
-  const auto run = [&](auto parallel_for) {
+  const auto run = [&](auto parallel_for, int64_t threads) {
     std::deque<GuardedBuffer> memory;
     std::vector<void*> buffers;
     const auto allocate = [&](int64_t size) { return memory.emplace_back(size).data(); };
@@ -97,6 +97,7 @@ std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
     context.scratch = allocate(RoundUp(call.worker_scratch_bytes, abi::kAlignment));
     context.other_scratch = allocate(RoundUp(call.worker_scratch_bytes, abi::kAlignment));
     context.parallel_for = parallel_for;
+    context.threads = threads;
     routine(&context, buffers.data(), call.parameters.data());
 
     std::vector<Bytes> results;
@@ -106,8 +107,8 @@ std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
     }
     return results;
   };
-  std::vector<Bytes> results = run(RunWhole);
-  EXPECT_TRUE(results == run(RunBackwards)) << "the results depend on how the work is shared";
+  std::vector<Bytes> results = run(RunWhole, 1);
+  EXPECT_TRUE(results == run(RunBackwards, 256)) << "the results depend on how the work is shared";
   return results;
 }
 

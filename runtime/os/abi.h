@@ -38,6 +38,9 @@ struct Context {
   // Called only by code that was compiled with CompileOptions.mark_steps, when it turns to another step. Null
   // if nobody watches.
   void (*mark_step)(Context* context, int64_t step);
+
+  // How many threads may share a parallel_for. It changes how work is cut, and never a result.
+  int64_t threads;
 };
 
 inline constexpr int32_t kStopped = -1;

@@ -47,8 +47,13 @@ class Notifier {
 
   // Makes no system call unless a waiter sleeps.
   void Notify() {
+    if (HasSleepers()) Wake();
+  }
+
+  // If not, every waiter will see what this thread has seen.
+  bool HasSleepers() const {
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    if (word_.load(std::memory_order_relaxed) & kHasSleepers) Wake();
+    return word_.load(std::memory_order_relaxed) & kHasSleepers;
   }
 
  private:

@@ -1,6 +1,5 @@
 #include "runtime/os/thread_pool.h"
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <csignal>
@@ -16,6 +15,8 @@ namespace {
 constexpr std::chrono::milliseconds kSpinTime(1);
 // Taking a piece of another's share moves its data to this core and back, which costs more than a short wait.
 constexpr std::chrono::microseconds kWaitBeforeHelping(2);
+// More delay a thread's own share with system calls, and fewer make the last thread wait for more levels.
+constexpr int kChildren = 4;
 constexpr size_t kStackBytes = size_t{8} << 20;
 
 // Where the pieces of a share start, in 64ths. Large pieces cost few calls, and small ones even out the finish.
@@ -62,7 +63,7 @@ ThreadPool::ThreadPool(int threads) {
 
 ThreadPool::~ThreadPool() {
   stopping_ = true;
-  job_posted_.Notify();
+  for (Share& share : shares_) share.job_posted.Notify();
   for (size_t i = 1; i <= workers_; ++i) pthread_join(shares_[i].worker, nullptr);
   std::free(shares_.data());
 }
@@ -92,15 +93,30 @@ void ThreadPool::RunWithWorkers(const Job& job) {
   epoch_.store(epoch - 1, std::memory_order_relaxed);
   for (size_t i = 0; i < words.size(); ++i) job_[i].store(words[i], std::memory_order_release);
   epoch_.store(epoch, std::memory_order_release);
-  job_posted_.Notify();
+  WakeChildren(0, job);
 
   const uint64_t owed_before = owed_by_workers_;
   owed_by_workers_ += job.end - job.begin - Drain(job, epoch, 0, 0);
   const auto is_done = [&] { return done_by_workers_.load(std::memory_order_acquire) == owed_by_workers_; };
   if (workers_are_present_ && Notifier::SpinFor(is_done, kWaitBeforeHelping)) return;
-  for (int share = 1; share < threads(); ++share) owed_by_workers_ -= Drain(job, epoch, share, 0);
+  for (int share = 1; share < ThreadsOf(job) && !is_done(); ++share) owed_by_workers_ -= Drain(job, epoch, share, 0);
   workers_are_present_ = owed_by_workers_ != owed_before;
   work_done_.Await(is_done, kSpinTime);
+}
+
+// It may be torn, unless the epoch is the same before and after.
+ThreadPool::Job ThreadPool::ReadJob() const {
+  std::array<uint64_t, sizeof(Job) / sizeof(uint64_t)> words;
+  for (size_t i = 0; i < words.size(); ++i) words[i] = job_[i].load(std::memory_order_acquire);
+  return std::bit_cast<Job>(words);
+}
+
+void ThreadPool::WakeChildren(int thread, const Job& job) {
+  for (int child = kChildren * thread + 1; child <= kChildren * (thread + 1) && child < ThreadsOf(job); ++child) {
+    // A job that has ended by now needed no more threads.
+    Notifier& notifier = shares_[child].job_posted;
+    if (notifier.HasSleepers() && busy_.load(std::memory_order_relaxed)) notifier.Notify();
+  }
 }
 
 void ThreadPool::WorkerLoop(int thread) {
@@ -114,23 +130,25 @@ void ThreadPool::WorkerLoop(int thread) {
 
   for (uint64_t epoch = 0;;) {
     const uint64_t seen = epoch;
-    job_posted_.Await(
+    Job job = {};
+    shares_[thread].job_posted.Await(
         [&] {
+          if (stopping_.load(std::memory_order_relaxed)) return true;
           epoch = epoch_.load(std::memory_order_acquire);
-          return (epoch != seen && epoch % 2 == 0) || stopping_.load(std::memory_order_relaxed);
+          if (epoch == seen || epoch % 2 != 0) return false;
+          job = ReadJob();
+          return thread < ThreadsOf(job);
         },
         kSpinTime);
     if (stopping_.load(std::memory_order_relaxed)) return;
-    std::array<uint64_t, sizeof(Job) / sizeof(uint64_t)> words;
-    for (size_t i = 0; i < words.size(); ++i) words[i] = job_[i].load(std::memory_order_acquire);
-    if (epoch_.load(std::memory_order_relaxed) != epoch) continue;
-
-    const auto job = std::bit_cast<Job>(words);
-    if (thread >= job.end - job.begin) continue;
     const auto is_over = [&] { return epoch_.load(std::memory_order_relaxed) != epoch; };
-    for (int i = 0; i < threads() && !is_over(); ++i) {
-      if (i == 1 && Notifier::SpinFor(is_over, kWaitBeforeHelping)) break;
-      if (const int64_t done = Drain(job, epoch, (thread + i) % threads(), thread)) {
+    if (is_over()) continue;
+
+    WakeChildren(thread, job);
+    // If each thread looked at every share, the looks would grow with the square of their number.
+    for (int distance = 0; distance < ThreadsOf(job) && !is_over(); distance = std::max(2 * distance, 1)) {
+      if (distance == 1 && Notifier::SpinFor(is_over, kWaitBeforeHelping)) break;
+      if (const int64_t done = Drain(job, epoch, (thread + distance) % ThreadsOf(job), thread)) {
         done_by_workers_.fetch_add(done, std::memory_order_release);
         work_done_.Notify();
       }

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -17,8 +18,11 @@
 namespace ferry {
 
 // Each thread has a contiguous share of the iterations, the same on every call so that data stays in its cache. It
-// takes the share in shrinking pieces and, after a moment, helps with the others'. The caller is thread 0, and waits
-// only for pieces that have been taken, so a worker that sleeps or has lost its core delays nothing.
+// takes the share in shrinking pieces and, after a moment, helps with a few others'. The caller is thread 0. It helps
+// with all, and waits only for pieces that have been taken, so a worker that sleeps or has lost its core delays
+// nothing.
+//
+// A job concerns no more threads than it has iterations; the rest fall asleep. Threads wake each other in a tree.
 class ThreadPool {
  public:
   // `threads` counts the caller of ParallelFor.
@@ -47,10 +51,14 @@ class ThreadPool {
     std::atomic<uint64_t> state = 0;
     ThreadPool* pool = nullptr;
     pthread_t worker = {};
+    alignas(kFalseSharingBytes) Notifier job_posted;
   };
 
   void RunWithWorkers(const Job& job);
   void WorkerLoop(int thread);
+  Job ReadJob() const;
+  int ThreadsOf(const Job& job) const { return static_cast<int>(std::min<int64_t>(threads(), job.end - job.begin)); }
+  void WakeChildren(int thread, const Job& job);
   // Runs what is left of one share on `thread` and returns the number of iterations done.
   int64_t Drain(const Job& job, uint64_t epoch, int share, int thread);
 
@@ -67,7 +75,6 @@ class ThreadPool {
   alignas(kFalseSharingBytes) std::atomic<uint64_t> epoch_ = 0;
   std::atomic<uint64_t> job_[sizeof(Job) / sizeof(uint64_t)] = {};
   std::atomic<bool> stopping_ = false;
-  Notifier job_posted_;
 
   // Iterations, over all jobs.
   alignas(kFalseSharingBytes) std::atomic<uint64_t> done_by_workers_ = 0;

@@ -172,7 +172,6 @@ struct LentLoop {
 struct RunContext : abi::Context {
   const Model& model;
   const ferry_run_options& options;
-  int threads;
   std::optional<BorrowedPool> own_pool;
 };
 
@@ -183,9 +182,9 @@ void ParallelFor(abi::Context* context, abi::Task task, void* const* arguments, 
   if (run.threads == 1 || count == 1) return task(arguments, 0, count, run.scratch);
   if (run.options.parallel_for) {
     LentLoop loop{task, arguments, count, run.threads, run.scratch, stride, run.options.flush_subnormals != 0};
-    return run.options.parallel_for(run.options.pool, LentLoop::Work, &loop, run.threads);
+    return run.options.parallel_for(run.options.pool, LentLoop::Work, &loop, static_cast<int>(run.threads));
   }
-  if (!run.own_pool) run.own_pool.emplace(run.threads);
+  if (!run.own_pool) run.own_pool.emplace(static_cast<int>(run.threads));
   run.own_pool->ParallelFor(task, arguments, count, run.scratch, stride);
 }
 
@@ -245,10 +244,10 @@ int Run(const Model& model, const void* const* inputs, void* const* outputs, con
                       .scratch = memory + model.scratch.arena_bytes,
                       .parallel_for = ParallelFor,
                       .transfer = Exchange,
-                      .stop = options.cancel ? const_cast<const int32_t*>(options.cancel) : &kNever},
+                      .stop = options.cancel ? const_cast<const int32_t*>(options.cancel) : &kNever,
+                      .threads = threads},
                      model,
-                     options,
-                     threads};
+                     options};
   const ScopedFloatMode float_mode(options.flush_subnormals != 0);
   if (const int32_t code = entry(&context)) return code == abi::kStopped ? FERRY_RUN_CANCELLED : code;
   return PassesSizes(model) ? CropOutputs(model, memory, sizes, outputs, options.sizes) : FERRY_RUN_OK;

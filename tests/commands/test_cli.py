@@ -200,6 +200,9 @@ def test_profile_accounts_for_each_kernel():
     assert (dot["flops"], dot["bytes"]) == (2 * 256**3, 2 * 4 * 256**2) and dot["seconds"] > 0
     assert profile["peak_flops_per_second"] > 0 and profile["peak_bytes_per_second"] > 0
     assert {"read", "ferry-lower", "ferry-optimize", "ferry-fuse", "code"} <= profile["compile_seconds"].keys()
+    for estimate in (dot["estimate"], profile["estimate"]):
+        assert estimate["work_seconds"] > 0 and estimate["critical_path_seconds"] > 0
+        assert estimate["speed_ups"].keys() == {"2", "16", "64"}
     assert "dot -> f32[256,256]  dot.mlir:2" in ferry("bench dot.mlir --input x.npy --profile")
 
     ferry("bench dot.mlir --input x.npy --threads 2 --trace trace.json")

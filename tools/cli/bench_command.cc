@@ -22,7 +22,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kWarmUpTime(20), kMeasuringTime(400);
-constexpr size_t kMinCalls = 5;
+constexpr size_t kMinCalls = 5, kMinObservedRuns = 3;
 
 struct BenchOptions : SessionOptions {
   bool json = false, profile = false;
@@ -42,16 +42,27 @@ absl::StatusOr<std::vector<double>> TimeCalls(Session& session) {
   return seconds;
 }
 
+template <typename Observer>
+absl::Status Observe(Session& session, Observer& observer, Clock::duration time) {
+  const Clock::time_point end = Clock::now() + time;
+  for (size_t runs = 0; runs < kMinObservedRuns || Clock::now() < end; ++runs) {
+    observer.RunBegins();
+    FERRY_RETURN_IF_ERROR(session.Run(Sends::kDrop, &observer).status());
+    observer.RunEnds();
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Profile> TakeProfile(Session& session) {
   StepTimer timer(session.report());
-  const Clock::time_point end = Clock::now() + kMeasuringTime;
-  do {
-    timer.RunBegins();
-    FERRY_RETURN_IF_ERROR(session.Run(Sends::kDrop, &timer).status());
-    timer.RunEnds();
-  } while (Clock::now() < end);
+  FERRY_RETURN_IF_ERROR(Observe(session, timer, kMeasuringTime));
+  std::vector<WorkMeter> meters;
+  for (const int cores : kEstimatedCores) {
+    WorkMeter& meter = meters.emplace_back(session.report().steps.size(), cores);
+    FERRY_RETURN_IF_ERROR(Observe(session, meter, kMeasuringTime / kEstimatedCores.size()));
+  }
   FERRY_ASSIGN_OR_RETURN(const MachineLimits limits, MeasureLimits(session.device()));
-  return timer.Summarize(limits);
+  return timer.Summarize(limits, meters);
 }
 
 absl::Status SaveTrace(Session& session, const std::string& path) {
@@ -64,6 +75,7 @@ absl::Status SaveTrace(Session& session, const std::string& path) {
 
 absl::Status Bench(BenchOptions& options) {
   options.mark_steps = options.profile || !options.trace.empty();
+  options.for_any_threads = options.profile;
   if (options.mark_steps && options.device.platform != "cpu") {
     return InvalidArgument("--profile and --trace work on the CPU; for a GPU, use NVIDIA's Nsight Systems");
   }
@@ -104,8 +116,9 @@ Command BenchCommand() {
   Command command{"bench", "Time a program's compilation and its runs", options->Describe(),
                   [options] { return Bench(*options); }};
   command.options.push_back({"--json", "", "Print one JSON object", SetTrue(options->json)});
-  command.options.push_back(
-      {"--profile", "", "Show the time of each kernel and of each phase of the compiler", SetTrue(options->profile)});
+  command.options.push_back({"--profile", "",
+                             "Show the time of each kernel and compiler phase, and estimates for more cores",
+                             SetTrue(options->profile)});
   command.options.push_back({"--trace", "FILE", "Save the timeline of one run, for Perfetto", StoreIn(options->trace)});
   return command;
 }

@@ -3,7 +3,9 @@
 #ifndef FERRY_TOOLS_CLI_PROFILE_H_
 #define FERRY_TOOLS_CLI_PROFILE_H_
 
+#include <array>
 #include <chrono>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,8 +14,13 @@
 #include "compiler/report/report.h"
 #include "runtime/executable/executable.h"
 #include "tools/cli/machine_limits.h"
+#include "tools/cli/work_meter.h"
 
 namespace ferry::cli {
+
+// The first gives the work, and the last the critical path.
+inline constexpr std::array kEstimatedCores = {1, 2, 16, 64};
+using Estimates = std::array<Work, kEstimatedCores.size()>;
 
 struct Profile {
   // Figures are for one run.
@@ -21,6 +28,7 @@ struct Profile {
     std::string what, place;
     double seconds = 0, calls = 0;
     Cost cost;
+    Estimates estimates;
   };
 
   std::vector<Row> rows;  // the slowest first
@@ -40,7 +48,8 @@ class StepTimer final : public RunObserver {
   void TaskBegins(int /*thread*/) override {}
   void TaskEnds(int /*thread*/) override {}
 
-  Profile Summarize(const MachineLimits& limits) const;
+  // `meters` are for kEstimatedCores.
+  Profile Summarize(const MachineLimits& limits, std::span<const WorkMeter> meters) const;
 
  private:
   const Report& report_;

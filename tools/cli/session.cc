@@ -207,6 +207,7 @@ absl::Status Session::CompileAndLoad(const Buffer& program, std::span<const Inpu
   compile_options.set_device(options_.device.platform);
   compile_options.set_arch(device().architecture());
   compile_options.set_cpu(options_.cpu);
+  compile_options.set_threads(options_.for_any_threads ? 0 : device().host_threads());
   compile_options.set_dump_to(options_.dump_to);
   compile_options.set_mark_steps(options_.mark_steps);
   compile_options.set_calls_ffi(ffi::IsInUse());

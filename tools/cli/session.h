@@ -37,7 +37,7 @@ struct SessionOptions {
   std::optional<double> timeout_seconds;
   std::optional<uint64_t> seed;
   std::string entry, cpu, dump_to;
-  bool mark_steps = false, share_pages = false;
+  bool mark_steps = false, share_pages = false, for_any_threads = false;
   // Without one there is no cache. Empty means FERRY_CACHE_DIR.
   std::optional<std::string> cache_dir;
 };

@@ -280,62 +280,65 @@ class MatmulWriter {
                     llvm::bit_floor<uint64_t>(std::clamp<int64_t>(kProductsPerTrip / sums, 1, kMaxStepsPerTrip)));
   }
 
+  // If a run decides the rows, a last tile that would be half empty has half the height.
   void WriteSlab(const Slab& slab, Block& block) {
     if (blocking_.packs_b) PackB(slab, block);
+    const int64_t height = blocking_.tile_rows, half = live_rows_->is_constant() || tiles_ == 1 ? 0 : height / 2;
+    const auto tiles_past = [&](int64_t rows) {
+      return LiveTiles(tiles_, height, [&](Expr row) { return std::vector{IsLiveRow(Plus(row, rows))}; });
+    };
+    const Expr whole = tiles_past(half);
+    AppendLoop(block, tiles_, builder_, [&](Expr tile, Block& body) { WriteTile(slab, tile, height, body); }, whole);
+    if (half == 0) return;
+    kernel::If has_rest{builder_.IsNegative(whole - tiles_past(0))};
+    WriteTile(slab, AtMost(whole, tiles_ - 1), half, has_rest.body);
+    block.emplace_back(std::move(has_rest));
+  }
+
+  void WriteTile(const Slab& slab, Expr tile, int64_t height, Block& tile_body) {
     const bool stores_from_registers = StoresFromRegisters();
-    const Expr live_tiles =
-        LiveTiles(tiles_, blocking_.tile_rows, [&](Expr row) { return std::vector{IsLiveRow(row)}; });
     const Expr live_panels =
         LiveTiles(panels_, blocking_.tile_columns, [&](Expr column) { return ColumnLimits(column); });
+    Nest product{
+        .builder = &builder_, .reduced = slab.depth, .accumulators = nest_.accumulators, .step_limits = slab.limits};
+    const Expr first_row = Times(tile, blocking_.tile_rows);
+    const Expr row = product.AddAxis(height), lane = product.AddAxis(blocking_.tile_columns);
+    Plan plan{.vector_axis = lane,
+              .lanes = target_.vector_bytes / BytesOf(type_),
+              .tiles = {{row, height}, {lane, blocking_.tile_columns}}};
+    if (!slab.depth.empty()) plan.tiles[slab.depth.back().variable] = StepsPerTrip(slab.depth.back());
+    const kernel::Accumulator& total = nest_.accumulators[0];
+    kernel::Accumulator& sum = product.accumulators[0];
+    if (sum.value->type != type_) {
+      sum = {.value = builder_.Variable(type_), .incoming = builder_.Variable(type_), .init = builder_.Float(type_, 0)};
+      sum.combined = sum.value + sum.incoming;
+    }
+    const Expr a = ReadA(slab, first_row, row, tile_body);
     AppendLoop(
-        block, tiles_, builder_,
-        [&](Expr tile, Block& tile_body) {
-          Nest product{.builder = &builder_,
-                       .reduced = slab.depth,
-                       .accumulators = nest_.accumulators,
-                       .step_limits = slab.limits};
-          const Expr first_row = Times(tile, blocking_.tile_rows);
-          const Expr row = product.AddAxis(blocking_.tile_rows), lane = product.AddAxis(blocking_.tile_columns);
-          Plan plan{.vector_axis = lane,
-                    .lanes = target_.vector_bytes / BytesOf(type_),
-                    .tiles = {{row, blocking_.tile_rows}, {lane, blocking_.tile_columns}}};
-          if (!slab.depth.empty()) plan.tiles[slab.depth.back().variable] = StepsPerTrip(slab.depth.back());
-          const kernel::Accumulator& total = nest_.accumulators[0];
-          kernel::Accumulator& sum = product.accumulators[0];
-          if (sum.value->type != type_) {
-            sum = {.value = builder_.Variable(type_),
-                   .incoming = builder_.Variable(type_),
-                   .init = builder_.Float(type_, 0)};
-            sum.combined = sum.value + sum.incoming;
+        tile_body, panels_, builder_,
+        [&](Expr panel, Block& body) {
+          const Expr column = Times(panel, blocking_.tile_columns) + lane;
+          const Expr index = Times(stores_by_tile_ ? row : first_row + row, PaddedColumns()) + column;
+          sum.input = a;
+          sum.factor =
+              blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At(task_, {}, column)(slab.b);
+          if (slab.next_b)
+            sum.factor = blocking_.packs_b ? WithPrefetch(sum.factor, slab, tile, panel)
+                                           : WithPanelPrefetch(sum.factor, slab, tile);
+          if (roles_.a == total.factor) std::swap(sum.input, sum.factor);  // not every product commutes
+          const Expr before = Select(slab.is_first, total.init, LoadSum(index));
+          Expr after = sum.value;
+          if (before->type == type_) {
+            sum.init = before;
+          } else {
+            after = before + builder_.Cast(Op::kConvertS, sum.value, before->type);
           }
-          const Expr a = ReadA(slab, first_row, row, tile_body);
-          AppendLoop(
-              tile_body, panels_, builder_,
-              [&](Expr panel, Block& body) {
-                const Expr column = Times(panel, blocking_.tile_columns) + lane;
-                const Expr index = Times(stores_by_tile_ ? row : first_row + row, PaddedColumns()) + column;
-                sum.input = a;
-                sum.factor =
-                    blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At(task_, {}, column)(slab.b);
-                if (slab.next_b)
-                  sum.factor = blocking_.packs_b ? WithPrefetch(sum.factor, slab, tile, panel)
-                                                 : WithPanelPrefetch(sum.factor, slab, tile);
-                if (roles_.a == total.factor) std::swap(sum.input, sum.factor);  // not every product commutes
-                const Expr before = Select(slab.is_first, total.init, LoadSum(index));
-                Expr after = sum.value;
-                if (before->type == type_) {
-                  sum.init = before;
-                } else {
-                  after = before + builder_.Cast(Op::kConvertS, sum.value, before->type);
-                }
-                product.stores = stores_from_registers ? StoresAt(first_row + row, column, after)
-                                                       : kernel::Stores{{sums_, index, after, builder_.Bool(true)}};
-                AppendLoops(product, plan, 0, body);
-              },
-              live_panels);
-          if (stores_by_tile_ && !stores_from_registers) WriteEpilogue(first_row, blocking_.tile_rows, tile_body);
+          product.stores = stores_from_registers ? StoresAt(first_row + row, column, after)
+                                                 : kernel::Stores{{sums_, index, after, builder_.Bool(true)}};
+          AppendLoops(product, plan, 0, body);
         },
-        live_tiles);
+        live_panels);
+    if (stores_by_tile_ && !stores_from_registers) WriteEpilogue(first_row, height, tile_body);
   }
 
   // After few steps, passing the sums through memory counts. This way the epilogue is compiled for each register.
@@ -397,6 +400,12 @@ bool IsMatmul(const Nest& nest, const Target& target) { return !FindMatmulRoles(
 double MatmulCycles(const Nest& nest, const Target& target) {
   return static_cast<double>(PointsOf(nest.axes)) * PointsOf(nest.reduced) * BytesOf(nest.accumulators[0].value->type) /
          target.vector_bytes;
+}
+
+int64_t MatmulTasks(const Nest& nest, const Target& target, int threads) {
+  const MatmulBlocking blocking = ChooseMatmulBlocking(nest, target, threads);
+  return PointsOf(blocking.roles.batch) * Ceil(blocking.typical_rows, blocking.block_rows) *
+         Ceil(blocking.roles.column.extent(), blocking.block_columns);
 }
 
 int64_t AppendMatmul(const Nest& nest, const Target& target, int threads, SerialSchedule schedule,

@@ -15,7 +15,10 @@ double MatmulCycles(const kernel::Nest& nest, const Target& target);
 // For the nests that pack the factors and store the results.
 using SerialSchedule = llvm::function_ref<void(kernel::Nest, kernel::Block&)>;
 
-// Returns the number of independent tasks; if there are several, their loop is the one statement added.
+// The number of independent tasks that suit so many threads.
+int64_t MatmulTasks(const kernel::Nest& nest, const Target& target, int threads);
+
+// Returns that number; if there are several, their loop is the one statement added.
 int64_t AppendMatmul(const kernel::Nest& nest, const Target& target, int threads, SerialSchedule schedule,
                      kernel::Kernel& kernel, kernel::Block& block);
 

@@ -190,13 +190,14 @@ MatmulBlocking ChooseMatmulBlocking(const kernel::Nest& nest, const Target& targ
   MatmulBlocking best;
   double least = INFINITY;
   for (const MatmulRoles& roles : FindMatmulRoles(nest, target)) {
-    Model(nest, roles, target, threads).Search({.roles = roles}, [&](const MatmulBlocking& blocking, double cost) {
-      // At the bounds, so that all roles are for the same work.
-      cost *= static_cast<double>(PointsOf(roles.rows)) / TypicalRows(nest, roles);
-      if (cost >= least) return;
-      least = cost;
-      best = blocking;
-    });
+    Model(nest, roles, target, threads)
+        .Search({roles, TypicalRows(nest, roles)}, [&](const MatmulBlocking& blocking, double cost) {
+          // At the bounds, so that all roles are for the same work.
+          cost *= static_cast<double>(PointsOf(roles.rows)) / blocking.typical_rows;
+          if (cost >= least) return;
+          least = cost;
+          best = blocking;
+        });
   }
   return best;
 }

@@ -1,5 +1,6 @@
 #include "compiler/cpu/schedule/lower_fusion.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "compiler/cpu/schedule/schedule.h"
@@ -23,15 +24,29 @@ struct Tiling {
   int64_t run, tile;
 };
 
+// A row of the group may hold many rows of a product, as an image does, or far more work for another product.
+int64_t RowsToRepayPacking(const RowGroup& group) {
+  double products = 0, packed = 0;
+  for (hlo::FusionOp fusion : group.fusions()) {
+    for (auto dot : fusion.getBody().getOps<hlo::DotOp>()) {
+      products += static_cast<double>(hlo::SizeOf(dot)) * llvm::product_of(dot.getContractedShape());
+      const Value shared = hlo::BytesOf(dot.getLhs()) < hlo::BytesOf(dot.getRhs()) ? dot.getLhs() : dot.getRhs();
+      if (hlo::BytesOf(shared) > kFusionSizes.max_shared_factor) packed += hlo::SizeOf(shared);
+    }
+  }
+  if (packed == 0) return 1;
+  return static_cast<int64_t>(
+      std::min<double>(kMinProductRows, std::ceil(kEnoughProductRows * packed * group.rows() / products)));
+}
+
 Tiling ChooseTiling(const RowGroup& group) {
   const int64_t rows = group.rows();
-  int64_t bytes = 0, least = 1;
+  const int64_t least = RowsToRepayPacking(group);
+  int64_t bytes = 0;
   llvm::SmallVector<int64_t> periods;  // how many rows each leading index of a product spans
   llvm::DenseSet<Value> counted;
   for (hlo::FusionOp fusion : group.fusions()) {
     for (auto dot : fusion.getBody().getOps<hlo::DotOp>()) {
-      if (std::min(hlo::BytesOf(dot.getLhs()), hlo::BytesOf(dot.getRhs())) > kFusionSizes.max_shared_factor)
-        least = kMinProductRows;
       int64_t period = rows;
       for (int64_t size : hlo::ShapeOf(dot)) periods.push_back(period /= std::gcd(period, size));
     }

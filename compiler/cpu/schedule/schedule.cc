@@ -4,11 +4,12 @@
 #include "compiler/cpu/loops/plan.h"
 #include "compiler/cpu/matmul/byte_products.h"
 #include "compiler/cpu/matmul/matmul.h"
+#include "compiler/cpu/schedule/shared_scatter.h"
 #include "compiler/cpu/schedule/split_scatter.h"
 #include "compiler/cpu/schedule/staged_scatter.h"
+#include "compiler/cpu/schedule/tasks.h"
 #include "compiler/cpu/target/tuning.h"
 #include "compiler/kernel/limits.h"
-#include "compiler/kernel/terms.h"
 #include "compiler/kernel/transforms.h"
 
 namespace ferry::cpu {
@@ -18,9 +19,6 @@ using kernel::Axis;
 using kernel::Block;
 using kernel::Expr;
 using kernel::Nest;
-
-// Takes the statements of one nest. With `parallel`, the first is a loop of independent iterations.
-using Sink = llvm::function_ref<void(Block block, bool parallel)>;
 
 auto FindAxis(Nest& nest, Expr variable) {
   return llvm::find_if(nest.axes, [&](const Axis& axis) { return axis.variable == variable; });
@@ -72,19 +70,6 @@ size_t Parallelize(Nest& nest, const Plan& plan) {
   return tasks > 1 ? joined : 0;
 }
 
-// Runs a loop of `count` tasks, each of which does the part of `nest` that `restrict` leaves.
-double ScheduleInTasks(Nest nest, int64_t count, llvm::function_ref<void(Nest&, Expr task)> restrict,
-                       const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
-  Block block;
-  double cycles = 0;
-  AppendLoop(block, count, kernel.builder, [&](Expr task, Block& body) {
-    restrict(nest, task);
-    cycles = count * ScheduleSerial(std::move(nest), target, kernel, body);
-  });
-  sink(std::move(block), threads && cycles >= kMinParallelCycles);
-  return cycles;
-}
-
 // Whether to cut each row at its borders in turn. Passes of their own over the borders would fetch the rows again, and
 // from another thread's cache.
 bool CutsRowByRow(const Nest& nest, const Target& target) {
@@ -98,19 +83,6 @@ bool CutsRowByRow(const Nest& nest, const Target& target) {
   return plan.vector_axis != nest.axes[0].variable && plan.transposed_axis != nest.axes[0].variable;
 }
 
-// How far a step along `axis` of a scatter moves in its array.
-int64_t RowBytesOf(Expr axis, const Nest& nest) {
-  return kernel::Terms(nest.stores[0].index).CoefficientOf(axis) * BytesOf(nest.stores[0].value->type);
-}
-
-// Into how many shares to cut `axis` of a scatter, so that threads each apply all updates, in order, to their own.
-int64_t SharesOf(Expr axis, const Nest& nest, const Target& target) {
-  const int64_t extent = axis->max + 1, bytes = extent * RowBytesOf(axis, nest);
-  int64_t shares = std::min({int64_t{target.threads}, extent, bytes / kMinShareBytes});
-  while (shares > 1 && extent % shares != 0) --shares;
-  return shares;
-}
-
 double SchedulePieces(Nest nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
   double cycles = 0;
   for (Nest& piece : Partition(std::move(nest))) {
@@ -119,7 +91,7 @@ double SchedulePieces(Nest nest, const Target& target, kernel::Kernel& kernel, b
     const size_t joined = threads ? Parallelize(piece, plan) : 0;
     Block block;
     AppendLoops(piece, plan, joined, block);
-    sink(std::move(block), joined > 0);
+    sink(std::move(block), joined > 0, {});
     cycles += plan.cycles;
   }
   return cycles;
@@ -133,36 +105,24 @@ double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bo
       for (Nest& each : nests) cycles += ScheduleWhole(std::move(each), target, kernel, threads, sink);
       return cycles;
     }
-    Block block;
     const double cycles = MatmulCycles(nest, target);
-    threads &= cycles >= kMinParallelCycles;
     const auto serially = [&](Nest part, Block& into) { ScheduleSerial(std::move(part), target, kernel, into); };
-    const int64_t tasks = AppendMatmul(nest, target, threads ? target.threads : 1, serially, kernel, block);
-    sink(std::move(block), threads && tasks > 1);
+    const auto tasks_for = [&](int count) { return MatmulTasks(nest, target, count); };
+    threads &= cycles >= kMinParallelCycles;
+    for (const Cut& cut : threads ? CutsFor(target, tasks_for) : llvm::SmallVector<Cut>{{1}}) {
+      Block block;
+      const int64_t tasks = AppendMatmul(nest, target, cut.threads, serially, kernel, block);
+      sink(std::move(block), threads && tasks > 1, cut.pools);
+    }
     return cycles;
   }
   if (IsStagedScatter(nest)) {
     Block block;
     const double cycles = AppendStagedScatter(nest, target, kernel, block);
-    sink(std::move(block), /*parallel=*/false);
+    sink(std::move(block), /*parallel=*/false, {});
     return cycles;
   }
-  const bool is_scatter = !nest.axes.empty() && nest.axes[0].ordered;
-  const Expr axis = is_scatter ? IndependentAxis(nest) : Expr();
-  if (axis && nest.axes.size() == 2 && RowBytesOf(axis, nest) >= kMinScatteredRow &&
-      axis->max + 1 >= kMinScatteredRows) {
-    // Each row takes all its updates while it is in cache.
-    auto take_row = [&](Nest& part, Expr row) { part.Replace(axis, {}, row); };
-    return ScheduleInTasks(std::move(nest), axis->max + 1, take_row, target, kernel, threads, sink);
-  }
-  if (axis && threads && ChoosePlan(nest, target).cycles >= kMinParallelCycles) {
-    if (const int64_t shares = SharesOf(axis, nest, target); shares > 1) {
-      auto take_share = [&](Nest& part, Expr share) {
-        part.Replace(part.Split(axis, (axis->max + 1) / shares).first, {}, share);
-      };
-      return ScheduleInTasks(std::move(nest), shares, take_share, target, kernel, threads, sink);
-    }
-  }
+  if (const std::optional<double> cycles = ScheduleSharedScatter(nest, target, kernel, threads, sink)) return *cycles;
   if (!CutsRowByRow(nest, target)) return SchedulePieces(std::move(nest), target, kernel, threads, sink);
   double cycles = 0;
   for (Nest& piece : PartitionOutermost(std::move(nest))) {
@@ -174,21 +134,28 @@ double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bo
   return cycles;
 }
 
+// There is work for `most` chunks of the least size, but past `most_small` of them they should be larger.
+int64_t ChunksAmong(int64_t most, int64_t most_small) {
+  const auto large = static_cast<int64_t>(llvm::bit_floor<uint64_t>(most / kLargeChunkRatio));
+  return std::min(most, std::clamp(large, most_small, kMaxChunks));
+}
+
 // Into how many chunks to cut a reduction that has too few results to occupy the threads, or whose vectors would walk
 // down long columns. It depends on the shapes alone, so that the thread count never changes a result.
 int64_t ChunksFor(const Nest& nest, const Target& target) {
   if (nest.reduced.empty() || nest.reduced[0].ordered) return 1;
   const int64_t points = PointsOf(nest.axes), steps = PointsOf(nest.reduced);
-  if (IsMatmul(nest, target))
-    return points <= kMaxChunkedProduct && steps >= kMinChunkedDepth
-               ? std::min<int64_t>(steps / kProductChunkDepth, kMaxChunks / 2)
-               : 1;
+  if (IsMatmul(nest, target)) {
+    const int64_t depth = std::max(kProductChunkDepth, points / kResultsPerChunkStep), most = steps / depth;
+    const bool is_deep = most >= (depth == kProductChunkDepth ? kMinChunksOfSmallProduct : kMinChunksOfProduct);
+    return is_deep && points <= kMaxChunkedProduct ? ChunksAmong(most, kMaxSmallChunks / 2) : 1;
+  }
   if (points > kMaxChunkedPoints || steps < kMinChunkedSteps) return 1;
   const Plan plan = ChoosePlan(nest, target);
   const bool along_rows =
       llvm::any_of(nest.reduced, [&](const Axis& axis) { return axis.variable == plan.vector_axis; });
   if (plan.cycles < kMinParallelCycles || (along_rows && points > kMaxChunkedRows)) return 1;
-  return std::min(steps / (along_rows ? kRowChunkSteps : kColumnChunkSteps), kMaxChunks);
+  return ChunksAmong(steps / (along_rows ? kRowChunkSteps : kColumnChunkSteps), kMaxSmallChunks);
 }
 
 const char* WhySerial(const Nest& nest) {
@@ -215,16 +182,19 @@ void Schedule(Nest nest, const Target& target, kernel::Kernel& kernel) {
     nests.push_back(std::move(nest));
   }
   for (Nest& each : nests) {
-    kernel.cycles += ScheduleWhole(std::move(each), target, kernel, /*threads=*/true, [&](Block block, bool parallel) {
-      kernel.AddPhases(std::move(block), parallel, kMaxPhaseCode);
-    });
+    kernel.cycles += ScheduleWhole(std::move(each), target, kernel, /*threads=*/true,
+                                   [&](Block block, bool parallel, kernel::PoolSizes pools) {
+                                     kernel.AddPhases(std::move(block), parallel, kMaxPhaseCode, pools);
+                                   });
   }
 }
 
 double ScheduleSerial(Nest nest, const Target& target, kernel::Kernel& kernel, Block& block) {
   Normalize(nest);
   return ScheduleWhole(std::move(nest), target, kernel, /*threads=*/false,
-                       [&](Block statements, bool /*parallel*/) { llvm::move(statements, std::back_inserter(block)); });
+                       [&](Block statements, bool /*parallel*/, kernel::PoolSizes) {
+                         llvm::move(statements, std::back_inserter(block));
+                       });
 }
 
 }  // namespace ferry::cpu

@@ -34,7 +34,7 @@ bool ScheduleSplitScatter(const Nest& nest, const Target& target, kernel::Kernel
   const int64_t size = kernel.buffers[store.buffer].bytes / BytesOf(old->type), updates = PointsOf(nest.axes),
                 rows = nest.axes[0].extent();
   const int64_t chunks = llvm::bit_floor<uint64_t>(
-      std::min({updates / kMinChunkUpdates, updates / (kMinUpdatesOfElement * size), kMaxChunks}));
+      std::min({updates / kMinChunkUpdates, updates / (kMinUpdatesOfElement * size), kMaxSmallChunks}));
   if (chunks < 2 || updates / rows > kMaxSplitRow) return false;
 
   kernel::Builder& builder = kernel.builder;

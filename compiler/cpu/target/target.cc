@@ -58,7 +58,6 @@ void DescribeHost(Target& target) {
   }
   target.features = features.getString();
   target.l2_bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), kTypicalL2Bytes / 2);
-  target.threads = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());
 }
 
 // Each architecture has one spelling, so that triples can be compared.
@@ -97,8 +96,7 @@ absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& 
                 .cpu = cpu.empty() ? baseline : cpu,
                 .vector_bytes = 16,
                 .vector_registers = 32,
-                .l2_bytes = kTypicalL2Bytes,
-                .threads = kTypicalThreads};
+                .l2_bytes = kTypicalL2Bytes};
   absl::Status unknown =
       absl::InvalidArgumentError("'" + cpu + "' is not one of LLVM's names for a CPU of " + target.triple);
   if (cpu.empty() ? triple.empty() : cpu == "native" && *parsed == llvm::Triple(llvm::sys::getProcessTriple())) {

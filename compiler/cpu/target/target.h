@@ -31,7 +31,7 @@ struct Target {
   bool has_unwind_tables = false;
   // These two steer blocking only. They never change a result.
   int64_t l2_bytes;
-  int threads;
+  int threads = 0;  // that will run the code, or zero for any number
 };
 
 // `triple` is x86-64 or AArch64 Linux, or empty for this machine. `cpu` is one of LLVM's names, or "native";

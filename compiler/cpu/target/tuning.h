@@ -39,7 +39,13 @@ inline constexpr hlo::FusionSizes kFusionSizes = {
 //===--- Machines that are known only by name ---===//
 
 inline constexpr int64_t kTypicalL2Bytes = 512 << 10;  // too much overflows a real L2; too little only repacks more
-inline constexpr int kTypicalThreads = 8;              // too few leave cores idle; too many shrink the blocks
+
+// Code for any number of threads is cut for each of these, from `least` threads on. More make libraries larger.
+struct TypicalPool {
+  int least, threads;
+};
+inline constexpr TypicalPool kTypicalPools[] = {{1, 2}, {3, 8}, {17, 64}};
+inline constexpr int64_t kEnoughTasksPerThread = 4;  // fewer balance too badly to serve a larger pool as well
 
 //===--- Unrolling, in instructions. More is faster to run and slower to compile (bits) ---===//
 
@@ -84,11 +90,13 @@ inline constexpr int64_t kL1Bytes = 32 << 10;
 
 //===--- Threads ---===//
 
-inline constexpr double kMinParallelCycles = 24000;   // (bits) less work does not repay a fork and a join
-inline constexpr int64_t kEnoughTasks = 64;           // fewer balance badly; more cost index divisions
-inline constexpr int64_t kFewTasks = 8;               // below this, a longer inner axis is worth moving outward
-inline constexpr double kMinJoinedCycles = 100;       // a shorter task does not pay for those divisions
-inline constexpr int64_t kMinShareBytes = 128;        // narrower shares of a row would share its cache lines
+inline constexpr double kMinParallelCycles = 24000;     // (bits) less work does not repay a fork and a join
+inline constexpr int64_t kEnoughTasks = 64;             // fewer balance badly; more cost index divisions
+inline constexpr int64_t kFewTasks = 8;                 // below this, a longer inner axis is worth moving outward
+inline constexpr double kMinJoinedCycles = 100;         // a shorter task does not pay for those divisions
+inline constexpr int64_t kMinShareBytes = 128;          // narrower shares of a row would share its cache lines
+inline constexpr int64_t kColumnsPerShareOfPlaces = 2;  // of a scatter; more shares spend their time skipping updates
+inline constexpr int64_t kMinGainOfPlaces = 4;        // over shares of columns; fewer lose it to mispredicted branches
 inline constexpr int64_t kMinKernelCopy = 256 << 10;  // bytes; below it, memcpy on one thread wins
 inline constexpr double kCyclesPerMovedByte = 0.5;    // between cores' caches; too low forks where it loses
 inline constexpr int64_t kMaxCachedBytes = 16 << 20;  // a larger array comes from main memory whichever core wrote it
@@ -96,14 +104,19 @@ inline constexpr int64_t kUnknownTrips = 16;          // enough that a loop's bo
 
 //===--- Reductions that are cut into chunks, for threads (bits) ---===//
 
-inline constexpr int64_t kMaxChunks = 32;  // more make the final pass long
+inline constexpr int64_t kMaxSmallChunks = 32;  // more make the final pass count,
+inline constexpr int64_t kLargeChunkRatio = 4;  // unless they are this many times the least size
+inline constexpr int64_t kMaxChunks = 512;      // more have no cores to run on
 inline constexpr int64_t kMaxChunkedPoints = 8192,
                          kMaxChunkedRows = 15;    // more results occupy the threads by themselves
 inline constexpr int64_t kMinChunkedSteps = 128;  // fewer do not repay the second phase
 inline constexpr int64_t kRowChunkSteps = 2048, kColumnChunkSteps = 32;  // fewer do not repay folding a chunk's sums
-inline constexpr int64_t kMaxChunkedProduct = 32768;                     // results; more give enough blocks
-inline constexpr int64_t kMinChunkedDepth = 2048, kProductChunkDepth = 512;  // less makes storing the tiles count
-inline constexpr int64_t kMinChunkUpdates = 16384;                           // of a scatter; fewer do not repay a fork
+inline constexpr int64_t kMaxChunkedProduct = 512 * 512;                 // results; more give enough blocks
+inline constexpr int64_t kResultsPerChunkStep =
+    64;  // of such a product; more make the chunks' sums outweigh its factors
+inline constexpr int64_t kProductChunkDepth = 512;                               // less makes storing the tiles count
+inline constexpr int64_t kMinChunksOfSmallProduct = 4, kMinChunksOfProduct = 8;  // fewer do not repay the second phase
+inline constexpr int64_t kMinChunkUpdates = 16384;  // of a scatter; fewer do not repay a fork
 inline constexpr int64_t kMinUpdatesOfElement = 2;  // in each chunk; fewer do not repay filling and folding its array
 inline constexpr int64_t kScatterStrands = 4;       // of a chunk; fewer wait for their own stores
 inline constexpr int64_t kMaxSplitRow = 32;         // elements of an update; threads can share wider ones
@@ -117,12 +130,14 @@ inline constexpr int64_t kTileBytes = 32 << 10;          // that a row fusion's 
 inline constexpr int64_t kProductTileBytes = 384 << 10;  // with a product, which needs rows to repay its packing
 inline constexpr int64_t kMinTiles = 8;                  // fewer leave threads idle
 inline constexpr int64_t kTileRowMultiple = 16;          // fills the widest vector of rows
-inline constexpr int64_t kMaxTileShrink = 8;       // for a tile that divides the rows; more costs more than it saves
-inline constexpr int64_t kMinProductRows = 64;     // fewer do not repay packing a large factor
-inline constexpr int64_t kMinScatteredRow = 64;    // bytes; shorter rows share cache lines, so columns can be walked
-inline constexpr int64_t kMinScatteredRows = 16;   // fewer stay in cache together, and hide one another's latency
-inline constexpr int64_t kScatterBatch = 256;      // updates staged at once; more leave L1
-inline constexpr int64_t kMinStagedNodes = 12;     // cheaper updates do not repay the staging
+inline constexpr int64_t kMaxTileShrink = 8;          // for a tile that divides the rows; more costs more than it saves
+inline constexpr int64_t kMinProductRows = 64;        // fewer do not repay packing a large factor
+inline constexpr int64_t kEnoughProductRows = 192;    // more gain little, and leave threads idle
+inline constexpr int64_t kMinScatteredRowBytes = 64;  // shorter rows share cache lines, so columns can be walked
+inline constexpr int64_t kMinScatteredRows = 16;      // fewer stay in cache together, and hide one another's latency
+inline constexpr int64_t kScatterBatch = 256;         // updates staged at once; more leave L1
+inline constexpr int64_t kListedRows = 2048;    // that a share of a scatter picks its own from; fewer leave it too few
+inline constexpr int64_t kMinStagedNodes = 12;  // cheaper updates do not repay the staging
 inline constexpr int64_t kMinStagedUpdates = 16;   // nor do fewer
 inline constexpr int64_t kMaxUnmaskedBytes = 256;  // masks would keep such an array out of registers
 

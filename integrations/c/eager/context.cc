@@ -148,6 +148,7 @@ proto::CompileOptions Context::CompileOptions() const {
   proto::CompileOptions options;
   options.set_device(device_.state->id.platform);
   options.set_arch(device_.state->device->architecture());
+  options.set_threads(device_.state->device->host_threads());
   for (const auto& [target, call] : RegisteredCustomCalls()) options.add_custom_calls(target);
   options.set_calls_ffi(ffi::IsInUse());
   return options;

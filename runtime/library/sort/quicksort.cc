@@ -1,6 +1,7 @@
 #include "runtime/library/sort/quicksort.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "runtime/library/common/simd.h"
 
@@ -156,6 +157,8 @@ struct Piece {
   int depth;
 };
 
+constexpr int64_t kLeastPiece = 4096;  // for a task
+
 struct Quicksort {
   Record* arrays[2];  // a piece is in the one that the parity of its depth names, and ends in the first
   int64_t k;
@@ -187,16 +190,43 @@ struct Quicksort {
     }
   }
 
-  // Splits level by level until there are pieces for all threads.
+  // The same with all threads, in two passes: they partition parts of the piece, and then bring the sides together.
+  Piece SplitTogether(Team team, Piece& piece) const {
+    constexpr int64_t kMaxParts = 256;
+    const int64_t parts = std::min(piece.count / kLeastPiece, kMaxParts);
+    Record *own = arrays[piece.depth % 2] + piece.begin, *other = arrays[1 - piece.depth % 2] + piece.begin;
+    const Record pivot = SampledPivot(own, piece.count);
+    const auto start = [&](int64_t part) { return piece.count * part / parts; };
+    int64_t less_before[kMaxParts + 1] = {};
+    team.ForEach(parts, [&](int64_t i, char*) {
+      less_before[i + 1] = Partition(own + start(i), other + start(i), start(i + 1) - start(i), pivot);
+    });
+    std::partial_sum(less_before, less_before + parts + 1, less_before);
+    const int64_t less = less_before[parts];
+    team.ForEach(parts, [&](int64_t i, char*) {
+      const Record* middle = other + start(i) + (less_before[i + 1] - less_before[i]);
+      std::copy<const Record*>(other + start(i), middle, own + less_before[i]);
+      std::copy<const Record*>(middle, other + start(i + 1), own + less + start(i) - less_before[i]);
+    });
+    return {piece.begin + less, std::exchange(piece.count, less) - less, piece.depth};
+  }
+
+  // Splits level by level until there are pieces for all threads. No two records are equal, so any cut gives one order.
   void Sort(Team team, Piece whole) const {
-    constexpr int kMaxPieces = 64;
-    constexpr int64_t kLeastPiece = 4096;
+    constexpr int64_t kMaxPieces = 1024, kPiecesPerThread = 32, kMinSharedPiece = 8 * kLeastPiece;
+    const int64_t threads = team.context->threads;
     Piece pieces[kMaxPieces] = {whole};
-    int count = 1;
-    for (; count < kMaxPieces && count * kLeastPiece < whole.count; count *= 2) {
+    int64_t count = 1;
+    for (; count < std::min(kPiecesPerThread * threads, kMaxPieces) && count * kLeastPiece < whole.count; count *= 2) {
+      const auto is_large = [&](Piece piece) {
+        return piece.count >= kMinSharedPiece && piece.count * threads > 2 * whole.count;
+      };
       team.ForEach(count, [&](int64_t i, char*) {
-        if (!IsLeaf(pieces[i])) pieces[count + i] = Split(pieces[i]);
+        if (!IsLeaf(pieces[i]) && !is_large(pieces[i])) pieces[count + i] = Split(pieces[i]);
       });
+      for (int64_t i = 0; i < count; ++i) {
+        if (!IsLeaf(pieces[i]) && is_large(pieces[i])) pieces[count + i] = SplitTogether(team, pieces[i]);
+      }
     }
     team.ForEach(count, [&](int64_t i, char*) { Sort(pieces[i]); });
   }
