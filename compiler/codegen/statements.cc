@@ -107,7 +107,7 @@ llvm::SmallVector<Value*> StatementEmitter::EmitCarried(llvm::ArrayRef<Carried> 
 void StatementEmitter::EmitEarlierSteps(llvm::ArrayRef<Expr> sums) {
   llvm::SmallVector<Expr> earlier;
   for (Expr sum : sums) {
-    if (sum->op == kernel::Op::kMulAdd && sum->operands[2]->op == kernel::Op::kMulAdd)
+    if (llvm::is_contained({kernel::Op::kMulAdd, kernel::Op::kMulAddPairs}, sum->op) && sum->operands[2]->op == sum->op)
       earlier.push_back(sum->operands[2]);
   }
   if (earlier.empty()) return;

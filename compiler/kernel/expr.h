@@ -61,6 +61,9 @@ enum class Op : uint8_t {
   kRoundEven,
   kCopySign,
   kScale,  // x * 2^n, for an integral n of at most 252 (f32) or 2044 (f64) in size; see ScaleInTwoSteps
+  // Of vectors of f32, on targets that have it. The first two operands each hold two bf16. The product of the high
+  // halves is added to the third, and then that of the low ones. Subnormals become zero.
+  kMulAddPairs,
   // Integers; the first three also bools, and kMinS also indices.
   kAnd,
   kOr,

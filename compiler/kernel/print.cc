@@ -20,9 +20,10 @@ const char* NameOf(Op op) {
   constexpr const char* kNames[] = {
       "constant", "variable", "lane", "affine", "floor_div", "floor_mod", "is_negative", "to_index", "load", "prefetch",
       "lanes", "call_where", "add", "sub", "mul", "eq", "ne", "select", "div", "neg", "abs", "min", "max", "lt", "le",
-      "fma", "mul_add", "sqrt", "floor", "ceil", "trunc", "round_even", "copy_sign", "scale", "and", "or", "xor", "shl",
-      "shr_s", "shr_u", "div_s", "div_u", "rem_s", "rem_u", "min_s", "min_u", "max_s", "max_u", "lt_s", "lt_u", "le_s",
-      "le_u", "dot_pairs", "dot_quads", "dot_signed_quads", "popcount", "clz", "convert_s", "convert_u", "bitcast"};
+      "fma", "mul_add", "sqrt", "floor", "ceil", "trunc", "round_even", "copy_sign", "scale", "mul_add_pairs", "and",
+      "or", "xor", "shl", "shr_s", "shr_u", "div_s", "div_u", "rem_s", "rem_u", "min_s", "min_u", "max_s", "max_u",
+      "lt_s", "lt_u", "le_s", "le_u", "dot_pairs", "dot_quads", "dot_signed_quads", "popcount", "clz", "convert_s",
+      "convert_u", "bitcast"};
   // clang-format on
   static_assert(std::size(kNames) == static_cast<size_t>(Op::kBitcast) + 1);
   return kNames[static_cast<int>(op)];

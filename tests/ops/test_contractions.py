@@ -212,3 +212,20 @@ def test_a_kernel_that_is_far_longer_than_its_input(dtype, strides, dilation, gr
     if dtype == "f32":
         x[0, 0, 0, 0] = np.inf
         check_exact(convolve, x, w)
+
+
+# The first are paired, on a CPU that can. Past them, a product or a sum could be subnormal.
+@pytest.mark.parametrize("scales", [(0, 0), (60, 60), (-56, -56), (-57, -56), (-64, -64), (-130, 100), (100, -130)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_large_products_of_bf16_add_each_step_in_turn(scales, transposed):
+    def factor(shape, scale, seed):
+        magnitudes = 1 + integers(shape, 1, 128, "f32", seed) / 128
+        return np.ldexp(magnitudes * integers(shape, -1, 2, "f32", seed + 1), scale).astype(jnp.bfloat16)
+
+    a, b = factor((100, 130), scales[0], 0), factor((130, 150), scales[1], 2)
+    want = np.zeros((100, 150), np.float32)
+    for step in range(130):
+        want = (want + np.outer(a[:, step].astype(float), b[step].astype(float))).astype(np.float32)
+    inputs = [x.T.copy() if transposed else x for x in (a, b)]
+    program = Program(lambda a, b: jnp.einsum("ki,jk" if transposed else "ik,kj", a, b, preferred_element_type="f4"), *inputs)
+    assert_equal(program.run(device="cpu"), [want])

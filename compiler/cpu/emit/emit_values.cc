@@ -37,6 +37,7 @@ Value* CpuValueEmitter::Compute(Expr expr) {
       llvm::none_of(expr->operands, [](Expr operand) { return operand->is_constant(); })) {
     return expr->width > 1 && target_.has_avx512 ? EmitAvx512Extremum(expr) : EmitSseExtremum(expr);
   }
+  if (expr->op == Op::kMulAddPairs) return EmitMulAddPairs(expr);
   if (HasInstruction(expr)) return EmitDot(expr, ConstantLike(expr, 0));
   for (const int side : {0, 1}) {
     if (expr->op == Op::kAdd && HasInstruction(expr->operands[side]))
@@ -148,6 +149,15 @@ Value* CpuValueEmitter::EmitDot(Expr dot, Expr addend) {
     add_pairs(ir_.CreateLShr(a, 8), ir_.CreateAShr(b, 8));
   }
   return sum;
+}
+
+Value* CpuValueEmitter::EmitMulAddPairs(Expr expr) {
+  Value* sum = Emit(expr->operands[2], kAvx512Floats);
+  const auto halves = [&](int number) {
+    return ir_.CreateBitCast(Emit(expr->operands[number], kAvx512Floats),
+                             llvm::FixedVectorType::get(ir_.getBFloatTy(), 2 * kAvx512Floats));
+  };
+  return ir_.CreateIntrinsic(intrinsic::x86_avx512bf16_dpbf16ps_512, {}, {sum, halves(0), halves(1)});
 }
 
 // MINPS gives its second operand for a NaN or two zeros, so the bits of both orders together are the minimum. LLVM's

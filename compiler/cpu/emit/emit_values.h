@@ -30,6 +30,7 @@ class CpuValueEmitter : public StatementEmitter {
   llvm::Value* EmitEitherQuotient(kernel::Expr quotient);
   bool HasInstruction(kernel::Expr dot) const;
   llvm::Value* EmitDot(kernel::Expr dot, kernel::Expr addend);
+  llvm::Value* EmitMulAddPairs(kernel::Expr expr);
   llvm::Value* EmitSseExtremum(kernel::Expr expr);
   llvm::Value* EmitAvx512Scale(kernel::Expr expr);
   llvm::Value* EmitAvx512Extremum(kernel::Expr expr);

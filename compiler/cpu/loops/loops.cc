@@ -241,7 +241,8 @@ class LoopWriter {
     Values next;
     if (const kernel::Accumulator& sum = nest_.accumulators[0]; sum.factor) {
       const Expr a = read(sum.input), b = read(sum.factor);
-      next = {IsFloat(a->type) ? Apply(Op::kMulAdd, {a, b, values[0]}) : Apply(sum.product, {a, b}) + values[0]};
+      const Op fused = sum.product == Op::kMul ? Op::kMulAdd : sum.product;
+      next = {IsFloat(a->type) ? Apply(fused, {a, b, values[0]}) : Apply(sum.product, {a, b}) + values[0]};
     } else {
       next = Combine(values,
                      llvm::map_to_vector<2>(nest_.accumulators, [&](const auto& each) { return read(each.input); }),

@@ -2,6 +2,7 @@
 
 #include "compiler/cpu/loops/loops.h"
 #include "compiler/cpu/loops/plan.h"
+#include "compiler/cpu/matmul/bf16_products.h"
 #include "compiler/cpu/matmul/byte_products.h"
 #include "compiler/cpu/matmul/matmul.h"
 #include "compiler/cpu/schedule/shared_scatter.h"
@@ -97,6 +98,28 @@ double SchedulePieces(Nest nest, const Target& target, kernel::Kernel& kernel, b
   return cycles;
 }
 
+double ScheduleMatmul(const Nest& nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
+  const double cycles = MatmulCycles(nest, target);
+  const auto serially = [&](Nest part, Block& into) { ScheduleSerial(std::move(part), target, kernel, into); };
+  const auto tasks_for = [&](int count) { return MatmulTasks(nest, target, count); };
+  threads &= cycles >= kMinParallelCycles;
+  for (const Cut& cut : threads ? CutsFor(target, tasks_for) : llvm::SmallVector<Cut>{{1}}) {
+    Block block;
+    const int64_t tasks = AppendMatmul(nest, target, cut.threads, serially, kernel, block);
+    sink(std::move(block), threads && tasks > 1, cut.pools);
+  }
+  return cycles;
+}
+
+double ScheduleMatmulIf(Expr condition, const Nest& nest, const Target& target, kernel::Kernel& kernel, bool threads,
+                        Sink sink) {
+  return ScheduleMatmul(nest, target, kernel, threads, [&](Block block, bool parallel, kernel::PoolSizes pools) {
+    Block& work = parallel ? std::get<kernel::Loop>(block[0]).body : block;
+    work = {kernel::If{condition, std::move(work)}};
+    sink(std::move(block), parallel, pools);
+  });
+}
+
 double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
   if (IsMatmul(nest, target)) {
     const auto kind = threads ? kernel::Buffer::Kind::kWorkspace : kernel::Buffer::Kind::kPrivate;
@@ -105,16 +128,15 @@ double ScheduleWhole(Nest nest, const Target& target, kernel::Kernel& kernel, bo
       for (Nest& each : nests) cycles += ScheduleWhole(std::move(each), target, kernel, threads, sink);
       return cycles;
     }
-    const double cycles = MatmulCycles(nest, target);
-    const auto serially = [&](Nest part, Block& into) { ScheduleSerial(std::move(part), target, kernel, into); };
-    const auto tasks_for = [&](int count) { return MatmulTasks(nest, target, count); };
-    threads &= cycles >= kMinParallelCycles;
-    for (const Cut& cut : threads ? CutsFor(target, tasks_for) : llvm::SmallVector<Cut>{{1}}) {
-      Block block;
-      const int64_t tasks = AppendMatmul(nest, target, cut.threads, serially, kernel, block);
-      sink(std::move(block), threads && tasks > 1, cut.pools);
+    std::optional<PairedProduct> paired = PairBf16Products(nest, target, kind, kernel);
+    if (!paired) return ScheduleMatmul(nest, target, kernel, threads, sink);
+    for (Nest& check : paired->checks) {
+      Normalize(check);
+      threads ? Schedule(std::move(check), target, kernel)
+              : static_cast<void>(ScheduleWhole(std::move(check), target, kernel, threads, sink));
     }
-    return cycles;
+    ScheduleMatmulIf(~paired->is_exact, nest, target, kernel, threads, sink);
+    return ScheduleMatmulIf(paired->is_exact, paired->product, target, kernel, threads, sink);
   }
   if (IsStagedScatter(nest)) {
     Block block;

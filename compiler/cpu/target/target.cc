@@ -114,6 +114,7 @@ absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& 
     target.is_x86 = true;
     if (target.vector_bytes == 16 || machine->checkFeatures("+avx2"))
       target.products_per_word = machine->checkFeatures(target.has_avx512 ? "+avx512vnni" : "+avxvnni") ? 4 : 2;
+    target.pairs_bf16 = target.has_avx512 && machine->checkFeatures("+avx512bf16,+sse4a");
     target.converts_f16 = machine->checkFeatures("+f16c");
     if (machine->checkFeatures("+avx2,+fma,+bmi,+bmi2")) {
       target.library_isa = target.has_avx512 ? library::Isa::avx512 : library::Isa::avx2;

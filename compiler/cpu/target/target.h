@@ -24,6 +24,7 @@ struct Target {
   bool has_avx512 = false;
   bool is_x86 = false;
   int products_per_word = 1;  // of bytes, in one instruction. x86 has kDotPairs, and AArch64 kDotSignedQuads
+  bool pairs_bf16 = false;    // kMulAddPairs is there, and faster than two multiply-adds, as it is not on Intel
   bool converts_f16 = true;
   // Only where the variant of subnormals.h can help: with AVX2. The second holds unless the CPU is known to be AMD's.
   bool subnormals_slow_quotients = false, subnormals_slow_products = false;

@@ -112,9 +112,8 @@ inline constexpr int64_t kMaxChunkedPoints = 8192,
 inline constexpr int64_t kMinChunkedSteps = 128;  // fewer do not repay the second phase
 inline constexpr int64_t kRowChunkSteps = 2048, kColumnChunkSteps = 32;  // fewer do not repay folding a chunk's sums
 inline constexpr int64_t kMaxChunkedProduct = 512 * 512;                 // results; more give enough blocks
-inline constexpr int64_t kResultsPerChunkStep =
-    64;  // of such a product; more make the chunks' sums outweigh its factors
-inline constexpr int64_t kProductChunkDepth = 512;                               // less makes storing the tiles count
+inline constexpr int64_t kResultsPerChunkStep = 64;  // more make its chunks' sums outweigh its factors
+inline constexpr int64_t kProductChunkDepth = 512;   // less makes storing the tiles count
 inline constexpr int64_t kMinChunksOfSmallProduct = 4, kMinChunksOfProduct = 8;  // fewer do not repay the second phase
 inline constexpr int64_t kMinChunkUpdates = 16384;  // of a scatter; fewer do not repay a fork
 inline constexpr int64_t kMinUpdatesOfElement = 2;  // in each chunk; fewer do not repay filling and folding its array
@@ -167,7 +166,10 @@ inline constexpr double kStridedA = 4;      // for each step of a tile whose row
 inline constexpr double kTaskStart = 300;   // too low favours tiny blocks
 inline constexpr int64_t kProductsPerTrip = 48, kMaxStepsPerTrip = 4;  // fewer lose slots to counting and addressing
 inline constexpr double kMinUnrolledMatmulCycles = 1e5;                // less does not repay compiling those copies
-inline constexpr int64_t kTypicalLimitedRows = 192;      // if a run decides them; more give a short input too few tasks
+inline constexpr double kMinPairedCycles =
+    5e4;  // of a product of bf16; less does not repay its check and a second kernel
+inline constexpr int64_t kMinPairedUses = 48;        // of each element of its factors; fewer do not repay checking that
+inline constexpr int64_t kTypicalLimitedRows = 192;  // if a run decides them; more give a short input too few tasks
 inline constexpr int64_t kLimitedPrefetchShares = 2;     // tiles that fetch such a B; more leave a short input waiting
 inline constexpr int64_t kMaxDirectEpilogueDepth = 256;  // deeper products do not repay an epilogue for each register
 inline constexpr int64_t kMaxDirectEpilogueCode = 16;    // nor does a longer one
