@@ -6,7 +6,9 @@
 #include <llvm/ADT/SetVector.h>
 #include <mlir/IR/IRMapping.h>
 #include <mlir/IR/SymbolTable.h>
+#include <mlir/IR/Verifier.h>
 
+#include "mlir/dialects/chlo/ops.h"
 #include "mlir/dialects/stablehlo/ops.h"
 #include "mlir/io/diagnostics.h"
 #include "mlir/io/limits.h"
@@ -29,6 +31,42 @@ mlir::StringAttr CalleeName(Operation* op) {
   if (auto call = mlir::dyn_cast<mlir::func::CallOp>(op)) return call.getCalleeAttr().getAttr();
   auto composite = mlir::dyn_cast<stablehlo::CompositeOp>(op);
   return composite && !IsNative(composite) ? composite.getDecompositionAttr().getAttr() : nullptr;
+}
+
+// Serializing a ragged dot makes it a composite, whose decomposition does the work of all rows for each group.
+void RestoreRaggedDot(stablehlo::CompositeOp composite) {
+  constexpr size_t kLists = 6;
+  const auto is_static = [](mlir::Type type) {
+    return llvm::isa<mlir::RankedTensorType>(type) && mlir::cast<mlir::RankedTensorType>(type).hasStaticShape();
+  };
+  const mlir::DictionaryAttr attributes = composite.getCompositeAttributesAttr();
+  if (composite.getName() != chlo::RaggedDotOp::getOperationName() || !attributes ||
+      !llvm::all_of(composite->getOperandTypes(), is_static))
+    return;
+  const auto lists = attributes.getAs<mlir::ArrayAttr>("ragged_dot_dimension_numbers");
+  if (!lists || lists.size() != kLists) return;
+  llvm::SmallVector<llvm::SmallVector<int64_t>> dims;
+  for (const mlir::Attribute list : lists) {
+    const auto numbers = mlir::dyn_cast<mlir::DenseIntElementsAttr>(list);
+    if (!numbers || !numbers.getElementType().isInteger(64)) return;
+    dims.emplace_back(numbers.getValues<int64_t>());
+  }
+  if (composite->getNumOperands() != 3 || composite->getNumResults() != 1) return;
+  mlir::OpBuilder builder(composite);
+  mlir::MLIRContext* context = builder.getContext();
+  context->loadDialect<chlo::ChloDialect>();
+  const auto precisions = attributes.getAs<mlir::ArrayAttr>("precision_config");
+  const bool is_highest = precisions && llvm::is_contained(precisions, builder.getStringAttr("HIGHEST"));
+  const mlir::Attribute highest = chlo::PrecisionAttr::get(context, stablehlo::Precision::HIGHEST);
+  auto dot = chlo::RaggedDotOp::create(
+      builder, composite.getLoc(), composite.getType(0), composite.getOperand(0), composite.getOperand(1),
+      composite.getOperand(2),
+      chlo::RaggedDotDimensionNumbersAttr::get(context, dims[0], dims[1], dims[2], dims[3], dims[4], dims[5]),
+      is_highest ? builder.getArrayAttr({highest, highest}) : nullptr);
+  const mlir::ScopedDiagnosticHandler quiet(context, [](mlir::Diagnostic&) { return mlir::success(); });
+  if (mlir::failed(mlir::verify(dot))) return dot.erase();
+  composite->replaceAllUsesWith(dot);
+  composite.erase();
 }
 
 class Inliner {
@@ -161,6 +199,7 @@ class Inliner {
 };
 
 LogicalResult Inline(mlir::ModuleOp module) {
+  module.walk(RestoreRaggedDot);
   const FuncOp entry = FindEntry(module);
   return entry ? Inliner(module).Run(module, entry) : mlir::failure();
 }

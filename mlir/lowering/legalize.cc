@@ -25,7 +25,7 @@ const RuleTable& Rules() {
     auto* table = new RuleTable;
     for (auto add : {AddChloRules, AddCollectiveRules, AddControlFlowRules, AddConvolutionRules, AddCustomCallRules,
                      AddElementwiseRules, AddIndexingRules, AddLinearAlgebraRules, AddMovementRules,
-                     AddNormalizationRules, AddRandomRules, AddReductionRules, AddSortRules}) {
+                     AddNormalizationRules, AddRaggedDotRules, AddRandomRules, AddReductionRules, AddSortRules}) {
       add(*table);
     }
     return table;

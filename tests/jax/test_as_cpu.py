@@ -163,3 +163,14 @@ def test_a_hint_to_xlas_scheduler_changes_nothing():
         return x + 1
 
     np.testing.assert_array_equal(jax.jit(hinted)(X), X + 1)
+
+
+def test_ragged_dot_reaches_the_compiler_whole_unless_it_is_batched():
+    x, w, sizes = np.ones((300, 40), np.float32), np.arange(5, dtype=np.float32), np.int32([7, 0, 200, 1, 50])
+    w = np.broadcast_to(w[:, None, None], (5, 40, 30))
+    want = np.zeros((300, 30))
+    want[:258] = 40 * np.repeat(np.arange(5), sizes)[:, None]
+    whole = jax.jit(jax.lax.ragged_dot)
+    assert "chlo.ragged_dot" in whole.lower(x, w, sizes).as_text()
+    np.testing.assert_array_equal(whole(x, w, sizes), want)
+    np.testing.assert_array_equal(jax.vmap(whole)(x[None], w[None], sizes[None]), want[None])

@@ -227,5 +227,7 @@ def test_large_products_of_bf16_add_each_step_in_turn(scales, transposed):
     for step in range(130):
         want = (want + np.outer(a[:, step].astype(float), b[step].astype(float))).astype(np.float32)
     inputs = [x.T.copy() if transposed else x for x in (a, b)]
-    program = Program(lambda a, b: jnp.einsum("ki,jk" if transposed else "ik,kj", a, b, preferred_element_type="f4"), *inputs)
+    program = Program(
+        lambda a, b: jnp.einsum("ki,jk" if transposed else "ik,kj", a, b, preferred_element_type="f4"), *inputs
+    )
     assert_equal(program.run(device="cpu"), [want])

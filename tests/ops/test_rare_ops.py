@@ -222,6 +222,30 @@ def test_ragged_dot(rhs, sizes, contracting, ragged, groups):
     assert_close(run_text(text, inputs), [function(*inputs)])
 
 
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+@pytest.mark.parametrize("sizes", [[0, 700, 1, 0, 299], [0, 0, 0], [3, 40, 900, 500, 7], [9, 17, 0, 16, 33] * 12])
+def test_ragged_dot_and_its_gradients_go_group_by_group(sizes, dtype, tmp_path):
+    def both(x, w, sizes, seed):
+        y, pull_back = jax.vjp(lambda x, w: lax.ragged_dot(x, w, sizes), x, w)
+        return y, *pull_back(seed)
+
+    x, w, seed = (integers(shape, -2, 3, dtype) for shape in [(1000, 20), (len(sizes), 20, 50), (1000, 50)])
+    program = Program(both, x, w, np.int32(sizes), seed, platform="tpu")
+    assert_equal(program.run(flags=["--dump-to", tmp_path]), program.run_on_xla())
+    assert next(tmp_path.glob("*ferry-lower.mlir")).read_text().count("hlo.while") == 3
+
+
+def test_ragged_dot_with_more_dimensions_is_differentiated():
+    numbers = lax.RaggedDotDimensionNumbers((([0, 2], [3, 0]), ([], [])), [1], [1])
+
+    def loss(x, w, sizes):
+        return jnp.tanh(lax.ragged_dot_general(x, w, sizes, numbers) / 9).sum()
+
+    inputs = random((5, 200, 6), "f64"), random((6, 4, 30, 5), "f64"), np.int32([50, 0, 120, 20])
+    got = run_text(Program(loss, *inputs, platform="tpu").text, inputs, flags=["--gradient", "0,1"])
+    assert_close(got, jax.tree.leaves(jax.value_and_grad(loss, (0, 1))(*inputs)))
+
+
 @pytest.mark.parametrize("dtype", ["i8", "u16", "i32", "u32", "i64", "u64"])
 def test_high_half_of_a_product(dtype):
     x, y = random((50,), dtype), random((50,), dtype, seed=1)

@@ -6,7 +6,6 @@
 #include "mlir/lowering/math/complex_math.h"
 #include "mlir/lowering/math/real_math.h"
 #include "mlir/lowering/math/special_functions.h"
-#include "mlir/lowering/ops/contraction.h"
 #include "mlir/lowering/ops/elementwise.h"
 #include "mlir/lowering/ops/random.h"
 #include "mlir/lowering/ops/rules.h"
@@ -69,45 +68,6 @@ Value LowerBroadcastSelect(Legalizer& b, chlo::BroadcastSelectOp op) {
 Value LowerConstantLike(Legalizer& b, chlo::ConstantLikeOp op) {
   const mlir::RankedTensorType type = TypeOf(b.Get(op.getOperand())).clone(b.ResultElement());
   return b.Constant(mlir::DenseElementsAttr::get(type, mlir::Attribute(op.getValue())));
-}
-
-// `lhs` once for each group, along a new first dimension, with zeros outside that group.
-Value SpreadOverGroups(Legalizer& b, chlo::RaggedDotOp op, Value lhs, int64_t ragged) {
-  const Term sizes = b.GetTerm(op.getGroupSizes()).To(b.Int(64));
-  const int64_t last = RankOf(sizes) - 1;
-  Dims shape = {ShapeOf(sizes).back()}, own_dims, size_dims;
-  llvm::append_range(shape, ShapeOf(lhs));
-  for (int64_t dim : Sequence(RankOf(lhs))) own_dims.push_back(dim + 1);
-  if (SizeOf(sizes) == 0) return b.Zeros(shape, ElementTypeOf(lhs));
-  for (int64_t dim : op.getDimsOfGroupSizes()) size_dims.push_back(dim + 1);
-  size_dims.resize(last);
-  size_dims.push_back(0);
-
-  const Value ends = b.Scan(Value(sizes), b.Zeros({}, b.Int(64)), last, /*reverse=*/false,
-                            [&](ValueRange pair) { return Values{b.Map(Kind::add, pair)}; })[0];
-  const Term end(b, b.Broadcast(ends, shape, size_dims)), size(b, b.Broadcast(sizes, shape, size_dims));
-  const Term position(b, b.Iota(shape, b.Int(64), ragged + 1));
-  return Select((position >= end - size) & (position < end), {b, b.Broadcast(lhs, shape, own_dims)}, 0);
-}
-
-Value LowerRaggedDot(Legalizer& b, chlo::RaggedDotOp op) {
-  const chlo::RaggedDotDimensionNumbersAttr numbers = op.getRaggedDotDimensionNumbers();
-  const Contraction contraction(b, op);
-  const int64_t ragged = numbers.getLhsRaggedDimensions()[0];
-  const ArrayRef<int64_t> groups = numbers.getRhsGroupDimensions();
-  const bool has_groups = !llvm::is_contained(numbers.getLhsBatchingDimensions(), ragged);
-  const Value lhs = has_groups ? SpreadOverGroups(b, op, contraction.lhs(), ragged) : contraction.lhs();
-  const auto shifted = [&](ArrayRef<int64_t> dims) {
-    return Dims(llvm::map_range(dims, [&](int64_t dim) { return dim + has_groups; }));
-  };
-  const Dims batch = shifted(numbers.getLhsBatchingDimensions());
-  Dims lhs_summed = shifted(numbers.getLhsContractingDimensions()), rhs_summed(numbers.getRhsContractingDimensions());
-  lhs_summed.append(groups.size(), 0);
-  llvm::append_range(rhs_summed, groups);
-  const DotLabels labels = LabelDot(RankOf(lhs), RankOf(contraction.rhs()), batch, numbers.getRhsBatchingDimensions(),
-                                    lhs_summed, rhs_summed);
-  const Value sums = contraction.Finish(contraction.Dot(lhs, contraction.rhs(), labels), labels.rhs);
-  return has_groups && groups.empty() ? b.MoveDim(sums, std::ssize(batch), 0) : sums;
 }
 
 // The loop's state is the outputs, and then the carries.
@@ -197,7 +157,6 @@ void AddChloRules(RuleTable& rules) {
   rules.Add(LowerBroadcastCompare);
   rules.Add(LowerBroadcastSelect);
   rules.Add(LowerConstantLike);
-  rules.Add(LowerRaggedDot);
   rules.Add(LowerScan);
   rules.Add(LowerMulhi);
   rules.Add(LowerTopK);

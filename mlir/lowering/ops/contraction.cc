@@ -4,6 +4,7 @@
 
 #include <mlir/IR/TypeUtilities.h>
 
+#include "mlir/dialects/chlo/ops.h"
 #include "mlir/dialects/stablehlo/ops.h"
 #include "mlir/hlo/ir/precision.h"
 #include "mlir/lowering/core/quantization.h"
@@ -31,8 +32,11 @@ bool AllowsTf32(Operation* op, stablehlo::DotAlgorithmAttr algorithm) {
            algorithm.getRhsPrecisionType().getIntOrFloatBitWidth() < 32;
   }
   auto precisions = op->getAttrOfType<mlir::ArrayAttr>("precision_config");
-  return !precisions || !llvm::is_contained(
-                            precisions, stablehlo::PrecisionAttr::get(op->getContext(), stablehlo::Precision::HIGHEST));
+  const mlir::Attribute highest =
+      mlir::isa<chlo::RaggedDotOp>(op)
+          ? mlir::Attribute(chlo::PrecisionAttr::get(op->getContext(), stablehlo::Precision::HIGHEST))
+          : stablehlo::PrecisionAttr::get(op->getContext(), stablehlo::Precision::HIGHEST);
+  return !precisions || !llvm::is_contained(precisions, highest);
 }
 
 // Applies a function of real numbers to each part of a complex one.

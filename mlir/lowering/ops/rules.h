@@ -16,6 +16,7 @@ void AddIndexingRules(RuleTable& rules);
 void AddLinearAlgebraRules(RuleTable& rules);
 void AddMovementRules(RuleTable& rules);
 void AddNormalizationRules(RuleTable& rules);
+void AddRaggedDotRules(RuleTable& rules);
 void AddRandomRules(RuleTable& rules);
 void AddReductionRules(RuleTable& rules);
 void AddSortRules(RuleTable& rules);

@@ -28,8 +28,7 @@ const SizedRules& Rules() {
     AddElementwiseRules(elementwise);
     AddChloRules(elementwise);
     for (const llvm::StringRef name : elementwise.names()) {
-      if (!llvm::is_contained({"chlo.ragged_dot", "chlo.scan"}, name) && !name.starts_with("chlo.broadcast_"))
-        table->try_emplace(name, Elementwise);
+      if (name != "chlo.scan" && !name.starts_with("chlo.broadcast_")) table->try_emplace(name, Elementwise);
     }
     for (const char* name : {"stablehlo.composite", "Sharding", "mhlo.erf", "mhlo.tan", "stablehlo.fma"})
       table->try_emplace(name, Elementwise);

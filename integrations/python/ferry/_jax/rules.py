@@ -5,8 +5,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from jax import lax
 from jax._src.export import _export
 from jax._src.interpreters import mlir
+from jax._src.lax.lax import ragged_dot_general_p
 from jax.extend.core import Primitive, jaxpr_as_fun
 
 from ferry._serving import is_ferry
@@ -22,7 +24,7 @@ _AS_ON_A_CPU = "eig eigh geqp3 geqrf hessenberg lgamma lu schur svd tridiagonal 
 # The rules for a platform work around XLA's faults there, or call a vendor's library. Ferry does better without.
 _PORTABLE = """
     cholesky_update conv_general_dilated cumsum digamma dot_general dot_general_ext erfc fft
-    householder_product lu_pivots_to_permutation ormqr ragged_dot_general random_gamma random_gamma_grad scatter-add
+    householder_product lu_pivots_to_permutation ormqr random_gamma random_gamma_grad scatter-add
     scatter-sub select_and_gather_add select_and_scatter_add symmetric_product threefry2x32 triangular_solve
 """.split()
 
@@ -35,7 +37,24 @@ def _as_on_a_cpu() -> list[Primitive]:
     return [primitive for primitive in mlir._platform_specific_lowerings["cpu"] if primitive.name in _AS_ON_A_CPU]
 
 
+def _lower_ragged_dot(ctx: Any, *operands: Any, **params: Any) -> Any:
+    """As one op, which JAX emits only for accelerators, where Ferry can then skip the rows of other groups."""
+    lhs, rhs, sizes = ctx.avals_in
+    is_plain = (
+        lhs.dtype == rhs.dtype
+        and sizes.ndim == 1
+        and not any(params["ragged_dot_dimension_numbers"].dot_dimension_numbers[1])
+        and all(isinstance(size, int) for each in ctx.avals_in for size in each.shape)
+        and not isinstance(params["precision"], lax.DotAlgorithm | lax.DotAlgorithmPreset)
+        and getattr(ctx.module_context.axis_context, "num_devices", 1) == 1
+    )
+    rules = mlir._platform_specific_lowerings["tpu"] if is_plain else mlir._lowerings
+    return rules[ragged_dot_general_p].rule(ctx, *operands, **params)
+
+
 def use_under_own_name(platform: str) -> None:
+    if DEVICES[platform] == "cpu":
+        mlir.register_lowering(ragged_dot_general_p, _lower_ragged_dot, platform)
     for primitive in _as_on_a_cpu():
         mlir.register_lowering(primitive, cpu_rule(primitive), platform)
 
@@ -84,5 +103,9 @@ def use_under_xlas_name(platform: str) -> None:
             _prefer(name, primitive, mlir._lowerings[primitive])
     for primitive in _as_on_a_cpu() if name != "cpu" else []:
         _prefer(name, primitive, mlir._platform_specific_lowerings["cpu"][primitive])
+    portable = mlir._lowerings[ragged_dot_general_p]
+    _prefer(
+        name, ragged_dot_general_p, dataclasses.replace(portable, rule=_lower_ragged_dot) if name == "cpu" else portable
+    )
     partition_as_usual(name)
     _call_exports_for_own_name(platform)
