@@ -16,6 +16,7 @@ bool AskFor(proto::CompileOptions options, const ExecutableFile& file) {
   options.clear_custom_calls();
   options.clear_calls_ffi();
   options.clear_interactive();
+  options.clear_threads();
   options.clear_devices_as_declared();
   if (options.replicas() == std::max(file.executable().replicas(), 1)) options.clear_replicas();
   if (options.partitions() == std::max(file.executable().partitions(), 1)) options.clear_partitions();

@@ -51,17 +51,19 @@ void SwapOldAndNew(mlir::Block& combiner) {
 // into each what came before it. Each chunk ends on just the value that the next starts from, so a sum of positive
 // numbers never falls. The combiner must be commutative, with the inits as its identity.
 void SplitIntoChunks(hlo::ScanOp scan) {
-  constexpr int64_t kMinChunks = 32, kMaxChunks = 1024, kMinLength = 4096;
+  constexpr int64_t kChunks = 32, kMinLength = 4096;
   const int64_t dim = scan.getDim(), size = ShapeOf(scan.getResult(0))[dim];
-  if (size < kMinLength || SizeOf(scan.getResult(0)) / size >= kMinChunks / 4) return;
-  const int64_t count = std::clamp<int64_t>(llvm::bit_floor<uint64_t>(size / kMinLength), kMinChunks, kMaxChunks);
+  if (size < kMinLength) return;
+  // Very long chunks are cut again, for many cores. More chunks at once would let the sum of their totals drift.
+  const int64_t enough_rows = size >= kChunks * kMinLength ? 4 * kChunks : kChunks / 4;
+  if (SizeOf(scan.getResult(0)) / size >= enough_rows) return;
   mlir::OpBuilder builder(scan);
   Emitter b(builder, scan.getLoc());
   const Dims shape(ShapeOf(scan.getResult(0))), zeros(shape.size(), 0);
-  const int64_t length = llvm::divideCeilSigned(size, count);
+  const int64_t length = llvm::divideCeilSigned(size, kChunks);
   Dims padded = shape, chunked = shape, ends = shape, shift = zeros;
-  padded[dim] = count * length;
-  chunked[dim] = ends[dim] = count;
+  padded[dim] = kChunks * length;
+  chunked[dim] = ends[dim] = kChunks;
   chunked.insert(chunked.begin() + dim + 1, length);
   shift[dim] = scan.getReverse() ? -1 : 1;
 
@@ -88,6 +90,7 @@ void SplitIntoChunks(hlo::ScanOp scan) {
   scan->replaceAllUsesWith(each(hlo::InlineCombiner(scan.getCombiner(), before, within, b),
                                 [&](Value sums, Value) { return b.Slice(b.Reshape(sums, padded), dim, 0, size); }));
   scan.erase();
+  SplitIntoChunks(within[0].getDefiningOp<hlo::ScanOp>());
 }
 
 // A scan folds the initial value in only once, which the specification allows.

@@ -31,7 +31,8 @@ cc_library(
     name = "process_limits",
     srcs = ["process_limits.cc"],
     hdrs = ["process_limits.h"],
-    copts = LIBC_ONLY_COPTS,
+    # It runs once, and every generated library holds it.
+    copts = LIBC_ONLY_COPTS + ["-Os"],
 )
 
 cc_library(

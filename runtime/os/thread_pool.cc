@@ -105,13 +105,13 @@ void ThreadPool::RunWithWorkers(const Job& job) {
 }
 
 // It may be torn, unless the epoch is the same before and after.
-ThreadPool::Job ThreadPool::ReadJob() const {
+inline ThreadPool::Job ThreadPool::ReadJob() const {
   std::array<uint64_t, sizeof(Job) / sizeof(uint64_t)> words;
   for (size_t i = 0; i < words.size(); ++i) words[i] = job_[i].load(std::memory_order_acquire);
   return std::bit_cast<Job>(words);
 }
 
-void ThreadPool::WakeChildren(int thread, const Job& job) {
+[[gnu::noinline]] void ThreadPool::WakeChildren(int thread, const Job& job) {
   for (int child = kChildren * thread + 1; child <= kChildren * (thread + 1) && child < ThreadsOf(job); ++child) {
     // A job that has ended by now needed no more threads.
     Notifier& notifier = shares_[child].job_posted;

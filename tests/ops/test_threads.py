@@ -22,7 +22,7 @@ CASES = {
     "bytes": (lambda a: jnp.matmul(a, a, preferred_element_type=jnp.int32), random((320, 320), "i8")),
     "convolution": (lambda x, w: lax.conv(x, w, (1, 1), "SAME"), random((2, 32, 30, 30)), random((48, 32, 3, 3))),
     "sum": (lambda x: [x.sum(), x.argmax(), x.sum(0)], random((40_001, 100))),
-    "scan": (jnp.cumsum, random(1_000_003)),
+    "scan": (jnp.cumsum, random(4_300_003)),
     "sort": (lambda x: [jnp.argsort(x), jnp.sort(jnp.round(x))], random(300_001)),
     "rows added": scattered("add", 6145, 48),
     "rows multiplied": scattered("multiply", 4096, 100),
@@ -57,3 +57,10 @@ def test_only_a_stored_program_has_cuts_for_other_pools(name, tmp_path):
     stored, jit = (next((tmp_path / folder).glob("*kernels.txt")).read_text() for folder in ("stored", "jit"))
     assert "on at most 2 threads" in stored and "on at least " in stored
     assert "on at " not in jit
+
+
+def test_a_running_sum_of_chunks_of_chunks_never_falls():
+    x = np.abs(random(4_300_003))
+    (sums,) = Program(jnp.cumsum, x).run(device="cpu")
+    assert (np.diff(sums) >= 0).all()
+    np.testing.assert_allclose(sums, np.cumsum(x, dtype=float), rtol=1e-6)
