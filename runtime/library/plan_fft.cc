@@ -255,7 +255,9 @@ class FftPlanner {
 
     axis.split = {PlanLanes(split.height), PlanLanes(split.width), PlanRoots(split.height * split.width, split.height)};
     if (chirp) axis.chirp_roots = PlanRoots(2 * count, 0);
-    axis.sharing = ChooseSharing(lines, line_nanoseconds, true);
+    // Threads that wrote neighbouring columns would fight over every cache line.
+    const bool are_entwined = outer == 1 && inner * sizeof(T) <= kMaxVectorBytes;
+    axis.sharing = ChooseSharing(are_entwined ? 1 : lines, line_nanoseconds, true);
     axis.lane_bytes = std::max(PointsFor(split.height), PointsFor(split.width)) * kPointBytes;
     axis.matrix_plane = PaddedPlane(split.height * RoundUp(split.width, kLanes));
     axis.line_plane = PaddedPlane(split.height * split.width);

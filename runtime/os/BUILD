@@ -31,8 +31,7 @@ cc_library(
     name = "process_limits",
     srcs = ["process_limits.cc"],
     hdrs = ["process_limits.h"],
-    # It runs once, and every generated library holds it.
-    copts = LIBC_ONLY_COPTS + ["-Os"],
+    copts = LIBC_ONLY_COPTS,
 )
 
 cc_library(

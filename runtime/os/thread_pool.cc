@@ -43,7 +43,8 @@ ThreadPool::ThreadPool(int threads) {
   auto* shares = static_cast<Share*>(std::aligned_alloc(alignof(Share), count * sizeof(Share)));
   if (!shares) return;
   shares_ = {shares, count};
-  std::uninitialized_default_construct_n(shares, count);
+#pragma nounroll  // Every generated library holds this code
+  for (Share& share : shares_) std::construct_at(&share);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackBytes);
@@ -111,8 +112,8 @@ inline ThreadPool::Job ThreadPool::ReadJob() const {
   return std::bit_cast<Job>(words);
 }
 
-[[gnu::noinline]] void ThreadPool::WakeChildren(int thread, const Job& job) {
-  for (int child = kChildren * thread + 1; child <= kChildren * (thread + 1) && child < ThreadsOf(job); ++child) {
+inline void ThreadPool::WakeChildren(int thread, const Job& job) {
+  for (int child = kChildren * thread + 1; child < std::min(kChildren * (thread + 1) + 1, ThreadsOf(job)); ++child) {
     // A job that has ended by now needed no more threads.
     Notifier& notifier = shares_[child].job_posted;
     if (notifier.HasSleepers() && busy_.load(std::memory_order_relaxed)) notifier.Notify();

@@ -21,6 +21,13 @@ int64_t RowBytesOf(Expr axis, const Nest& nest) {
   return kernel::Terms(nest.stores[0].index).CoefficientOf(axis) * BytesOf(nest.stores[0].value->type);
 }
 
+// Whether a step along `axis` is longer than what one update covers in it, so that the updates' places lie within.
+bool HoldsThePlaces(Expr axis, const Nest& nest) {
+  int64_t covered = BytesOf(nest.stores[0].value->type);
+  for (const Axis& other : nest.axes) covered *= other.ordered || other.variable == axis ? 1 : other.extent();
+  return RowBytesOf(axis, nest) > covered;
+}
+
 struct Shares {
   int64_t count;
   bool are_places;  // ranges of the array, where ranges of `axis` would be too few
@@ -98,7 +105,7 @@ std::optional<double> ScheduleSharedScatter(const Nest& nest, const Target& targ
   const Expr axis = !nest.axes.empty() && nest.axes[0].ordered ? IndependentAxis(nest) : Expr();
   if (!axis) return std::nullopt;
   const int64_t extent = axis->max + 1;
-  if (nest.axes.size() == 2 && RowBytesOf(axis, nest) >= kMinScatteredRowBytes && extent >= kMinScatteredRows) {
+  if (HoldsThePlaces(axis, nest) && RowBytesOf(axis, nest) >= kMinScatteredRowBytes && extent >= kMinScatteredRows) {
     // Each row takes all its updates while it is in cache.
     auto take_row = [&](Nest& part, Expr row) { part.Replace(axis, {}, row); };
     return ScheduleInTasks(nest, extent, take_row, target, kernel, threads, sink);
