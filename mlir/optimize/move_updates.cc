@@ -57,16 +57,21 @@ Value TransposeUpdates(const ViewMap& map, ViewOp op, Builder& builder) {
   };
   auto last = op.getInput().getDefiningOp<ScatterOp>();
   if (!last || UpdatesIn(op.getInput(), op, gains).empty()) return {};
+  ViewMap kept = map;  // with the dimensions of size 1 that the view drops, but the scatter names
   Dims dims(last.getDims()), start_dims(last.getStartDims());
   for (int64_t& dim : llvm::concat<int64_t>(dims, start_dims)) {
     if (dim < 0) continue;
-    dim = llvm::find(map.dims, dim) - map.dims.begin();
-    if (dim == std::ssize(map.dims)) return {};  // it has size 1, and the view drops it
+    if (!llvm::is_contained(kept.dims, dim)) {
+      kept.dims.push_back(dim);
+      kept.shape.push_back(1);
+      kept.steps.push_back(1);
+    }
+    dim = llvm::find(kept.dims, dim) - kept.dims.begin();
   }
-  ScatterOp moved = CloneOnto(last, BuildView(builder, last.getInputs()[0], map), builder);
+  ScatterOp moved = CloneOnto(last, BuildView(builder, last.getInputs()[0], kept), builder);
   moved.setDims(dims);
   moved.setStartDims(start_dims);
-  return moved.getResult(0);
+  return builder.Reshape(moved.getResult(0), map.shape);
 }
 
 // Applies the updates to `array`, whose element `j + offsets` stands for element j of the op's own. Along a dimension

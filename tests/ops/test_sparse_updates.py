@@ -113,6 +113,10 @@ LOOPS = {
         ),
         np.resize(X, (20, 40, 24)),
     ),
+    "the gradient of vmapped rows, with a dimension of size 1": (
+        jax.grad(lambda c: jax.vmap(lambda m: loop(lambda i, s: s + (m[i] ** 2).sum(), 0.0), 2)(c).sum()),
+        X.reshape(32, 1, 2, 64),
+    ),
     "vmapped columns": (lambda m: loop(column_step, m), M),
 }
 
@@ -123,10 +127,14 @@ def test_a_trip_costs_only_its_updates(name, tmp_path):
     assert_identical(program.run(), program.run_on_xla(xla_disable_hlo_passes="algsimp"))
     (tmp_path / "loop.mlir").write_text(program.text)
     steps = subprocess.check_output([FERRY, "inspect", tmp_path / "loop.mlir"], text=True).split("\nsteps\n")[1]
-    whole = "[" + ",".join(map(str, program.inputs[0].shape)) + "]"
+
+    def makes_whole(step):
+        shapes = re.findall(r"\[([\d,]+)\]", step)
+        return any(np.prod([int(size) for size in shape.split(",")]) == program.inputs[0].size for shape in shapes)
+
     # Zeros are added in a branch, while the state may have a -0.
     steps = re.sub(r"(?m)^( +)(case .*\n)\1  add ->.*\n", r"\1\2", steps)
-    in_loops = [step for step in steps.splitlines() if step.startswith("    ") and whole in step]
+    in_loops = [step for step in steps.splitlines() if step.startswith("    ") and makes_whole(step)]
     assert in_loops and all(step.split()[0] in ("while", "case") or "scatter" in step for step in in_loops), steps
 
 
