@@ -158,9 +158,9 @@ Values FoldInOrder(Emitter& b, Operation* op, ValueRange arrays, ValueRange init
   Values state = Each(inits, [&](Value init) { return b.Expand(init, row); });
   if (keeps_all) state.append(Each(arrays, [&](Value array) { return OrZeros(b, Value(), array); }));
   const Values last = b.For(ShapeOf(arrays[0])[0], state, [&](Value step, ValueRange now) {
-    const Indexing at{{step}, {0}, OtherDims(RankOf(arrays[0]), int64_t{0})};
+    const Indexing at = SliceAt(arrays[0], 0, step);
     Values next = Combine(b, op, now.take_front(arrays.size()),
-                          Each(arrays, [&](Value array) { return b.Gather(array, row, at); }));
+                          Each(arrays, [&](Value array) { return b.PickAt(array, 0, step); }));
     next.append(
         EachPair(now.drop_front(arrays.size()), next, [&](Value all, Value one) { return b.Overwrite(all, one, at); }));
     return next;
@@ -177,8 +177,7 @@ Values ScanByPairs(Emitter& b, Operation* op, ValueRange arrays) {
   if (later > 0) even = Joined(b, even, Combine(b, op, Rows(b, odd, 0, later), Rows(b, arrays, 2, later, 2)));
   return EachPair(even, odd, [&](Value first, Value second) {
     Dims shape(ShapeOf(first));
-    const Dims none(shape.size(), 0);
-    const Value both = b.Stack({first, b.Pad(second, b.Zeros({}, ElementTypeOf(first)), shape, none, none)}, 1);
+    const Value both = b.Stack({first, b.PadAlong(second, 0, shape[0])}, 1);
     shape[0] *= 2;
     return b.Slice(b.Reshape(both, shape), 0, 0, size);
   });

@@ -26,11 +26,6 @@ Value NewStack(Emitter& b, int64_t height, Value row) {
   return stack;
 }
 
-Indexing RowAt(Value stack, Value number) { return {{number}, {0}, OtherDims(RankOf(stack), int64_t{0})}; }
-Value Load(Emitter& b, Value stack, Value number) {
-  return b.Gather(stack, ShapeOf(stack).drop_front(), RowAt(stack, number));
-}
-
 // Whether each trip overwrites a row of its own in the state, and does nothing else with it, as a scan's outputs do.
 bool FillsRows(hlo::WhileOp loop, unsigned number, const hlo::CountedLoop& counted) {
   const Value state = loop.getBody().getArgument(number);
@@ -131,7 +126,7 @@ class LoopReverser {
       if (period > 1) row = Select(row % period == 0, row / period, height);  // A scatter drops what lies outside
       Values next;
       for (auto [stack, value] : llvm::zip(state, values))
-        next.append(b.Scatter(stack, value, RowAt(stack, row), /*unique=*/true,
+        next.append(b.Scatter(stack, value, SliceAt(stack, 0, row), /*unique=*/true,
                               [](ValueRange pair) { return Values{pair[1]}; }));
       return next;
     });
@@ -181,7 +176,7 @@ class LoopReverser {
     const Term trip = Term(b, trips_) - 1 - Term(b, body.getArgument(0));
     mlir::IRMapping known;
     if (counted_) known.map(counted_->counter, Value(trip.To(ElementTypeOf(counted_->counter)) + counted_->first));
-    for (auto [value, stack] : llvm::zip(saved, stacks)) known.map(value, Load(b, stack, trip));
+    for (auto [value, stack] : llvm::zip(saved, stacks)) known.map(value, b.PickAt(stack, 0, trip));
     RepeatTheRest(builder, Body(), body, known);
     return reverse.getResults().drop_front();
   }
@@ -211,7 +206,7 @@ class LoopReverser {
         [&](const Term& done, ValueRange now) {
           const Term number = count - 1 - done, first = number * length;
           const Values start =
-              checkpoints > 0 ? llvm::map_to_vector<2>(stacks, [&](Value stack) { return Load(b_, stack, number); })
+              checkpoints > 0 ? llvm::map_to_vector<2>(stacks, [&](Value stack) { return b_.PickAt(stack, 0, number); })
                               : Values(RunAgain(first, inits_, std::nullopt).getResults().drop_front());
           return LoopReverser(b_, limits_, RunAgain(Min(trips - first, length), start, length), shifted, captured_)
               .Run(now);

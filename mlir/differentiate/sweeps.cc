@@ -92,7 +92,7 @@ Values Cotangents::OfAll(ValueRange values) const {
 void Cotangents::Add(Emitter& b, Value value, Value cotangent) {
   if (!cotangent || !Wants(value)) return;
   Value& sum = sums_[value];
-  sum = sum ? b.Map(Kind::add, {sum, cotangent}) : cotangent;
+  sum = Plus(b, sum, cotangent);
 }
 
 FailureOr<Values> Reverse(Emitter& b, const Limits& limits, ArrayRef<Operation*> ops, ValueRange variables,

@@ -15,14 +15,6 @@ constexpr int64_t kMaxAddedRows = 8;
 // The cotangents of larger slices, or of those of a smaller array, are padded and fuse with their sum.
 constexpr int64_t kMinUpdatedParts = 16, kMinUpdatedSize = 256;
 
-Value PadAlong(Emitter& b, Value input, int64_t dim, int64_t size, int64_t low, int64_t interior = 0) {
-  Dims shape(ShapeOf(input)), lows(shape.size(), 0), gaps = lows;
-  shape[dim] = size;
-  lows[dim] = low;
-  gaps[dim] = interior;
-  return b.Pad(input, b.Zeros({}, ElementTypeOf(input)), shape, lows, gaps);
-}
-
 // Gives `count` dimensions from `first` on other sizes.
 Value Regroup(Emitter& b, Value input, int64_t first, int64_t count, ArrayRef<int64_t> sizes) {
   Dims shape(ShapeOf(input));
@@ -36,18 +28,18 @@ Value AddShiftedRows(Emitter& b, Value input, int64_t dim) {
   const int64_t rows = ShapeOf(input)[dim], length = rows + ShapeOf(input)[dim + 1] - 1;
   if (rows <= kMaxAddedRows) {
     Value sum;
-    for (int64_t row = 0; row < rows; ++row) sum = Plus(b, sum, PadAlong(b, b.Pick(input, dim, row), dim, length, row));
+    for (int64_t row = 0; row < rows; ++row) sum = Plus(b, sum, b.PadAlong(b.Pick(input, dim, row), dim, length, row));
     return sum;
   }
   // Rows that are one too long, when read at the right length, each start one further on.
-  const Value flat = Regroup(b, PadAlong(b, input, dim + 1, length + 1, 0), dim, 2, rows * (length + 1));
+  const Value flat = Regroup(b, b.PadAlong(input, dim + 1, length + 1), dim, 2, rows * (length + 1));
   return b.Sum(Regroup(b, b.Slice(flat, dim, 0, rows * length), dim, 1, {rows, length}), dim);
 }
 
 // Merges `dim` and the next: element [i, j] is added to [stride * i + j]. Zeros may follow the last.
 Value AddOverlaps(Emitter& b, Value input, int64_t dim, int64_t stride) {
   const int64_t pieces = llvm::divideCeilSigned(ShapeOf(input)[dim + 1], stride);
-  const Value cut = Regroup(b, PadAlong(b, input, dim + 1, pieces * stride, 0), dim + 1, 1, {pieces, stride});
+  const Value cut = Regroup(b, b.PadAlong(input, dim + 1, pieces * stride), dim + 1, 1, {pieces, stride});
   const Value sums = AddShiftedRows(b, cut, dim);
   return Regroup(b, sums, dim, 2, ShapeOf(sums)[dim] * stride);
 }
@@ -87,7 +79,7 @@ Value TransposeView(Emitter& b, Value cotangent, ViewMap map, ArrayRef<int64_t> 
     while (!moving.empty()) {
       const int64_t outer_step = map.steps[moving.pop_back_val()], place = dim + std::ssize(moving);
       const int64_t unit = std::gcd(step, outer_step), spread = std::exchange(step, unit) / unit;
-      sums = PadAlong(b, sums, place + 1, (ShapeOf(sums)[place + 1] - 1) * spread + 1, 0, spread - 1);
+      sums = b.PadAlong(sums, place + 1, (ShapeOf(sums)[place + 1] - 1) * spread + 1, 0, spread - 1);
       sums = AddOverlaps(b, sums, place, outer_step / unit);
     }
     gaps.push_back(step - 1);
@@ -139,7 +131,7 @@ void AddProduct(Emitter& b, Factor first, Factor second, Factor operand, Operati
       continue;
 
     const int64_t along = slid.Find(place_label);
-    const Value padded = PadAlong(b, slid.value, along, places + 2 * span, span);
+    const Value padded = b.PadAlong(slid.value, along, places + 2 * span, span);
     ViewMap windows = ViewMap::Identity(ShapeOf(padded));
     windows.shape[along] = map.shape[place] = places + span;
     windows.shape.insert(windows.shape.begin() + along + 1, map.shape[tap]);

@@ -21,6 +21,8 @@ Dims OtherDims(int64_t rank, ArrayRef<int64_t> dims, ArrayRef<int64_t> more_dims
   return others;
 }
 
+Indexing SliceAt(Value array, int64_t dim, Value index) { return {{index}, {dim}, OtherDims(RankOf(array), dim)}; }
+
 Type PartType(Type element) {
   auto complex = mlir::dyn_cast<mlir::ComplexType>(element);
   return complex ? complex.getElementType() : element;
@@ -120,6 +122,14 @@ Value Emitter::Pad(Value input, Value fill, ArrayRef<int64_t> shape, ArrayRef<in
   return Create<hlo::PadOp>(TypeOf(input).clone(shape), inside, fill, new_low, gaps);
 }
 
+Value Emitter::PadAlong(Value input, int64_t dim, int64_t size, int64_t low, int64_t interior) {
+  Dims shape(ShapeOf(input)), lows(shape.size(), 0), gaps = lows;
+  shape[dim] = size;
+  lows[dim] = low;
+  gaps[dim] = interior;
+  return Pad(input, Zeros({}, ElementTypeOf(input)), shape, lows, gaps);
+}
+
 Value Emitter::Concatenate(ValueRange inputs, int64_t dim) {
   Values parts;
   Dims shape(ShapeOf(inputs[0]));
@@ -151,6 +161,12 @@ Value Emitter::Deinterleave(Value pairs) {
 Value Emitter::Gather(Value input, ArrayRef<int64_t> shape, const Indexing& indexing) {
   if (SizeOf(input) == 0) return Zeros(shape, ElementTypeOf(input));
   return Create<hlo::GatherOp>(TypeOf(input).clone(shape), input, indexing.starts, indexing.start_dims, indexing.dims);
+}
+
+Value Emitter::PickAt(Value input, int64_t dim, Value index) {
+  Dims shape(ShapeOf(input));
+  shape.erase(shape.begin() + dim);
+  return Gather(input, shape, SliceAt(input, dim, index));
 }
 
 Value Emitter::TakeAlong(Value input, Value positions, int64_t dim) {
@@ -199,6 +215,11 @@ Values Emitter::Scan(ValueRange inputs, ValueRange inits, int64_t dim, bool reve
   auto scan = Create<hlo::ScanOp>(inputs.getTypes(), inputs, inits, dim, reverse);
   FillCombiner(scan.getCombiner(), inputs, combiner);
   return scan.getResults();
+}
+
+Value Emitter::RunningSum(Value input, int64_t dim) {
+  return Scan(input, Zeros({}, ElementTypeOf(input)), dim, /*reverse=*/false,
+              [&](ValueRange pair) { return Values{Map(Kind::add, pair)}; })[0];
 }
 
 Value Emitter::Dot(Value lhs, Value rhs, ArrayRef<int64_t> lhs_labels, ArrayRef<int64_t> rhs_labels, int64_t rank) {

@@ -59,6 +59,8 @@ class Emitter : public hlo::Builder {
   Value MoveDim(Value input, int64_t from, int64_t to);
   // Like hlo.pad, but what falls outside `shape` is cut off.
   Value Pad(Value input, Value fill, ArrayRef<int64_t> shape, ArrayRef<int64_t> low, ArrayRef<int64_t> interior);
+  // With zeros, to `size` along `dim`.
+  Value PadAlong(Value input, int64_t dim, int64_t size, int64_t low = 0, int64_t interior = 0);
   Value Concatenate(ValueRange inputs, int64_t dim);
   // Joins arrays of one shape along a new dimension.
   Value Stack(ValueRange inputs, int64_t dim);
@@ -68,6 +70,8 @@ class Emitter : public hlo::Builder {
   Value Deinterleave(Value pairs);
 
   Value Gather(Value input, ArrayRef<int64_t> shape, const Indexing& indexing);
+  // Like Pick, at a rank-0 `index`.
+  Value PickAt(Value input, int64_t dim, Value index);
   // `result[..., i, ...] = input[..., positions[..., i, ...], ...]`
   Value TakeAlong(Value input, Value positions, int64_t dim);
   Values Scatter(ValueRange inputs, ValueRange updates, const Indexing& indexing, bool unique, Body combiner);
@@ -77,6 +81,7 @@ class Emitter : public hlo::Builder {
   Values Reduce(ValueRange inputs, ValueRange inits, ArrayRef<int64_t> dims, bool any_order, Body combiner);
   Value Sum(Value input, ArrayRef<int64_t> dims);
   Values Scan(ValueRange inputs, ValueRange inits, int64_t dim, bool reverse, Body combiner);
+  Value RunningSum(Value input, int64_t dim);
   // Labels are as in hlo.dot; each one below `rank` stands in an operand.
   Value Dot(Value lhs, Value rhs, ArrayRef<int64_t> lhs_labels, ArrayRef<int64_t> rhs_labels, int64_t rank);
 
@@ -98,6 +103,8 @@ class Emitter : public hlo::Builder {
 Dims Sequence(int64_t count);
 // The dimensions below `rank` that are in neither list, ascending.
 Dims OtherDims(int64_t rank, ArrayRef<int64_t> dims, ArrayRef<int64_t> more_dims = {});
+// The slice of `array` at a rank-0 `index` along `dim`, without that dimension.
+Indexing SliceAt(Value array, int64_t dim, Value index);
 
 inline bool IsComplex(Type element) { return mlir::isa<mlir::ComplexType>(element); }
 inline bool IsFloat(Type element) { return mlir::isa<mlir::FloatType>(element); }

@@ -89,9 +89,8 @@ Lowered LowerScan(Legalizer& b, chlo::ScanOp op) {
   bool failed = false;
   Values results = b.For(steps, inits, [&](Value step, ValueRange state) {
     const Value position = op.getIsReverse() ? Value(steps - 1 - Term(b, step)) : step;
-    const auto slice_of = [&](Value array) { return Indexing{{position}, {dim}, OtherDims(RankOf(array), dim)}; };
     Values arguments;
-    for (Value input : inputs) arguments.push_back(b.Gather(input, slice_shape(input), slice_of(input)));
+    for (Value input : inputs) arguments.push_back(b.PickAt(input, dim, position));
     llvm::append_range(arguments, state.drop_front(outputs));
     const llvm::SaveAndRestore outer_key(b.state().random_key);
     if (b.state().random_key && HasRng(op)) b.state().random_key = SplitKey(b, NewRandomKey(b), step);
@@ -101,7 +100,7 @@ Lowered LowerScan(Legalizer& b, chlo::ScanOp op) {
     bool fits = true;
     for (auto [slice, output] : llvm::zip(*next, state.take_front(outputs))) {
       fits &= ShapeOf(slice) == ArrayRef(slice_shape(output));
-      slice = b.Overwrite(output, slice, slice_of(output));
+      slice = b.Overwrite(output, slice, SliceAt(output, dim, position));
     }
     if (!fits || ValueRange(*next).getTypes() != state.getTypes()) {
       failed = mlir::failed(b.Error() << "has a body whose results do not have the shapes of its own");

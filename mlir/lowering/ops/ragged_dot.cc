@@ -25,8 +25,7 @@ Value SpreadOverGroups(Legalizer& b, chlo::RaggedDotOp op, Value lhs, int64_t ra
   size_dims.resize(last);
   size_dims.push_back(0);
 
-  const Value ends = b.Scan(Value(sizes), b.Zeros({}, b.Int(64)), last, /*reverse=*/false,
-                            [&](ValueRange pair) { return Values{b.Map(Kind::add, pair)}; })[0];
+  const Value ends = b.RunningSum(sizes, last);
   const Term end(b, b.Broadcast(ends, shape, size_dims)), size(b, b.Broadcast(sizes, shape, size_dims));
   const Term position(b, b.Iota(shape, b.Int(64), ragged + 1));
   return Select((position >= end - size) & (position < end), {b, b.Broadcast(lhs, shape, own_dims)}, 0);
@@ -67,10 +66,7 @@ struct Tiles {
 Tiles CutIntoTiles(Legalizer& b, Value group_sizes, int64_t rows, int64_t tile) {
   const Type index = b.Int(64);
   const int64_t groups = SizeOf(group_sizes), count = rows / tile + std::min(groups, rows);
-  const auto running_sum = [&](const Term& x) {
-    return Term(b, b.Scan(Value(x), b.Zeros({}, index), 0, /*reverse=*/false,
-                          [&](ValueRange pair) { return Values{b.Map(Kind::add, pair)}; })[0]);
-  };
+  const auto running_sum = [&](const Term& x) { return Term(b, b.RunningSum(x, 0)); };
   const Term asked = Min(Max(Term(b, group_sizes).To(index), 0), rows), asked_ends = running_sum(asked);
   const Term ends = Min(asked_ends, rows), starts = Min(asked_ends - asked, rows);
   const Term tiles = (ends - starts + (tile - 1)) / tile, tile_ends = running_sum(tiles);
@@ -118,7 +114,7 @@ class TiledProduct {
     const int64_t dim = labels.lhs[ragged_];
     const Value zeros = WithRoom(b_.Zeros(ShapeOf(op_.getResult()), ElementTypeOf(op_.getResult())), dim);
     const Value result = ForEachTile(zeros, [&](const Tile& tile, Value old) {
-      const Value sums = contraction_.Dot(RowsOf(lhs, ragged_, tile), Pick(rhs, group_dim, tile.group), labels);
+      const Value sums = contraction_.Dot(RowsOf(lhs, ragged_, tile), b_.PickAt(rhs, group_dim, tile.group), labels);
       return b_.Overwrite(old, Masked(contraction_.Finish(sums, labels.rhs), dim, tile),
                           {{tile.start}, {dim}, Sequence(labels.rank)});
     });
@@ -129,13 +125,12 @@ class TiledProduct {
     const Value lhs = WithRoom(contraction_.lhs(), ragged_), rhs = WithRoom(contraction_.rhs(), rhs_ragged);
     const DotLabels labels = LabelDot(RankOf(lhs), RankOf(rhs), {}, {}, numbers_.getLhsContractingDimensions(),
                                       numbers_.getRhsContractingDimensions());
-    const Value result =
-        ForEachTile(b_.Zeros(ShapeOf(op_.getResult()), ElementTypeOf(lhs)), [&](const Tile& tile, Value old) {
-          const Value sums = contraction_.Dot(Masked(RowsOf(lhs, ragged_, tile), ragged_, tile),
-                                              Masked(RowsOf(rhs, rhs_ragged, tile), rhs_ragged, tile), labels);
-          return b_.Overwrite(old, b_.Map(Kind::add, {Pick(old, 0, tile.group), sums}),
-                              {{tile.group}, {0}, OtherDims(RankOf(old), 0)});
-        });
+    const Value result = ForEachTile(b_.Zeros(ShapeOf(op_.getResult()), ElementTypeOf(lhs)), [&](const Tile& tile,
+                                                                                                 Value old) {
+      const Value sums = contraction_.Dot(Masked(RowsOf(lhs, ragged_, tile), ragged_, tile),
+                                          Masked(RowsOf(rhs, rhs_ragged, tile), rhs_ragged, tile), labels);
+      return b_.Overwrite(old, b_.Map(Kind::add, {b_.PickAt(old, 0, tile.group), sums}), SliceAt(old, 0, tile.group));
+    });
     return contraction_.Finish(result, labels.rhs);
   }
 
@@ -143,7 +138,8 @@ class TiledProduct {
   Value ForEachTile(Value init, llvm::function_ref<Value(const Tile&, Value)> update) {
     const Tiles tiles = CutIntoTiles(b_, b_.Get(op_.getGroupSizes()), rows_, tile_);
     return b_.For(tiles.count, init, [&](Value number, ValueRange state) {
-      const Tile tile = {Pick(tiles.groups, 0, number), Pick(tiles.starts, 0, number), Pick(tiles.sizes, 0, number)};
+      const Tile tile = {b_.PickAt(tiles.groups, 0, number), b_.PickAt(tiles.starts, 0, number),
+                         b_.PickAt(tiles.sizes, 0, number)};
       auto choice = b_.Create<hlo::CaseOp>(state.getTypes(), Value((Term(b_, tile.size) > 0).To(b_.Int(32))), 2);
       b_.FillRegion(choice.getBranches()[0], {}, [&](ValueRange) { return Values(state); });
       b_.FillRegion(choice.getBranches()[1], {}, [&](ValueRange) { return Values{update(tile, state[0])}; });
@@ -152,17 +148,7 @@ class TiledProduct {
   }
 
   // So that a tile may start at any row.
-  Value WithRoom(Value array, int64_t dim) {
-    Dims shape(ShapeOf(array)), zeros(shape.size(), 0);
-    shape[dim] += tile_;
-    return b_.Pad(array, b_.Zeros({}, ElementTypeOf(array)), shape, zeros, zeros);
-  }
-
-  Value Pick(Value array, int64_t dim, Value index) {
-    Dims shape(ShapeOf(array));
-    shape.erase(shape.begin() + dim);
-    return b_.Gather(array, shape, {{index}, {dim}, OtherDims(RankOf(array), dim)});
-  }
+  Value WithRoom(Value array, int64_t dim) { return b_.PadAlong(array, dim, ShapeOf(array)[dim] + tile_); }
 
   Value RowsOf(Value array, int64_t dim, const Tile& tile) {
     Dims shape(ShapeOf(array));
