@@ -31,6 +31,12 @@ absl::StatusOr<LoadedProgram> Load(const ExecutableFile& file, Device& device) {
 
 }  // namespace
 
+void AimAt(const Device& device, std::string_view platform, proto::CompileOptions& options) {
+  options.set_device(std::string(platform));
+  options.set_arch(device.architecture());
+  options.set_threads(device.host_threads());
+}
+
 absl::StatusOr<ExecutableFile> CompileToFile(std::string_view program, std::string_view name,
                                              const proto::CompileOptions& options, const ShapeSource& shapes,
                                              CompileInputs inputs) {

@@ -16,6 +16,9 @@
 
 namespace ferry {
 
+// Asks for code that is to run on this device, and so suits its processor and its number of threads.
+void AimAt(const Device& device, std::string_view platform, proto::CompileOptions& options);
+
 // Like Compile. The file keeps the program, as VHLO.
 absl::StatusOr<ExecutableFile> CompileToFile(std::string_view program, std::string_view name,
                                              const proto::CompileOptions& options, const ShapeSource& shapes = nullptr,

@@ -8,16 +8,12 @@
 namespace ferry::c {
 namespace {
 
-std::string TextOf(const char* text) { return text ? text : ""; }
-
 struct Request {
   static absl::StatusOr<Request> Read(const ferry_compile_options* given);
 
   absl::StatusOr<std::shared_ptr<LoadedExecutable>> LoadOn(const DeviceState& device, const Buffer& program) {
     FERRY_ASSIGN_OR_RETURN(const auto cache, CompilationCache::Open(cache_dir, cache_bytes));
-    options.set_device(device.id.platform);
-    options.set_arch(device.device->architecture());
-    options.set_threads(device.device->host_threads());
+    AimAt(*device.device, device.id.platform, options);
     FERRY_ASSIGN_OR_RETURN(const LoadedProgram loaded,
                            CompileAndLoad(program, name, options, shapes, *device.device, cache.get()));
     return loaded.executable;

@@ -113,6 +113,8 @@ ferry_status* ToC(const absl::Status& status);
 // Releases `status`.
 absl::Status FromC(ferry_status* status);
 
+inline const char* TextOf(const char* text) { return text ? text : ""; }
+
 // The body of a function that can fail.
 template <typename Body>
 ferry_status* Guard(Body body) {

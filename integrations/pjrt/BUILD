@@ -27,6 +27,7 @@ cc_library(
         ":xplane",
         "//compiler",
         "//compiler/cache",
+        "//compiler/cache:load",
         "//device_context",
         "//integrations/pjrt/arrays",
         "//mlir/dialects/vhlo:schema",

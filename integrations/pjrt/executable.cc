@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "compiler/compiler.h"
+#include "compiler/cache/load.h"
 #include "integrations/pjrt/jax_calls.h"
 #include "integrations/pjrt/xla.pb.h"
 #include "runtime/io/file.h"
@@ -71,11 +71,9 @@ absl::Status CompileProgram(PJRT_Client_Compile_Args& args) {
   std::string xla_options(args.compile_options, args.compile_options_size);
   FERRY_ASSIGN_OR_RETURN(const Assignment assignment, ReadAssignment(*args.client, xla_options));
   proto::CompileOptions options;
-  options.set_device(args.client->platform);
   const auto local = std::ranges::find_if(assignment.devices, &PJRT_Device::is_local);
   const Device& device = *(local == assignment.devices.end() ? args.client->local_devices[0] : *local)->device;
-  options.set_arch(device.architecture());
-  options.set_threads(device.host_threads());
+  AimAt(device, args.client->platform, options);
   options.set_replicas(assignment.replicas);
   options.set_partitions(assignment.partitions);
   options.set_pass_shards(true);

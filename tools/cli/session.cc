@@ -204,10 +204,9 @@ absl::Status Session::CheckOutputPaths() const {
 absl::Status Session::CompileAndLoad(const Buffer& program, std::span<const Input> inputs) {
   proto::CompileOptions compile_options = options_.compile;
   compile_options.set_entry(options_.entry.substr(options_.entry.starts_with('@')));
-  compile_options.set_device(options_.device.platform);
-  compile_options.set_arch(device().architecture());
+  AimAt(device(), options_.device.platform, compile_options);
+  if (options_.for_any_threads) compile_options.clear_threads();
   compile_options.set_cpu(options_.cpu);
-  compile_options.set_threads(options_.for_any_threads ? 0 : device().host_threads());
   compile_options.set_dump_to(options_.dump_to);
   compile_options.set_mark_steps(options_.mark_steps);
   compile_options.set_calls_ffi(ffi::IsInUse());

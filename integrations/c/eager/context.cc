@@ -23,8 +23,6 @@ void AppendShape(std::string& key, const Shape& shape) {
   key.append(reinterpret_cast<const char*>(shape.dims().data()), shape.dims().size_bytes());
 }
 
-std::string_view TextOf(const char* text) { return text ? text : ""; }
-
 absl::Status CheckOperands(Operands operands) {
   for (size_t number = 0; number < operands.size(); ++number) {
     if (operands[number] && operands[number]->is_stand_in) continue;
@@ -146,9 +144,7 @@ Context::Context(const ferry_device& device, const ferry_eager_options& options)
 
 proto::CompileOptions Context::CompileOptions() const {
   proto::CompileOptions options;
-  options.set_device(device_.state->id.platform);
-  options.set_arch(device_.state->device->architecture());
-  options.set_threads(device_.state->device->host_threads());
+  AimAt(*device_.state->device, device_.state->id.platform, options);
   for (const auto& [target, call] : RegisteredCustomCalls()) options.add_custom_calls(target);
   options.set_calls_ffi(ffi::IsInUse());
   return options;

@@ -145,6 +145,19 @@ TEST_F(EagerTest, ARecordedFunctionRunsAndSavesAsOneProgram) {
   }
 }
 
+TEST_F(EagerTest, ASavedFunctionDoesNotDependOnTheThreadsThatRecordedIt) {
+  const auto saved = [](int threads) {
+    const Device device = Device::Open("cpu", {.threads = threads}).value();
+    const Eager eager = Eager::Create(device).value();
+    const Array large = eager.From(FERRY_TYPE_F32, {512, 512}, Floats(size_t{512} * 512));
+    const Function f = eager.Record({large}, 1, [](const Arrays& in) { return Arrays{MatMul(in[0], in[0])}; }).value();
+    const std::string path = ::testing::TempDir() + "product.ferry";
+    EXPECT_STREQ(f.Save(path.c_str()).message(), "");
+    return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+  };
+  EXPECT_TRUE(saved(1) == saved(16));
+}
+
 TEST_F(EagerTest, ATapeGivesGradientsAsOftenAsAsked) {
   const Tape tape({x_, m_});
   const Array y = MatMul(m_, x_ * x_);

@@ -26,8 +26,9 @@ absl::Status Save(const ferry_function& function, const std::string& path) {
   }
   const std::string source = function.context->programs().Serialize(function.closure.function->program, constants);
   if (path.ends_with(".ferry")) {
-    FERRY_ASSIGN_OR_RETURN(const ExecutableFile file,
-                           CompileToFile(source, "function", function.context->CompileOptions()));
+    proto::CompileOptions options = function.context->CompileOptions();
+    options.clear_threads();  // The file may run on any pool.
+    FERRY_ASSIGN_OR_RETURN(const ExecutableFile file, CompileToFile(source, "function", options));
     return file.Write(path);
   }
   FERRY_ASSIGN_OR_RETURN(const std::string text, ConvertProgram(source, "function", {.strip_debug_info = true}));
