@@ -37,7 +37,7 @@ Outcome Assign(const std::string& program, llvm::ArrayRef<int64_t> donated = {})
   }
   EXPECT_TRUE(mlir::succeeded(passes.run(module->get())));
   mlir::func::FuncOp function = *module->get().getOps<mlir::func::FuncOp>().begin();
-  const BufferAssignment buffers = *AssignBuffers(function, donated);
+  const BufferAssignment buffers = *AssignBuffers(function, /*alignment=*/64, donated);
   Outcome outcome{.arena_bytes = buffers.arena_bytes};
   for (const Alias& alias : buffers.aliases) outcome.result_of_parameter[alias.parameter] = alias.result;
   function.walk([&](hlo::CopyOp copy) {
@@ -173,7 +173,7 @@ TEST(PackArena, BlocksThatAreLiveTogetherNeverOverlap) {
   for (int i = 0; i < 500; ++i) {
     blocks[i] = {i, i + static_cast<int>(random() % 20), static_cast<int64_t>(random() % 9000)};
   }
-  const int64_t size = PackArena(blocks);
+  const int64_t size = PackArena(blocks, /*alignment=*/64);
   EXPECT_LT(size, 20 * 9000);
   for (const ArenaBlock& a : blocks) {
     EXPECT_EQ(a.offset % 64, 0);

@@ -3,6 +3,7 @@
 #include "compiler/codegen/describe.h"
 #include "compiler/cpu/backend.h"
 #include "compiler/cuda/backend.h"
+#include "compiler/cuda/target/tuning.h"
 #include "compiler/report/cost.h"
 #include "compiler/run_preparation.h"
 #include "mlir/fusion/storage.h"
@@ -52,6 +53,10 @@ absl::StatusOr<Target> RunnableTarget(llvm::ArrayRef<Target> targets) {
 
 }  // namespace
 
+int64_t AlignmentOf(const Target& target) {
+  return std::holds_alternative<cuda::Target>(target) ? cuda::kBufferAlignment : abi::kAlignment;
+}
+
 CodeWriter::CodeWriter(llvm::ArrayRef<Target> targets, const proto::CompileOptions& options, Weights weights,
                        const DiagnosticCollector& diagnostics, Dump& dump,
                        llvm::function_ref<void(const std::string&)> on_progress, proto::Executable& executable)
@@ -61,7 +66,7 @@ CodeWriter::CodeWriter(llvm::ArrayRef<Target> targets, const proto::CompileOptio
       dump_(dump),
       on_progress_(on_progress),
       executable_(executable),
-      pool_(*executable.mutable_constants()),
+      pool_(*executable.mutable_constants(), AlignmentOf(targets[0])),
       weights_(std::move(weights)) {
   for (int64_t number = 0; proto::TensorType& parameter : *executable.mutable_parameters()) {
     if (parameter.element_type() != "token") parameter.set_is_weight(weights_.contains(number++));
@@ -74,7 +79,8 @@ absl::Status CodeWriter::Write(FuncOp function, BufferAssignment& buffers, FuncO
   if (!weights_.empty()) {
     // Growing would hold the pool twice. What is never written costs no memory.
     int64_t most = 0;
-    for (const Slot& slot : buffers.slots) most += slot.kind == Slot::Kind::kArena ? 0 : slot.bytes + abi::kAlignment;
+    for (const Slot& slot : buffers.slots)
+      most += slot.kind == Slot::Kind::kArena ? 0 : slot.bytes + AlignmentOf(targets_[0]);
     executable_.mutable_constants()->reserve(most);
   }
   const bool carries = preparation && (options_.carry_prepared() || options_.for_library()) &&
@@ -120,7 +126,7 @@ absl::Status CodeWriter::WriteFallbacks(FuncOp function, BufferAssignment& buffe
 absl::Status CodeWriter::WritePreparation(FuncOp preparation) {
   executable_.set_run_constants_bytes(std::ssize(executable_.constants()));
   DescribePreparation(preparation, /*takes_arguments=*/weights_.empty(), *executable_.mutable_preparation());
-  mlir::FailureOr<BufferAssignment> buffers = AssignBuffers(preparation);
+  mlir::FailureOr<BufferAssignment> buffers = AssignBuffers(preparation, AlignmentOf(targets_[0]));
   if (mlir::failed(buffers)) return diagnostics_.status();
   EmbedWeights(preparation, CapturedBy(preparation), *buffers);
   return WriteStage(targets_[0], preparation, *buffers, nullptr, pool_, *executable_.mutable_preparation());
@@ -131,11 +137,11 @@ absl::Status CodeWriter::CarryPrepared(FuncOp function, FuncOp preparation, Buff
   FERRY_ASSIGN_OR_RETURN(const Target here, RunnableTarget(targets_));
   proto::Executable code;
   DescribePreparation(preparation, /*takes_arguments=*/true, code);
-  mlir::FailureOr<BufferAssignment> own_buffers = AssignBuffers(preparation);
+  mlir::FailureOr<BufferAssignment> own_buffers = AssignBuffers(preparation, AlignmentOf(here));
   if (mlir::failed(own_buffers)) return diagnostics_.status();
   Report listing;
   const StepNumbers steps = ListSteps(preparation, *own_buffers, listing);
-  ConstantPool own_pool(*code.mutable_constants());
+  ConstantPool own_pool(*code.mutable_constants(), AlignmentOf(here));
   FERRY_RETURN_IF_ERROR(WriteStage(here, preparation, *own_buffers, &steps, own_pool, code));
 
   std::vector<Tensor> arguments;

@@ -19,6 +19,9 @@ namespace ferry {
 
 using Target = std::variant<cpu::Target, cuda::Target>;
 
+// Of the arrays in the arena and among the constants.
+int64_t AlignmentOf(const Target& target);
+
 class CodeWriter {
  public:
   // There is one target, or for a library several CPUs. `executable` has its signature.

@@ -209,7 +209,8 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
     if (mlir::failed(differentiate::Ask(entry, request))) return diagnostics.status();
   }
   inputs.on_progress("optimizing");
-  hlo::Target device = std::holds_alternative<cuda::Target>(targets[0]) ? cuda::FusionTarget() : cpu::FusionTarget();
+  const auto* gpu = std::get_if<cuda::Target>(targets.data());
+  hlo::Target device = gpu ? cuda::FusionTarget(gpu->number) : cpu::FusionTarget();
   device.quantization = {options.quantization().weight_bits(), options.quantization().activations()};
   if (!llvm::is_contained({0, 4, 8}, device.quantization.weight_bits))
     return InvalidArgument("weights are quantized to 8 or 4 bits");
@@ -223,7 +224,8 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
     return absl::UnimplementedError(
         absl::StrCat(std::string(name), ": sizes that are known only at run time are for one CPU, outside JAX"));
   }
-  mlir::FailureOr<BufferAssignment> buffers = AssignBuffers(function, DonatedArguments(function));
+  mlir::FailureOr<BufferAssignment> buffers =
+      AssignBuffers(function, AlignmentOf(targets[0]), DonatedArguments(function));
   if (mlir::failed(buffers)) return diagnostics.status();
   Report own_report;
   Report& listed = report ? *report : own_report;

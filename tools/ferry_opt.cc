@@ -63,7 +63,7 @@ void RegisterPasses() {
   static llvm::cl::opt<bool> activations("quantize-activations", llvm::cl::desc("It also rounds their other factors"));
   const auto create = [](const ferry::PassInfo* pass) {
     static ferry::hlo::Target target;
-    target = device == Device::kCuda ? ferry::cuda::FusionTarget() : ferry::cpu::FusionTarget();
+    target = device == Device::kCuda ? ferry::cuda::FusionTarget(/*architecture=*/80) : ferry::cpu::FusionTarget();
     target.quantization = {static_cast<int>(bits.getValue()), activations};
     return ferry::CreatePass(*pass, target);
   };

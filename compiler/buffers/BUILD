@@ -12,6 +12,5 @@ compiler_library(
         "//mlir/hlo/analysis",
         "//mlir/hlo/ir",
         "//mlir/io",
-        "//runtime/os:abi",
     ],
 )

@@ -9,17 +9,15 @@
 #include <tuple>
 #include <vector>
 
-#include "runtime/os/abi.h"
-
 namespace ferry {
 namespace {
 
 // Arrays whose addresses are a multiple of a page apart compete for the same cache sets, so each large one is followed
 // by a few spare lines.
-int64_t PaddedSize(int64_t bytes) {
-  constexpr int64_t kPage = 4096, kStagger = 5 * abi::kAlignment;
-  const int64_t aligned = (std::max<int64_t>(bytes, 1) + abi::kAlignment - 1) / abi::kAlignment * abi::kAlignment;
-  return aligned + (aligned % kPage == 0 ? kStagger : 0);
+int64_t PaddedSize(int64_t bytes, int64_t alignment) {
+  constexpr int64_t kPage = 4096, kSpareLines = 5;
+  const int64_t aligned = (std::max<int64_t>(bytes, 1) + alignment - 1) / alignment * alignment;
+  return aligned + (aligned % kPage == 0 ? kSpareLines * alignment : 0);
 }
 
 class Heap {
@@ -76,7 +74,7 @@ class Heap {
 
 }  // namespace
 
-int64_t PackArena(std::span<ArenaBlock> blocks) {
+int64_t PackArena(std::span<ArenaBlock> blocks, int64_t alignment) {
   std::vector<std::tuple<int, bool, size_t>> events;  // (time, is a release, block)
   for (size_t i = 0; i < blocks.size(); ++i) {
     events.emplace_back(blocks[i].first_use, false, i);
@@ -87,9 +85,9 @@ int64_t PackArena(std::span<ArenaBlock> blocks) {
   for (auto [time, is_release, index] : events) {
     ArenaBlock& block = blocks[index];
     if (is_release) {
-      heap.Free(block.offset, PaddedSize(block.bytes));
+      heap.Free(block.offset, PaddedSize(block.bytes, alignment));
     } else {
-      block.offset = heap.Allocate(PaddedSize(block.bytes));
+      block.offset = heap.Allocate(PaddedSize(block.bytes, alignment));
     }
   }
   return heap.size();

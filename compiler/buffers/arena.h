@@ -16,7 +16,7 @@ struct ArenaBlock {
 };
 
 // Sets aligned offsets such that blocks that are live together do not overlap, and returns the arena's size.
-int64_t PackArena(std::span<ArenaBlock> blocks);
+int64_t PackArena(std::span<ArenaBlock> blocks, int64_t alignment);
 
 }  // namespace ferry
 

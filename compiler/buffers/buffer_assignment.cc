@@ -264,7 +264,8 @@ bool BufferAssignment::MayBeOneBuffer(Operation* op) const {
          slots[SlotOf(op->getResult(0))].kind == Slot::Kind::kResult;
 }
 
-mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, llvm::ArrayRef<int64_t> donated) {
+mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, int64_t alignment,
+                                                llvm::ArrayRef<int64_t> donated) {
   const std::vector<hlo::CopyOp> donated_copies = CopyDonated(function, donated);
   Copies copies;
   InsertCopies(function.front(), copies);
@@ -304,7 +305,7 @@ mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, llv
       blocks.push_back({.first_use = group.by_start.begin()->first, .last_use = end, .bytes = slot.bytes});
     }
   }
-  assignment.arena_bytes = PackArena(blocks);
+  assignment.arena_bytes = PackArena(blocks, alignment);
   for (Slot& slot : assignment.slots) {
     if (slot.kind == Slot::Kind::kArena) slot.position = blocks[slot.position].offset;
   }

@@ -56,7 +56,8 @@ struct BufferAssignment {
 // Adds hlo.copy wherever a value must be in a particular buffer: loop state, branch results, scatter targets and the
 // function's results. Most of these get one slot on both sides, and then cost nothing.
 // `donated` lists the arguments whose memory a result may take over. On failure it has emitted a diagnostic.
-mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, llvm::ArrayRef<int64_t> donated = {});
+mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, int64_t alignment,
+                                                llvm::ArrayRef<int64_t> donated = {});
 
 }  // namespace ferry
 

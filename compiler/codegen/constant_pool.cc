@@ -1,7 +1,6 @@
 #include "compiler/codegen/constant_pool.h"
 
 #include "compiler/codegen/describe.h"
-#include "runtime/os/abi.h"
 
 namespace ferry {
 
@@ -18,7 +17,7 @@ void ConstantPool::Place(BufferAssignment& buffers, int64_t min_bytes) {
 }
 
 int64_t ConstantPool::Add(std::string_view bytes) {
-  const size_t position = llvm::alignTo(bytes_.size(), abi::kAlignment);
+  const size_t position = llvm::alignTo(bytes_.size(), alignment_);
   bytes_.resize(position);
   bytes_ += bytes;
   return static_cast<int64_t>(position);

@@ -13,7 +13,7 @@ namespace ferry {
 class ConstantPool {
  public:
   // Appends to `bytes`, which outlives it.
-  explicit ConstantPool(std::string& bytes) : bytes_(bytes) {}
+  ConstantPool(std::string& bytes, int64_t alignment) : bytes_(bytes), alignment_(alignment) {}
 
   // Gives a position to each constant slot that has elements of at least `min_bytes`. Equal ones share theirs.
   void Place(BufferAssignment& buffers, int64_t min_bytes);
@@ -22,6 +22,7 @@ class ConstantPool {
 
  private:
   std::string& bytes_;
+  const int64_t alignment_;
   llvm::DenseMap<mlir::Attribute, int64_t> positions_;
 };
 

@@ -18,6 +18,5 @@ compiler_library(
         "//mlir/hlo/analysis",
         "//mlir/io",
         "//proto:executable",
-        "//runtime/os:abi",
     ],
 )

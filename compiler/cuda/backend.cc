@@ -3,9 +3,9 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Support/ThreadPool.h>
 
-#include "compiler/cuda/commands.h"
-#include "compiler/cuda/emit/emitter.h"
 #include "compiler/cuda/emit/ptx.h"
+#include "compiler/cuda/launches.h"
+#include "compiler/cuda/planner.h"
 #include "compiler/cuda/schedule/lower_op.h"
 
 namespace ferry::cuda {
@@ -33,18 +33,25 @@ absl::Status CompileModule(llvm::Module& module, const Target& target, proto::cu
 absl::Status GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const Target& target,
                           const DiagnosticCollector& diagnostics, Dump& dump, proto::Executable& executable) {
   KernelTable table(buffers, LowerOp);
-  const mlir::FailureOr<Modules> modules = WriteCommands(function, buffers, table, executable);
-  if (mlir::failed(modules)) return diagnostics.status();
+  const mlir::FailureOr<Plan> plan = MakePlan(function, buffers, table, executable);
+  if (mlir::failed(plan)) return diagnostics.status();
+  const std::vector<Module> modules = WriteLaunches(*plan, executable);
   proto::cuda::Code& code = *executable.mutable_cuda();
   code.set_arch(target.arch);
   table.DumpTo(dump);
-  dump.Write("commands.txt", [&](llvm::raw_ostream& out) { out << code.main().DebugString(); });
+  dump.Write("commands.txt", [&](llvm::raw_ostream& out) {
+    for (const Module& module : modules) {
+      for (const auto& [symbol, bundle] : module.bundles) Print(bundle, out << symbol << "\n");
+    }
+    out << code.main().DebugString();
+  });
 
-  std::vector<Unit> units(modules->size());
+  std::vector<Unit> units(modules.size());
   llvm::DefaultThreadPool pool;
-  for (auto [number, unit, kernels] : llvm::enumerate(units, *modules)) {
+  for (auto [number, unit, module] : llvm::enumerate(units, modules)) {
     unit.context.setDiscardValueNames(true);
-    for (const NamedKernel* named : kernels) DefineLaunches(*named, unit.module);
+    for (const PhaseOf phase : module.phases) DefineLaunch(phase, unit.module);
+    for (const auto& [symbol, bundle] : module.bundles) DefineBundle(bundle, symbol, unit.module);
     dump.Write("code" + std::to_string(number) + ".ll", [&](llvm::raw_ostream& out) { out << unit.module; });
     pool.async([&target, &unit, compiled = code.add_modules()] {
       unit.status = CompileModule(unit.module, target, *compiled);

@@ -13,6 +13,7 @@ compiler_library(
         "//mlir/hlo/analysis",
         "//mlir/hlo/ir",
         "//mlir/io",
+        "//proto:executable",
         "@system//:absl",
     ],
 )

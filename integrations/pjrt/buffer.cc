@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "integrations/pjrt/arrays/types.h"
+#include "integrations/pjrt/streams.h"
 #include "runtime/os/abi.h"
 
 namespace {
@@ -126,8 +127,8 @@ absl::Status ViewDeviceMemory(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
   FERRY_ASSIGN_OR_RETURN(const Shape shape, ToShape(args.element_type, {args.dims, args.num_dims}));
   FERRY_ASSIGN_OR_RETURN(const Strides strides, StridesOf(shape, args.layout));
   FERRY_ASSIGN_OR_RETURN(const MinorToMajor order, OrderOf(shape, args.layout));
-  if (args.stream != 0) return absl::UnimplementedError("Ferry cannot wait for another library's stream");
   PJRT_Memory& memory = TargetMemory(args);
+  if (args.stream != 0) FERRY_RETURN_IF_ERROR(AwaitForeignStream(*memory.device, args.stream));
   // jaxlib cannot fall back on a copy for a plugin.
   if (!IsRowMajor(shape, strides) ||
       reinterpret_cast<uintptr_t>(args.device_buffer_ptr) % Info(shape.type()).part_bytes() != 0) {

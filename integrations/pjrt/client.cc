@@ -46,8 +46,9 @@ struct ClientOptions {
   std::string platform_name;  // For the framework; by default "ferry" or "ferry_cuda"
   std::string coordinator;    // "host:port", which tells on which network the processes of a job meet
   int64_t node_id = 0, num_nodes = 1;
-  int64_t connect = 1;      // With 0, the client has its own devices only, and opens no port
-  int64_t num_devices = 0;  // Of the CPU, unless FERRY_NUM_DEVICES is set
+  int64_t connect = 1;               // With 0, the client has its own devices only, and opens no port
+  int64_t num_devices = 0;           // Of the CPU, unless FERRY_NUM_DEVICES is set
+  std::vector<int> visible_devices;  // The numbers of the GPUs to use; by default all
 };
 
 // A framework adds options of its own, so those that are unknown are passed over.
@@ -68,6 +69,14 @@ absl::StatusOr<ClientOptions> ReadOptions(std::span<const PJRT_NamedValue> given
       if (name != known) continue;
       if (option.type != PJRT_NamedValue_kString) return InvalidArgument("the option '", name, "' must be a string");
       (options.*text).assign(option.string_value, option.value_size);
+    }
+    if (name == "visible_devices") {
+      if (option.type != PJRT_NamedValue_kInt64List) return InvalidArgument("the option '", name, "' must be a list");
+      for (const int64_t number : std::span(option.int64_array_value, option.value_size)) {
+        if (number < 0 || number > INT_MAX || std::ranges::count(options.visible_devices, number) > 0)
+          return InvalidArgument("the visible devices cannot include ", number);
+        options.visible_devices.push_back(static_cast<int>(number));
+      }
     }
     for (const auto& [known, number] : kNumbers) {
       if (name != known) continue;
@@ -108,8 +117,18 @@ absl::Status CreateClient(PJRT_Client_Create_Args& args) {
   topology.platform_name = client->platform == "cpu" ? "ferry" : "ferry_" + client->platform;
   if (!options.platform_name.empty()) topology.platform_name = options.platform_name;
   topology.platform_version = "Ferry, build " + CompilerBuild();  // So JAX's persistent cache has it in its keys
+  if (client->platform == "cuda") topology.platform_version += ", for cuda";  // JAX's DLPack looks for that word
 
-  FERRY_ASSIGN_OR_RETURN(auto opened, OpenDevices({options.device, 0}, CountDevices(options)));
+  std::vector<int> ordinals = options.visible_devices;
+  std::vector<std::unique_ptr<Device>> opened;
+  for (const int ordinal : ordinals) {
+    FERRY_ASSIGN_OR_RETURN(opened.emplace_back(), OpenDevice({options.device, ordinal}, {}));
+  }
+  if (ordinals.empty()) {
+    FERRY_ASSIGN_OR_RETURN(opened, OpenDevices({options.device, 0}, CountDevices(options)));
+    ordinals.resize(opened.size());
+    std::iota(ordinals.begin(), ordinals.end(), 0);
+  }
   Job job;
   std::vector<Device*> own;
   for (const std::unique_ptr<Device>& device : opened) {
@@ -124,9 +143,10 @@ absl::Status CreateClient(PJRT_Client_Create_Args& args) {
   }
   for (int id = 0; id < std::ssize(job.process_of_device); ++id) {
     const PJRT_DeviceDescription description = Describe(topology.platform_name, id, job);
-    const int ordinal = description.process == client->process ? static_cast<int>(client->local_devices.size()) : -1;
-    PJRT_Device& device =
-        client->owned_devices.emplace_back(ordinal < 0 ? nullptr : std::move(opened[ordinal]), description, ordinal);
+    const size_t next = client->local_devices.size();
+    const bool is_own = description.process == client->process;
+    PJRT_Device& device = client->owned_devices.emplace_back(is_own ? std::move(opened[next]) : nullptr, description,
+                                                             is_own ? ordinals[next] : -1);
     client->devices.push_back(&device);
     if (device.is_local()) client->local_devices.push_back(&device);
     client->memories.insert(client->memories.end(), device.memories.begin(), device.memories.end());
@@ -151,9 +171,9 @@ absl::Status FindDevice(const PJRT_Client& client, int id, PJRT_Device*& found) 
 
 absl::Status FindLocalDevice(PJRT_Client_LookupAddressableDevice_Args& args) {
   const std::vector<PJRT_Device*>& devices = args.client->local_devices;
-  if (args.local_hardware_id < 0 || args.local_hardware_id >= std::ssize(devices))
-    return InvalidArgument("this process has no device number ", args.local_hardware_id);
-  args.addressable_device = devices[args.local_hardware_id];
+  const auto found = std::ranges::find(devices, args.local_hardware_id, &PJRT_Device::ordinal);
+  if (found == devices.end()) return InvalidArgument("this process has no device number ", args.local_hardware_id);
+  args.addressable_device = *found;
   return absl::OkStatus();
 }
 

@@ -18,7 +18,7 @@ absl::Status Consume(PJRT_Error* error) {
 }
 
 void ConnectStore(const PJRT_Client_Create_Args& args, const std::string& prefix, Cluster& cluster) {
-  cluster.put = [&args, prefix](const std::string& name, const std::string& value) {
+  cluster.put = [args, prefix](const std::string& name, const std::string& value) {
     const std::string key = prefix + name;
     PJRT_CallbackError make_error = MakeError;
     PJRT_KeyValuePutCallback_Args call = {.struct_size = PJRT_KeyValuePutCallback_Args_STRUCT_SIZE,
@@ -30,7 +30,7 @@ void ConnectStore(const PJRT_Client_Create_Args& args, const std::string& prefix
                                           .user_arg = args.kv_put_user_arg};
     return Consume(args.kv_put_callback(&call));
   };
-  cluster.get = [&args, prefix, timeout = cluster.timeout](const std::string& name) -> absl::StatusOr<std::string> {
+  cluster.get = [args, prefix, timeout = cluster.timeout](const std::string& name) -> absl::StatusOr<std::string> {
     const std::string key = prefix + name;
     PJRT_CallbackError make_error = MakeError;
     PJRT_KeyValueGetCallback_Args call = {.struct_size = PJRT_KeyValueGetCallback_Args_STRUCT_SIZE,

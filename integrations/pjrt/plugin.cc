@@ -12,6 +12,7 @@
 #include "integrations/pjrt/host_callbacks.h"
 #include "integrations/pjrt/layouts.h"
 #include "integrations/pjrt/profiler.h"
+#include "integrations/pjrt/streams.h"
 #include "mlir/dialects/vhlo/version.h"
 
 namespace ferry::pjrt {
@@ -76,7 +77,7 @@ union Table {
       return ToError(absl::UnimplementedError("Ferry does not implement this entry of the PJRT C API"));
     });
     api.struct_size = PJRT_Api_STRUCT_SIZE;
-    api.extension_start = LayoutsExtension(FfiExtension(ProfilerExtension()));
+    api.extension_start = StreamsExtension(LayoutsExtension(FfiExtension(ProfilerExtension())));
     api.pjrt_api_version = {PJRT_Api_Version_STRUCT_SIZE, nullptr, PJRT_API_MAJOR, PJRT_API_MINOR};
     for (auto define : {DefineErrorsAndEvents, DefinePlugin, DefineClient, DefineBuffers, DefineExecutables,
                         DefineExecute, DefineExecuteContexts, DefineHostCallbacks}) {

@@ -13,7 +13,6 @@ cc_library(
         "//runtime/cuda/driver",
         "//runtime/cuda/driver:host_linalg",
         "//runtime/cuda/driver:kernels",
-        "//runtime/cuda/driver:nccl",
         "//runtime/distributed:address",
         "//runtime/distributed:transport",
         "//runtime/executable",

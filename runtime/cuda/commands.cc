@@ -19,8 +19,12 @@ struct Launch final : Operation {
     size_t bytes = addresses.size() * sizeof(CUdeviceptr);
     void* packed[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, addresses.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
                       CU_LAUNCH_PARAM_END};
-    const absl::Status status = Cu().cuLaunchKernel(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                                                    shared_bytes, frame.stream(), nullptr, bytes ? packed : nullptr);
+    const auto [x, y, z] = block;
+    const absl::Status status =
+        is_cooperative ? Cu().cuLaunchCooperativeKernel(function, grid[0], 1, 1, x, y, z, shared_bytes, frame.stream(),
+                                                        std::array<void*, 1>{addresses.data()}.data())
+                       : Cu().cuLaunchKernel(function, grid[0], grid[1], grid[2], x, y, z, shared_bytes, frame.stream(),
+                                             nullptr, bytes ? packed : nullptr);
     return status.ok() ? status : ErrorAt("kernel " + name, status);
   }
 
@@ -28,6 +32,7 @@ struct Launch final : Operation {
   CUfunction function = nullptr;
   Sizes grid{}, block{};
   int shared_bytes = 0;
+  bool is_cooperative = false;
   std::vector<Place> arguments;
 };
 
@@ -85,10 +90,11 @@ absl::StatusOr<Sizes> ToSizes(const google::protobuf::RepeatedField<int64_t>& va
 
 }  // namespace
 
-OperationOr LoadLaunch(Loader& loader, const proto::cuda::Launch& launch) {
+OperationOr LoadLaunch(Loader& loader, const proto::cuda::Launch& launch, bool is_cooperative) {
   if (launch.module() < 0 || launch.module() >= std::ssize(loader.modules())) return Malformed("a module is missing");
   auto result = std::make_unique<Launch>();
   result->name = launch.kernel();
+  result->is_cooperative = is_cooperative;
   FERRY_ASSIGN_OR_RETURN(result->grid, ToSizes(launch.grid()));
   FERRY_ASSIGN_OR_RETURN(result->block, ToSizes(launch.block()));
   FERRY_ASSIGN_OR_RETURN(result->arguments, loader.Resolve(launch.arguments()));
@@ -102,8 +108,14 @@ OperationOr LoadLaunch(Loader& loader, const proto::cuda::Launch& launch) {
     constexpr CUfunction_attribute kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
     int limit;
     FERRY_RETURN_IF_ERROR(Cu().cuFuncGetAttribute(&limit, kLimit, function));
-    return result->shared_bytes > limit ? Cu().cuFuncSetAttribute(function, kLimit, result->shared_bytes)
-                                        : absl::OkStatus();
+    if (result->shared_bytes > limit)
+      FERRY_RETURN_IF_ERROR(Cu().cuFuncSetAttribute(function, kLimit, result->shared_bytes));
+    if (!is_cooperative) return absl::OkStatus();
+    int resident;
+    FERRY_RETURN_IF_ERROR(Cu().cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        &resident, function, static_cast<int>(result->block[0]), result->shared_bytes));
+    result->grid[0] = std::min<unsigned>(result->grid[0], resident * loader.gpu().multiprocessors());
+    return absl::OkStatus();
   }();
   if (!status.ok()) return ErrorAt("kernel " + launch.kernel(), status);
   return result;

@@ -39,6 +39,11 @@ class Sequence : public Composite {
     for (const auto& part : parts_) FERRY_RETURN_IF_ERROR(part->Enqueue(frame));
     return absl::OkStatus();
   }
+
+  absl::Status AddTo(GraphBuilder& graph) const override {
+    for (const auto& part : parts_) FERRY_RETURN_IF_ERROR(part->AddTo(graph));
+    return absl::OkStatus();
+  }
 };
 
 // A sequence of recordable operations.
@@ -47,7 +52,7 @@ class Replay final : public Sequence {
   explicit Replay(Operations parts) : Sequence(std::move(parts)), has_loop_(has_loop()) {}
 
   absl::Status Enqueue(Frame& frame) const override {
-    const Owned<CUgraphExec> graph = frame.recording() ? nullptr : GraphFor(frame);
+    const Owned<CUgraphExec> graph = GraphFor(frame);
     if (graph == nullptr) return Sequence::Enqueue(frame);
     ++frame.gpu().graph_counts().launched;
     return Cu().cuGraphLaunch(graph.get(), frame.stream());
@@ -86,9 +91,7 @@ class Replay final : public Sequence {
 
   absl::StatusOr<Owned<CUgraphExec>> Record(Frame& frame) const {
     FERRY_RETURN_IF_ERROR(Prepare(frame.lane()));
-    FERRY_ASSIGN_OR_RETURN(const CUgraph recorded, frame.Record(nullptr, [&] { return Sequence::Enqueue(frame); }));
-    const Owned<CUgraph> graph(recorded, Cu().cuGraphDestroy.pointer);
-    return CreateOwned(Cu().cuGraphInstantiateWithFlags, Cu().cuGraphExecDestroy, graph.get(), 0ULL);
+    return GraphBuilder::Build(frame, [&](GraphBuilder& graph) { return AddTo(graph); });
   }
 
   const bool has_loop_;
@@ -97,47 +100,6 @@ class Replay final : public Sequence {
   mutable bool refused_ = false;
 };
 
-// Where a stream's recording stands.
-struct Recording {
-  static absl::StatusOr<Recording> Of(CUstream stream) {
-    Recording recording;
-    CUstreamCaptureStatus status;
-    FERRY_RETURN_IF_ERROR(Cu().cuStreamGetCaptureInfo(stream, &status, nullptr, &recording.graph, &recording.last_nodes,
-                                                      &recording.edges, &recording.last_node_count));
-    if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return absl::InternalError("the recording was broken off");
-    return recording;
-  }
-
-  CUgraph graph = nullptr;
-  const CUgraphNode* last_nodes = nullptr;
-  const CUgraphEdgeData* edges = nullptr;
-  size_t last_node_count = 0;
-};
-
-absl::StatusOr<CUgraphConditionalHandle> NewCondition(Frame& frame) {
-  FERRY_ASSIGN_OR_RETURN(const Recording recording, Recording::Of(frame.stream()));
-  CUgraphConditionalHandle condition;
-  FERRY_RETURN_IF_ERROR(Cu().cuGraphConditionalHandleCreate(&condition, recording.graph, frame.gpu().context(), 0, 0));
-  return condition;
-}
-
-absl::Status RecordConditional(Frame& frame, CUgraphConditionalNodeType type, CUgraphConditionalHandle condition,
-                               absl::FunctionRef<absl::Status()> enqueue_body) {
-  FERRY_ASSIGN_OR_RETURN(const Recording recording, Recording::Of(frame.stream()));
-  CUgraphNodeParams parameters{};
-  parameters.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
-  parameters.conditional.handle = condition;
-  parameters.conditional.type = type;
-  parameters.conditional.size = 1;
-  parameters.conditional.ctx = frame.gpu().context();
-  CUgraphNode node;
-  FERRY_RETURN_IF_ERROR(Cu().cuGraphAddNode(&node, recording.graph, recording.last_nodes, recording.edges,
-                                            recording.last_node_count, &parameters));
-  FERRY_RETURN_IF_ERROR(
-      Cu().cuStreamUpdateCaptureDependencies(frame.stream(), &node, nullptr, 1, CU_STREAM_SET_CAPTURE_DEPENDENCIES));
-  return frame.Record(parameters.conditional.phGraph_out[0], enqueue_body).status();
-}
-
 class While final : public Composite {
  public:
   While(Operations condition_and_body, Place flag) : Composite(std::move(condition_and_body)), flag_(flag) {}
@@ -145,7 +107,6 @@ class While final : public Composite {
   bool has_loop() const override { return true; }
 
   absl::Status Enqueue(Frame& frame) const override {
-    if (frame.recording()) return Record(frame);
     while (true) {
       FERRY_RETURN_IF_ERROR(condition().Enqueue(frame));
       FERRY_ASSIGN_OR_RETURN(const uint32_t flag, frame.Read(flag_));
@@ -154,22 +115,23 @@ class While final : public Composite {
     }
   }
 
+  absl::Status AddTo(GraphBuilder& graph) const override {
+    FERRY_ASSIGN_OR_RETURN(const CUgraphConditionalHandle goes_on, graph.NewCondition());
+    const auto test = [&, &frame = graph.frame()](GraphBuilder& into) {
+      FERRY_RETURN_IF_ERROR(condition().AddTo(into));
+      return into.AddKernel(
+          kernels::TestLoop{goes_on, frame[flag_], frame.lane().stop_flag(), frame.lane().last_poll()});
+    };
+    FERRY_RETURN_IF_ERROR(test(graph));
+    return graph.AddConditional(CU_GRAPH_COND_TYPE_WHILE, goes_on, [&](GraphBuilder& trip) {
+      FERRY_RETURN_IF_ERROR(body().AddTo(trip));
+      return test(trip);
+    });
+  }
+
  private:
   const Operation& condition() const { return *parts_[0]; }
   const Operation& body() const { return *parts_[1]; }
-
-  absl::Status Record(Frame& frame) const {
-    FERRY_ASSIGN_OR_RETURN(const CUgraphConditionalHandle goes_on, NewCondition(frame));
-    const auto test = [&] {
-      FERRY_RETURN_IF_ERROR(condition().Enqueue(frame));
-      return frame.Launch(kernels::TestLoop{goes_on, frame[flag_], frame.lane().stop_flag(), frame.lane().last_poll()});
-    };
-    FERRY_RETURN_IF_ERROR(test());
-    return RecordConditional(frame, CU_GRAPH_COND_TYPE_WHILE, goes_on, [&] {
-      FERRY_RETURN_IF_ERROR(body().Enqueue(frame));
-      return test();
-    });
-  }
 
   const Place flag_;
 };
@@ -179,20 +141,21 @@ class Case final : public Composite {
   Case(Operations branches, Place index) : Composite(std::move(branches)), index_(index) {}
 
   absl::Status Enqueue(Frame& frame) const override {
+    FERRY_ASSIGN_OR_RETURN(const uint32_t index, frame.Read(index_));
+    return parts_[std::min<size_t>(index, parts_.size() - 1)]->Enqueue(frame);
+  }
+
+  absl::Status AddTo(GraphBuilder& graph) const override {
     const auto last = static_cast<uint32_t>(parts_.size() - 1);
-    if (!frame.recording()) {
-      FERRY_ASSIGN_OR_RETURN(const uint32_t index, frame.Read(index_));
-      return parts_[std::min(index, last)]->Enqueue(frame);
-    }
     // All tests come first, because a branch may overwrite the index.
     std::vector<CUgraphConditionalHandle> taken(parts_.size());
     for (uint32_t branch = 0; branch <= last; ++branch) {
-      FERRY_ASSIGN_OR_RETURN(taken[branch], NewCondition(frame));
-      FERRY_RETURN_IF_ERROR(frame.Launch(kernels::TestBranch{taken[branch], frame[index_], branch, last}));
+      FERRY_ASSIGN_OR_RETURN(taken[branch], graph.NewCondition());
+      FERRY_RETURN_IF_ERROR(graph.AddKernel(kernels::TestBranch{taken[branch], graph.frame()[index_], branch, last}));
     }
     for (uint32_t branch = 0; branch <= last; ++branch) {
-      FERRY_RETURN_IF_ERROR(RecordConditional(frame, CU_GRAPH_COND_TYPE_IF, taken[branch],
-                                              [&] { return parts_[branch]->Enqueue(frame); }));
+      FERRY_RETURN_IF_ERROR(graph.AddConditional(CU_GRAPH_COND_TYPE_IF, taken[branch],
+                                                 [&](GraphBuilder& body) { return parts_[branch]->AddTo(body); }));
     }
     return absl::OkStatus();
   }

@@ -52,7 +52,6 @@ class CudaExecutable final : public LoadedExecutable {
                        Execution& execution) const override {
     const ScopedContext scope(gpu_.context());
     FERRY_ASSIGN_OR_RETURN(const std::shared_ptr<Lane> lane, gpu_.BorrowLane());
-    FERRY_ASSIGN_OR_RETURN(const CUstream stream, lane->stream());
     FERRY_ASSIGN_OR_RETURN(const Buffer arena, AllocateTemporary(arena_bytes_));
     FERRY_ASSIGN_OR_RETURN(const Buffer workspace, AllocateTemporary(workspace_bytes_));
     absl::InlinedVector<CUdeviceptr, 32> bases = {AddressOf(arena), AddressOf(workspace), AddressOf(constants_),
@@ -72,7 +71,7 @@ class CudaExecutable final : public LoadedExecutable {
     }
 
     const auto exchange = std::bind_front(&Execution::Exchange, &execution);
-    Frame frame(gpu_, *lane, stream, bases, execution.cancellation(), exchange);
+    Frame frame(gpu_, *lane, bases, execution.cancellation(), exchange);
     FERRY_RETURN_IF_ERROR(main_->Enqueue(frame));
     FERRY_RETURN_IF_ERROR(frame.Wait());
     for (const auto& [result, aligned] : stand_ins) {

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "runtime/cuda/driver/libraries.h"
 #include "runtime/cuda/gpu.h"
 
 namespace ferry::cuda {
@@ -39,5 +40,14 @@ absl::StatusOr<std::unique_ptr<Device>> CudaPlatform::OpenDevice(int ordinal, co
 }
 
 const GraphCounts& GraphCountsOf(Device& device) { return static_cast<Gpu&>(device).graph_counts(); }
+
+std::vector<std::string> DescribeInstallation() { return DescribeLibraries(); }
+
+intptr_t ForeignStreamOf(Device& device) { return std::bit_cast<intptr_t>(static_cast<Gpu&>(device).foreign_stream()); }
+
+absl::Status AwaitStream(Device& device, intptr_t stream) {
+  const ScopedContext scope(static_cast<Gpu&>(device).context());
+  return Cu().cuStreamSynchronize(std::bit_cast<CUstream>(stream));
+}
 
 }  // namespace ferry::cuda

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -29,8 +30,15 @@ struct GraphCounts {
   std::atomic<int64_t> refused = 0;
 };
 
-// `device` is one of CudaPlatform's.
+// A line for the driver and each library: where it is, or why it cannot be used. There must be a device.
+std::vector<std::string> DescribeInstallation();
+
+// In the rest, `device` is one of CudaPlatform's.
+
 const GraphCounts& GraphCountsOf(Device& device);
+// A CUstream that another framework can have wait for its own work, as DLPack's producers do.
+intptr_t ForeignStreamOf(Device& device);
+absl::Status AwaitStream(Device& device, intptr_t stream);
 
 }  // namespace ferry::cuda
 

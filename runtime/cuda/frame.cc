@@ -28,11 +28,11 @@ class ImmediateStream final : public Stream {
 
 }  // namespace
 
-Frame::Frame(Gpu& gpu, Lane& lane, CUstream stream, std::span<const CUdeviceptr> bases,
-             CancellationManager& cancellation, Exchanger exchange)
+Frame::Frame(Gpu& gpu, Lane& lane, std::span<const CUdeviceptr> bases, CancellationManager& cancellation,
+             Exchanger exchange)
     : gpu_(gpu),
       lane_(lane),
-      stream_(stream),
+      stream_(lane.stream()),
       bases_(bases),
       cancellation_(cancellation),
       cancellation_token_(cancellation.RegisterCallback([&lane](const absl::Status&) { lane.mailbox().stop = 1; })),
@@ -45,23 +45,17 @@ Frame::~Frame() {
   lane_.mailbox().stop = 0;
 }
 
-absl::StatusOr<CUgraph> Frame::Record(CUgraph body, absl::FunctionRef<absl::Status()> enqueue) {
+absl::StatusOr<Owned<CUgraph>> Frame::Record(absl::FunctionRef<absl::Status()> enqueue) {
   // The other modes forbid calls that libraries make, such as allocations, and one of them does so in other threads
   // too.
-  constexpr CUstreamCaptureMode kMode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  FERRY_ASSIGN_OR_RETURN(const CUstream stream, lane_.stream(recording_depth_ + 1));
-  FERRY_RETURN_IF_ERROR(body ? Cu().cuStreamBeginCaptureToGraph(stream, body, nullptr, nullptr, 0, kMode)
-                             : Cu().cuStreamBeginCapture(stream, kMode));
-  const CUstream outer = std::exchange(stream_, stream);
-  ++recording_depth_;
+  FERRY_RETURN_IF_ERROR(Cu().cuStreamBeginCapture(lane_.recording_stream(), CU_STREAM_CAPTURE_MODE_RELAXED));
+  stream_ = lane_.recording_stream();
   absl::Status status = enqueue();
-  --recording_depth_;
-  stream_ = outer;
-  CUgraph graph = nullptr;
-  status.Update(Cu().cuStreamEndCapture(stream, &graph));
-  if (status.ok()) return graph;
-  if (graph && !body) Cu().cuGraphDestroy(graph).IgnoreError();
-  return status;
+  CUgraph recorded = nullptr;
+  status.Update(Cu().cuStreamEndCapture(std::exchange(stream_, lane_.stream()), &recorded));
+  const Owned<CUgraph> graph = recorded ? Owned<CUgraph>(recorded, Cu().cuGraphDestroy.pointer) : nullptr;
+  FERRY_RETURN_IF_ERROR(status);
+  return graph;
 }
 
 absl::Status Frame::Launch(const char* kernel, void* arguments, int64_t threads) {

@@ -33,7 +33,7 @@ class Frame {
   // Does Executable.transfers[index].
   using Exchanger = absl::FunctionRef<absl::Status(int64_t index, Stream& stream, void* const* buffers)>;
 
-  Frame(Gpu& gpu, Lane& lane, CUstream stream, std::span<const CUdeviceptr> bases, CancellationManager& cancellation,
+  Frame(Gpu& gpu, Lane& lane, std::span<const CUdeviceptr> bases, CancellationManager& cancellation,
         Exchanger exchange);
   // Stops what a failed run left on the stream, and waits for it.
   ~Frame();
@@ -43,11 +43,10 @@ class Frame {
   std::span<const CUdeviceptr> bases() const { return bases_; }
   CUdeviceptr operator[](const Place& place) const { return bases_[place.base] + place.offset; }
 
-  // Where commands go: the lane's first stream, or one that is recording.
+  // Where commands go: the lane's stream, or the one that is recording.
   CUstream stream() const { return stream_; }
-  bool recording() const { return recording_depth_ > 0; }
-  // Records what `enqueue` enqueues into the empty `body`, or without one into a new graph for the caller to destroy.
-  absl::StatusOr<CUgraph> Record(CUgraph body, absl::FunctionRef<absl::Status()> enqueue);
+  // A new graph of what `enqueue` enqueues.
+  absl::StatusOr<Owned<CUgraph>> Record(absl::FunctionRef<absl::Status()> enqueue);
 
   // Launches the kernel of kernels.h that takes these arguments, with about `threads` threads.
   template <typename Arguments>
@@ -81,7 +80,6 @@ class Frame {
   Gpu& gpu_;
   Lane& lane_;
   CUstream stream_;
-  int recording_depth_ = 0;
   const std::span<const CUdeviceptr> bases_;
   CancellationManager& cancellation_;
   const CancellationManager::Token cancellation_token_;

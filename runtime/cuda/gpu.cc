@@ -21,18 +21,11 @@ absl::StatusOr<std::unique_ptr<Lane>> Lane::Create(Gpu& gpu) {
   new (lane->mailbox_.data()) Mailbox{};
   FERRY_RETURN_IF_ERROR(Cu().cuMemHostGetDevicePointer(&lane->stop_flag_, &lane->mailbox().stop, 0));
   FERRY_ASSIGN_OR_RETURN(lane->last_poll_, Buffer::Allocate(gpu.allocator(), sizeof(uint64_t)));
-  FERRY_ASSIGN_OR_RETURN(const CUstream stream, lane->stream());
-  FERRY_RETURN_IF_ERROR(Cu().cuMemsetD8Async(lane->last_poll(), 0, sizeof(uint64_t), stream));
-  FERRY_RETURN_IF_ERROR(Cu().cuStreamSynchronize(stream));
+  FERRY_ASSIGN_OR_RETURN(lane->stream_, CreateCudaStream());
+  FERRY_ASSIGN_OR_RETURN(lane->recording_stream_, CreateCudaStream());
+  FERRY_RETURN_IF_ERROR(Cu().cuMemsetD8Async(lane->last_poll(), 0, sizeof(uint64_t), lane->stream()));
+  FERRY_RETURN_IF_ERROR(Cu().cuStreamSynchronize(lane->stream()));
   return lane;
-}
-
-absl::StatusOr<CUstream> Lane::stream(int depth) {
-  while (std::ssize(streams_) <= depth) {
-    FERRY_ASSIGN_OR_RETURN(Owned<CUstream> stream, CreateCudaStream());
-    streams_.push_back(std::move(stream));
-  }
-  return streams_[depth].get();
 }
 
 absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(int ordinal, const DeviceOptions& options) {
@@ -58,10 +51,11 @@ absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(int ordinal, const DeviceOptions&
   gpu->description_ =
       absl::StrFormat("%s, %s, %d multiprocessors, %d MiB, driver for CUDA %d.%d", model, gpu->architecture_,
                       multiprocessors, bytes >> 20, version / 1000, version % 1000 / 10);
-  CUcontext context;
-  FERRY_RETURN_IF_ERROR(Cu().cuDevicePrimaryCtxRetain(&context, device));
-  gpu->context_.reset(context, [device](CUcontext) { Cu().cuDevicePrimaryCtxRelease(device).IgnoreError(); });
+  gpu->multiprocessors_ = multiprocessors;
+  FERRY_ASSIGN_OR_RETURN(gpu->context_, RetainPrimaryContext(ordinal));
+  const CUcontext context = gpu->context();
   const ScopedContext scope(context);
+  FERRY_ASSIGN_OR_RETURN(gpu->foreign_stream_, CreateCudaStream());
   FERRY_ASSIGN_OR_RETURN(gpu->allocator_, CreateDeviceAllocator(context, ordinal, bytes));
   gpu->pinned_allocator_ = CreatePinnedAllocator(context);
   gpu->host_allocator_ = CreateHostAllocator(
@@ -73,6 +67,7 @@ Gpu::~Gpu() {
   if (context_ == nullptr) return;
   const ScopedContext scope(context());
   idle_lanes_.clear();
+  foreign_stream_.reset();
   runtime_kernels_.reset();
 }
 

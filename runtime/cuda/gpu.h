@@ -31,8 +31,9 @@ class Lane {
 
   static absl::StatusOr<std::unique_ptr<Lane>> Create(Gpu& gpu);
 
-  // Stream 0 runs the commands. The others only record the bodies of loops and branches that are nested so deep.
-  absl::StatusOr<CUstream> stream(int depth = 0);
+  CUstream stream() const { return stream_.get(); }
+  // Nothing runs on it.
+  CUstream recording_stream() const { return recording_stream_.get(); }
   CudaStream& transfers() { return transfers_; }
   CUevent event() const { return event_.get(); }
 
@@ -54,7 +55,7 @@ class Lane {
  private:
   explicit Lane(Gpu& gpu);
 
-  std::vector<Owned<CUstream>> streams_;
+  Owned<CUstream> stream_, recording_stream_;
   CudaStream transfers_;
   Owned<CUevent> event_;
   Buffer mailbox_, last_poll_;
@@ -62,7 +63,6 @@ class Lane {
   std::map<std::type_index, std::shared_ptr<void>> handles_;
 };
 
-// It uses the primary context, as NVIDIA's libraries and other frameworks in the process do.
 class Gpu final : public Device {
  public:
   static absl::StatusOr<std::unique_ptr<Gpu>> Open(int ordinal, const DeviceOptions& options);
@@ -79,6 +79,8 @@ class Gpu final : public Device {
                                                          Buffer constants) override;
 
   CUcontext context() const { return context_.get(); }
+  int multiprocessors() const { return multiprocessors_; }
+  CUstream foreign_stream() const { return foreign_stream_.get(); }
   Allocator& pinned_allocator() { return *pinned_allocator_; }
   GraphCounts& graph_counts() { return graph_counts_; }
 
@@ -96,7 +98,9 @@ class Gpu final : public Device {
 
   const int ordinal_;
   std::string description_, architecture_;
+  int multiprocessors_ = 0;
   Owned<CUcontext> context_;
+  Owned<CUstream> foreign_stream_;
   std::unique_ptr<Allocator> allocator_, pinned_allocator_, host_allocator_;
   GraphCounts graph_counts_;
 

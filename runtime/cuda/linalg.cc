@@ -1,12 +1,10 @@
-// Factorizations and solves, on cuSOLVER and cuBLAS or else on the host. The libraries work in place on column-major
-// matrices with complex numbers as pairs, so arrays go through copies in the workspace.
+// Factorizations and solves, on cuSOLVER and cuBLAS or else on the host.
 
 #include <climits>
 #include <tuple>
 
-#include "runtime/cuda/driver/host_linalg.h"
 #include "runtime/cuda/driver/libraries.h"
-#include "runtime/cuda/operation.h"
+#include "runtime/cuda/staging.h"
 
 // The function of a table for the element type T.
 #define FERRY_FOR_TYPE(table, prefix, name) \
@@ -17,22 +15,9 @@ namespace {
 
 using proto::cuda::Linalg;
 
-// Up to this size, the routines that take one matrix at a time spend longer on launches than the host does on the work.
-constexpr int64_t kMaxSizeOnHost = 32;
 // cuBLAS's batched routines are meant for small matrices.
 constexpr int64_t kMaxBatchedSize = 256;
 constexpr int64_t kCublasWorkspaceBytes = 4 << 20;
-
-struct Operand : LinalgArray {
-  std::vector<Place> places;  // Of its parts
-
-  int64_t item_bytes() const { return rows * columns * parts * part_bytes; }
-};
-
-struct Problem {
-  LinalgSpec spec;
-  std::vector<Operand> operands, results;
-};
 
 absl::StatusOr<std::vector<Operand>> Resolve(const Loader& loader, int64_t batch, std::span<const LinalgArray> arrays,
                                              const Repeated<proto::cuda::Slice>& slices) {
@@ -92,12 +77,6 @@ const auto& Pick(const Functions&... for_each_type) {
   return std::get<kIndex>(std::tie(for_each_type...));
 }
 
-// Matrices in the workspace, one after the other.
-struct Staged {
-  Place place;
-  int64_t stride = 0;
-};
-
 // What does not depend on the element type.
 class DeviceLinalg : public Operation {
  public:
@@ -107,32 +86,30 @@ class DeviceLinalg : public Operation {
         results_(std::move(problem.results)),
         batch_(spec_.batch),
         m_(spec_.rows),
-        n_(spec_.columns),
-        k_(std::min(m_, n_)) {}
+        n_(spec_.columns) {}
 
   absl::Status Load(Loader& loader) {
-    const bool small = std::max(m_, n_) <= kMaxBatchedSize;
-    batched_ = batch_ > 1 && (Is(Linalg::TRIANGULAR_SOLVE) || Is(Linalg::CHOLESKY) || (Is(Linalg::LU) && m_ == n_)) &&
-               (small || batch_ >= std::max(m_, n_) / 16);
-    if (Is(Linalg::TRIANGULAR_SOLVE) || (Is(Linalg::LU) && batched_)) {
+    const int order = std::max(m_, n_);
+    if (Is(Linalg::QR) || Is(Linalg::HOUSEHOLDER_PRODUCT)) {
+      batched_ = order <= kMaxSmallOrder;
+    } else {
+      batched_ = batch_ > 1 && (!Is(Linalg::LU) || m_ == n_) && (order <= kMaxBatchedSize || batch_ >= order / 16);
+    }
+    const auto stage = [&](const Operand& array) { return Staged::For(loader, batch_, array.item_bytes()); };
+    a_ = stage(operands_[0]);
+    if (operands_.size() > 1) b_ = stage(operands_[1]);
+    if (Is(Linalg::QR)) b_ = stage(results_[1]);
+    if (is_own_kernel()) {
+      product_ = stage(results_[0]);
+      return absl::OkStatus();
+    }
+    if (Is(Linalg::TRIANGULAR_SOLVE) || (batched_ && !Is(Linalg::CHOLESKY))) {
       FERRY_ASSIGN_OR_RETURN(blas_, cuda::Load<Cublas>());
     } else {
       FERRY_ASSIGN_OR_RETURN(solver_, cuda::Load<Cusolver>());
     }
-    const auto stage = [&](const Operand& array) {
-      return Staged{loader.Workspace(batch_ * array.item_bytes()), array.item_bytes()};
-    };
-    a_ = stage(operands_[0]);
-    if (operands_.size() > 1) b_ = stage(operands_[1]);
-    if (Is(Linalg::QR)) b_ = stage(results_[1]);
-    if (has_singular_vectors()) {
-      b_ = stage(results_[1]);
-      c_ = stage(results_[2]);
-    }
-    const bool returns_info = Is(Linalg::LU) || spec_.routine >= Linalg::EIGH;
-    info_ = returns_info ? results_.back().places[0] : loader.Workspace(batch_ * sizeof(int));
-    if (batched_) pointers_ = loader.Workspace(2 * batch_ * sizeof(CUdeviceptr));
-
+    info_ = Is(Linalg::LU) ? results_.back().places[0] : loader.Workspace(batch_ * int64_t{sizeof(int)});
+    if (batched_) pointers_ = loader.Workspace(2 * int64_t{sizeof(CUdeviceptr)} * batch_);
     int64_t bytes = kCublasWorkspaceBytes;
     if (solver_) {
       FERRY_ASSIGN_OR_RETURN(const cusolverDnHandle_t handle, SolverOf(loader.lane()));
@@ -144,35 +121,39 @@ class DeviceLinalg : public Operation {
   }
 
   // The others wait for the GPU as they go.
-  bool recordable() const override { return Is(Linalg::CHOLESKY) || Is(Linalg::TRIANGULAR_SOLVE) || Is(Linalg::LU); }
+  bool recordable() const override { return batched_ || !(Is(Linalg::QR) || Is(Linalg::HOUSEHOLDER_PRODUCT)); }
 
-  absl::Status Prepare(Lane& lane) const override { return blas_ ? BlasOf(lane).status() : SolverOf(lane).status(); }
+  absl::Status Prepare(Lane& lane) const override {
+    return blas_ ? BlasOf(lane).status() : solver_ ? SolverOf(lane).status() : absl::OkStatus();
+  }
 
   absl::Status Enqueue(Frame& frame) const override {
-    // gesvd wants no fewer rows than columns. A row-major matrix is its own transpose in column-major order, and trsm
-    // solves the transposed system as well as any.
-    const bool transposed = Is(Linalg::TRIANGULAR_SOLVE) || (spec_.routine >= Linalg::SVD_VALUES && m_ < n_);
-    const auto copy = [&](const Operand& array, const Staged& staged, bool inwards) {
-      return Copy(frame, array, staged, inwards, transposed);
-    };
-    FERRY_RETURN_IF_ERROR(copy(operands_[0], a_, true));
-    if (operands_.size() > 1) FERRY_RETURN_IF_ERROR(copy(operands_[1], b_, true));
+    // A row-major matrix is its own transpose in column-major order, and trsm solves the transposed system as well.
+    const Staged::Form form = Is(Linalg::TRIANGULAR_SOLVE) ? Staged::kTransposed : Staged::kPlain;
+    const Operand& a = operands_[0];
+    FERRY_RETURN_IF_ERROR(a_.Read(frame, a, form));
+    if (operands_.size() > 1) FERRY_RETURN_IF_ERROR(b_.Read(frame, operands_[1], form));
+    if (is_own_kernel()) {
+      const kernels::MultiplyReflectors product{
+          frame[a_.place],  frame[b_.place], frame[product_.place], batch_, m_, n_,
+          spec_.reflectors, a.parts,         a.part_bytes};
+      FERRY_RETURN_IF_ERROR(frame.Launch(product, int64_t{batch_} * n_));
+      return product_.Write(frame, results_[0]);
+    }
     FERRY_RETURN_IF_ERROR(CallLibrary(frame));
     if (Is(Linalg::CHOLESKY)) {
-      const Operand& a = operands_[0];
       const int64_t count = a_.place.bytes / a.part_bytes;
       FERRY_RETURN_IF_ERROR(frame.Launch(
           kernels::FinishCholesky{frame[a_.place], frame[info_], m_, count, a.parts, a.part_bytes}, count));
     }
-    if (Is(Linalg::QR) || has_singular_vectors()) FERRY_RETURN_IF_ERROR(copy(results_[1], b_, false));
-    if (has_singular_vectors()) return copy(results_[2], c_, false);
-    if (Is(Linalg::SVD_VALUES)) return absl::OkStatus();
-    return copy(results_[0], Is(Linalg::TRIANGULAR_SOLVE) ? b_ : a_, false);
+    if (Is(Linalg::QR)) FERRY_RETURN_IF_ERROR(b_.Write(frame, results_[1]));
+    return (Is(Linalg::TRIANGULAR_SOLVE) ? b_ : a_).Write(frame, results_[0], form);
   }
 
  protected:
   bool Is(Linalg::Routine routine) const { return spec_.routine == routine; }
-  bool has_singular_vectors() const { return Is(Linalg::SVD_THIN) || Is(Linalg::SVD_FULL); }
+  // No library has a batched one.
+  bool is_own_kernel() const { return batched_ && Is(Linalg::HOUSEHOLDER_PRODUCT); }
 
   virtual absl::Status SizeWork(cusolverDnHandle_t handle, int* elements) const = 0;
   // Each does one item, or if `batched_` all of them.
@@ -181,11 +162,11 @@ class DeviceLinalg : public Operation {
 
   const LinalgSpec spec_;
   const std::vector<Operand> operands_, results_;
-  const int batch_, m_, n_, k_;
-  const Cublas* blas_ = nullptr;  // One of these two is set
+  const int batch_, m_, n_;
+  const Cublas* blas_ = nullptr;  // At most one of these two is set
   const Cusolver* solver_ = nullptr;
   bool batched_ = false;
-  Staged a_, b_, c_;
+  Staged a_, b_, product_;
   Place info_, work_;
   Place pointers_;  // To each matrix of a_, and then of b_
   int work_elements_ = 0;
@@ -198,21 +179,8 @@ class DeviceLinalg : public Operation {
     return lane.LibraryHandle(solver_->cusolverDnCreate, solver_->cusolverDnDestroy);
   }
 
-  absl::Status Copy(Frame& frame, const Operand& array, const Staged& staged, bool inwards, bool transposed) const {
-    const int64_t part = array.part_bytes, element = array.parts * part;
-    const CUdeviceptr outside = frame[array.places[0]], inside = frame[staged.place];
-    std::vector<kernels::StridedCopy::Dimension> dims = {
-        {batch_, array.rows * array.columns * part, staged.stride},
-        {array.rows, array.columns * part, transposed ? array.columns * element : element},
-        {array.columns, part, transposed ? element : array.rows * element},
-        {array.parts, static_cast<int64_t>(frame[array.places.back()] - outside), part}};
-    if (inwards) return frame.CopyStrided(outside, inside, part, std::move(dims));
-    for (auto& dim : dims) std::swap(dim.from_stride, dim.to_stride);
-    return frame.CopyStrided(inside, outside, part, std::move(dims));
-  }
-
   absl::Status CallLibrary(Frame& frame) const {
-    for (int i = 0; batched_ && i < std::ssize(operands_); ++i) {
+    for (int i = 0; batched_ && i < (b_.batch > 0 ? 2 : 1); ++i) {
       const Staged& staged = i == 0 ? a_ : b_;
       const CUdeviceptr list = frame[pointers_] + sizeof(CUdeviceptr) * batch_ * i;
       FERRY_RETURN_IF_ERROR(
@@ -240,15 +208,8 @@ class TypedLinalg final : public DeviceLinalg {
   using DeviceLinalg::DeviceLinalg;
 
  private:
-  static constexpr bool kIsComplex = !std::is_floating_point_v<T>;
-  // The spectral routines are for these only.
-  static constexpr bool kIsWide = std::is_same_v<T, double> || std::is_same_v<T, cuDoubleComplex>;
   static constexpr cublasFillMode_t kLower = CUBLAS_FILL_MODE_LOWER;
-  static constexpr cusolverEigMode_t kVectors = CUSOLVER_EIG_MODE_VECTOR;
 
-  static T* Matrix(Frame& frame, const Staged& staged, int64_t item) {
-    return AsPointer<T>(frame[staged.place] + item * staged.stride);
-  }
   template <typename Element>
   static Element* Result(Frame& frame, const Operand& result, int64_t item) {
     return AsPointer<Element>(frame[result.places[0]] + item * result.item_bytes());
@@ -263,16 +224,8 @@ class TypedLinalg final : public DeviceLinalg {
       return FERRY_FOR_TYPE(solver_, cusolverDn, getrf_bufferSize)(handle, m_, n_, nullptr, m_, elements);
     if (Is(Linalg::QR))
       return FERRY_FOR_TYPE(solver_, cusolverDn, geqrf_bufferSize)(handle, m_, n_, nullptr, m_, elements);
-    if (Is(Linalg::HOUSEHOLDER_PRODUCT)) {
-      return Pick<T>(s.cusolverDnSorgqr_bufferSize, s.cusolverDnDorgqr_bufferSize, s.cusolverDnCungqr_bufferSize,
-                     s.cusolverDnZungqr_bufferSize)(handle, m_, n_, spec_.reflectors, nullptr, m_, nullptr, elements);
-    }
-    if (Is(Linalg::EIGH)) {
-      return kIsComplex ? s.cusolverDnZheevd_bufferSize(handle, kVectors, kLower, m_, nullptr, m_, nullptr, elements)
-                        : s.cusolverDnDsyevd_bufferSize(handle, kVectors, kLower, m_, nullptr, m_, nullptr, elements);
-    }
-    return (kIsComplex ? s.cusolverDnZgesvd_bufferSize : s.cusolverDnDgesvd_bufferSize)(handle, std::max(m_, n_), k_,
-                                                                                        elements);
+    return Pick<T>(s.cusolverDnSorgqr_bufferSize, s.cusolverDnDorgqr_bufferSize, s.cusolverDnCungqr_bufferSize,
+                   s.cusolverDnZungqr_bufferSize)(handle, m_, n_, spec_.reflectors, nullptr, m_, nullptr, elements);
   }
 
   absl::Status CallBlas(Frame& frame, cublasHandle_t handle, int64_t item) const override {
@@ -280,6 +233,11 @@ class TypedLinalg final : public DeviceLinalg {
     if (Is(Linalg::LU)) {
       return FERRY_FOR_TYPE(blas_, cublas, getrfBatched)(handle, m_, pointers, m_, Result<int>(frame, results_[1], 0),
                                                          AsPointer<int>(frame[info_]), batch_);
+    }
+    if (Is(Linalg::QR)) {
+      int bad_argument = 0;  // which the status says too
+      return FERRY_FOR_TYPE(blas_, cublas, geqrfBatched)(handle, m_, n_, pointers, m_, pointers + batch_, &bad_argument,
+                                                         batch_);
     }
     // x^T op(a^T) = b^T.
     const cublasFillMode_t triangle = spec_.lower ? CUBLAS_FILL_MODE_UPPER : kLower;
@@ -291,12 +249,12 @@ class TypedLinalg final : public DeviceLinalg {
                                                         pointers, m_, pointers + batch_, n_, batch_);
     }
     return FERRY_FOR_TYPE(blas_, cublas, trsm_v2)(handle, CUBLAS_SIDE_RIGHT, triangle, op, diagonal, n_, m_, &one,
-                                                  Matrix(frame, a_, item), m_, Matrix(frame, b_, item), n_);
+                                                  a_.Item<T>(frame, item), m_, b_.Item<T>(frame, item), n_);
   }
 
   absl::Status CallSolver(Frame& frame, cusolverDnHandle_t handle, int64_t item) const override {
     const Cusolver& s = *solver_;
-    T *a = Matrix(frame, a_, item), *b = Matrix(frame, b_, item), *work = AsPointer<T>(frame[work_]);
+    T *a = a_.Item<T>(frame, item), *b = b_.Item<T>(frame, item), *work = AsPointer<T>(frame[work_]);
     int* info = AsPointer<int>(frame[info_]) + item;
     if (Is(Linalg::CHOLESKY) && batched_) {
       return FERRY_FOR_TYPE(solver_, cusolverDn, potrfBatched)(handle, kLower, m_, AsPointer<T*>(frame[pointers_]), m_,
@@ -311,57 +269,29 @@ class TypedLinalg final : public DeviceLinalg {
     }
     if (Is(Linalg::QR))
       return FERRY_FOR_TYPE(solver_, cusolverDn, geqrf)(handle, m_, n_, a, m_, b, work, work_elements_, info);
-    if (Is(Linalg::HOUSEHOLDER_PRODUCT)) {
-      return Pick<T>(s.cusolverDnSorgqr, s.cusolverDnDorgqr, s.cusolverDnCungqr, s.cusolverDnZungqr)(
-          handle, m_, n_, spec_.reflectors, a, m_, b, work, work_elements_, info);
-    }
-    if constexpr (kIsWide) {
-      if (Is(Linalg::EIGH)) {
-        return std::get<kIsComplex>(std::tie(s.cusolverDnDsyevd, s.cusolverDnZheevd))(
-            handle, kVectors, kLower, m_, a, m_, Result<double>(frame, results_[1], item), work, work_elements_, info);
-      }
-      // The factors of a transpose are the transposed factors, in the other order.
-      T *left = b, *right = Matrix(frame, c_, item);
-      if (m_ < n_) std::swap(left, right);
-      const signed char job = Is(Linalg::SVD_FULL) ? 'A' : Is(Linalg::SVD_THIN) ? 'S' : 'N';
-      const int rows = std::max(m_, n_);
-      if (job == 'N') left = right = nullptr;
-      return std::get<kIsComplex>(std::tie(s.cusolverDnDgesvd, s.cusolverDnZgesvd))(
-          handle, job, job, rows, k_, a, rows, Result<double>(frame, results_[0], item), left, rows, right, k_, work,
-          work_elements_, nullptr, info);
-    }
-    return Malformed("a spectral routine is not in f64");
+    return Pick<T>(s.cusolverDnSorgqr, s.cusolverDnDorgqr, s.cusolverDnCungqr, s.cusolverDnZungqr)(
+        handle, m_, n_, spec_.reflectors, a, m_, b, work, work_elements_, info);
   }
 };
 
+bool IsSpectral(Linalg::Routine routine) {
+  return routine == Linalg::EIGH || (routine >= Linalg::SVD_VALUES && routine <= Linalg::SVD_FULL);
+}
+
 bool RunsOnHost(const LinalgSpec& spec) {
-  // The libraries take no empty matrix, and count in 32 bits.
+  // The libraries take no empty matrix, and most of their routines count in 32 bits.
   const int64_t elements = Product({spec.rows, spec.columns});
-  if (elements == 0 || spec.batch == 0 || std::max(elements, spec.batch) > INT_MAX) return true;
-  switch (spec.routine) {
-    case Linalg::CHOLESKY:
-    case Linalg::TRIANGULAR_SOLVE:
-    case Linalg::LU:
-      return false;
-    case Linalg::QR:
-    case Linalg::HOUSEHOLDER_PRODUCT:
-    case Linalg::EIGH:
-    case Linalg::SVD_VALUES:
-    case Linalg::SVD_THIN:
-    case Linalg::SVD_FULL:
-      return std::max(spec.rows, spec.columns) <= kMaxSizeOnHost;
-    default:
-      return true;
-  }
+  if (elements == 0 || spec.batch == 0 || std::max({spec.rows, spec.columns, spec.batch}) > INT_MAX) return true;
+  return !IsSpectral(spec.routine) && (elements > INT_MAX || spec.routine > Linalg::HOUSEHOLDER_PRODUCT);
 }
 
 }  // namespace
 
 OperationOr LoadLinalg(Loader& loader, const Linalg& linalg) {
   const bool wide = linalg.part_type() == "f64";
-  const bool is_spectral =
+  const bool needs_f64 =
       (linalg.routine() >= Linalg::EIGH && linalg.routine() <= Linalg::SVD_FULL) || linalg.routine() == Linalg::SCHUR;
-  if (!Linalg::Routine_IsValid(linalg.routine()) || !(wide || (linalg.part_type() == "f32" && !is_spectral))) {
+  if (!Linalg::Routine_IsValid(linalg.routine()) || !(wide || (linalg.part_type() == "f32" && !needs_f64))) {
     return Unknown("a factorization");
   }
   if (std::min({linalg.batch(), linalg.rows(), linalg.columns(), linalg.reflectors()}) < 0 ||
@@ -375,6 +305,7 @@ OperationOr LoadLinalg(Loader& loader, const Linalg& linalg) {
   FERRY_ASSIGN_OR_RETURN(problem.results, Resolve(loader, linalg.batch(), arrays.results, linalg.results()));
   if (RunsOnHost(problem.spec)) return std::make_unique<HostLinalg>(std::move(problem));
 
+  if (IsSpectral(linalg.routine())) return LoadSpectral(loader, std::move(problem));
   std::unique_ptr<DeviceLinalg> result;
   const auto make = [&]<typename T>(T) { result = std::make_unique<TypedLinalg<T>>(std::move(problem)); };
   if (linalg.complex()) {

@@ -13,12 +13,18 @@ using Spec = proto::cuda::Matmul;
 
 // What NVIDIA recommends for Hopper.
 constexpr uint64_t kMaxWorkspaceBytes = 32 << 20;
+// cuBLASLt's kernels count the batch in a dimension of the grid that ends at 65,535.
+constexpr int64_t kMaxBatch = 65'280;
 
 absl::StatusOr<cudaDataType> DataTypeOf(ElementType type) {
   if (type == ElementType::kF16) return CUDA_R_16F;
   if (type == ElementType::kBF16) return CUDA_R_16BF;
   if (type == ElementType::kF32) return CUDA_R_32F;
   if (type == ElementType::kF64) return CUDA_R_64F;
+  if (type == ElementType::kI8) return CUDA_R_8I;
+  if (type == ElementType::kI32) return CUDA_R_32I;
+  if (type == ElementType::kF8E4M3FN) return CUDA_R_8F_E4M3;
+  if (type == ElementType::kF8E5M2) return CUDA_R_8F_E5M2;
   return Unknown("a type of matrix product");
 }
 
@@ -71,14 +77,12 @@ class Matmul final : public Operation {
     }
     alpha_ = spec.has_alpha() ? spec.alpha() : 1;
     beta_ = spec.has_addend() ? 1 : 0;
-    is_f64_ = lhs.type == ElementType::kF64;
-
     const bool tf32 = lhs.type == ElementType::kF32 && spec.precision() == proto::cuda::TF32;
-    const cublasComputeType_t compute = is_f64_ ? CUBLAS_COMPUTE_64F
-                                        : tf32  ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                : CUBLAS_COMPUTE_32F;
-    FERRY_ASSIGN_OR_RETURN(product_, CreateOwned(lt_.cublasLtMatmulDescCreate, lt_.cublasLtMatmulDescDestroy, compute,
-                                                 is_f64_ ? CUDA_R_64F : CUDA_R_32F));
+    cublasComputeType_t compute = tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    if (lhs.type == ElementType::kF64) std::tie(compute, scale_type_) = std::pair(CUBLAS_COMPUTE_64F, CUDA_R_64F);
+    if (lhs.type == ElementType::kI8) std::tie(compute, scale_type_) = std::pair(CUBLAS_COMPUTE_32I, CUDA_R_32I);
+    FERRY_ASSIGN_OR_RETURN(
+        product_, CreateOwned(lt_.cublasLtMatmulDescCreate, lt_.cublasLtMatmulDescDestroy, compute, scale_type_));
     FERRY_ASSIGN_OR_RETURN(const cublasLtEpilogue_t epilogue, EpilogueOf(spec));
     const auto& set = lt_.cublasLtMatmulDescSetAttribute;
     FERRY_RETURN_IF_ERROR(Set(set, product_, CUBLASLT_MATMUL_DESC_TRANSA, a_.operation));
@@ -93,21 +97,30 @@ class Matmul final : public Operation {
 
   absl::Status Enqueue(Frame& frame) const override {
     FERRY_ASSIGN_OR_RETURN(const cublasLtHandle_t handle, HandleOf(frame.lane()));
-    const float narrow[] = {static_cast<float>(alpha_), static_cast<float>(beta_)};
-    const void* alpha = is_f64_ ? static_cast<const void*>(&alpha_) : &narrow[0];
-    const void* beta = is_f64_ ? static_cast<const void*>(&beta_) : &narrow[1];
+    const Scale alpha = ScaleOf(alpha_), beta = ScaleOf(beta_);
     const std::lock_guard lock(mutex_);
     if (bias_) {
       FERRY_RETURN_IF_ERROR(
           Set(lt_.cublasLtMatmulDescSetAttribute, product_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, frame[*bias_]));
     }
-    return lt_.cublasLtMatmul(handle, product_.get(), alpha, AsPointer(frame[a_.place]), a_.layout.get(),
-                              AsPointer(frame[b_.place]), b_.layout.get(), beta, AsPointer(frame[c_.place]),
+    return lt_.cublasLtMatmul(handle, product_.get(), &alpha, AsPointer(frame[a_.place]), a_.layout.get(),
+                              AsPointer(frame[b_.place]), b_.layout.get(), &beta, AsPointer(frame[c_.place]),
                               c_.layout.get(), AsPointer(frame[d_.place]), d_.layout.get(), &algorithm_,
                               AsPointer(frame[workspace_]), workspace_.bytes, frame.stream());
   }
 
  private:
+  union Scale {
+    float f32;
+    double f64;
+    int32_t i32;
+  };
+
+  Scale ScaleOf(double value) const {
+    if (scale_type_ == CUDA_R_32I) return {.i32 = static_cast<int32_t>(value)};
+    return scale_type_ == CUDA_R_64F ? Scale{.f64 = value} : Scale{.f32 = static_cast<float>(value)};
+  }
+
   absl::StatusOr<cublasLtHandle_t> HandleOf(Lane& lane) const {
     return lane.LibraryHandle(lt_.cublasLtCreate, lt_.cublasLtDestroy);
   }
@@ -164,16 +177,36 @@ class Matmul final : public Operation {
   std::optional<Place> bias_;
   Place workspace_;
   double alpha_ = 1, beta_ = 0;
-  bool is_f64_ = false;
+  cudaDataType scale_type_ = CUDA_R_32F;
   cublasLtMatmulAlgo_t algorithm_{};
 
   mutable std::mutex mutex_;  // The description holds the address of the bias
   Owned<cublasLtMatmulDesc_t> product_;
 };
 
+OperationOr LoadInPieces(Loader& loader, const Spec& whole) {
+  FERRY_ASSIGN_OR_RETURN(const Array result, loader.Resolve(whole.result(), 3));
+  const auto skip = [](proto::cuda::Slice& slice, int64_t bytes) {
+    slice.set_offset(slice.offset() + bytes);
+    slice.set_bytes(slice.bytes() - bytes);
+  };
+  proto::cuda::Sequence pieces;
+  for (int64_t first = 0; first < result.dims[0]; first += kMaxBatch) {
+    Spec& piece = *pieces.add_commands()->mutable_matmul() = whole;
+    for (proto::cuda::Array* array : {piece.mutable_lhs(), piece.mutable_rhs(), piece.mutable_result()}) {
+      FERRY_ASSIGN_OR_RETURN(const Array all, loader.Resolve(*array, 3));
+      array->set_dims(0, std::min(kMaxBatch, all.dims[0] - first));
+      skip(*array->mutable_slice(), Product({first, all.strides[0], Info(all.type).bytes()}));
+    }
+    if (whole.has_addend()) skip(*piece.mutable_addend(), first * result.strides[0] * Info(result.type).bytes());
+  }
+  return loader.Load(pieces);
+}
+
 }  // namespace
 
 OperationOr LoadMatmul(Loader& loader, const Spec& matmul) {
+  if (matmul.result().dims_size() > 0 && matmul.result().dims(0) > kMaxBatch) return LoadInPieces(loader, matmul);
   FERRY_ASSIGN_OR_RETURN(const CublasLt* lt, Load<CublasLt>());
   auto result = std::make_unique<Matmul>(*lt);
   FERRY_RETURN_IF_ERROR(result->Load(loader, matmul));

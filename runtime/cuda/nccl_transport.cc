@@ -2,154 +2,154 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <deque>
+#include <future>
+#include <map>
 #include <mutex>
-#include <thread>
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_join.h>
 
-#include "runtime/async/cancellation.h"
-#include "runtime/cuda/driver/nccl.h"
+#include "runtime/cuda/communicator.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/distributed/address.h"
 
 namespace ferry::cuda {
-
-template <>
-absl::Status ErrorOf(ncclResult_t code) {
-  return absl::UnavailableError(absl::StrCat(code == ncclRemoteError ? "another process has failed" : "failed",
-                                             " (NCCL status ", static_cast<int>(code), "; NCCL_DEBUG=WARN says more)"));
-}
-
 namespace {
 
-// clang-format off
-#define FERRY_NCCL_FUNCTIONS(X)                                                        \
-  X(ncclGetUniqueId) X(ncclCommInitRank) X(ncclCommAbort) X(ncclCommGetAsyncError)     \
-  X(ncclGroupStart) X(ncclGroupEnd) X(ncclSend) X(ncclRecv)
-// clang-format on
-
-struct Nccl {
-  static SharedLibrary Open() { return {"NCCL", {"libnccl.so.2"}}; }
-  FERRY_FUNCTION_TABLE(FERRY_NCCL_FUNCTIONS)
-};
-
-// NCCL has no tags: it matches sends and receives in their order.
+// NCCL has no tags, and runs what it is given for one communicator in order. So each channel between two GPUs has its
+// own, and so has each group that gathers. The rest share that of all the GPUs.
 class NcclTransport final : public Transport {
  public:
-  NcclTransport(const Nccl& nccl, std::chrono::milliseconds timeout) : nccl_(nccl), timeout_(timeout) {}
-  ~NcclTransport() override {
-    for (Rank& rank : ranks_) {
-      const ScopedContext scope(rank.context);
-      Abort(rank);
-      rank.stream.reset();
-    }
+  NcclTransport(const Nccl& nccl, Cluster cluster, std::span<Device* const> gpus)
+      : nccl_(nccl), cluster_(std::move(cluster)), gpus_(gpus.begin(), gpus.end()) {
+    const std::vector<int>& processes = cluster_.process_of_device;
+    first_ = static_cast<int>(std::ranges::find(processes, cluster_.process) - processes.begin());
   }
 
-  absl::Status Connect(const Cluster& cluster, std::span<Device* const> gpus) {
-    const std::vector<int>& processes = cluster.process_of_device;
-    first_ = static_cast<int>(std::ranges::find(processes, cluster.process) - processes.begin());
-    ncclUniqueId id{};
-    if (first_ == 0) {
-      FERRY_RETURN_IF_ERROR(nccl_.ncclGetUniqueId(&id));
-      FERRY_RETURN_IF_ERROR(cluster.put("nccl", {id.internal, sizeof(id)}));
-    }
-    FERRY_ASSIGN_OR_RETURN(const std::string bytes, cluster.get("nccl"));
-    bytes.copy(id.internal, sizeof(id));
-
+  absl::Status Connect() {
+    FERRY_ASSIGN_OR_RETURN(const ncclUniqueId id, ShareId(kAll, first_ == 0));
+    const int ranks = static_cast<int>(cluster_.process_of_device.size()), end = first_ + std::ssize(gpus_);
     FERRY_RETURN_IF_ERROR(nccl_.ncclGroupStart());
     absl::Status status;
-    for (int number = first_; Device* gpu : gpus) {
-      Rank& rank = ranks_.emplace_back();
-      const ScopedContext scope(rank.context = static_cast<Gpu*>(gpu)->context());
-      absl::StatusOr<Owned<CUstream>> stream = CreateCudaStream();
-      status.Update(stream.status());
-      rank.stream = std::move(stream).value_or(nullptr);
-      status.Update(nccl_.ncclCommInitRank(&rank.communicator, static_cast<int>(processes.size()), id, number++));
-    }
+    for (int self = first_; self < end; ++self) status.Update(LinkOf(self, kAll).communicator.Join(id, ranks, self));
     status.Update(nccl_.ncclGroupEnd());
+    for (int self = first_; self < end && status.ok(); ++self) status = LinkOf(self, kAll).communicator.Await();
     return status;
   }
 
   absl::StatusOr<std::unique_ptr<Pending>> Start(int self, std::span<const Block> sends,
                                                  std::span<const Block> receives) override {
-    Rank& rank = ranks_[self - first_];
-    auto moves = std::make_unique<Moves>(*this, rank);
-    const ScopedContext scope(rank.context);
-    const std::lock_guard lock(rank.mutex);
-    FERRY_RETURN_IF_ERROR(closed_.status());
-    FERRY_RETURN_IF_ERROR(nccl_.ncclGroupStart());
-    absl::Status status;
-    for (const Block& block : sends)
-      status.Update(
-          nccl_.ncclSend(block.data, block.bytes, ncclInt8, block.peer, rank.communicator, rank.stream.get()));
-    for (const Block& block : receives)
-      status.Update(
-          nccl_.ncclRecv(block.data, block.bytes, ncclInt8, block.peer, rank.communicator, rank.stream.get()));
-    status.Update(nccl_.ncclGroupEnd());
-    FERRY_RETURN_IF_ERROR(status);
+    if (!sends.empty() && sends[0].is_message) return StartMessage(self, sends, /*is_send=*/true);
+    if (!receives.empty() && receives[0].is_message) return StartMessage(self, receives, /*is_send=*/false);
+    Communicator& all = LinkOf(self, kAll).communicator;
+    auto moves = std::make_unique<Moves>(all, std::async(std::launch::deferred, [&all] { return all.Await(); }));
+    FERRY_RETURN_IF_ERROR(Move(all, sends, receives));
     return moves;
   }
 
-  // A rank that is busy aborts its own communicator, when it sees this.
+  std::optional<absl::Status> AllGather(int self, std::span<const int> devices, const void* own, void* all,
+                                        int64_t bytes) override {
+    const std::string name = "gather/" + absl::StrJoin(devices, ",");
+    Link& link = LinkOf(self, name);
+    FERRY_RETURN_IF_ERROR(JoinOnce(link, name, self, devices));
+    FERRY_RETURN_IF_ERROR(link.communicator.Enqueue([&](ncclComm_t communicator, CUstream stream) {
+      return nccl_.ncclAllGather(own, all, bytes, ncclInt8, communicator, stream);
+    }));
+    return link.communicator.Await();
+  }
+
   void Close(const absl::Status& cause) override {
     closed_.StartCancel(absl::UnavailableError(
         absl::StrCat("the connections to the other processes were closed after: ", cause.message())));
-    for (Rank& rank : ranks_) {
-      const ScopedContext scope(rank.context);
-      if (const std::unique_lock lock(rank.mutex, std::try_to_lock); lock) Abort(rank);
-    }
+    const std::lock_guard lock(mutex_);
+    for (auto& [key, link] : links_) link->communicator.Abort();
   }
 
  private:
-  struct Rank {
-    CUcontext context = nullptr;
-    Owned<CUstream> stream;
-    std::mutex mutex;
-    ncclComm_t communicator = nullptr;
+  static constexpr char kAll[] = "all";
+
+  struct Link {
+    Communicator communicator;
+    bool has_joined = false;
+    std::shared_future<absl::Status> last_message;
   };
 
   struct Moves final : Pending {
-    Moves(NcclTransport& transport, Rank& rank) : transport(transport), rank(rank) {}
+    Moves(Communicator& communicator, std::shared_future<absl::Status> done)
+        : communicator(communicator), done(std::move(done)) {}
     ~Moves() override {
-      if (is_done) return;
-      const ScopedContext scope(rank.context);
-      const std::lock_guard lock(rank.mutex);
-      transport.closed_.StartCancel(absl::UnavailableError("an exchange with another process has failed"));
-      transport.Abort(rank);
-      Cu().cuStreamSynchronize(rank.stream.get()).IgnoreError();
+      if (!is_awaited) communicator.Abort();
+      done.wait();
     }
+    absl::Status Await() override { return is_awaited = true, done.get(); }
 
-    absl::Status Await() override {
-      const ScopedContext scope(rank.context);
-      for (const Deadline deadline = Deadline::clock::now() + transport.timeout_;; std::this_thread::yield()) {
-        const CUresult state = Cu().cuStreamQuery.pointer(rank.stream.get());
-        const std::lock_guard lock(rank.mutex);
-        FERRY_RETURN_IF_ERROR(transport.closed_.status());
-        ncclResult_t error = ncclSuccess;
-        FERRY_RETURN_IF_ERROR(transport.nccl_.ncclCommGetAsyncError(rank.communicator, &error));
-        if (error != ncclSuccess && error != ncclInProgress) return ErrorOf(error);
-        is_done = state == CUDA_SUCCESS;
-        if (state != CUDA_ERROR_NOT_READY) return is_done ? absl::OkStatus() : ErrorOf(state);
-        if (Deadline::clock::now() > deadline)
-          return absl::DeadlineExceededError("another process did not take part in time (FERRY_COLLECTIVE_TIMEOUT)");
-      }
-    }
-
-    NcclTransport& transport;
-    Rank& rank;
-    bool is_done = false;
+    Communicator& communicator;
+    const std::shared_future<absl::Status> done;
+    bool is_awaited = false;
   };
 
-  void Abort(Rank& rank) const {
-    if (rank.communicator != nullptr) nccl_.ncclCommAbort(std::exchange(rank.communicator, nullptr)).IgnoreError();
+  Link& LinkOf(int self, const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    std::unique_ptr<Link>& link = links_[{self, name}];
+    const CUcontext context = static_cast<Gpu*>(gpus_[self - first_])->context();
+    if (!link) link.reset(new Link{{nccl_, context, cluster_.timeout, closed_}});
+    return *link;
+  }
+
+  absl::StatusOr<ncclUniqueId> ShareId(const std::string& name, bool makes_it) const {
+    ncclUniqueId id{};
+    if (makes_it) {
+      FERRY_RETURN_IF_ERROR(nccl_.ncclGetUniqueId(&id));
+      FERRY_RETURN_IF_ERROR(cluster_.put("nccl/" + name, {id.internal, sizeof(id)}));
+    } else {
+      FERRY_ASSIGN_OR_RETURN(const std::string bytes, cluster_.get("nccl/" + name));
+      bytes.copy(id.internal, sizeof(id));
+    }
+    return id;
+  }
+
+  absl::Status JoinOnce(Link& link, const std::string& name, int self, std::span<const int> devices) const {
+    if (std::exchange(link.has_joined, true)) return absl::OkStatus();
+    FERRY_ASSIGN_OR_RETURN(const ncclUniqueId id, ShareId(name, self == devices[0]));
+    const auto rank = static_cast<int>(std::ranges::find(devices, self) - devices.begin());
+    FERRY_RETURN_IF_ERROR(link.communicator.Join(id, static_cast<int>(devices.size()), rank));
+    return link.communicator.Await();
+  }
+
+  absl::Status Move(Communicator& communicator, std::span<const Block> sends, std::span<const Block> receives) const {
+    return communicator.Enqueue([&](ncclComm_t handle, CUstream stream) {
+      for (const Block& block : sends)
+        FERRY_RETURN_IF_ERROR(nccl_.ncclSend(block.data, block.bytes, ncclInt8, block.peer, handle, stream));
+      for (const Block& block : receives)
+        FERRY_RETURN_IF_ERROR(nccl_.ncclRecv(block.data, block.bytes, ncclInt8, block.peer, handle, stream));
+      return absl::OkStatus();
+    });
+  }
+
+  // On a thread of its own, because a send does not end before its recv has begun.
+  std::unique_ptr<Pending> StartMessage(int self, std::span<const Block> given, bool is_send) {
+    const int peer = given[0].peer;
+    const std::array<int, 2> devices = {is_send ? self : peer, is_send ? peer : self};
+    const std::string name = absl::StrCat("channel/", given[0].tag, "/", absl::StrJoin(devices, ","));
+    std::vector<Block> blocks(given.begin(), given.end());
+    for (Block& block : blocks) block.peer = is_send ? 1 : 0;
+    Link& link = LinkOf(self, name);
+    link.last_message = std::async(std::launch::async, [=, this, &link, before = link.last_message]() mutable {
+      if (before.valid()) FERRY_RETURN_IF_ERROR(absl::Status(std::exchange(before, {}).get()));
+      FERRY_RETURN_IF_ERROR(JoinOnce(link, name, self, devices));
+      FERRY_RETURN_IF_ERROR(is_send ? Move(link.communicator, blocks, {}) : Move(link.communicator, {}, blocks));
+      return link.communicator.Await();
+    });
+    return std::make_unique<Moves>(link.communicator, link.last_message);
   }
 
   const Nccl& nccl_;
-  const std::chrono::milliseconds timeout_;
+  const Cluster cluster_;
+  const std::vector<Device*> gpus_;
   int first_ = 0;  // The number of this process's first GPU
-  std::deque<Rank> ranks_;
   CancellationManager closed_;
+  std::mutex mutex_;
+  std::map<std::pair<int, std::string>, std::unique_ptr<Link>> links_;
 };
 
 }  // namespace
@@ -170,8 +170,8 @@ absl::StatusOr<std::unique_ptr<Transport>> ConnectNccl(const Cluster& cluster,
   };
 
   FERRY_ASSIGN_OR_RETURN(const Nccl* nccl, Load<Nccl>());
-  auto transport = std::make_unique<NcclTransport>(*nccl, cluster.timeout);
-  FERRY_RETURN_IF_ERROR(transport->Connect(cluster, gpus));
+  auto transport = std::make_unique<NcclTransport>(*nccl, cluster, gpus);
+  FERRY_RETURN_IF_ERROR(transport->Connect());
   return transport;
 }
 

@@ -12,8 +12,9 @@
 
 namespace ferry::cuda {
 
-// `gpus` are this process's devices of `cluster`, in order, and outlive the transport. Returns once all processes have
-// called it. `address` is what ChooseAddress gave. NCCL keeps to its interface, unless NCCL_SOCKET_IFNAME is set.
+// `gpus` are this process's devices of `cluster`, in order, and outlive the transport, as does the cluster's store.
+// Returns once all processes have called it. `address` is what ChooseAddress gave. NCCL keeps to its interface, unless
+// NCCL_SOCKET_IFNAME is set.
 absl::StatusOr<std::unique_ptr<Transport>> ConnectNccl(const Cluster& cluster,
                                                        const absl::StatusOr<std::string>& address,
                                                        std::span<Device* const> gpus);

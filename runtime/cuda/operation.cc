@@ -17,7 +17,7 @@ constexpr int64_t kTooManyBytes = int64_t{1} << 52;
 absl::Status LoadRuntimeKernels(Gpu& gpu) {
   using namespace kernels;
   for (const char* name : {TestLoop::kName, TestBranch::kName, StridedCopy::kName, ListPointers::kName,
-                           FinishCholesky::kName, MakeHermitian::kName}) {
+                           FinishCholesky::kName, MultiplyReflectors::kName, MakeHermitian::kName}) {
     FERRY_RETURN_IF_ERROR(gpu.RuntimeKernel(name).status());
   }
   return absl::OkStatus();
@@ -125,7 +125,9 @@ OperationOr Loader::Load(const Command& command) {
   }
   switch (command.kind_case()) {
     case Command::kLaunch:
-      return LoadLaunch(*this, command.launch());
+      return LoadLaunch(*this, command.launch(), /*is_cooperative=*/false);
+    case Command::kCooperativeLaunch:
+      return LoadLaunch(*this, command.cooperative_launch(), /*is_cooperative=*/true);
     case Command::kCopy:
       return LoadCopy(*this, command.copy());
     case Command::kFill:

@@ -10,7 +10,7 @@
 
 #include "proto/cuda.pb.h"
 #include "runtime/core/element_type.h"
-#include "runtime/cuda/frame.h"
+#include "runtime/cuda/graph_builder.h"
 #include "runtime/executable/signature.h"
 
 namespace ferry::cuda {
@@ -24,6 +24,7 @@ class Operation {
 
   // Whether it can be part of a CUDA graph, which it cannot if it needs the host.
   virtual bool recordable() const { return true; }
+  virtual absl::Status AddTo(GraphBuilder& graph) const { return graph.Add(*this), absl::OkStatus(); }
   // Makes what Enqueue needs of a lane. It is called before a recording begins.
   virtual absl::Status Prepare(Lane&) const { return absl::OkStatus(); }
   virtual bool has_loop() const { return false; }
@@ -92,7 +93,7 @@ absl::Status Unknown(const char* what);
 int64_t Product(std::initializer_list<int64_t> factors);
 
 // commands.cc
-OperationOr LoadLaunch(Loader& loader, const proto::cuda::Launch& launch);
+OperationOr LoadLaunch(Loader& loader, const proto::cuda::Launch& launch, bool is_cooperative);
 OperationOr LoadCopy(Loader& loader, const proto::cuda::Copy& copy);
 OperationOr LoadFill(Loader& loader, const proto::cuda::Fill& fill);
 OperationOr LoadExchange(Loader& loader, const proto::cuda::Exchange& exchange);

@@ -82,6 +82,9 @@ class Launch::Participant final : public Peers {
         if (group[1] == self_) receives.push_back({group[0], result, bytes});
       } else if (std::ranges::find(group, self_) != group.end()) {
         if (collective.kind == Kind::kSum) return Sum(index, group, stream, input, result);
+        if (collective.kind == Kind::kAllGather) {
+          if (const auto status = GatherByTransport(group, input, result, bytes)) return *status;
+        }
         const int64_t piece = collective.kind == Kind::kAllToAll ? bytes / std::ssize(group) : bytes;
         for (int64_t position = 0; const int member : group) {
           sends.push_back({member, input + (collective.kind == Kind::kAllToAll ? position * piece : 0), piece});
@@ -117,14 +120,23 @@ class Launch::Participant final : public Peers {
     if (!token_) token_ = run.RegisterCallback([this](const absl::Status& cause) { launch_.Fail(cause); });
   }
 
+  std::optional<absl::Status> GatherByTransport(const std::vector<int>& group, char* input, char* result,
+                                                int64_t bytes) {
+    if (bytes == 0 || std::ranges::all_of(group, [&](int member) { return IsLocal(member); })) return std::nullopt;
+    Few<int> devices;
+    for (const int member : group) devices.push_back(launch_.members_[member].device);
+    return launch_.transport_->AllGather(launch_.members_[self_].device, devices, input, result, bytes);
+  }
+
   // Null if no move is with another process.
   absl::StatusOr<std::unique_ptr<Transport::Pending>> StartRemote(uint64_t tag, std::span<const Move> sends,
                                                                   std::span<const Move> receives) const {
+    const bool is_message = tag % 8 == static_cast<int>(Kind::kSend);
     const auto blocks = [&](std::span<const Move> moves) {
       Few<Transport::Block> remote;
       for (const Move& move : moves) {
         if (!IsLocal(move.member) && move.bytes > 0)
-          remote.push_back({launch_.members_[move.member].device, move.data, move.bytes, tag});
+          remote.push_back({launch_.members_[move.member].device, move.data, move.bytes, tag, is_message});
       }
       return remote;
     };

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,6 +25,8 @@ class Transport {
     int64_t bytes;
     // A send meets a receive of the same two devices, tag and size. Those that are alike keep their order.
     uint64_t tag;
+    // Of a program's send and recv. Its two sides may come far apart, and nothing else may wait behind it.
+    bool is_message = false;
   };
 
   class Pending {
@@ -39,6 +42,12 @@ class Transport {
   // The memory is on the device `self`, of this process.
   virtual absl::StatusOr<std::unique_ptr<Pending>> Start(int self, std::span<const Block> sends,
                                                          std::span<const Block> receives) = 0;
+  // Gives each of `devices` all their `bytes`, in that order, and waits for it. Nothing if the engine has no better way
+  // than sends and receives.
+  virtual std::optional<absl::Status> AllGather(int /*self*/, std::span<const int> /*devices*/, const void* /*own*/,
+                                                void* /*all*/, int64_t /*bytes*/) {
+    return std::nullopt;
+  }
   // Makes all that waits fail, here and at the peers, and all that is started later.
   virtual void Close(const absl::Status& cause) = 0;
 };

@@ -11,7 +11,7 @@
 #include "device_context/rendezvous.h"
 #include "runtime/cuda/cuda_platform.h"
 #include "runtime/cuda/driver/host_linalg.h"
-#include "runtime/cuda/driver/shared_library.h"
+#include "runtime/cuda/gpu.h"
 #include "runtime/testing/gpu_commands.h"
 #include "runtime/testing/test_program.h"
 #include "tests/support/expect.h"
@@ -125,9 +125,9 @@ testing::AssertionResult AreNear(const Numbers& got, const Numbers& want, Elemen
 }
 
 TEST(SharedLibrary, NamesWhatIsMissing) {
-  EXPECT_TRUE(FailsWith(cuda::SharedLibrary("cuNothing", {"libcunothing.so.2", "libcunothing.so.1"}).status(),
-                        "cuNothing is not installed, or not on LD_LIBRARY_PATH (libcunothing.so.2: "));
-  cuda::SharedLibrary library("libm", {"libm.so.6"});
+  EXPECT_TRUE(FailsWith(cuda::SharedLibrary("cuNothing", std::array{"libcunothing.so.2", "libcunothing.so.1"}).status(),
+                        "cuNothing is not installed (libcunothing.so.2: "));
+  cuda::SharedLibrary library("libm", std::array{"libm.so.6"});
   cuda::Function<int()> function;
   library.Bind("cuAbsent_v2", function);
   EXPECT_TRUE(FailsWith(library.status(), "libm has no cuAbsent_v2"));
@@ -253,6 +253,25 @@ TEST_F(Cuda, RunningOutOfMemoryIsAStatusAndTheMemoryComesBack) {
   EXPECT_EQ(Download<int64_t>(Scalar(2)), Integers{2});
 }
 
+TEST_F(Cuda, AnIdleDeviceGivesItsFreeMemoryBack) {
+  constexpr int64_t kBytes = 256 << 20;
+  const auto free_bytes = [&] {
+    const cuda::ScopedContext scope(static_cast<cuda::Gpu&>(*device_).context());
+    size_t free = 0, total = 0;
+    EXPECT_OK(cuda::Cu().cuMemGetInfo(&free, &total));
+    return free;
+  };
+  std::optional large = device_->Allocate(Shape(ElementType::kI8, {kBytes})).value();
+  const size_t wanted = free_bytes() + kBytes / 2;
+  EXPECT_GE(device_->allocator().use()->in_use, kBytes);
+  large.reset();
+  for (int tries = 0; tries < 600 && free_bytes() < wanted; ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  EXPECT_GE(free_bytes(), wanted);
+  EXPECT_EQ(device_->allocator().use()->cached, 0);
+  EXPECT_GE(device_->allocator().use()->peak, kBytes);
+}
+
 TEST_F(Cuda, AKernelsFaultIsAStatus) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   // In a process of its own, which CUDA then shuts out.
@@ -311,6 +330,18 @@ TEST_P(Libraries, MatrixProductsOfEveryLayout) {
     }
   }
   EXPECT_EQ(graphs().refused, 0);
+}
+
+TEST_P(Libraries, ABatchOfProductsMayBeLargerThanAGrid) {
+  constexpr int64_t kBatch = 70'000;
+  const std::vector<Numbers> in = {Random(2 * kBatch), Random(2), Random(kBatch)};
+  Numbers want = in[2];
+  for (int64_t i = 0; i < kBatch; ++i) want[i] += in[0][2 * i] * in[1][0] + in[0][2 * i + 1] * in[1][1];
+  const std::string command = absl::StrCat(
+      "{matmul {lhs ", Array("PARAMETER", 0, 2 * kBatch, {kBatch, 1, 2}, {2, 2, 1}), " rhs ",
+      Array("PARAMETER", 1, 2, {kBatch, 2, 1}, {0, 1, 1}), " result ",
+      Array("RESULT", 0, kBatch, {kBatch, 1, 1}, {1, 1, 1}), " addend ", Parameter(2, kBatch * width_), "}}");
+  EXPECT_TRUE(AreNear(Compute(type_, in, {Flat(kBatch)}, command)[0], want, type_));
 }
 
 TEST_P(Libraries, ConvolutionsOfEveryLayoutAndPadding) {
@@ -471,8 +502,8 @@ TEST_P(Libraries, FactorizationsAgreeWithTheHost) {
       }
       for (int columns : {3, 5, 7}) check({Linalg::LU, width, complex, batch, 5, columns});
     }
-    // The host takes smaller ones.
-    for (auto [rows, columns] : {std::pair(33, 4), {4, 33}, {4, 4}}) {
+    // Small ones have routines of their own.
+    for (auto [rows, columns] : {std::pair(33, 4), {4, 33}, {4, 4}, {7, 4}, {4, 7}}) {
       check({Linalg::QR, width, complex, 2, rows, columns});
       if (rows >= columns) check({Linalg::HOUSEHOLDER_PRODUCT, width, complex, 2, rows, columns, 3});
       if (width == 8) check({Linalg::SVD_THIN, width, complex, 2, rows, columns});
@@ -480,9 +511,9 @@ TEST_P(Libraries, FactorizationsAgreeWithTheHost) {
     }
     check({Linalg::TRIDIAGONAL_SOLVE, width, complex, 2, 4, 2});
     if (width == 4) continue;
-    for (auto [rows, columns] : {std::pair(33, 32), {32, 33}})
+    for (auto [rows, columns] : {std::pair(33, 32), {32, 33}, {5, 4}, {4, 5}})
       check({Linalg::SVD_FULL, width, complex, 1, rows, columns});
-    check({Linalg::EIGH, width, complex, 2, 33, 33});
+    for (int order : {5, 33}) check({Linalg::EIGH, width, complex, 2, order, order});
     check({Linalg::EIG_BOTH, width, complex, 2, 4, 4});
   }
 }

@@ -67,6 +67,23 @@ def smooth(x, steps):
     return lax.fori_loop(0, steps, lambda _, x: x.at[1:-1].set(jnp.minimum(x[2:], x[:-2]) + 1), x)
 
 
+def relax(x):
+    def step(state):
+        x, sweeps = state
+        x = lax.cond(x.sum() % 2 == 0, lambda: jnp.maximum(x, jnp.roll(x, 1, 0)), lambda: jnp.maximum(x, x.T))
+        return x + (x < 0), sweeps + 1
+
+    return lax.while_loop(lambda state: state[0].min() < 0, step, (x, 0))
+
+
+def powers(a, count):
+    return lax.fori_loop(0, count, lambda _, x: (x @ a) % 3, a)
+
+
+def wide_product(a, b, dtype=np.int32):
+    return lax.dot_general(a, b, (([a.ndim - 1], [b.ndim - 2]), (range(a.ndim - 2),) * 2), preferred_element_type=dtype)
+
+
 def orbits(points, pull):
     def step(i, x):
         return jnp.clip(jnp.roll(x, 1, 1) * x.sum(1, keepdims=True) + pull[i % 3], -9, 9)
@@ -98,7 +115,8 @@ PROGRAMS = {
     "a fold in order": (lambda x: lax.reduce(x, np.float32(0), last_nonzero, [1]), whole(9, 700)),
     "windows": (lambda x: lax.reduce_window(x, -jnp.inf, lax.max, (3, 3), (2, 2), "SAME"), whole(99, 131)),
     "rows of a prime count": (centred_rows, whole(257, 67)),
-    "rows too long for a block": (centred_rows, whole(8, 9000)),
+    "rows too long for a block": (centred_rows, whole(8, 23_000)),
+    "rows past 48 kilobytes": (centred_rows, whole(8, 16_000)),
     "scans by warps": (lambda x: (x.cumsum(1), lax.cummax(x, 1, reverse=True)), whole(11, 500)),
     "scans in chunks": (lambda x: x.cumsum(0), whole(300, 40, dtype="i16")),
     "a long scan in order": (lambda x: running(x, np.float32(7), last_nonzero), whole(9001)),
@@ -120,7 +138,37 @@ PROGRAMS = {
     "loops of scalars": (collatz_steps, np.int64(20)),
     "a loop over rows": (orbits, whole(6000, 3), whole(3)),
     "a loop of large ops": (smooth, whole(60_000), np.int32(3)),
-    "a counted loop of large ops": (lambda x: smooth(x, 5), whole(60_000)),
+    "a solver with branches": (relax, whole(250, 250)),
+    "nested loops of large ops": (lambda x: lax.fori_loop(0, 3, lambda i, x: smooth(x, i)[::-1], x), whole(60_000)),
+    "a loop around a product": (powers, whole(70, 70), np.int32(3)),
+    "a counted loop around a product": (lambda a: powers(a, 5), whole(70, 70)),
+    "a tree of arrays": (
+        lambda *tree: [x * (sum((y * y).sum() for y in tree) % 7) for x in tree],
+        *(integers(size, -3, 4, "f32", seed) for seed, size in enumerate([70_000, 5000] * 5)),
+    ),
+    "bytes in place": (lambda a, b: wide_product(a, b.T), random((70, 96), "i8"), random((48, 96), "i8")),
+    "bytes of odd sizes": (wide_product, random((2, 70, 91), "i8"), random((2, 91, 45), "i8")),
+    "a convolution of bytes": (
+        lambda x, w: convolve(x, w, preferred_element_type=np.int32),
+        random((2, 20, 23, 8), "i8"),
+        random((3, 3, 8, 12), "i8"),
+    ),
+    "products in f8": (
+        lambda a, b: wide_product(a.astype(jnp.float8_e4m3fn), b.astype(jnp.float8_e5m2), np.float32),
+        whole(70, 91),
+        whole(91, 45),
+    ),
+    "bytes beside halves": (
+        lambda a, b: a @ b.astype(a.dtype),
+        whole(70, 16, dtype="bf16"),
+        whole(16, 300, dtype="i8"),
+    ),
+    "a vector and quantized weights": (
+        lambda x, w, scales: x @ (w.astype(x.dtype).reshape(8, 64, -1) * scales[:, None]).reshape(w.shape),
+        whole(1, 512),
+        whole(512, 600, dtype="i8"),
+        whole(8, 600),
+    ),
     "integer products": (jnp.matmul, whole(36, 50, dtype="i8"), whole(50, 44, dtype="i8")),
     "tiny matrices": (lambda a: a @ a.mT, whole(999, 3, 3)),
     "matrices and vectors": (lambda a, x: (a @ x, x[:200] @ a), whole(200, 300), whole(300)),
@@ -232,6 +280,55 @@ def test_tf32_follows_the_precision(precision, allowed, tmp_path):
     program = Program(lambda a: jnp.matmul(a.T, a, precision=precision).T, whole(80, 80))
     program.run(device="cuda", flags=["--dump-to", tmp_path])
     assert ("TF32" in code_in(tmp_path)) == allowed
+
+
+@pytest.mark.parametrize(("arch", "factors"), [("sm_80", "bf16"), ("sm_89", "f8E4M3FN")])
+def test_f8_is_widened_for_a_gpu_that_lacks_it(arch, factors, tmp_path):
+    function, *inputs = PROGRAMS["products in f8"]
+    assert (
+        compile_for_gpu(Program(function, *inputs).text, tmp_path, "--arch", arch, "--dump-to", tmp_path).returncode
+        == 0
+    )
+    assert re.search(r'lhs {.*?element_type: "(\w+)"', code_in(tmp_path), re.DOTALL)[1] == factors
+
+
+def test_the_arrays_of_libraries_are_aligned_to_256_bytes(tmp_path):
+    weights = whole(71, 71)
+    program = Program(lambda x: jnp.tanh(jnp.tanh(x @ weights) @ (weights + 1)) @ x, whole(71, 71))
+    assert compile_for_gpu(program.text, tmp_path, "--dump-to", tmp_path).returncode == 0
+    offsets = [int(offset) for offset in re.findall(r"slice {[^}]*offset: (\d+)", code_in(tmp_path))]
+    assert len(offsets) >= 3 and all(offset % 256 == 0 for offset in offsets)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "c128"])
+def test_batches_of_small_factorizations(dtype):
+    def factor(a):
+        (q, r), (u, s, vh), (w, v) = jnp.linalg.qr(a), jnp.linalg.svd(a, False), jnp.linalg.eigh(a @ a.mT.conj())
+        return q, r, s, w, (u * s[:, None]) @ vh, (v * w[:, None]) @ v.mT.conj()
+
+    a = random((9, 6, 4), dtype)
+    text = jax.export.export(jax.jit(factor), platforms=["cpu"], disabled_checks=UNSTABLE)(a).mlir_module()
+    assert_close(run_text(text, [a], device="cuda"), run_text(text, [a], device="cpu"))
+
+
+def test_a_ptxas_that_is_too_old_leaves_the_work_to_the_driver(tmp_path):
+    ptxas = tmp_path / "bin/ptxas"
+    ptxas.parent.mkdir()
+    environment, text = {"CUDA_HOME": str(tmp_path)}, Program(jnp.exp, whole(4)).text
+    ptxas.write_text("#!/bin/sh\necho Unsupported .version; exit 1")
+    ptxas.chmod(0o755)
+    assert compile_for_gpu(text, tmp_path, environment=environment).returncode == 0
+    # One that refuses only the kernels has found a fault.
+    ptxas.write_text('#!/bin/sh\n! /bin/grep entry "$3"')
+    assert "ptxas failed" in compile_for_gpu(text, tmp_path, environment=environment).stderr
+
+
+def test_inspect_lists_the_launches(tmp_path):
+    function, *inputs = PROGRAMS["a tree of arrays"]
+    (tmp_path / "tree.mlir").write_text(Program(function, *inputs).text)
+    text = subprocess.check_output([FERRY, "inspect", tmp_path / "tree.mlir", "--device=cuda"], text=True)
+    moved = re.search(r"launches\n  4 of kernels, 0 of library calls.*\n  (\d+) bytes read and written", text)
+    assert int(moved[1]) == pytest.approx(3 * sum(x.nbytes for x in inputs), rel=1e-3)
 
 
 def test_indices_past_32_bits(tmp_path):

@@ -1,6 +1,7 @@
 """The CUDA device as a user meets it, on the simulated GPU, and the script that checks a real one."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,16 +20,18 @@ PRODUCT = """func.func @main() -> tensor<256x256xf32> {
   return %2 : tensor<256x256xf32>
 }"""
 
-ENDLESS = """func.func @main(%start: tensor<i32>) -> tensor<i32> {
-  %0 = stablehlo.while(%i = %start) : tensor<i32>
+ENDLESS = """func.func @main(%start: tensor<SIZExi32>) -> tensor<SIZExi32> {
+  %0 = stablehlo.while(%x = %start) : tensor<SIZExi32>
   cond {
-    %same = stablehlo.compare EQ, %i, %start : (tensor<i32>, tensor<i32>) -> tensor<i1>
-    stablehlo.return %same : tensor<i1>
+    %first = stablehlo.slice %x [0:1] : (tensor<SIZExi32>) -> tensor<1xi32>
+    %scalar = stablehlo.reshape %first : (tensor<1xi32>) -> tensor<i32>
+    %is_set = stablehlo.convert %scalar : (tensor<i32>) -> tensor<i1>
+    stablehlo.return %is_set : tensor<i1>
   } do {
-    %square = stablehlo.multiply %i, %i : tensor<i32>
-    stablehlo.return %square : tensor<i32>
+    %square = stablehlo.multiply %x, %x : tensor<SIZExi32>
+    stablehlo.return %square : tensor<SIZExi32>
   }
-  return %0 : tensor<i32>
+  return %0 : tensor<SIZExi32>
 }"""
 
 
@@ -68,9 +71,37 @@ def test_a_library_is_needed_only_by_the_programs_that_call_it():
     assert "cuBLASLt is not installed" in ferry("run product.mlir --device cuda", 1)
 
 
-def test_a_timeout_ends_a_loop_on_the_device():
-    Path("endless.mlir").write_text(ENDLESS)
-    np.save("one.npy", np.int32(1))
+def test_libraries_come_from_pips_folder_in_the_version_that_the_driver_serves():
+    for name in ("cu13/lib/libcufft.so.12", "cufft/lib/libcufft.so.11"):
+        Path("nvidia", name).parent.mkdir(parents=True)
+        shutil.copy(SIMULATOR / "libcuda.so.1", Path("nvidia", name))
+    for name in ("cu13/bin/ptxas", "cu13/nvvm/libdevice/libdevice.10.bc"):
+        Path("nvidia", name).parent.mkdir(parents=True)
+        Path("nvidia", name).touch()
+    Path("libcuda.so.1").symlink_to(SIMULATOR / "libcuda.so.1")
+    Path("libnccl.so.2").touch()
+    packages = Path.cwd() / "nvidia"
+    variables = {"LD_LIBRARY_PATH": ".", "FERRY_NVIDIA_PATH": str(packages), "CUDA_HOME": "", "CUDA_PATH": ""}
+    listed = ferry("devices", **variables)
+    for line in ("cuFFT is {}/cu13/lib/libcufft.so.12", "ptxas is {}/cu13/bin/ptxas", "libdevice is {}/cu13/nvvm"):
+        assert line.format(packages) in listed
+    assert re.search(r"NCCL is not installed .*ferry-compiler\[cuda13\]", listed)
+    assert f"cuFFT is {packages}/cufft/lib/libcufft.so.11" in ferry(
+        "devices", FERRY_SIMULATED_CUDA="12080", **variables
+    )
+
+
+@pytest.mark.parametrize("variables", [{"FERRY_SIMULATED_POOLS": "0"}, {"FERRY_SIMULATED_SM": "92"}])
+def test_a_gpu_without_pools_or_unknown_to_ferry_runs_programs(variables):
+    Path("product.mlir").write_text(PRODUCT)
+    ferry("run product.mlir --device cuda --output out.npy", **variables)
+    np.testing.assert_allclose(np.load("out.npy")[:, 0], np.arange(256) * (255 * 128), rtol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 60_000])
+def test_a_timeout_ends_a_loop_on_the_device(size):
+    Path("endless.mlir").write_text(ENDLESS.replace("SIZE", str(size)))
+    np.save("one.npy", np.ones(size, np.int32))
     assert "deadline" in ferry("run endless.mlir --device cuda --input one.npy --timeout 0.2", 1)
 
 

@@ -101,6 +101,32 @@ def test_collectives_among_two_devices_of_each_process(job, variables, large):
     assert [output_of(process) for process in job(*script(text), **variables)] == ["4 2\n"] * 2
 
 
+def test_a_send_between_gpus_holds_up_nothing_while_it_waits_for_its_recv(job):
+    text = """
+        def exchange(a):
+            ring = [(0, 1), (1, 0)]
+            token = lax.psend(a, "x", ring)
+            token, total = lax.optimization_barrier((token, lax.psum(a, "x")))
+            return 10 * total + lax.precv(token, jax.ShapeDtypeStruct(a.shape, a.dtype), "x", ring)
+        for _ in range(2):
+            print(on_each(exchange, np.float32([1, 2]))[0][1])
+    """
+    outputs = [output_of(process) for process in job(*script(text), **GPUS | {"FERRY_SIMULATED_GPUS": "1"})]
+    assert outputs == ["[32.]\n" * 2, "[31.]\n" * 2]
+
+
+def test_a_gpu_whose_peer_never_comes_times_out(job):
+    text = """
+        import time
+        try:
+            time.sleep(100) if process else on_each(lambda a: lax.all_to_all(a, "x", 0, 0), np.ones(4, np.float32))
+        except Exception as error:
+            leave(error)
+    """
+    waiting, _ = job(*script(text), FERRY_COLLECTIVE_TIMEOUT="8", **GPUS | {"FERRY_SIMULATED_GPUS": "1"})
+    assert "did not take part in time" in output_of(waiting)
+
+
 @pytest.mark.parametrize(("bind_address", "host"), [("", "127.0.0.1"), ("127.0.0.2", "127.0.0.2")])
 def test_a_job_on_one_machine_keeps_to_loopback_and_leaves_no_port_open(job, bind_address, host):
     text = """

@@ -92,7 +92,8 @@ need_cuda() { need_conda cuda --no-deps "${CUDA_PACKAGES[@]}"; }
 
 need_xla_headers() {
   local prefix=$CACHE/xla download=$CACHE/xla/download
-  [[ $(cat "$prefix/packages" 2>/dev/null) == "${XLA_PACKAGES[*]}" ]] && return
+  local headers=(tensorflow/include/xla/{backends/profiler/plugin/profiler_c_api,pjrt/c/pjrt_c_api{,_{ffi,layouts,profiler,stream}_extension}}.h)
+  [[ $(cat "$prefix/packages" 2>/dev/null) == "${XLA_PACKAGES[*]} ${headers[*]}" ]] && return
   need_packages unzip
   need_system_python
   echo "Taking headers from ${XLA_PACKAGES[*]}" >&2
@@ -100,12 +101,11 @@ need_xla_headers() {
   { python3 -m venv "$download" &&
     "$download/bin/pip" download -q --disable-pip-version-check --no-cache-dir --no-deps --only-binary :all: \
       --python-version 3.13 --platform manylinux_2_27_x86_64 -d "$download" "${XLA_PACKAGES[@]}" &&
-    unzip -q "$download"/tensorflow*.whl -d "$prefix" tensorflow/include/xla/backends/profiler/plugin/profiler_c_api.h \
-      tensorflow/include/xla/pjrt/c/pjrt_c_api{,_{ffi,layouts,profiler}_extension}.h &&
+    unzip -q "$download"/tensorflow*.whl -d "$prefix" "${headers[@]}" &&
     unzip -q "$download"/jaxlib*.whl -d "$prefix" 'jaxlib/include/xla/ffi/api/*'; } >&2 ||
     die "${XLA_PACKAGES[*]}, which have the headers of PJRT and of XLA's FFI, could not be fetched from PyPI"
   rm -rf "$download"
-  echo "${XLA_PACKAGES[*]}" >"$prefix/packages"
+  echo "${XLA_PACKAGES[*]} ${headers[*]}" >"$prefix/packages"
 }
 
 need_static_libraries() {

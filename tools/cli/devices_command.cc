@@ -1,5 +1,7 @@
 // `ferry devices`: one line for each device, or for why a kind of device has none.
 
+#include "compiler/cuda/emit/ptx.h"
+#include "runtime/cuda/cuda_platform.h"
 #include "runtime/platforms.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
@@ -21,6 +23,10 @@ absl::Status ListDevices() {
       FERRY_RETURN_IF_ERROR(Print(device.ok() ? absl::StrCat((*device)->name(), "  ", (*device)->description(), "\n")
                                               : absl::StrCat("cannot use ", platform->name(), ":", ordinal, ": ",
                                                              device.status().message(), "\n")));
+    }
+    if (count == 0 || platform->name() != "cuda") continue;
+    for (const std::vector<std::string>& lines : {cuda::DescribeInstallation(), cuda::DescribeToolkit()}) {
+      for (const std::string& line : lines) FERRY_RETURN_IF_ERROR(Print(absl::StrCat("  ", line, "\n")));
     }
   }
   return absl::OkStatus();

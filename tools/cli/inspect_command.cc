@@ -7,6 +7,7 @@
 
 #include "compiler/compiler.h"
 #include "compiler/report/graph.h"
+#include "compiler/report/launches.h"
 #include "runtime/executable/signature.h"
 #include "runtime/io/file.h"
 #include "runtime/os/status.h"
@@ -60,6 +61,7 @@ std::string Format(const Signature& signature, const proto::Executable& executab
     absl::StrAppendFormat(&text, "  %d bytes prepared once from those, in %.0f FLOPs\n", prepared_bytes,
                           executable.preparation().cost().flops());
   }
+  if (executable.has_cuda()) text += "launches\n" + DescribeLaunches(executable);
   text += "steps\n";
   for (const Report::Step& step : report.steps) {
     const std::string indent(2 * step.depth + 2, ' ');

@@ -12,6 +12,7 @@ compiler_library(
         "//compiler/codegen:emit",
         "//compiler/cuda/target",
         "//compiler/kernel",
+        "//runtime/cuda/driver:packages",
         "@system//:absl",
     ],
 )

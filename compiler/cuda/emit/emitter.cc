@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
@@ -22,9 +23,6 @@ using kernel::Type;
 using llvm::AtomicRMWInst;
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
-
-// NVPTX's address spaces.
-constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
 
 constexpr std::pair<Op, AtomicRMWInst::BinOp> kAtomicsOnIntegers[] = {
     {Op::kAdd, AtomicRMWInst::Add},   {Op::kAnd, AtomicRMWInst::And},  {Op::kOr, AtomicRMWInst::Or},
@@ -67,12 +65,12 @@ class Emitter final : public StatementEmitter {
  public:
   Emitter(llvm::IRBuilder<>& ir, const kernel::Kernel& kernel) : StatementEmitter(ir), buffers_(kernel.buffers) {}
 
-  void EmitPhase(const kernel::Phase& phase, llvm::ArrayRef<int> parameters, llvm::Function& function) {
-    for (auto [buffer, argument] : llvm::zip(parameters, function.args())) parameters_[buffer] = &argument;
-    Bind(phase.thread, ir_.CreateIntrinsic(intrinsic::nvvm_read_ptx_sreg_tid_x, {}));
-    Bind(phase.task, ir_.CreateIntrinsic(intrinsic::nvvm_read_ptx_sreg_ctaid_x, {}));
+  void EmitTask(const kernel::Phase& phase, llvm::ArrayRef<int> buffers, llvm::ArrayRef<Parameter> parameters,
+                Value* task, Value* thread) {
+    for (auto [buffer, parameter] : llvm::zip(buffers, parameters)) parameters_[buffer] = parameter;
+    Bind(phase.thread, thread);
+    Bind(phase.task, task);
     EmitBlock(phase.body);
-    ir_.CreateRetVoid();
   }
 
  private:
@@ -104,7 +102,7 @@ class Emitter final : public StatementEmitter {
     const int64_t offset = OffsetOf(index);
     const Expr base = Plus(index, -offset);
     Value* steps = ir_.CreateIntCast(Emit(base), ir_.getIntNTy(is_shared ? 32 : 64), /*isSigned=*/base->min < 0);
-    Value* start = is_shared ? SharedMemory(buffers_[buffer].offset) : parameters_.at(buffer);
+    Value* start = is_shared ? SharedMemory(buffers_[buffer].offset) : parameters_.at(buffer).address;
     return ir_.CreateGEP(TypeOf(type), ir_.CreateGEP(TypeOf(type), start, steps), ir_.getInt64(offset));
   }
 
@@ -114,14 +112,20 @@ class Emitter final : public StatementEmitter {
     Value* address = Address(load->immediate, load->type, load->operands[0]);
     llvm::Type* type = TypeOf(load->type, width);
     const llvm::Align alignment(int64_t{BytesOf(load->type)} * width);
-    if (guard->is(1)) return ir_.CreateAlignedLoad(type, address, alignment);
+    const auto read = [&] {
+      llvm::LoadInst* instruction = ir_.CreateAlignedLoad(type, address, alignment);
+      if (parameters_.lookup(load->immediate).is_read_only)
+        instruction->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(ir_.getContext(), {}));
+      return instruction;
+    };
+    if (guard->is(1)) return read();
 
     // ptxas makes a predicated load of this branch.
     Value* condition = Emit(guard);
     llvm::BasicBlock *before = ir_.GetInsertBlock(), *reads = NewBlock(), *after = NewBlock();
     ir_.CreateCondBr(condition, reads, after);
     ir_.SetInsertPoint(reads);
-    Value* loaded = ir_.CreateAlignedLoad(type, address, alignment);
+    Value* loaded = read();
     ir_.CreateBr(after);
     ir_.SetInsertPoint(after);
     llvm::PHINode* value = ir_.CreatePHI(type, 2);
@@ -246,33 +250,46 @@ class Emitter final : public StatementEmitter {
   }
 
   const std::vector<Buffer>& buffers_;
-  llvm::DenseMap<int64_t, Value*> parameters_;
+  llvm::DenseMap<int64_t, Parameter> parameters_;
   std::map<int64_t, llvm::SmallVector<llvm::AllocaInst*>> cells_;
 };
 
 }  // namespace
 
-void DefineLaunches(const NamedKernel& named, llvm::Module& module) {
+llvm::Function& DeclareKernel(const std::string& symbol, llvm::ArrayRef<llvm::Type*> types,
+                              llvm::ArrayRef<int64_t> argument_bytes, int64_t threads, llvm::Module& module) {
+  auto* type = llvm::FunctionType::get(llvm::Type::getVoidTy(module.getContext()), types, false);
+  auto* function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, symbol, module);
+  function->setCallingConv(llvm::CallingConv::PTX_Kernel);
+  function->setDoesNotThrow();
+  function->setConvergent();
+  function->addFnAttr("nvvm.maxntid", std::to_string(threads));
+  function->addFnAttr("nvvm.minctasm", "1");  // or ptxas spills a few registers to fit one more block
+  module.appendModuleInlineAsm("// bytes of " + symbol + ": " +
+                               llvm::join(llvm::map_range(argument_bytes, llvm::itostr), " "));
+  return *function;
+}
+
+void EmitTask(PhaseOf phase, llvm::ArrayRef<Parameter> parameters, Value* task, Value* thread, llvm::IRBuilder<>& ir) {
+  const kernel::Kernel& kernel = phase.named->kernel;
+  const llvm::MapVector<int, bool> buffers = ParametersOf(phase.get(), kernel);
+  Emitter(ir, kernel).EmitTask(phase.get(), llvm::to_vector(buffers.keys()), parameters, task, thread);
+}
+
+void DefineLaunch(PhaseOf phase, llvm::Module& module) {
+  const kernel::Kernel& kernel = phase.named->kernel;
+  const llvm::MapVector<int, bool> buffers = ParametersOf(phase.get(), kernel);
   llvm::IRBuilder<> ir(module.getContext());
-  for (auto [number, phase] : llvm::enumerate(named.kernel.phases)) {
-    const llvm::MapVector<int, bool> parameters = ParametersOf(phase, named.kernel);
-    const std::vector<llvm::Type*> types(parameters.size(), ir.getPtrTy(kGlobalSpace));
-    auto* function = llvm::Function::Create(llvm::FunctionType::get(ir.getVoidTy(), types, false),
-                                            llvm::Function::ExternalLinkage, named.SymbolOf(number), module);
-    function->setCallingConv(llvm::CallingConv::PTX_Kernel);
-    function->setDoesNotThrow();
-    function->setConvergent();
-    function->addFnAttr("nvvm.maxntid", std::to_string(phase.threads()));
-    function->addFnAttr("nvvm.minctasm", "1");  // or ptxas spills a few registers to fit one more block
-    for (auto [argument, changes] : llvm::zip(function->args(), parameters.values())) {
-      // These give loads through the read-only cache. On a written buffer, noalias would let accesses cross barriers.
-      if (changes || named.kernel.arguments_may_overlap) continue;
-      argument.addAttr(llvm::Attribute::NoAlias);
-      argument.addAttr(llvm::Attribute::ReadOnly);
-    }
-    ir.SetInsertPoint(llvm::BasicBlock::Create(ir.getContext(), "", function));
-    Emitter(ir, named.kernel).EmitPhase(phase, llvm::to_vector(parameters.keys()), *function);
-  }
+  const auto bytes = llvm::map_to_vector(buffers.keys(), [&](int buffer) { return kernel.buffers[buffer].bytes; });
+  const std::vector<llvm::Type*> types(buffers.size(), ir.getPtrTy(kGlobalSpace));
+  llvm::Function& function = DeclareKernel(phase.symbol(), types, bytes, phase.get().threads(), module);
+  llvm::SmallVector<Parameter> parameters;
+  for (auto [argument, changes] : llvm::zip(function.args(), buffers.values()))
+    parameters.push_back({&argument, !changes && !kernel.arguments_may_overlap});
+  ir.SetInsertPoint(llvm::BasicBlock::Create(ir.getContext(), "", &function));
+  Value* thread = ir.CreateIntrinsic(intrinsic::nvvm_read_ptx_sreg_tid_x, {});
+  EmitTask(phase, parameters, ir.CreateIntrinsic(intrinsic::nvvm_read_ptx_sreg_ctaid_x, {}), thread, ir);
+  ir.CreateRetVoid();
 }
 
 }  // namespace ferry::cuda

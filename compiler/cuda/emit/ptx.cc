@@ -13,17 +13,28 @@
 #include <llvm/Transforms/Scalar.h>
 
 #include "compiler/codegen/target_machine.h"
+#include "runtime/cuda/driver/packages.h"
 
 namespace ferry::cuda {
 namespace {
+
+constexpr char kPtxas[] = "/bin/ptxas", kLibdevice[] = "/nvvm/libdevice/libdevice.10.bc";
+constexpr char kRemedy[] = "pip install \"ferry-compiler[cuda13]\", or set CUDA_HOME to the toolkit's folder";
+
+std::string ToolkitOf(llvm::StringRef ptxas) {
+  return llvm::sys::path::parent_path(llvm::sys::path::parent_path(ptxas)).str();
+}
 
 std::string FindToolkit() {
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
     if (auto folder = llvm::sys::Process::GetEnv(variable); folder && !folder->empty()) return *folder;
   }
+  for (const char* pattern : {"cu[0-9]*/bin/ptxas", "cuda_nvcc/bin/ptxas"}) {
+    if (const std::vector<std::string> found = FindInPackages(pattern); !found.empty()) return ToolkitOf(found.back());
+  }
   llvm::SmallString<0> ptxas;
   if (auto found = llvm::sys::findProgramByName("ptxas"); found && !llvm::sys::fs::real_path(*found, ptxas)) {
-    return llvm::sys::path::parent_path(llvm::sys::path::parent_path(ptxas)).str();
+    return ToolkitOf(ptxas);
   }
   return "/usr/local/cuda";
 }
@@ -37,10 +48,10 @@ absl::Status LinkLibdevice(llvm::Module& module) {
   }
   if (wanted.empty()) return absl::OkStatus();
 
-  const std::string path = FindToolkit() + "/nvvm/libdevice/libdevice.10.bc";
+  const std::string path = FindToolkit() + kLibdevice;
   const auto failure = [&](const std::string& cause) {
     return absl::FailedPreconditionError("the program needs " + wanted + " from CUDA's libdevice, but " + path +
-                                         " cannot be read: " + cause + "; set CUDA_HOME to the toolkit's folder");
+                                         " cannot be read: " + cause + "; " + kRemedy);
   };
   auto bytes = llvm::MemoryBuffer::getFile(path);
   if (!bytes) return failure(bytes.getError().message());
@@ -87,6 +98,19 @@ class TemporaryFile {
   llvm::FileRemover remover_;
 };
 
+absl::StatusOr<std::string> RunPtxas(const std::string& ptxas, const std::string& ptx, const std::string& arch) {
+  TemporaryFile input, output, log;
+  for (absl::Status status : {input.Create("ptx", ptx), output.Create("cubin"), log.Create("log")}) {
+    if (!status.ok()) return status;
+  }
+  std::string error;
+  if (llvm::sys::ExecuteAndWait(ptxas, {ptxas, "--gpu-name", arch, input.path(), "-o", output.path()}, std::nullopt,
+                                {llvm::StringRef(), log.path(), log.path()}, 0, 0, &error) != 0) {
+    return absl::InternalError(ptxas + " failed for " + arch + ": " + error + log.Read());
+  }
+  return output.Read();
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> EmitPtx(llvm::Module& module, const Target& target) {
@@ -106,18 +130,20 @@ absl::StatusOr<std::string> EmitPtx(llvm::Module& module, const Target& target) 
 }
 
 absl::StatusOr<std::string> Assemble(const std::string& ptx, const Target& target) {
-  const std::string ptxas = FindToolkit() + "/bin/ptxas";
+  const std::string ptxas = FindToolkit() + kPtxas;
   if (!llvm::sys::fs::can_execute(ptxas)) return "";
-  TemporaryFile input, output, log;
-  for (absl::Status status : {input.Create("ptx", ptx), output.Create("cubin"), log.Create("log")}) {
-    if (!status.ok()) return status;
-  }
-  std::string error;
-  if (llvm::sys::ExecuteAndWait(ptxas, {ptxas, "--gpu-name", target.arch, input.path(), "-o", output.path()},
-                                std::nullopt, {llvm::StringRef(), log.path(), log.path()}, 0, 0, &error) != 0) {
-    return absl::InternalError(ptxas + " failed for " + target.arch + ": " + error + log.Read());
-  }
-  return output.Read();
+  absl::StatusOr<std::string> cubin = RunPtxas(ptxas, ptx, target.gpu);
+  if (cubin.ok()) return cubin;
+  // One that cannot take even the first lines is too old for the GPU or for this PTX.
+  const std::string header = ptx.substr(0, ptx.find('\n', ptx.find(".address_size"))) + "\n";
+  return RunPtxas(ptxas, header, target.gpu).ok() ? cubin : "";
+}
+
+std::vector<std::string> DescribeToolkit() {
+  const auto describe = [](const std::string& title, const std::string& path) {
+    return llvm::sys::fs::exists(path) ? title + " is " + path : title + " is not at " + path + "; " + kRemedy;
+  };
+  return {describe("ptxas", FindToolkit() + kPtxas), describe("libdevice", FindToolkit() + kLibdevice)};
 }
 
 }  // namespace ferry::cuda

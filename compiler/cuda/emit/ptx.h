@@ -4,6 +4,7 @@
 #define FERRY_COMPILER_CUDA_EMIT_PTX_H_
 
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -15,13 +16,16 @@ class Module;
 
 namespace ferry::cuda {
 
-// The toolkit is the folder in CUDA_HOME or CUDA_PATH if one is set, else that of the ptxas on the PATH, else
-// /usr/local/cuda. All of these are thread-safe.
+// The toolkit is the folder in CUDA_HOME or CUDA_PATH if one is set, else the one that pip has installed, else that of
+// the ptxas on the PATH, else /usr/local/cuda. All of these are thread-safe.
+
+// A line for each of its files that the compiler uses: where it is, or that it is missing.
+std::vector<std::string> DescribeToolkit();
 
 // Links in what the module calls of the toolkit's libdevice.
 absl::StatusOr<std::string> EmitPtx(llvm::Module& module, const Target& target);
 
-// Empty if the toolkit has no ptxas.
+// Empty if the toolkit has no ptxas, or too old a one.
 absl::StatusOr<std::string> Assemble(const std::string& ptx, const Target& target);
 
 }  // namespace ferry::cuda

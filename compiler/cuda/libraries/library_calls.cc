@@ -98,20 +98,20 @@ bool SuitsLibrary(hlo::DotOp dot) {
     return side;
   };
   const double products = static_cast<double>(hlo::SizeOf(dot)) * llvm::product_of(dot.getContractedShape());
-  return ElementTypeOf(dot).isFloat() && products >= kMinLibraryProducts &&
+  return LibraryTypesOf(dot, /*has_f8=*/false) && products >= kMinLibraryProducts &&
          std::min(side_of(dot.getLhsDims()), side_of(dot.getRhsDims())) >= kMinMatrixSide;
 }
 
+template <bool kHasF8>
 bool CallLibrary(hlo::DotOp dot) {
-  const Product product = ProductOf(dot);
-  return RewriteAsConvolution(product) || RewriteAsMatmul(product);
+  const Product product = ProductOf(dot, *LibraryTypesOf(dot, kHasF8));
+  return (!product.is_of_bytes() && RewriteAsConvolution(product)) || RewriteAsMatmul(product);
 }
 
 }  // namespace
 
-const hlo::Target& FusionTarget() {
-  static constexpr hlo::Target kTarget{kFusionSizes, SuitsLibrary, CallLibrary};
-  return kTarget;
+hlo::Target FusionTarget(unsigned architecture) {
+  return {kFusionSizes, SuitsLibrary, architecture >= kFirstWithF8 ? CallLibrary<true> : CallLibrary<false>};
 }
 
 Command LibraryCommand(Operation* op, Slices slices) {

@@ -8,8 +8,8 @@
 
 namespace ferry::cuda {
 
-// It gives large dots to cuBLASLt and cuDNN.
-const hlo::Target& FusionTarget();
+// It gives large dots to cuBLASLt and cuDNN. `architecture` is 90 for sm_90.
+hlo::Target FusionTarget(unsigned architecture);
 
 // For an hlo.matmul, an hlo.convolution, an FFT or a factorization. `slices` holds those of its operands and then its
 // results.

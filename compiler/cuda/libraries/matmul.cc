@@ -74,6 +74,41 @@ Matrices StoreDensely(hlo::Builder& builder, const Factor& factor, Groups groups
   return {Arrange(builder, factor, Flatten(groups), shape), strides};
 }
 
+// Tensor cores take bytes only as whole vectors along the summed dimension, which is the last of `groups`.
+Matrices ReadBytes(hlo::Builder& builder, const Factor& factor, const Groups& groups, const Product& product,
+                   int64_t rows) {
+  const Dims shape = SizesOf(groups, product), none(shape.size(), 0);
+  const Dims padded = {shape[0], rows, static_cast<int64_t>(llvm::alignTo(shape[2], kVectorBytes))};
+  const std::optional<Matrices> in_place = ReadInPlace(factor, groups, product);
+  if (in_place && padded == shape && in_place->strides[2] == 1 &&
+      (in_place->strides[0] | in_place->strides[1]) % kVectorBytes == 0) {
+    return *in_place;
+  }
+  Value dense = Arrange(builder, factor, Flatten(groups), shape);
+  if (padded != shape) {
+    dense = builder.Create<hlo::PadOp>(hlo::TypeOf(dense).clone(padded), dense, ZeroOf(ElementTypeOf(dense), builder),
+                                       none, none);
+  }
+  return {dense, DenseStrides(padded)};
+}
+
+void CallOnBytes(const Product& product, const Groups& groups, const Dims& summed) {
+  mlir::OpBuilder ops(product.dot);
+  hlo::Builder builder(ops, product.dot->getLoc());
+  const auto& [batch, rows, columns] = groups;
+  Dims sizes = SizesOf(groups, product);
+  const int64_t n = std::exchange(sizes[2], llvm::alignTo(sizes[2], kVectorBytes));
+  const Matrices a = ReadBytes(builder, product.factors[0], {batch, rows, summed}, product, sizes[1]);
+  Matrices b = ReadBytes(builder, product.factors[1], {batch, columns, summed}, product, sizes[2]);
+  std::swap(b.strides[1], b.strides[2]);
+  const auto k = static_cast<int64_t>(llvm::alignTo(product.SizeOf(summed), kVectorBytes));
+  Value result = builder.Create<hlo::MatmulOp>(hlo::TypeOf(product.dot->getResult(0)).clone(sizes), a.memory, b.memory,
+                                               Value(), Value(), Dims{sizes[0], sizes[1], sizes[2], k}, a.strides,
+                                               b.strides, DenseStrides(sizes), Dims{a.offset, b.offset}, false);
+  if (n != sizes[2]) result = builder.Slice(result, 2, 0, n);
+  product.dot->getResult(0).replaceAllUsesWith(Restore(builder, result, product, Flatten(groups)));
+}
+
 // The other operand of the sum that is the only use of `value`.
 Value OnlyAddend(Value value) {
   auto sum = value.hasOneUse() ? mlir::dyn_cast<hlo::MapOp>(*value.user_begin()) : nullptr;
@@ -146,6 +181,7 @@ bool RewriteAsMatmul(Product product) {
   }
 
   const Groups groups = {batch, rows, columns};
+  if (product.is_of_bytes()) return CallOnBytes(product, groups, summed), true;
   const Dims shape(ShapeOf(product.dot)), sizes = SizesOf(groups, product);
   std::optional<Dims> strides =
       MergeStrides(groups, product, llvm::to_vector(llvm::seq(product.rank())), DenseStrides(shape));

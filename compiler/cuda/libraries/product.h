@@ -4,6 +4,7 @@
 #define FERRY_COMPILER_CUDA_LIBRARIES_PRODUCT_H_
 
 #include <array>
+#include <optional>
 
 #include "mlir/hlo/build/builder.h"
 
@@ -26,8 +27,12 @@ struct Product {
   int64_t rank() const { return hlo::RankOf(dot->getResult(0)); }
   int64_t SizeOf(llvm::ArrayRef<int64_t> labels) const;
   bool allows_tf32() const;
+  bool is_of_bytes() const { return hlo::ElementTypeOf(factors[0].value).getIntOrFloatBitWidth() == 8; }
 };
-Product ProductOf(hlo::DotOp dot);
+// The narrowest types that hold the dot's operands and that a library multiplies; nothing if there are none.
+using FactorTypes = std::array<mlir::Type, 2>;
+std::optional<FactorTypes> LibraryTypesOf(hlo::DotOp dot, bool has_f8);
+Product ProductOf(hlo::DotOp dot, const FactorTypes& types);
 
 // The factor with `order` as its labels; the others have size 1, and are dropped. Dense, in `shape`.
 mlir::Value Arrange(hlo::Builder& builder, const Factor& factor, llvm::ArrayRef<int64_t> order,
@@ -36,6 +41,7 @@ mlir::Value Arrange(hlo::Builder& builder, const Factor& factor, llvm::ArrayRef<
 mlir::Value Restore(hlo::Builder& builder, mlir::Value arranged, const Product& product, llvm::ArrayRef<int64_t> order);
 
 bool PadsWithZeros(hlo::PadOp pad);
+mlir::Value ZeroOf(mlir::Type type, hlo::Builder& builder);
 
 // The conversion to the operands' narrower type that is the only use of the dot, or null.
 hlo::MapOp NarrowingOf(const Product& product);

@@ -119,6 +119,7 @@ class ResidentWriter {
       wanted = std::max({wanted, int64_t{kWarpThreads},
                          extent.points * (shares_steps ? std::max<int64_t>(extent.steps / kChunkSteps, 1) : 1)});
     }
+    if (!is_loop_ && wanted > 1) return kBlockThreads;  // so that it can share a launch
     return std::min<int>(kMaxResidentThreads, llvm::PowerOf2Ceil(wanted));
   }
 

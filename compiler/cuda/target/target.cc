@@ -9,7 +9,7 @@
 namespace ferry::cuda {
 
 absl::StatusOr<Target> FindTarget(const std::string& arch) {
-  constexpr unsigned kOldest = 80;
+  constexpr unsigned kOldest = 80, kBeyondAny = 999;
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     LLVMInitializeNVPTXTargetInfo();
@@ -25,13 +25,16 @@ absl::StatusOr<Target> FindTarget(const std::string& arch) {
       llvm::TargetRegistry::lookupTarget(triple, error)->createMCSubtargetInfo(triple, "", ""));
   llvm::StringRef rest = arch;
   unsigned number = 0;
-  if (!machines->isCPUStringValid(arch) || !rest.consume_front("sm_") || rest.consumeInteger(10, number)) {
-    return absl::InvalidArgumentError("'" + arch + "' is not a GPU architecture that Ferry knows, such as sm_90");
+  if (!rest.consume_front("sm_") || rest.consumeInteger(10, number) || number > kBeyondAny ||
+      (!rest.empty() && !machines->isCPUStringValid(arch))) {
+    return absl::InvalidArgumentError("'" + arch + "' is not a GPU architecture, such as sm_90");
   }
   if (number < kOldest) return absl::InvalidArgumentError(arch + " is too old; Ferry needs sm_80 or later");
+  std::string known = arch;
+  while (!machines->isCPUStringValid(known)) known = "sm_" + std::to_string(--number);
   // PTX 8.1 allows more than 512 parameters. The other architectures are younger than it, and imply a later version.
   const bool is_older = number <= 90 && number != 88;
-  return Target{arch, is_older ? "+ptx81" : ""};
+  return Target{arch, known, is_older ? "+ptx81" : "", number};
 }
 
 }  // namespace ferry::cuda

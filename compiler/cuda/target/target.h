@@ -12,8 +12,10 @@ namespace ferry::cuda {
 inline constexpr char kTriple[] = "nvptx64-nvidia-cuda";
 
 struct Target {
-  std::string arch;
+  std::string gpu;       // as it was asked for
+  std::string arch;      // of the PTX: that, or for a GPU that is newer than LLVM, the last before it
   std::string features;  // as LLVM writes them
+  unsigned number = 0;   // of `arch`
 };
 
 // `arch` is like "sm_90". Empty means the oldest that Ferry supports, whose PTX every later GPU can run.

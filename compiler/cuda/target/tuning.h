@@ -13,10 +13,12 @@ namespace ferry::cuda {
 //===--- Limits ---===//
 
 inline constexpr int kWarpThreads = 32;
+inline constexpr unsigned kFirstWithF8 = 89;  // architecture whose tensor cores take it
 inline constexpr int64_t kMaxBlocks = (int64_t{1} << 31) - 1;
-inline constexpr int64_t kMaxSharedBytes = 48 << 10;  // that a block gets without asking for more
+inline constexpr int64_t kMaxSharedBytes = 99 << 10;  // that a block can ask for on all of them
 inline constexpr int64_t kMaxParameters = 4095;       // addresses, in the 32,764 bytes of PTX 8.1
-inline constexpr int64_t kVectorBytes = 16;           // of the widest load, and the alignment of every buffer
+inline constexpr int64_t kVectorBytes = 16;           // of the widest load
+inline constexpr int64_t kBufferAlignment = 256;      // which the libraries' fastest kernels want
 
 inline constexpr hlo::FusionSizes kFusionSizes = {
     .max_streams = 24,                 // more cost registers, and so the threads that hide latency
@@ -92,6 +94,17 @@ inline constexpr int kMaxResidentThreads = 512;                    // leaves eac
 inline constexpr int64_t kMaxRegisterElements = 4;                 // of a value that every thread holds; more spill
 inline constexpr int64_t kMaxRepeatedSteps = 16;  // of an op that every thread computes; more cost over a barrier
 inline constexpr int64_t kTripsPerPoll = 1024;    // of the stop flag, which costs two barriers
+
+//===--- Bundles: phases that share a launch, and persistent loops ---===//
+
+inline constexpr int64_t kMaxBundledBlocks = 16 << 10;       // of a phase; beside more, a launch costs little
+inline constexpr int64_t kMaxBundledSharedBytes = 48 << 10;  // more leave the other phases too few blocks
+inline constexpr int64_t kMaxPartsInLaunch = 16;             // different phases; every block passes through them all
+inline constexpr int64_t kMaxBundledCode = 40'000;  // in kernel::CodeSize; ptxas's time grows faster than a kernel
+inline constexpr int64_t kMaxBundledInstructions = 2048;      // of the table, which lies in 64 KiB of constant memory
+inline constexpr int64_t kMaxSortedSteps = 1024;              // at once, into levels; the time for that is quadratic
+inline constexpr int64_t kMaxSharedWorkspaceBytes = 1 << 20;  // more would be for ops that fill the GPU by themselves
+inline constexpr uint64_t kBarriersPerPoll = 256;             // of the stop flag, which takes as long as a barrier
 
 //===--- Other loops ---===//
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib.util
 import os
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,15 @@ from typing import Any
 _LIBRARY = "lib/ferry/libferry.so"
 
 
+@functools.cache
+def _point_at_nvidias_packages() -> None:
+    """The native code looks in its own environment, but Python may import from others too."""
+    if (packages := importlib.util.find_spec("nvidia")) and packages.submodule_search_locations:
+        os.environ.setdefault("FERRY_NVIDIA_PATH", os.pathsep.join(packages.submodule_search_locations))
+
+
 def _find(variable: str, installed: str, built: str) -> Path:
+    _point_at_nvidias_packages()
     if chosen := os.environ.get(variable):
         return Path(chosen).absolute()
     # Wherever an installer puts the package, the wheel's bin/ and lib/ are in a folder above it.

@@ -326,8 +326,8 @@ def Hlo_ShardOp : Hlo_TensorOp<"shard"> {
 
 //===--- Made by fusion and buffer assignment ---===//
 
-// The next two stand for a dot, on a device whose library runs it. Their operands have one float type, and sums are in
-// f32 at least. With `tf32`, factors of f32 may be rounded to TensorFloat-32.
+// The next two stand for a dot, on a device whose library runs it. Their operands have one float type, or those of a
+// matmul are bytes. Sums have 32 bits at least. With `tf32`, factors of f32 may be rounded to TensorFloat-32.
 
 def Hlo_MatmulOp : Hlo_TensorOp<"matmul", [AttrSizedOperandSegments]> {
   let summary = "`lhs @ rhs + addend + bias`, on matrices that lie anywhere in the operands";

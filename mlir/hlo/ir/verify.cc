@@ -248,9 +248,9 @@ LogicalResult MatmulOp::verify() {
     return !term || (SizeOf(term) == size && SameElements(term, getResult()));
   };
   return Require(*this,
-                 ElementTypeOf(getLhs()).isFloat() && SameElements(getLhs(), getRhs()) &&
+                 ElementBytes(ElementTypeOf(getLhs())) == ElementBytes(ElementTypeOf(getRhs())) &&
                      is_term(getAddend(), batch * m * n) && is_term(getBias(), n),
-                 "factors of one float type, an addend like its result and a bias like a row of that");
+                 "factors of one width, an addend like its result and a bias like a row of that");
 }
 
 LogicalResult ConvolutionOp::verify() {

@@ -19,6 +19,15 @@ cc_library(
 )
 
 cc_library(
+    name = "packages",
+    srcs = ["packages.cc"],
+    hdrs = ["packages.h"],
+    copts = ["-O1"],
+    linkopts = ["-ldl"],
+    deps = ["@system//:absl"],
+)
+
+cc_library(
     name = "host_linalg",
     srcs = ["host_linalg.cc"],
     hdrs = ["host_linalg.h"],
@@ -39,6 +48,7 @@ cc_library(
         exclude = [
             "host_linalg.cc",
             "kernels.cc",
+            "packages.cc",
         ],
     ),
     hdrs = glob(
@@ -48,11 +58,14 @@ cc_library(
             "host_linalg.h",
             "kernels.h",
             "nccl.h",
+            "packages.h",
         ],
     ),
     copts = ["-O1"],
     linkopts = ["-ldl"],
     deps = [
+        ":nccl",
+        ":packages",
         "//runtime/core",
         "//runtime/cpu",
         "//runtime/os",

@@ -22,6 +22,48 @@ absl::StatusOr<bool> IsPinned(const Buffer& host) {
   return type == CU_MEMORYTYPE_HOST && AddressOf(host) + host.size() <= start + size;
 }
 
+struct Home {
+  int ordinal = 0;
+  CUmemoryPool pool = nullptr;
+};
+
+absl::StatusOr<Home> HomeOf(CUdeviceptr address) {
+  CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE};
+  Home home;
+  void* values[] = {&home.ordinal, static_cast<void*>(&home.pool)};
+  FERRY_RETURN_IF_ERROR(Cu().cuPointerGetAttributes(std::size(values), attributes, values, address));
+  return home;
+}
+
+// Where the hardware allows it. Otherwise the driver takes a copy through the host.
+absl::Status LetReach(int ordinal, const Home& home) {
+  CUdevice device, owner;
+  int can_reach;
+  FERRY_RETURN_IF_ERROR(Cu().cuDeviceGet(&device, ordinal));
+  FERRY_RETURN_IF_ERROR(Cu().cuDeviceGet(&owner, home.ordinal));
+  FERRY_RETURN_IF_ERROR(Cu().cuDeviceCanAccessPeer(&can_reach, device, owner));
+  if (!can_reach || home.pool == nullptr) return absl::OkStatus();
+  CUmemAccessDesc access{};
+  access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  access.location.id = ordinal;
+  FERRY_RETURN_IF_ERROR(Cu().cuMemPoolGetAccess(&access.flags, home.pool, &access.location));
+  if (std::exchange(access.flags, CU_MEM_ACCESS_FLAGS_PROT_READWRITE) == CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
+    return absl::OkStatus();
+  return Cu().cuMemPoolSetAccess(home.pool, &access, 1);
+}
+
+absl::Status CopyOnDevices(CUdeviceptr to, CUdeviceptr from, int64_t bytes, CUstream stream) {
+  FERRY_ASSIGN_OR_RETURN(const Home source, HomeOf(from));
+  FERRY_ASSIGN_OR_RETURN(const Home target, HomeOf(to));
+  if (source.ordinal == target.ordinal) return Cu().cuMemcpyDtoDAsync(to, from, bytes, stream);
+  FERRY_RETURN_IF_ERROR(LetReach(target.ordinal, source));
+  FERRY_RETURN_IF_ERROR(LetReach(source.ordinal, target));
+  // The owners of the memory keep both contexts alive.
+  FERRY_ASSIGN_OR_RETURN(const Owned<CUcontext> source_context, RetainPrimaryContext(source.ordinal));
+  FERRY_ASSIGN_OR_RETURN(const Owned<CUcontext> target_context, RetainPrimaryContext(target.ordinal));
+  return Cu().cuMemcpyPeerAsync(to, target_context.get(), from, source_context.get(), bytes, stream);
+}
+
 }  // namespace
 
 class CudaStream::Copier {
@@ -66,7 +108,7 @@ class CudaStream::Copier {
       case CopyKind::kDeviceToHost:
         return Cu().cuMemcpyDtoHAsync(to, source, bytes, stream_.get());
       case CopyKind::kDeviceToDevice:
-        return Cu().cuMemcpyDtoDAsync(target, source, bytes, stream_.get());
+        return CopyOnDevices(target, source, bytes, stream_.get());
     }
   }
 

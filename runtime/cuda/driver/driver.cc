@@ -27,6 +27,20 @@ const Driver& Cu() {
   return driver;
 }
 
+absl::StatusOr<Owned<CUcontext>> RetainPrimaryContext(int ordinal) {
+  CUdevice device;
+  CUcontext context;
+  FERRY_RETURN_IF_ERROR(Cu().cuDeviceGet(&device, ordinal));
+  FERRY_RETURN_IF_ERROR(Cu().cuDevicePrimaryCtxRetain(&context, device));
+  return Owned<CUcontext>(context, [device](CUcontext) { Cu().cuDevicePrimaryCtxRelease(device).IgnoreError(); });
+}
+
+int DriverMajorVersion() {
+  int version = 0;
+  Cu().cuDriverGetVersion(&version).IgnoreError();
+  return version / 1000;
+}
+
 absl::StatusOr<Owned<CUstream>> CreateCudaStream() {
   return CreateOwned(Cu().cuStreamCreate, Cu().cuStreamDestroy, CU_STREAM_NON_BLOCKING);
 }

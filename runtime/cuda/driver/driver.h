@@ -5,6 +5,7 @@
 
 #include <cuda.h>
 
+#include <array>
 #include <bit>
 
 #include "runtime/core/allocator.h"
@@ -16,16 +17,17 @@
   X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDeviceTotalMem)                 \
   X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent)                   \
   X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolSetAttribute) X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync)      \
+  X(cuMemPoolTrimTo) X(cuMemPoolGetAccess) X(cuMemPoolSetAccess) X(cuDeviceCanAccessPeer)                           \
+  X(cuMemAlloc) X(cuMemFree) X(cuMemGetInfo)                                                                        \
   X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemHostGetDevicePointer) X(cuPointerGetAttributes)                         \
-  X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync)                                                    \
+  X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuMemcpyPeerAsync)                               \
   X(cuMemsetD8Async) X(cuMemsetD16Async) X(cuMemsetD32Async)                                                        \
-  X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamQuery)                                                       \
+  X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamQuery)                                      \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventSynchronize)                                         \
-  X(cuModuleLoadDataEx) X(cuModuleUnload) X(cuModuleGetFunction)                                                    \
-  X(cuFuncGetAttribute) X(cuFuncSetAttribute) X(cuLaunchKernel)                                                     \
-  X(cuStreamBeginCapture) X(cuStreamBeginCaptureToGraph) X(cuStreamEndCapture) X(cuStreamGetCaptureInfo)            \
-  X(cuStreamUpdateCaptureDependencies) X(cuGraphConditionalHandleCreate) X(cuGraphAddNode) X(cuGraphDestroy)        \
-  X(cuGraphInstantiateWithFlags) X(cuGraphExecDestroy) X(cuGraphLaunch)
+  X(cuModuleLoadDataEx) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncGetAttribute) X(cuFuncSetAttribute)        \
+  X(cuLaunchKernel) X(cuLaunchCooperativeKernel) X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                     \
+  X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphCreate) X(cuGraphConditionalHandleCreate)                  \
+  X(cuGraphAddNode) X(cuGraphDestroy) X(cuGraphInstantiateWithFlags) X(cuGraphExecDestroy) X(cuGraphLaunch)
 // clang-format on
 
 namespace ferry::cuda {
@@ -34,7 +36,7 @@ template <>
 absl::Status ErrorOf(CUresult code);
 
 struct Driver {
-  static SharedLibrary Open() { return {"the NVIDIA driver", {"libcuda.so.1"}}; }
+  static SharedLibrary Open() { return {"the NVIDIA driver", std::array{"libcuda.so.1"}}; }
   FERRY_FUNCTION_TABLE(FERRY_DRIVER_FUNCTIONS)
 };
 
@@ -55,6 +57,11 @@ class ScopedContext {
  private:
   const bool pushed_;
 };
+
+// The context that NVIDIA's libraries and other frameworks in the process use too.
+absl::StatusOr<Owned<CUcontext>> RetainPrimaryContext(int ordinal);
+// The newest CUDA that the driver serves, as in 13 for 13.2.
+int DriverMajorVersion();
 
 // It does not synchronize with the default stream, which others in the process may use.
 absl::StatusOr<Owned<CUstream>> CreateCudaStream();

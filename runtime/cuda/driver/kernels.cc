@@ -26,6 +26,40 @@ void Symmetrize(Address first, Address second) {
   At<T>(second, 1) = first == second ? 0 : -im;
 }
 
+// One column, of all those of the batch.
+template <typename T>
+void ReflectColumn(const MultiplyReflectors& a, uint64_t number) {
+  struct Complex {
+    T re, im;
+    Complex operator*(Complex b) const { return {re * b.re - im * b.im, re * b.im + im * b.re}; }
+  };
+  const auto get = [&](Address array, int64_t i) {
+    return Complex{At<T>(array, i * a.parts), a.parts == 2 ? At<T>(array, 2 * i + 1) : T{0}};
+  };
+  const auto item = static_cast<int64_t>(number / a.columns), column = static_cast<int64_t>(number % a.columns);
+  const int64_t first = static_cast<int64_t>(number) * a.rows;
+  const auto set = [&](int64_t row, Complex value) {
+    At<T>(a.product, (first + row) * a.parts) = value.re;
+    if (a.parts == 2) At<T>(a.product, 2 * (first + row) + 1) = value.im;
+  };
+  for (int64_t row = 0; row < a.rows; ++row) set(row, {static_cast<T>(row == column), 0});
+  for (int64_t k = column < a.count ? column : a.count - 1; k >= 0; --k) {
+    const auto reflector = [&](int64_t row) {
+      return row == k ? Complex{1, 0} : get(a.reflectors, (item * a.columns + k) * a.rows + row);
+    };
+    Complex sum{0, 0};
+    for (int64_t row = k; row < a.rows; ++row) {
+      const Complex v = reflector(row), term = Complex{v.re, -v.im} * get(a.product, first + row);
+      sum = {sum.re + term.re, sum.im + term.im};
+    }
+    sum = sum * get(a.scales, item * a.count + k);
+    for (int64_t row = k; row < a.rows; ++row) {
+      const Complex old = get(a.product, first + row), change = reflector(row) * sum;
+      set(row, {old.re - change.re, old.im - change.im});
+    }
+  }
+}
+
 }  // namespace
 
 FERRY_KERNEL ferry_test_loop(TestLoop a) {
@@ -75,6 +109,11 @@ FERRY_KERNEL ferry_finish_cholesky(FinishCholesky a) {
       At<double>(a.factors, i) = value;
     }
   });
+}
+
+FERRY_KERNEL ferry_multiply_reflectors(MultiplyReflectors a) {
+  ForEachIndex(a.batch * a.columns,
+               [&](uint64_t i) { a.part_bytes == 4 ? ReflectColumn<float>(a, i) : ReflectColumn<double>(a, i); });
 }
 
 FERRY_KERNEL ferry_make_hermitian(MakeHermitian a) {

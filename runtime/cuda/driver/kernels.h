@@ -55,6 +55,15 @@ struct FinishCholesky {
   int32_t parts, part_bytes;
 };
 
+// The first columns of a product of Householder reflectors, as LAPACK's orgqr gives them. The matrices are
+// column-major.
+struct MultiplyReflectors {
+  static constexpr char kName[] = "ferry_multiply_reflectors";
+  Address reflectors, scales, product;
+  int64_t batch, rows, columns, count;  // `count` is of reflectors
+  int32_t parts, part_bytes;
+};
+
 // Replaces the columns of a half spectrum that mirror themselves by their Hermitian part. NumPy ignores the rest, and
 // cuFFT's result is undefined if there is any.
 struct MakeHermitian {

@@ -1,5 +1,7 @@
 #include "runtime/cuda/driver/libraries.h"
 
+#include "runtime/cuda/driver/driver.h"
+
 namespace ferry::cuda {
 namespace {
 
@@ -31,6 +33,28 @@ absl::Status ErrorOf(cufftResult code) {
 template <>
 absl::Status ErrorOf(cusolverStatus_t code) {
   return Describe("cuSOLVER", code, CUSOLVER_STATUS_ALLOC_FAILED, code == CUSOLVER_STATUS_NOT_SUPPORTED);
+}
+
+template <>
+absl::Status ErrorOf(ncclResult_t code) {
+  if (code == ncclInProgress) return absl::OkStatus();  // which is how a communicator that does not block succeeds
+  return absl::UnavailableError(absl::StrCat(code == ncclRemoteError ? "another process has failed" : "failed",
+                                             " (NCCL status ", static_cast<int>(code), "; NCCL_DEBUG=WARN says more)"));
+}
+
+SharedLibrary OpenLibrary(const char* title, const char* for_13, const char* for_12) {
+  const bool has_13 = DriverMajorVersion() >= 13;
+  std::vector<const char*> sonames;
+  if (has_13 || !for_12) sonames.push_back(for_13);
+  if (for_12) sonames.push_back(for_12);
+  return {title, sonames, absl::StrCat("; pip install \"ferry-compiler[cuda", has_13 ? 13 : 12, "]\" brings it")};
+}
+
+std::vector<std::string> DescribeLibraries() {
+  return {OpenOnce<Driver>().first.Describe(), OpenOnce<CublasLt>().first.Describe(),
+          OpenOnce<Cublas>().first.Describe(), OpenOnce<Cudnn>().first.Describe(),
+          OpenOnce<Cufft>().first.Describe(),  OpenOnce<Cusolver>().first.Describe(),
+          OpenOnce<Nccl>().first.Describe()};
 }
 
 }  // namespace ferry::cuda

@@ -1,4 +1,4 @@
-// The parts of cuBLASLt, cuBLAS, cuDNN, cuFFT and cuSOLVER that Ferry uses. The sonames are CUDA 13's and then 12's.
+// The parts of cuBLASLt, cuBLAS, cuDNN, cuFFT, cuSOLVER and NCCL that Ferry uses.
 
 #ifndef FERRY_RUNTIME_CUDA_DRIVER_LIBRARIES_H_
 #define FERRY_RUNTIME_CUDA_DRIVER_LIBRARIES_H_
@@ -9,6 +9,7 @@
 #include <cufft.h>
 #include <cusolverDn.h>
 
+#include "runtime/cuda/driver/nccl.h"
 #include "runtime/cuda/driver/shared_library.h"
 
 // clang-format off
@@ -23,7 +24,7 @@
 #define FERRY_CUBLAS_FUNCTIONS(X)                                                \
   X(cublasCreate) X(cublasDestroy) X(cublasSetStream) X(cublasSetWorkspace)      \
   FERRY_FOUR_TYPES(X, cublas, trsm_v2) FERRY_FOUR_TYPES(X, cublas, trsmBatched)  \
-  FERRY_FOUR_TYPES(X, cublas, getrfBatched)
+  FERRY_FOUR_TYPES(X, cublas, getrfBatched) FERRY_FOUR_TYPES(X, cublas, geqrfBatched)
 
 #define FERRY_CUDNN_FUNCTIONS(X)                                                                                 \
   X(cudnnCreate) X(cudnnDestroy) X(cudnnSetStream)                                                               \
@@ -45,8 +46,16 @@
   FERRY_FOUR_TYPES(X, cusolverDn, geqrf) FERRY_FOUR_TYPES(X, cusolverDn, geqrf_bufferSize)                       \
   FERRY_WITH_BUFFER_SIZE(X, Sorgqr) FERRY_WITH_BUFFER_SIZE(X, Dorgqr)                                            \
   FERRY_WITH_BUFFER_SIZE(X, Cungqr) FERRY_WITH_BUFFER_SIZE(X, Zungqr)                                            \
-  FERRY_WITH_BUFFER_SIZE(X, Dsyevd) FERRY_WITH_BUFFER_SIZE(X, Zheevd)                                            \
-  FERRY_WITH_BUFFER_SIZE(X, Dgesvd) FERRY_WITH_BUFFER_SIZE(X, Zgesvd)
+  X(cusolverDnCreateParams) X(cusolverDnDestroyParams)                                                           \
+  FERRY_WITH_BUFFER_SIZE(X, Xsyevd) FERRY_WITH_BUFFER_SIZE(X, Xgesvd)                                            \
+  X(cusolverDnCreateSyevjInfo) X(cusolverDnDestroySyevjInfo)                                                     \
+  FERRY_WITH_BUFFER_SIZE(X, DsyevjBatched) FERRY_WITH_BUFFER_SIZE(X, ZheevjBatched)                              \
+  X(cusolverDnCreateGesvdjInfo) X(cusolverDnDestroyGesvdjInfo)                                                   \
+  FERRY_WITH_BUFFER_SIZE(X, DgesvdjBatched) FERRY_WITH_BUFFER_SIZE(X, ZgesvdjBatched)
+
+#define FERRY_NCCL_FUNCTIONS(X)                                                          \
+  X(ncclGetUniqueId) X(ncclCommInitRankConfig) X(ncclCommAbort) X(ncclCommGetAsyncError) \
+  X(ncclGroupStart) X(ncclGroupEnd) X(ncclSend) X(ncclRecv) X(ncclAllGather)
 // clang-format on
 
 namespace ferry::cuda {
@@ -60,29 +69,42 @@ absl::Status ErrorOf(cufftResult code);
 template <>
 absl::Status ErrorOf(cusolverStatus_t code);
 
+template <>
+absl::Status ErrorOf(ncclResult_t code);
+
+// CUDA 13's libraries load under an older driver too, and then fail in their first call.
+SharedLibrary OpenLibrary(const char* title, const char* for_13, const char* for_12 = nullptr);
+// A line for each library. Loads them all.
+std::vector<std::string> DescribeLibraries();
+
 struct CublasLt {
-  static SharedLibrary Open() { return {"cuBLASLt", {"libcublasLt.so.13", "libcublasLt.so.12"}}; }
+  static SharedLibrary Open() { return OpenLibrary("cuBLASLt", "libcublasLt.so.13", "libcublasLt.so.12"); }
   FERRY_FUNCTION_TABLE(FERRY_CUBLASLT_FUNCTIONS)
 };
 
 struct Cublas {
-  static SharedLibrary Open() { return {"cuBLAS", {"libcublas.so.13", "libcublas.so.12"}}; }
+  static SharedLibrary Open() { return OpenLibrary("cuBLAS", "libcublas.so.13", "libcublas.so.12"); }
   FERRY_FUNCTION_TABLE(FERRY_CUBLAS_FUNCTIONS)
 };
 
 struct Cudnn {
-  static SharedLibrary Open() { return {"cuDNN", {"libcudnn.so.9"}}; }
+  static SharedLibrary Open() { return OpenLibrary("cuDNN", "libcudnn.so.9"); }
   FERRY_FUNCTION_TABLE(FERRY_CUDNN_FUNCTIONS)
 };
 
 struct Cufft {
-  static SharedLibrary Open() { return {"cuFFT", {"libcufft.so.12", "libcufft.so.11"}}; }
+  static SharedLibrary Open() { return OpenLibrary("cuFFT", "libcufft.so.12", "libcufft.so.11"); }
   FERRY_FUNCTION_TABLE(FERRY_CUFFT_FUNCTIONS)
 };
 
 struct Cusolver {
-  static SharedLibrary Open() { return {"cuSOLVER", {"libcusolver.so.12", "libcusolver.so.11"}}; }
+  static SharedLibrary Open() { return OpenLibrary("cuSOLVER", "libcusolver.so.12", "libcusolver.so.11"); }
   FERRY_FUNCTION_TABLE(FERRY_CUSOLVER_FUNCTIONS)
+};
+
+struct Nccl {
+  static SharedLibrary Open() { return OpenLibrary("NCCL", "libnccl.so.2"); }
+  FERRY_FUNCTION_TABLE(FERRY_NCCL_FUNCTIONS)
 };
 
 }  // namespace ferry::cuda

@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <condition_variable>
 #include <mutex>
 #include <set>
+#include <thread>
 #include <utility>
+
+#include <absl/functional/function_ref.h>
 
 #include "runtime/core/host_allocator.h"
 #include "runtime/os/host_limits.h"
@@ -14,6 +18,8 @@ namespace {
 
 // The share of a memory that freed blocks may take.
 constexpr int64_t kCacheFraction = 16;
+// A GPU's free memory goes back to its other users after this long without use. Mapping it again takes milliseconds.
+constexpr std::chrono::seconds kIdleTime(2);
 constexpr int64_t kMinPinnedTensorBytes = 64 << 10;
 
 // A subclass's destructor calls ReleaseAll.
@@ -37,6 +43,8 @@ class CachingAllocator : public Allocator {
       if (!block.ok()) return absl::IsResourceExhausted(block.status()) ? OutOfMemory(bytes) : block.status();
     }
     used_bytes_ += size;
+    peak_bytes_ = std::max(peak_bytes_, used_bytes_);
+    last_use_ = std::chrono::steady_clock::now();
     return block;
   }
 
@@ -47,6 +55,13 @@ class CachingAllocator : public Allocator {
     free_bytes_ += size;
     free_.emplace(size, data);
     if (free_bytes_ > total_bytes_ / kCacheFraction) ReleaseAll();
+    last_use_ = std::chrono::steady_clock::now();
+    if (!std::exchange(has_freed_, true)) freed_.notify_one();
+  }
+
+  std::optional<MemoryUse> use() const final {
+    const std::lock_guard lock(mutex_);
+    return MemoryUse{used_bytes_, peak_bytes_, free_bytes_, total_bytes_};
   }
 
  protected:
@@ -57,6 +72,20 @@ class CachingAllocator : public Allocator {
     const ScopedContext scope(context_);
     for (const auto& [size, block] : std::exchange(free_, {})) Release(block);
     free_bytes_ = 0;
+  }
+
+  // Until `stop`, releases all free blocks and calls `then`, whenever some have been freed and nothing has followed.
+  void ReleaseWhenIdle(const std::stop_token& stop, absl::FunctionRef<void()> then) {
+    std::unique_lock lock(mutex_);
+    while (freed_.wait(lock, stop, [&] { return has_freed_; })) {
+      const auto seen = last_use_;
+      freed_.wait_until(lock, stop, seen + kIdleTime, [] { return false; });
+      if (stop.stop_requested()) return;
+      if (last_use_ != seen) continue;
+      has_freed_ = false;
+      ReleaseAll();
+      then();
+    }
   }
 
   const CUcontext context_;
@@ -75,17 +104,24 @@ class CachingAllocator : public Allocator {
   const char* const kind_;
   const int64_t total_bytes_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::set<std::pair<int64_t, void*>> free_;
-  int64_t free_bytes_ = 0, used_bytes_ = 0;
+  int64_t free_bytes_ = 0, used_bytes_ = 0, peak_bytes_ = 0;
+  std::chrono::steady_clock::time_point last_use_;
+  bool has_freed_ = false;
+  std::condition_variable_any freed_;
 };
 
 class DeviceAllocator final : public CachingAllocator {
  public:
+  // `pool` is null if the GPU has none.
   DeviceAllocator(CUcontext context, int64_t total_bytes, Owned<CUmemoryPool> pool, Owned<CUstream> stream)
-      : CachingAllocator(context, "GPU memory", total_bytes), pool_(std::move(pool)), stream_(std::move(stream)) {}
+      : CachingAllocator(context, "GPU memory", total_bytes), pool_(std::move(pool)), stream_(std::move(stream)) {
+    trimmer_ = std::jthread([this](const std::stop_token& stop) { ReleaseWhenIdle(stop, [&] { Trim(); }); });
+  }
 
   ~DeviceAllocator() override {
+    trimmer_ = {};
     const ScopedContext scope(context_);
     ReleaseAll();
     Cu().cuStreamSynchronize(stream_.get()).IgnoreError();
@@ -102,17 +138,26 @@ class DeviceAllocator final : public CachingAllocator {
 
   absl::StatusOr<void*> Acquire(int64_t bytes) override {
     CUdeviceptr address;
-    FERRY_RETURN_IF_ERROR(Cu().cuMemAllocFromPoolAsync(&address, bytes, pool_.get(), stream_.get()));
+    FERRY_RETURN_IF_ERROR(pool_ ? Cu().cuMemAllocFromPoolAsync(&address, bytes, pool_.get(), stream_.get())
+                                : Cu().cuMemAlloc(&address, bytes));
     FERRY_RETURN_IF_ERROR(Cu().cuStreamSynchronize(stream_.get()));
     return AsPointer(address);
   }
 
   void Release(void* block) override {
-    Cu().cuMemFreeAsync(std::bit_cast<CUdeviceptr>(block), stream_.get()).IgnoreError();
+    const auto address = std::bit_cast<CUdeviceptr>(block);
+    (pool_ ? Cu().cuMemFreeAsync(address, stream_.get()) : Cu().cuMemFree(address)).IgnoreError();
+  }
+
+  // A block counts as in use until the host has seen its release.
+  void Trim() {
+    const ScopedContext scope(context_);
+    if (pool_ && Cu().cuStreamSynchronize(stream_.get()).ok()) Cu().cuMemPoolTrimTo(pool_.get(), 0).IgnoreError();
   }
 
   Owned<CUmemoryPool> pool_;
   Owned<CUstream> stream_;  // Does nothing else, so waiting for it is quick
+  std::jthread trimmer_;
 };
 
 class PinnedAllocator final : public CachingAllocator {
@@ -152,15 +197,21 @@ class HostTensorAllocator final : public Allocator {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Allocator>> CreateDeviceAllocator(CUcontext context, int ordinal, int64_t total_bytes) {
+  CUdevice device;
+  int has_pools;
+  FERRY_RETURN_IF_ERROR(Cu().cuDeviceGet(&device, ordinal));
+  FERRY_RETURN_IF_ERROR(Cu().cuDeviceGetAttribute(&has_pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device));
+  FERRY_ASSIGN_OR_RETURN(auto stream, CreateCudaStream());
+  if (!has_pools) return std::make_unique<DeviceAllocator>(context, total_bytes, nullptr, std::move(stream));
+
   CUmemPoolProps properties{};
   properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   properties.location.id = ordinal;
   FERRY_ASSIGN_OR_RETURN(auto pool, CreateOwned(Cu().cuMemPoolCreate, Cu().cuMemPoolDestroy, &properties));
-  // By default the pool unmaps its free memory at every synchronization, and mapping it again takes milliseconds.
+  // By default the pool unmaps its free memory at every synchronization.
   cuuint64_t keep_everything = UINT64_MAX;
   FERRY_RETURN_IF_ERROR(Cu().cuMemPoolSetAttribute(pool.get(), CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep_everything));
-  FERRY_ASSIGN_OR_RETURN(auto stream, CreateCudaStream());
   return std::make_unique<DeviceAllocator>(context, total_bytes, std::move(pool), std::move(stream));
 }
 

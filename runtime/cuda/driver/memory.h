@@ -17,7 +17,8 @@ inline constexpr int64_t kAlignment = 256;
 
 constexpr int64_t Aligned(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
-// On a stream-ordered pool of its own. A block is ready for every stream, and must be idle when it is freed.
+// On a stream-ordered pool of its own, if the GPU has pools. A block is ready for every stream, and must be idle when
+// it is freed.
 absl::StatusOr<std::unique_ptr<Allocator>> CreateDeviceAllocator(CUcontext context, int ordinal, int64_t total_bytes);
 
 // The GPU can read and write it directly.

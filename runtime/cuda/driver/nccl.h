@@ -6,6 +6,7 @@
 
 #include <cuda.h>
 
+#include <climits>
 #include <cstddef>
 
 extern "C" {
@@ -23,14 +24,25 @@ struct ncclUniqueId {
   char internal[128];
 };
 
+// As of NCCL 2.14. Later versions give their further fields the defaults.
+struct ncclConfig_t {
+  size_t size = sizeof(ncclConfig_t);
+  unsigned magic = 0xcafebeef, version = 21400;
+  int blocking = 1;
+  int unused = INT_MIN;  // which the next field reads as "not set"
+};
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id);
-ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank);
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config);
 ncclResult_t ncclCommAbort(ncclComm_t communicator);
 ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* error);
 ncclResult_t ncclGroupStart();
 ncclResult_t ncclGroupEnd();
 ncclResult_t ncclSend(const void* data, size_t count, ncclDataType_t type, int peer, ncclComm_t communicator,
                       CUstream stream);
+ncclResult_t ncclAllGather(const void* own, void* all, size_t count, ncclDataType_t type, ncclComm_t communicator,
+                           CUstream stream);
 ncclResult_t ncclRecv(void* data, size_t count, ncclDataType_t type, int peer, ncclComm_t communicator,
                       CUstream stream);
 

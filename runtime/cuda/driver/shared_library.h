@@ -4,8 +4,8 @@
 #ifndef FERRY_RUNTIME_CUDA_DRIVER_SHARED_LIBRARY_H_
 #define FERRY_RUNTIME_CUDA_DRIVER_SHARED_LIBRARY_H_
 
-#include <initializer_list>
 #include <memory>
+#include <span>
 #include <string>
 #include <type_traits>
 
@@ -26,7 +26,8 @@ template <typename Code, typename... Arguments>
 struct Function<Code(Arguments...)> {
   absl::Status operator()(Arguments... arguments) const {
     const Code code = pointer(arguments...);
-    return code == Code{} ? absl::OkStatus() : ErrorAt(name, ErrorOf(code));
+    const absl::Status status = code == Code{} ? absl::OkStatus() : ErrorOf(code);
+    return status.ok() ? status : ErrorAt(name, status);
   }
 
   const char* name = nullptr;
@@ -36,8 +37,8 @@ struct Function<Code(Arguments...)> {
 // It stays loaded for the life of the process.
 class SharedLibrary {
  public:
-  // Takes the first of `sonames` that the dynamic linker finds. `title` is for messages.
-  SharedLibrary(std::string title, std::initializer_list<const char*> sonames);
+  // Takes the first of `sonames` that it finds. `title` and `remedy` are for messages.
+  SharedLibrary(std::string title, std::span<const char* const> sonames, const std::string& remedy = "");
 
   template <typename Signature>
   void Bind(const char* symbol, Function<Signature>& function) {
@@ -46,6 +47,8 @@ class SharedLibrary {
 
   // The first failure.
   const absl::Status& status() const { return status_; }
+  // Which file it is, or why there is none.
+  std::string Describe() const;
 
  private:
   void* Find(const char* symbol);
@@ -64,16 +67,21 @@ class SharedLibrary {
 #define FERRY_BIND_FUNCTION(name) library.Bind(FERRY_QUOTE(name), name);
 #define FERRY_QUOTE(name) #name
 
-// Loads `Table::Open()` once.
+// Opens `Table::Open()` once.
+template <typename Table>
+const std::pair<SharedLibrary, Table>& OpenOnce() {
+  static const auto& opened = *[] {
+    auto* both = new std::pair(Table::Open(), Table());
+    both->second.Bind(both->first);
+    return both;
+  }();
+  return opened;
+}
+
 template <typename Table>
 absl::StatusOr<const Table*> Load() {
-  static Table table;
-  static const absl::Status& status = *new absl::Status([] {
-    SharedLibrary library = Table::Open();
-    table.Bind(library);
-    return library.status();
-  }());
-  if (!status.ok()) return status;
+  const auto& [library, table] = OpenOnce<Table>();
+  if (!library.status().ok()) return library.status();
   return &table;
 }
 

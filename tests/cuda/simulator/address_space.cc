@@ -21,13 +21,14 @@ struct Ledger {
 Ledger& ledger = *new Ledger;
 
 // A freed number is the last to come again, so that a use after free shows.
-Address Register(void* data, uint64_t bytes, uint64_t owned_bytes) {
+Address Register(void* data, uint64_t bytes, uint64_t owned_bytes, uint64_t first = 0) {
   for (uint64_t tries = kFirstNumber; tries < kMaxAllocations; ++tries) {
     const uint64_t number = ledger.next_number;
     ledger.next_number = number + 1 < kMaxAllocations ? number + 1 : kFirstNumber;
     if (!ledger.owned_bytes.emplace(number << kOffsetBits, owned_bytes).second) continue;
     allocations[number].data = static_cast<char*>(data);
     allocations[number].bytes = bytes;
+    allocations[number].first = first;
     ledger.used += owned_bytes;
     return number << kOffsetBits;
   }
@@ -47,6 +48,14 @@ Address Allocate(uint64_t bytes) {
 Address Map(void* host, uint64_t bytes) {
   const std::lock_guard lock(ledger.mutex);
   return Register(host, bytes, 0);
+}
+
+Address Narrow(Address address, uint64_t bytes) {
+  const std::lock_guard lock(ledger.mutex);
+  const uint64_t first = address & kOffsetMask;
+  char* data = Translate(address, bytes);
+  const Address start = data ? Register(data - first, first + bytes, 0, first) : 0;
+  return start ? start + first : 0;
 }
 
 bool Free(Address address) {

@@ -26,6 +26,7 @@ inline constexpr int kPoison = 0xff;
 struct Allocation {
   std::atomic<char*> data;
   std::atomic<uint64_t> bytes;  // Zero while it cannot be used
+  std::atomic<uint64_t> first;  // The offset before which it cannot
 };
 extern Allocation allocations[kMaxAllocations];
 
@@ -34,7 +35,10 @@ inline char* Translate(Address address, uint64_t bytes) {
   const uint64_t number = address >> kOffsetBits, offset = address & kOffsetMask;
   if (number >= kMaxAllocations || bytes > kOffsetMask) return nullptr;
   const Allocation& allocation = allocations[number];
-  if (offset + bytes > allocation.bytes.load(std::memory_order_relaxed)) return nullptr;
+  if (offset < allocation.first.load(std::memory_order_relaxed) ||
+      offset + bytes > allocation.bytes.load(std::memory_order_relaxed)) {
+    return nullptr;
+  }
   return allocation.data.load(std::memory_order_relaxed) + offset;
 }
 
@@ -42,6 +46,8 @@ inline char* Translate(Address address, uint64_t bytes) {
 Address Allocate(uint64_t bytes);
 // For host memory, which stays the caller's.
 Address Map(void* host, uint64_t bytes);
+// Another address of the same memory, which is good for that range only. Zero if the range is not in use.
+Address Narrow(Address address, uint64_t bytes);
 // False if `address` is not the start of an allocation.
 bool Free(Address address);
 

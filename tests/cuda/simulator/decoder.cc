@@ -11,9 +11,10 @@ namespace {
 constexpr int kMaxCallDepth = 32;
 constexpr std::string_view kEndOfFunction = "end of function";
 
-constexpr std::string_view kSpecialNames[] = {"%tid.x",    "%tid.y",    "%tid.z",   "%ntid.x",  "%ntid.y",
-                                              "%ntid.z",   "%ctaid.x",  "%ctaid.y", "%ctaid.z", "%nctaid.x",
-                                              "%nctaid.y", "%nctaid.z", "%laneid",  "%warpid",  "%lanemask_lt"};
+constexpr std::string_view kSpecialNames[] = {"%tid.x",       "%tid.y",       "%tid.z",      "%ntid.x",  "%ntid.y",
+                                              "%ntid.z",      "%ctaid.x",     "%ctaid.y",    "%ctaid.z", "%nctaid.x",
+                                              "%nctaid.y",    "%nctaid.z",    "%laneid",     "%warpid",  "%lanemask_lt",
+                                              "%lanemask_le", "%lanemask_gt", "%lanemask_ge"};
 
 uint64_t Reserve(uint64_t& used, const Variable& variable) {
   const uint64_t offset = (used + variable.alignment - 1) / variable.alignment * variable.alignment;

@@ -131,6 +131,7 @@ constexpr Handler kFunnelLeft =
 constexpr Handler kFunnelRight =
     Lanewise([](Values v) { return (ZeroExtend(v.a, 32) | v.b << 32) >> Count32(v, v.c); });
 
+constexpr Handler kMaskOfBits = Lanewise([](Values v) { return LowBits(Count32(v, v.b)) << Count32(v, v.a); });
 constexpr Handler kMinRelu =
     Lanewise([](Values v) -> uint64_t { return std::max<Wide>(std::min(Exact(v, v.a), Exact(v, v.b)), 0); });
 constexpr Handler kMaxRelu =
@@ -237,8 +238,9 @@ bool DecodeIntegerInstruction(Decoder& decoder, std::string_view opcode) {
     DecodeComparison(decoder, Lanewise([](Values v) {
                        return (RelationOf(Exact(v, v.a), Exact(v, v.b)) & v.instruction.variant) != 0;
                      }));
-  } else if (opcode == "shf") {
+  } else if (opcode == "shf" || opcode == "bmsk") {
     next.variant = decoder.TakeOneOf({"wrap", "clamp"}) == 1;
+    if (opcode == "bmsk") return decoder.EmitLanewise(kMaskOfBits, 2), true;
     decoder.EmitLanewise(decoder.TakeOneOf({"l", "r"}) == 0 ? kFunnelLeft : kFunnelRight, 3);
   } else {
     return false;

@@ -12,6 +12,7 @@
 
 #include "tests/cuda/simulator/address_space.h"
 #include "tests/cuda/simulator/ptx_parser.h"
+#include "tests/cuda/simulator/races.h"
 
 namespace ferry::cuda::sim {
 
@@ -46,13 +47,13 @@ struct Instruction {
   Space space = Space::kGeneric;
   uint8_t count = 1;    // Of a vector's elements
   uint8_t variant = 0;  // Of the operation
-  bool flush_subnormals = false, saturate = false, is_volatile = false;
+  bool flush_subnormals = false, saturate = false, is_volatile = false, is_cached = false;
   int rounding = FE_TONEAREST;
   int line = 0;
 };
 
 // In this order, each with x, y and z where it has them.
-enum Special { kThreadIndex = 0, kBlockSize = 3, kBlockIndex = 6, kGridSize = 9, kLane = 12, kWarpIndex, kLanesBelow };
+enum Special { kThreadIndex = 0, kBlockSize = 3, kBlockIndex = 6, kGridSize = 9, kLane = 12, kWarpIndex, kLaneMasks };
 
 struct Kernel {
   std::string name;
@@ -61,6 +62,7 @@ struct Kernel {
   std::vector<std::pair<Row, uint64_t>> numbers;
   std::vector<std::pair<Row, int>> specials;
   std::vector<std::pair<uint64_t, uint64_t>> parameters;  // Offset and size
+  std::vector<uint64_t> argument_bytes;  // If all its parameters are addresses, and the PTX says what they are good for
   uint64_t parameter_bytes = 0, local_bytes = 0;
   uint64_t shared_bytes = 0;  // The static part, which the dynamic part follows
   uint64_t max_threads = 0;
@@ -74,19 +76,11 @@ struct Fault {
   std::string message;
 };
 
-// Who has touched an element of shared memory, and when by Block::clock.
-struct SharedUse {
-  struct Access {
-    uint32_t time = 0, thread = 0;
-  };
-  Access write, read, other_read;
-};
-
 struct Block {
+  BlockHistory history;
   std::vector<char> parameters, shared, local;
-  std::vector<SharedUse> shared_uses;  // For each byte
-  uint64_t local_bytes = 0;            // Of each thread
-  uint32_t clock = 0, last_barrier = 0;
+  uint64_t local_bytes = 0;  // Of each thread
+  bool is_polling = false;   // It has read what another block may change, and lets the others run
   Fault fault;
 };
 
@@ -100,7 +94,6 @@ struct Warp {
   Block* block = nullptr;
   RowValues* rows = nullptr;
   uint32_t first_thread = 0;
-  uint32_t last_sync = 0;  // By Block::clock
   Mask carries = 0;
 };
 

@@ -1,4 +1,4 @@
-// Loads, stores and atomics, checked for bounds, alignment and races in shared memory.
+// Loads, stores and atomics, checked for bounds, alignment and races.
 
 #include <algorithm>
 #include <cstdio>
@@ -41,45 +41,40 @@ Address WindowOf(Space space) {
   return Refuse(warp, lane, Fault::kIllegalAddress, address, bytes);
 }
 
-enum class Use { kRead, kWrite, kSameWrite };
+bool IsIn(const std::vector<char>& memory, const char* element) {
+  return reinterpret_cast<uintptr_t>(element) - reinterpret_cast<uintptr_t>(memory.data()) < memory.size();
+}
 
-// Two threads race if one writes what the other reads or writes, with no barrier between. They may write one value.
-void CheckRace(Warp& warp, int lane, const char* element, Use kind) {
+bool IsGlobal(const Block& block, const char* element) {
+  return !IsIn(block.shared, element) && !IsIn(block.parameters, element) && !IsIn(block.local, element);
+}
+
+void CheckRace(Warp& warp, int lane, const char* element, int bytes, Use use) {
   Block& block = *warp.block;
-  const uintptr_t offset = reinterpret_cast<uintptr_t>(element) - reinterpret_cast<uintptr_t>(block.shared.data());
-  if (offset >= block.shared.size()) return;
-  const SharedUse::Access now{block.clock, warp.first_thread + lane};
-  const auto is_concurrent = [&](const SharedUse::Access& earlier) {
-    const bool same_warp = earlier.thread - warp.first_thread < kWarpSize;
-    return earlier.time >= (same_warp ? std::max(block.last_barrier, warp.last_sync) : block.last_barrier) &&
-           earlier.thread != now.thread;
-  };
-  const auto check = [&](const SharedUse::Access& earlier, const char* what) {
-    if (!is_concurrent(earlier)) return;
-    warp.Fail(Fault::kOther, lane,
-              "races with a " + std::string(what) + " by thread " + std::to_string(earlier.thread) + " at offset " +
-                  std::to_string(offset) + " of shared memory");
-  };
-  SharedUse& use = block.shared_uses[offset];
-  if (kind != Use::kSameWrite) check(use.write, "write");
-  if (kind == Use::kRead) {
-    if (is_concurrent(use.read) && !is_concurrent(use.other_read)) use.other_read = use.read;
-    use.read = now;
-    return;
+  const uint32_t thread = warp.first_thread + lane;
+  if (IsIn(block.shared, element)) {
+    const size_t offset = element - block.shared.data();
+    if (const std::string other = block.history.UseShared(thread, offset, use); !other.empty())
+      warp.Fail(Fault::kOther, lane,
+                "races with " + other + " at offset " + std::to_string(offset) + " of shared memory");
+  } else if (IsGlobal(block, element)) {
+    if (const std::string other = block.history.UseGlobal(thread, element, bytes, use); !other.empty())
+      warp.Fail(Fault::kOther, lane, "races with " + other + " in global memory");
   }
-  check(use.read, "read");
-  check(use.other_read, "read");
-  use.write = now;
 }
 
 // The rows are the address and then the elements. The host may write what a volatile load reads.
 template <typename Bits>
 void Load(Warp& warp, const Instruction& instruction, Mask lanes) {
-  const bool check = !instruction.is_volatile && !warp.block->shared.empty() && instruction.space != Space::kGlobal;
   ForLanes(lanes, [&](int lane) {
     const char* data = Locate(warp, instruction, lane, instruction.count * sizeof(Bits));
     for (int i = 0; data != nullptr && i < instruction.count; ++i, data += sizeof(Bits)) {
-      if (check) CheckRace(warp, lane, data, Use::kRead);
+      if (!instruction.is_volatile) {
+        CheckRace(warp, lane, data, sizeof(Bits), instruction.is_cached ? Use::kCachedRead : Use::kRead);
+      } else if (IsGlobal(*warp.block, data)) {
+        warp.block->history.Observe(data);
+        warp.block->is_polling = true;
+      }
       const Bits bits = __atomic_load_n(reinterpret_cast<const Bits*>(data), __ATOMIC_RELAXED);
       warp.rows[instruction.rows[1 + i]][lane] = Extend(bits, instruction.type);
     }
@@ -88,12 +83,16 @@ void Load(Warp& warp, const Instruction& instruction, Mask lanes) {
 
 template <typename Bits>
 void Store(Warp& warp, const Instruction& instruction, Mask lanes) {
-  const bool check = !instruction.is_volatile && !warp.block->shared.empty() && instruction.space != Space::kGlobal;
   ForLanes(lanes, [&](int lane) {
     char* data = Locate(warp, instruction, lane, instruction.count * sizeof(Bits));
     for (int i = 0; data != nullptr && i < instruction.count; ++i, data += sizeof(Bits)) {
       const auto bits = static_cast<Bits>(warp.rows[instruction.rows[1 + i]][lane]);
-      if (check) CheckRace(warp, lane, data, std::memcmp(data, &bits, sizeof(bits)) ? Use::kWrite : Use::kSameWrite);
+      if (!instruction.is_volatile) {
+        CheckRace(warp, lane, data, sizeof(Bits),
+                  std::memcmp(data, &bits, sizeof(bits)) ? Use::kWrite : Use::kSameWrite);
+      } else if (IsGlobal(*warp.block, data)) {
+        warp.block->history.Publish(data);
+      }
       std::memcpy(data, &bits, sizeof(bits));
     }
   });
@@ -125,7 +124,11 @@ void Atomic(Warp& warp, const Instruction& instruction, Mask lanes) {
     const auto value = [&](int i) -> uint64_t& { return warp.rows[instruction.rows[i]][lane]; };
     uint64_t old = 0;
     std::memcpy(&old, data, bytes);
-    const bool is_global = WindowOf(instruction.space) == 0 && Translate(value(0) + instruction.number, bytes);
+    const bool is_global = IsGlobal(*warp.block, data);
+    if (is_global) {
+      warp.block->history.Observe(data);
+      warp.block->history.Publish(data);
+    }
     const uint64_t result = Combine(instruction, is_global, old, value(2), value(3));
     std::memcpy(data, &result, bytes);
     value(1) = old;
@@ -139,16 +142,28 @@ void TakeSpace(Decoder& decoder) {
       kSpaces[1 + decoder.TakeOneOf({"global", "const", "shared", "shared::cta", "local", "param", "param::entry"})];
 }
 
-// Memory is sequentially consistent here. Returns whether the access may race.
-bool TakeOrdering(Decoder& decoder) {
-  decoder.TakeOneOf({"cta", "gpu", "sys", "gl"});
-  return decoder.TakeOneOf({"volatile", "relaxed", "acquire", "release", "acq_rel", "sc"}) >= 0;
+struct Ordering {
+  bool is_strong = false;                   // The access may race
+  bool acquires = false, releases = false;  // Among blocks
+};
+
+// Memory is sequentially consistent here, so an ordering only tells races from what is meant.
+Ordering TakeOrdering(Decoder& decoder, bool is_fence = false) {
+  const bool spans_blocks = decoder.TakeOneOf({"cta", "gpu", "sys", "gl"}) != 0;
+  enum Kind { kNone = -1, kVolatile, kRelaxed, kAcquire, kRelease, kBoth };
+  const int kind = decoder.TakeOneOf({"volatile", "relaxed", "acquire", "release", "acq_rel", "sc"});
+  const bool does_both = is_fence || kind >= kBoth;
+  return {kind != kNone, spans_blocks && (does_both || kind == kAcquire),
+          spans_blocks && (does_both || kind == kRelease)};
+}
+
+void EmitFence(Decoder& decoder, bool is_wanted) {
+  if (is_wanted) decoder.Emit([](Warp& warp, const Instruction&, Mask) { warp.block->history.Fence(); }, {});
 }
 
 void DecodeAccess(Decoder& decoder, bool is_load) {
   Instruction& next = decoder.next;
-  next.is_volatile = TakeOrdering(decoder);
-  decoder.Take("nc");
+  next.is_cached = decoder.Take("nc");
   decoder.TakeOneOf({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
   next.count = 1 << (1 + decoder.TakeOneOf({"v2", "v4"}));
   const Operand& values = decoder.operand(is_load ? 0 : 1);
@@ -169,7 +184,6 @@ void DecodeAccess(Decoder& decoder, bool is_load) {
 }
 
 void DecodeAtomic(Decoder& decoder, bool has_target) {
-  TakeOrdering(decoder);
   decoder.Take("noftz");
   const int operation = decoder.TakeOneOf({"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc"});
   const Type type = decoder.next.type;
@@ -184,19 +198,21 @@ void DecodeAtomic(Decoder& decoder, bool has_target) {
 }  // namespace
 
 bool DecodeMemoryInstruction(Decoder& decoder, std::string_view opcode) {
-  if (opcode == "ld" || opcode == "ldu" || opcode == "st") {
+  const bool is_atomic = opcode == "atom" || opcode == "red";
+  if (is_atomic || opcode == "ld" || opcode == "ldu" || opcode == "st") {
     TakeSpace(decoder);
-    DecodeAccess(decoder, opcode != "st");
-  } else if (opcode == "atom" || opcode == "red") {
-    TakeSpace(decoder);
-    DecodeAtomic(decoder, opcode == "atom");
+    const Ordering ordering = TakeOrdering(decoder);
+    decoder.next.is_volatile = ordering.is_strong;
+    EmitFence(decoder, ordering.releases);
+    is_atomic ? DecodeAtomic(decoder, opcode == "atom") : DecodeAccess(decoder, opcode != "st");
+    EmitFence(decoder, ordering.acquires);
   } else if (opcode == "cvta") {
     TakeSpace(decoder);
     const Address window = WindowOf(decoder.next.space);
     decoder.Emit(kAdd, {decoder.Target(decoder.operand(0)), decoder.Source(1),
                         decoder.Number(decoder.Take("to") ? -window : window)});
   } else if (opcode == "membar" || opcode == "fence") {
-    TakeOrdering(decoder);
+    EmitFence(decoder, TakeOrdering(decoder, /*is_fence=*/true).acquires);
   } else {
     return false;
   }

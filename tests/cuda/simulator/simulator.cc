@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <climits>
 #include <cstring>
+#include <iterator>
+#include <list>
+#include <optional>
+#include <sstream>
+#include <utility>
 
 #include "runtime/os/float_mode.h"
 #include "tests/cuda/simulator/decoder.h"
@@ -30,9 +35,9 @@ class WarpRunner {
   }
   void PassBarrier() { groups_ = {{position_ + 1, live_}}; }
 
-  // Until all lanes have ended or wait at one barrier, or there is a fault.
+  // Until all lanes have ended or wait at one barrier, or one polls, or there is a fault.
   void Run() {
-    while (!groups_.empty() && warp_.block->fault.kind == Fault::kNone) {
+    while (!groups_.empty() && warp_.block->fault.kind == Fault::kNone && !warp_.block->is_polling) {
       const auto next = std::ranges::find(groups_, false, &Group::waits);
       if (next == groups_.end()) {
         position_ = groups_[0].position;
@@ -78,6 +83,7 @@ class WarpRunner {
         current.run(warp_, current, lanes);
         if (fault.kind != Fault::kNone) return;
         ++position_;
+        if (warp_.block->is_polling) break;
       } else if (current.flow == Instruction::kBranch && lanes == group.lanes) {
         position_ = current.number;
       } else {
@@ -117,12 +123,13 @@ class WarpRunner {
 
 class BlockRunner {
  public:
-  explicit BlockRunner(const Launch& launch) : launch_(launch), kernel_(*launch.kernel) {
+  BlockRunner(const Launch& launch, const std::vector<char>& parameters, GridHistory& grid)
+      : launch_(launch),
+        kernel_(*launch.kernel),
+        block_{{grid, kernel_.shared_bytes + launch.dynamic_shared_bytes}, parameters} {
     const uint32_t threads = launch.block[0] * launch.block[1] * launch.block[2];
     constexpr uint64_t kLocalAlignment = 16;
-    block_.parameters = launch.parameters;
     block_.shared.resize(kernel_.shared_bytes + launch.dynamic_shared_bytes);
-    block_.shared_uses.resize(block_.shared.size());
     block_.local_bytes = (kernel_.local_bytes + kLocalAlignment - 1) / kLocalAlignment * kLocalAlignment;
     block_.local.resize(block_.local_bytes * threads, static_cast<char>(kPoison));
     warps_.reserve(threads / kWarpSize + 1);
@@ -132,28 +139,36 @@ class BlockRunner {
     }
   }
 
-  Fault Run(const std::array<uint32_t, 3>& index) {
+  void Start(uint32_t number) {
+    const auto [x, y, z] = launch_.grid;
+    index_ = {number % x, number / x % y, number / x / y};
+    block_.history.Start(number);
     std::ranges::fill(block_.shared, static_cast<char>(kPoison));
     for (WarpRunner& runner : warps_) {
       runner.Start();
       for (const auto& [row, special] : kernel_.specials) {
-        if (special >= kBlockIndex && special < kGridSize) runner.warp().rows[row].fill(index[special - kBlockIndex]);
+        if (special >= kBlockIndex && special < kGridSize) runner.warp().rows[row].fill(index_[special - kBlockIndex]);
       }
     }
-    while (true) {
-      block_.last_barrier = ++block_.clock;
-      const Instruction* barrier = nullptr;
-      for (WarpRunner& runner : warps_) {
+  }
+
+  // Goes on until it polls, and then gives nothing, or until it ends. Sets `has_advanced` if it passes a barrier.
+  std::optional<Fault> Resume(bool& has_advanced) {
+    for (block_.is_polling = false;; has_advanced = true) {
+      for (; next_warp_ < warps_.size(); ++next_warp_) {
+        WarpRunner& runner = warps_[next_warp_];
         runner.Run();
-        if (runner.live() != 0 && barrier != nullptr && barrier != &runner.instruction()) {
+        if (block_.is_polling && block_.fault.kind == Fault::kNone) return std::nullopt;
+        if (runner.live() != 0 && barrier_ != nullptr && barrier_ != &runner.instruction()) {
           runner.warp().Fail(Fault::kOther, std::countr_zero(runner.live()),
-                             "waits at another barrier than that of line " + std::to_string(barrier->line));
+                             "waits at another barrier than that of line " + std::to_string(barrier_->line));
         }
-        if (block_.fault.kind != Fault::kNone) return Describe(index, runner.instruction());
-        if (runner.live() != 0) barrier = &runner.instruction();
+        if (block_.fault.kind != Fault::kNone) return Describe(runner.instruction());
+        if (runner.live() != 0) barrier_ = &runner.instruction();
       }
-      if (barrier == nullptr) return {};
-      Pass(*barrier);
+      next_warp_ = 0;
+      if (barrier_ == nullptr) return Fault();
+      Pass(*std::exchange(barrier_, nullptr));
     }
   }
 
@@ -175,12 +190,16 @@ class BlockRunner {
                                  launch_.grid[2],
                                  lane,
                                  thread / kWarpSize,
-                                 (1U << lane) - 1};
+                                 (1U << lane) - 1,
+                                 (2U << lane) - 1,
+                                 -(2U << lane),
+                                 -(1U << lane)};
       for (const auto& [row, special] : kernel_.specials) warp.rows[row][lane] = values[special];
     }
   }
 
   void Pass(const Instruction& barrier) {
+    block_.history.PassBarrier();
     uint32_t threads = 0, ayes = 0;
     for (WarpRunner& runner : warps_) {
       threads += std::popcount(runner.live());
@@ -194,26 +213,73 @@ class BlockRunner {
     }
   }
 
-  Fault Describe(const std::array<uint32_t, 3>& index, const Instruction& instruction) const {
+  Fault Describe(const Instruction& instruction) const {
     return {block_.fault.kind, "kernel " + kernel_.name + ", line " + std::to_string(instruction.line) + ", block (" +
-                                   std::to_string(index[0]) + ", " + std::to_string(index[1]) + ", " +
-                                   std::to_string(index[2]) + "): " + block_.fault.message};
+                                   std::to_string(index_[0]) + ", " + std::to_string(index_[1]) + ", " +
+                                   std::to_string(index_[2]) + "): " + block_.fault.message};
   }
 
   const Launch& launch_;
   const Kernel& kernel_;
   Block block_;
   std::vector<WarpRunner> warps_;
+  std::array<uint32_t, 3> index_{};
+  size_t next_warp_ = 0;
+  const Instruction* barrier_ = nullptr;  // At which the warps before it wait
 };
+
+// The parameters of a launch, with each address good for its own array only.
+struct NarrowedParameters {
+  explicit NarrowedParameters(const Launch& launch) : bytes(launch.parameters) {
+    for (char* next = bytes.data(); const uint64_t size : launch.kernel->argument_bytes) {
+      Address address;
+      std::memcpy(&address, next, sizeof(address));
+      // An atomic operation reaches a narrow element through the word that holds it.
+      address = narrowed.emplace_back(Narrow(address, (size + 3) / 4 * 4));
+      next = std::copy_n(reinterpret_cast<const char*>(&address), sizeof(address), next);
+    }
+  }
+  ~NarrowedParameters() {
+    for (const Address address : narrowed) Free(address & ~kOffsetMask);
+  }
+
+  std::vector<char> bytes;
+  std::vector<Address> narrowed;
+};
+
+Fault RunOneByOne(BlockRunner& runner, uint32_t blocks) {
+  for (uint32_t number = 0; number < blocks; ++number) {
+    runner.Start(number);
+    std::optional<Fault> end;
+    for (bool has_advanced; !end;) end = runner.Resume(has_advanced);
+    if (end->kind != Fault::kNone) return *end;
+  }
+  return {};
+}
+
+Fault RunTogether(std::list<BlockRunner> runners, const Kernel& kernel) {
+  constexpr int kMaxIdleRounds = 1000;
+  for (int idle_rounds = 0; !runners.empty();) {
+    bool has_advanced = false;
+    for (auto runner = runners.begin(); runner != runners.end();) {
+      const std::optional<Fault> end = runner->Resume(has_advanced);
+      if (end && end->kind != Fault::kNone) return *end;
+      runner = end ? runners.erase(runner) : std::next(runner);
+    }
+    idle_rounds = has_advanced ? 0 : idle_rounds + 1;
+    if (idle_rounds == kMaxIdleRounds) return {Fault::kOther, "kernel " + kernel.name + ": its blocks wait for ever"};
+  }
+  return {};
+}
 
 }  // namespace
 
-Module::Module(std::string_view ptx) {
+Module::Module(std::string_view ptx, int architecture) {
   constexpr int kFirstVersionWithLargeParameters = 81;
   constexpr uint64_t kMaxLocalBytes = 512 << 10;
   const ModuleText text = ParsePtx(ptx);
   error_ = text.error;
-  if (text.target > kArchitecture || text.version > kPtxVersion) error_ = "the PTX is for a later GPU or driver";
+  if (text.target > architecture || text.version > kPtxVersion) error_ = "the PTX is for a later GPU or driver";
   Globals globals;
   for (const Variable& variable : text.variables) {
     if (variable.space != Space::kGlobal || !error_.empty()) continue;
@@ -230,6 +296,14 @@ Module::Module(std::string_view ptx) {
     if (!function.is_kernel || !error_.empty()) continue;
     Kernel& kernel = kernels_.emplace_back();
     error_ = Decoder(text, globals).Decode(function, kernel);
+    const std::string note = "// bytes of " + kernel.name + ":";
+    if (const size_t start = ptx.find(note); start != std::string_view::npos) {
+      std::istringstream line(
+          std::string(ptx.substr(start + note.size(), ptx.find('\n', start) - start - note.size())));
+      kernel.argument_bytes.assign(std::istream_iterator<uint64_t>(line), {});
+      if (kernel.argument_bytes.size() * sizeof(Address) != kernel.parameter_bytes)
+        error_ = "the comment on the bytes of " + kernel.name + " does not fit its parameters";
+    }
     if (kernel.shared_bytes > kDefaultSharedBytes || kernel.local_bytes > kMaxLocalBytes ||
         kernel.parameter_bytes > (text.version < kFirstVersionWithLargeParameters ? 4096 : 32764)) {
       error_ = kernel.name + " has too much static shared memory, local memory or parameters";
@@ -254,21 +328,22 @@ std::string Launch::Check() const {
   required.resize(block.size(), 1);
   if (!kernel->required_block.empty() && !std::ranges::equal(block, required))
     return "the block is not as .reqntid says";
+  if (is_cooperative && uint64_t{grid[0]} * grid[1] * grid[2] > kResidentBlocks)
+    return "its blocks cannot all be resident";
   if (parameters.size() != kernel->parameter_bytes) return "the arguments do not fit the parameters";
   return "";
 }
 
 Fault Launch::Run() const {
   const ScopedFloatMode float_mode;
-  BlockRunner runner(*this);
-  for (uint32_t z = 0; z < grid[2]; ++z) {
-    for (uint32_t y = 0; y < grid[1]; ++y) {
-      for (uint32_t x = 0; x < grid[0]; ++x) {
-        if (Fault fault = runner.Run({x, y, z}); fault.kind != Fault::kNone) return fault;
-      }
-    }
-  }
-  return {};
+  const NarrowedParameters narrowed(*this);
+  GridHistory history(block[0] * block[1] * block[2]);
+  const uint32_t blocks = grid[0] * grid[1] * grid[2];
+  std::list<BlockRunner> runners;
+  if (!is_cooperative) return RunOneByOne(runners.emplace_back(*this, narrowed.bytes, history), blocks);
+  for (uint32_t number = 0; number < blocks; ++number)
+    runners.emplace_back(*this, narrowed.bytes, history).Start(number);
+  return RunTogether(std::move(runners), *kernel);
 }
 
 }  // namespace ferry::cuda::sim

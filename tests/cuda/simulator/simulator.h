@@ -1,4 +1,5 @@
-// Runs PTX on the host: one block after the other, and in a block each warp up to the next barrier.
+// Runs PTX on the host: one block after the other, and in a block each warp up to the next barrier. The
+// blocks of a cooperative launch take turns, whenever one polls.
 
 #ifndef FERRY_TESTS_CUDA_SIMULATOR_SIMULATOR_H_
 #define FERRY_TESTS_CUDA_SIMULATOR_SIMULATOR_H_
@@ -12,13 +13,14 @@
 
 namespace ferry::cuda::sim {
 
-// The simulated GPU is an sm_90, with CUDA 13.0's PTX.
+// By default the simulated GPU is an sm_90, with CUDA 13.0's PTX.
 inline constexpr int kArchitecture = 90, kPtxVersion = 90;
-inline constexpr uint64_t kDefaultSharedBytes = 48 << 10, kMaxSharedBytes = 227 << 10;
+inline constexpr uint64_t kDefaultSharedBytes = 48 << 10, kMaxSharedBytes = 99 << 10;  // The least of any GPU
+inline constexpr int kResidentBlocks = 3;
 
 class Module {
  public:
-  explicit Module(std::string_view ptx);
+  explicit Module(std::string_view ptx, int architecture = kArchitecture);
   ~Module();
   Module(const Module&) = delete;
 
@@ -41,6 +43,7 @@ struct Launch {
   std::array<uint32_t, 3> grid, block;
   uint64_t dynamic_shared_bytes;
   std::vector<char> parameters;
+  bool is_cooperative = false;
 };
 
 }  // namespace ferry::cuda::sim

@@ -18,7 +18,8 @@ struct Outcome {
 };
 
 // `body` finds its thread's number in `t`, and leaves its result in `r`. `out` is where that goes.
-Outcome RunKernel(const std::string& body, uint32_t threads = 1, uint32_t blocks_in_y = 1) {
+Outcome RunKernel(const std::string& body, uint32_t threads = 1, uint32_t blocks_in_y = 1,
+                  bool is_cooperative = false) {
   const Module module(R"(.version 8.0
       .target sm_80
       .address_size 64
@@ -34,6 +35,7 @@ Outcome RunKernel(const std::string& body, uint32_t threads = 1, uint32_t blocks
   if (!module.error().empty()) return {module.error()};
   const Address results = Allocate(threads * sizeof(uint32_t));
   Launch launch{module.kernels().data(), {1, blocks_in_y, 1}, {threads, 1, 1}, 0, std::vector<char>(sizeof(results))};
+  launch.is_cooperative = is_cooperative;
   std::memcpy(launch.parameters.data(), &results, sizeof(results));
   Outcome outcome{launch.Check(), std::vector<uint32_t>(threads)};
   if (outcome.error.empty()) outcome.error = launch.Run().message;
@@ -56,6 +58,7 @@ TEST(Simulator, InstructionsFollowTheirDocumentation) {
       {"bfi.b32 r, 5, 0xffff, 4, 4;", 0xff5f},
       {"prmt.b32 r, 0x03028100, 0x07060504, 0x9740;", 0xff070400},
       {"shf.l.wrap.b32 r, 0x80000000, 1, 33;", 3},
+      {"bmsk.clamp.b32 r, 4, 99;", 0xfffffff0},
       {"add.cc.u32 r, -1, 1; addc.u32 r, 5, 0;", 6},
       {"sub.cc.u32 r, 0, 1; subc.u32 r, 5, 0;", 4},
       {"cvt.s32.s8 r, 0x180;", -128},
@@ -113,16 +116,19 @@ TEST(Simulator, ThreadsCooperate) {
 
 TEST(Simulator, RefusesWhatIsWrongOnAGpu) {
   const std::pair<const char*, const char*> kCases[] = {
-      {"ld.global.b32 r, [out+4];", "thread 63 accesses 4 bytes of global memory at offset 256"},
+      {"ld.global.b32 r, [out+4]; exit;", "thread 63 accesses 4 bytes of global memory at offset 256"},
       {"ld.global.b32 r, [out+-4];", "out of bounds"},
       {"ld.global.v2.b32 {r, s}, [out];", "misaligned"},
       {"st.shared.b32 [s+4], t;", "shared memory at offset 256"},
       {"cvt.u64.u32 d, s; ld.b32 r, [d];", "out of bounds"},
-      {"st.shared.b32 [s], t; xor.b32 s, s, 4; ld.shared.b32 r, [s];", "thread 0 races with a write by thread 1"},
+      {"st.shared.b32 [s], t; xor.b32 s, s, 4; ld.shared.b32 r, [s];", "thread 0 races with a write by thread 1 "},
       {"ld.shared.b32 r, [tile]; setp.eq.u32 p, t, 63; @p st.shared.b32 [tile], t;", "races with a read"},
       {"setp.lt.u32 p, t, 5; @p bra skip; bar.sync 0; skip: bar.sync 0;", "taken another path"},
       {"setp.lt.u32 p, t, 32; @p bra skip; bar.sync 0; skip: bar.sync 0;", "another barrier"},
       {"shfl.sync.idx.b32 r, t, 0, 31, 0xffff;", "thread 16 is not in its own member mask"},
+      {"st.global.b32 [out], t; xor.b64 d, out, 128; ld.global.b32 r, [d];", "in global memory"},
+      {"ld.global.nc.b32 r, [out];", "a read through the read-only cache"},
+      {"\n// bytes of test: 252\n", "thread 63 accesses 4 bytes of global memory at offset 252"},
       {"trap;", "traps"},
       {"mma.sync r, t;", "line 12: mma.sync: unknown instruction"},
       {"add.strange.s32 r, t, t;", "unknown modifier .strange"},
@@ -132,6 +138,27 @@ TEST(Simulator, RefusesWhatIsWrongOnAGpu) {
   for (const auto& [body, message] : kCases) EXPECT_THAT(RunKernel(body, 64).error, HasSubstr(message)) << body;
   EXPECT_THAT(RunKernel("", 1025).error, HasSubstr("block is empty or too large"));
   EXPECT_THAT(RunKernel("", 1, 65536).error, HasSubstr("grid is empty or too large"));
+}
+
+TEST(Simulator, BlocksAreOrderedOnlyByFencesAroundAnAtomicAccess) {
+  // The second block writes its thread 1's element and then sets a flag, for which the first waits before it reads.
+  const auto run = [](const std::string& release, const std::string& acquire, const std::string& flag = "0") {
+    return RunKernel(R"(setp.ne.u32 p, t, 0; @p exit; mov.u32 s, %ctaid.y; setp.eq.u32 p, s, 0; @p bra wait;
+        st.global.b32 [out+4], 7; )" +
+                         release + " st.volatile.global.b32 [out+8], " + flag + R"(; exit;
+        wait: ld.volatile.global.b32 s, [out+8]; setp.ne.u32 p, s, 0; @p bra wait; )" +
+                         acquire + " ld.global.b32 r, [out+4];",
+                     3, 2, /*is_cooperative=*/true);
+  };
+  const Outcome ordered = run("fence.acq_rel.gpu;", "membar.gl;");
+  EXPECT_EQ(ordered.error, "");
+  EXPECT_EQ(ordered.values[0], 7);
+  EXPECT_THAT(run("", "membar.gl;").error, HasSubstr("races with a write by thread 0 of block 1"));
+  EXPECT_THAT(run("membar.gl;", "membar.cta;").error, HasSubstr("races with a write by thread 0 of block 1"));
+  EXPECT_THAT(run("", "", "1").error, HasSubstr("wait for ever"));
+  EXPECT_THAT(RunKernel("mov.u32 r, %ctaid.y;", 1, 2).error, HasSubstr("races with a write by thread 0 of block 0"));
+  EXPECT_THAT(RunKernel("", 1, kResidentBlocks + 1, /*is_cooperative=*/true).error,
+              HasSubstr("cannot all be resident"));
 }
 
 }  // namespace

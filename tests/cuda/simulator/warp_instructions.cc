@@ -68,8 +68,9 @@ void EmitCollective(Decoder& decoder, Handler run, int variant, std::initializer
 
 void DecodeBarrier(Decoder& decoder) {
   if (decoder.Take("warp")) {
-    return EmitCollective(decoder, [](Warp& warp, const Instruction&, Mask) { warp.last_sync = ++warp.block->clock; },
-                          0, {});
+    return EmitCollective(
+        decoder, [](Warp& warp, const Instruction&, Mask) { warp.block->history.SynchronizeWarp(warp.first_thread); },
+        0, {});
   }
   decoder.Take("cta");
   decoder.Take("aligned");
@@ -99,6 +100,8 @@ bool DecodeWarpInstruction(Decoder& decoder, std::string_view opcode) {
                    {target(), decoder.Source(1)});
   } else if (opcode == "match" && decoder.Take("any")) {
     EmitCollective(decoder, Reduce, kMatch, {target(), decoder.Source(1)});
+  } else if (opcode == "nanosleep") {
+    // Time is not simulated.
   } else if (opcode == "activemask") {
     decoder.Emit([](Warp& warp, const Instruction& instruction,
                     Mask lanes) { ForLanes(lanes, [&](int lane) { warp.rows[instruction.rows[0]][lane] = lanes; }); },

@@ -11,6 +11,7 @@ cc_binary(
         "cusolver.cc",
         "driver.cc",
         "library.h",
+        "memory.cc",
         "nccl.cc",
         "streams.cc",
         "streams.h",

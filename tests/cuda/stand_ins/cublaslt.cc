@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "tests/cuda/simulator/simulator.h"
 #include "tests/cuda/stand_ins/library.h"
 
 struct cublasLtContext {};
@@ -18,13 +19,34 @@ namespace {
 constexpr uint64_t kWorkspaceBytes = 1024, kWorkspaceAlignment = 256;
 
 struct Layout {
-  Type type;
+  cudaDataType type;
   int64_t rows, columns, leading;
   int32_t batch = 1;
   int64_t batch_stride = 0;
 
   int64_t Index(int64_t item, int64_t row, int64_t column) const {
     return item * batch_stride + row + column * leading;
+  }
+  bool is_f8() const { return type == CUDA_R_8F_E4M3 || type == CUDA_R_8F_E5M2; }
+  Type float_type() const {
+    return type == CUDA_R_16F ? kF16 : type == CUDA_R_16BF ? kBf16 : type == CUDA_R_32F ? kF32 : kF64;
+  }
+
+  double Get(Access& access, const void* data, int64_t index) const {
+    if (type != CUDA_R_8I && !is_f8()) return access.Get(data, index, float_type());
+    const char* found = access.Bytes(data, index, 1);
+    const uint8_t byte = found ? *found : 0;
+    if (type == CUDA_R_8I) return static_cast<int8_t>(byte);
+    if (type == CUDA_R_8F_E5M2) return DecodeFloat(byte << 8, kF16);
+    // It has no infinity, and its bias is 8 less than that of f16.
+    return (byte & 127) == 127 ? NAN : 256 * DecodeFloat((byte & 128) << 8 | (byte & 127) << 7, kF16);
+  }
+
+  void Set(Access& access, void* data, int64_t index, double value) const {
+    if (type != CUDA_R_32I) return access.Set(data, index, float_type(), value);
+    const auto number = static_cast<int32_t>(static_cast<int64_t>(value));
+    if (char* bytes = access.Bytes(data, index * sizeof(number), sizeof(number)))
+      std::memcpy(bytes, &number, sizeof(number));
   }
 };
 
@@ -60,6 +82,21 @@ cublasStatus_t Assign(T& attribute, const void* value, size_t bytes) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
+cublasStatus_t CheckBytes(const Product& product, const Layout& a, const Layout& b, const Layout& d) {
+  const bool has_types = a.type == CUDA_R_8I
+                             ? b.type == CUDA_R_8I && d.type == CUDA_R_32I && product.compute == CUBLAS_COMPUTE_32I &&
+                                   product.scale == CUDA_R_32I && product.epilogue == CUBLASLT_EPILOGUE_DEFAULT
+                             : b.is_f8() && (a.type == CUDA_R_8F_E4M3 || b.type == CUDA_R_8F_E4M3) &&
+                                   d.type == CUDA_R_32F && product.compute == CUBLAS_COMPUTE_32F &&
+                                   product.scale == CUDA_R_32F && Setting("FERRY_SIMULATED_SM", kArchitecture) >= 89;
+  const int64_t sizes = a.rows | a.columns | a.leading | b.leading | d.leading | a.batch_stride | b.batch_stride;
+  if (has_types && product.transpose_a == CUBLAS_OP_T && product.transpose_b == CUBLAS_OP_N &&
+      sizes % (a.is_f8() ? 16 : 4) == 0) {
+    return CUBLAS_STATUS_SUCCESS;
+  }
+  return Refuse(CUBLAS_STATUS_NOT_SUPPORTED, "cuBLASLt has no product of bytes with these types, layouts or sizes");
+}
+
 cublasStatus_t Check(const Product& product, const Layout& a, const Layout& b, const Layout& c, const Layout& d) {
   const auto shape = [](const Layout& layout, bool transposed) {
     return transposed ? std::pair(layout.columns, layout.rows) : std::pair(layout.rows, layout.columns);
@@ -69,12 +106,12 @@ cublasStatus_t Check(const Product& product, const Layout& a, const Layout& b, c
       a.batch != d.batch || b.batch != d.batch || c.batch != d.batch) {
     return Refuse(CUBLAS_STATUS_INVALID_VALUE, "the matrices of a product do not fit");
   }
-  const auto same = [](Type x, Type y) { return x.kind == y.kind && x.bits == y.bits; };
-  const bool wide = a.type.bits == 64;
-  if (!same(a.type, b.type) || !same(c.type, d.type) ||
-      !(same(a.type, d.type) || (a.type.bits == 16 && d.type.bits == 32)) ||
+  if (d.batch > 65535) return Refuse(CUBLAS_STATUS_NOT_SUPPORTED, "a batch is too large for a grid");
+  if (a.type == CUDA_R_8I || a.is_f8()) return CheckBytes(product, a, b, d);
+  const bool wide = a.type == CUDA_R_64F;
+  if (a.type != b.type || c.type != d.type || (a.type != d.type && (wide || d.type != CUDA_R_32F)) ||
       wide != (product.compute == CUBLAS_COMPUTE_64F) || product.scale != (wide ? CUDA_R_64F : CUDA_R_32F) ||
-      (product.compute == CUBLAS_COMPUTE_32F_FAST_TF32 && a.type.bits != 32) ||
+      (product.compute == CUBLAS_COMPUTE_32F_FAST_TF32 && a.type != CUDA_R_32F) ||
       (wide && product.epilogue != CUBLASLT_EPILOGUE_DEFAULT)) {
     return Refuse(CUBLAS_STATUS_NOT_SUPPORTED, "cuBLASLt has no product of these types");
   }
@@ -93,7 +130,7 @@ std::vector<double> ReadVectors(Access& access, const void* data, const Layout& 
   std::vector<double> values;
   for (int64_t i = 0; i < (columns ? layout.columns : layout.rows); ++i) {
     for (int64_t j = 0; j < (columns ? layout.rows : layout.columns); ++j) {
-      const double value = access.Get(data, columns ? layout.Index(item, j, i) : layout.Index(item, i, j), layout.type);
+      const double value = layout.Get(access, data, columns ? layout.Index(item, j, i) : layout.Index(item, i, j));
       values.push_back(tf32 ? RoundToTf32(value) : value);
     }
   }
@@ -129,8 +166,7 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDa
                                           uint64_t columns, int64_t leading) {
   if (leading < static_cast<int64_t>(rows))
     return Refuse(CUBLAS_STATUS_INVALID_VALUE, "a leading dimension is too small");
-  const Type element = type == CUDA_R_16F ? kF16 : type == CUDA_R_16BF ? kBf16 : type == CUDA_R_32F ? kF32 : kF64;
-  return Create(layout, Layout{element, static_cast<int64_t>(rows), static_cast<int64_t>(columns), leading});
+  return Create(layout, Layout{type, static_cast<int64_t>(rows), static_cast<int64_t>(columns), leading});
 }
 
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t opaque, cublasLtMatmulDescAttributes_t attribute,
@@ -192,6 +228,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t opaque, con
     return Refuse(CUBLAS_STATUS_INVALID_VALUE, "the workspace of a product is too small or misaligned");
   }
   const auto scalar = [&](const void* value) -> double {
+    if (product.scale == CUDA_R_32I) return *static_cast<const int32_t*>(value);
     return product.scale == CUDA_R_64F ? *static_cast<const double*>(value) : *static_cast<const float*>(value);
   };
   const double alpha = scalar(alpha_pointer), beta = scalar(beta_pointer);
@@ -208,9 +245,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t opaque, con
           double sum = 0;
           for (int64_t i = 0; i < k; ++i) sum += rows[row * k + i] * columns[column * k + i];
           sum *= alpha;
-          if (beta != 0) sum += beta * access.Get(c, layouts[2].Index(item, row, column), result.type);
-          if (product.epilogue & CUBLASLT_EPILOGUE_BIAS) sum += access.Get(product.bias, row, result.type);
-          access.Set(d, result.Index(item, row, column), result.type, Activate(product.epilogue, sum));
+          if (beta != 0) sum += beta * result.Get(access, c, layouts[2].Index(item, row, column));
+          if (product.epilogue & CUBLASLT_EPILOGUE_BIAS) sum += result.Get(access, product.bias, row);
+          result.Set(access, d, result.Index(item, row, column), Activate(product.epilogue, sum));
         }
       }
     }

@@ -21,6 +21,10 @@ struct cusolverDnContext {
   CUstream stream = nullptr;
 };
 
+struct cusolverDnParams {};
+struct syevjInfo {};
+struct gesvdjInfo {};
+
 namespace ferry::cuda::sim {
 namespace {
 
@@ -32,7 +36,7 @@ constexpr int kWorkElements = 40;
 struct Matrix {
   const void* data = nullptr;
   int64_t leading = 0;
-  bool transposed = false;
+  bool transposed = false, conjugated = false;
 };
 
 template <typename T>
@@ -85,6 +89,8 @@ struct Routine {
         char* host = &parts[first_parts[number] + part][element * array.part_bytes];
         char* device = access.Bytes(data, index * array.part_bytes, array.part_bytes);
         if (device != nullptr) std::memcpy(inwards ? host : device, inwards ? device : host, array.part_bytes);
+        if (device != nullptr && matrix.conjugated && part == 1)
+          device[array.part_bytes - 1] ^= static_cast<char>(0x80);
       }
     };
 
@@ -175,6 +181,41 @@ cusolverStatus_t Orgqr(cusolverDnHandle_t handle, int m, int n, int k, T* a, int
 }
 
 template <typename T>
+cusolverStatus_t Syevd(cusolverDnHandle_t handle, cusolverEigMode_t job, cublasFillMode_t triangle, int n, T* a,
+                       int lda, double* values, T* work, int lwork, int* info) {
+  const bool is_supported = job == CUSOLVER_EIG_MODE_VECTOR && triangle == CUBLAS_FILL_MODE_LOWER;
+  return Solve(handle,
+               {SpecOf(a, Linalg::EIGH, n, n), {{a, lda}, {a, lda}, {values, n}, {info, 1}}, nullptr, is_supported},
+               work, lwork);
+}
+
+// The batched routines of Jacobi's method, for small matrices.
+template <typename Call>
+cusolverStatus_t ForEachSmall(int order, int batch, Call call) {
+  if (order > 32) return Refuse(CUSOLVER_STATUS_INVALID_VALUE, "a matrix is too large for a batched routine");
+  cusolverStatus_t status = CUSOLVER_STATUS_SUCCESS;
+  for (int64_t item = 0; item < batch && status == CUSOLVER_STATUS_SUCCESS; ++item) status = call(item);
+  return status;
+}
+
+// The interface that counts in 64 bits takes a type in place of a letter. `call` gets a null pointer to that.
+template <typename Call>
+cusolverStatus_t WithType(std::initializer_list<cudaDataType> types, cudaDataType of_values, void* host_work,
+                          size_t host_bytes, Call call) {
+  const cudaDataType type = *types.begin();
+  if (std::ranges::count(types, type) != std::ssize(types) || of_values != CUDA_R_64F || host_bytes < kWorkElements)
+    return Refuse(CUSOLVER_STATUS_INVALID_VALUE, "a solver has bad types, or too little of the host's memory");
+  std::memset(host_work, kPoison, host_bytes);
+  return type == CUDA_C_64F ? call(static_cast<cuDoubleComplex*>(nullptr)) : call(static_cast<double*>(nullptr));
+}
+
+cusolverStatus_t SizeWork(size_t* bytes, size_t* host_bytes) {
+  *bytes = kWorkElements * sizeof(cuDoubleComplex);
+  *host_bytes = kWorkElements;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+
+template <typename T>
 cusolverStatus_t Gesvd(cusolverDnHandle_t handle, int job, int other_job, int m, int n, T* a, int lda, double* values,
                        Matrix u, Matrix vt, T* work, int lwork, int* info) {
   const Linalg::Routine kind = job == 'A' ? Linalg::SVD_FULL : job == 'S' ? Linalg::SVD_THIN : Linalg::SVD_VALUES;
@@ -227,6 +268,12 @@ cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t str
                                          int batch) {                                                                  \
     return Start(handle->stream, CUBLAS_STATUS_INVALID_VALUE, Lu<T>(nullptr, n, n, {a, lda}, pivots, info), batch);    \
   }                                                                                                                    \
+  cublasStatus_t cublas##S##geqrfBatched(cublasHandle_t handle, int m, int n, T* const a[], int lda, T* const tau[],   \
+                                         int* info, int batch) {                                                       \
+    *info = 0;                                                                                                         \
+    return Start(handle->stream, CUBLAS_STATUS_INVALID_VALUE,                                                          \
+                 {SpecOf<T>(nullptr, Linalg::QR, m, n), {{a, lda}, {a, lda}, {tau, n}}}, batch);                       \
+  }                                                                                                                    \
   cusolverStatus_t cusolverDn##S##potrfBatched(cusolverDnHandle_t handle, cublasFillMode_t triangle, int n, T* a[],    \
                                                int lda, int* info, int batch) {                                        \
     return Start(handle->stream, CUSOLVER_STATUS_INVALID_VALUE, Cholesky<T>(nullptr, triangle, n, {a, lda}, info),     \
@@ -269,25 +316,82 @@ FERRY_DEFINE_SOLVERS(C, cuComplex, ungqr)
 FERRY_DEFINE_SOLVERS(Z, cuDoubleComplex, ungqr)
 // NOLINTEND(bugprone-multi-level-implicit-pointer-conversion)
 
-#define FERRY_DEFINE_SPECTRAL(S, T, syevd)                                                                             \
-  cusolverStatus_t cusolverDn##S##syevd(cusolverDnHandle_t handle, cusolverEigMode_t job, cublasFillMode_t triangle,   \
-                                        int n, T* a, int lda, double* values, T* work, int lwork, int* info) {         \
-    const bool is_supported = job == CUSOLVER_EIG_MODE_VECTOR && triangle == CUBLAS_FILL_MODE_LOWER;                   \
-    return Solve(handle,                                                                                               \
-                 {SpecOf(a, Linalg::EIGH, n, n), {{a, lda}, {a, lda}, {values, n}, {info, 1}}, nullptr, is_supported}, \
-                 work, lwork);                                                                                         \
+#define FERRY_DEFINE_JACOBI(S, T, syevj)                                                                               \
+  cusolverStatus_t cusolverDn##S##syevj##Batched(cusolverDnHandle_t handle, cusolverEigMode_t job,                     \
+                                                 cublasFillMode_t triangle, int n, T* a, int lda, double* values,      \
+                                                 T* work, int lwork, int* info, syevjInfo_t, int batch) {              \
+    return ForEachSmall(n, batch, [&](int64_t i) {                                                                     \
+      return Syevd(handle, job, triangle, n, a + i * lda * n, lda, values + i * n, work, lwork, info + i);             \
+    });                                                                                                                \
   }                                                                                                                    \
-  cusolverStatus_t cusolverDn##S##gesvd(cusolverDnHandle_t handle, signed char job_u, signed char job_vt, int m,       \
-                                        int n, T* a, int lda, double* values, T* u, int ldu, T* vt, int ldvt, T* work, \
-                                        int lwork, double*, int* info) {                                               \
-    return Gesvd(handle, job_u, job_vt, m, n, a, lda, values, {u, ldu}, {vt, ldvt}, work, lwork, info);                \
+  cusolverStatus_t cusolverDn##S##gesvdjBatched(cusolverDnHandle_t handle, cusolverEigMode_t job, int m, int n, T* a,  \
+                                                int lda, double* values, T* u, int ldu, T* v, int ldv, T* work,        \
+                                                int lwork, int* info, gesvdjInfo_t, int batch) {                       \
+    return ForEachSmall(std::max(m, n), batch, [&](int64_t i) {                                                        \
+      const bool has_vectors = job == CUSOLVER_EIG_MODE_VECTOR;                                                        \
+      const Matrix adjoint{v + i * ldv * n, ldv, /*transposed=*/true, /*conjugated=*/true};                            \
+      Routine routine{SpecOf(a, has_vectors ? Linalg::SVD_FULL : Linalg::SVD_VALUES, m, n),                            \
+                      {{a + i * lda * n, lda}, {values + i * std::min(m, n), n}, {info + i, 1}}};                      \
+      if (has_vectors) routine.matrices.insert(routine.matrices.begin() + 2, {{u + i * ldu * m, ldu}, adjoint});       \
+      return Solve(handle, routine, work, lwork);                                                                      \
+    });                                                                                                                \
   }                                                                                                                    \
-  cusolverStatus_t cusolverDn##S##syevd##_bufferSize(cusolverDnHandle_t, cusolverEigMode_t, cublasFillMode_t, int,     \
-                                                     const T*, int, const double*, int* size) {                        \
+  cusolverStatus_t cusolverDn##S##syevj##Batched_bufferSize(cusolverDnHandle_t, cusolverEigMode_t, cublasFillMode_t,   \
+                                                            int, const T*, int, const double*, int* size, syevjInfo_t, \
+                                                            int) {                                                     \
     return SizeWork(size);                                                                                             \
   }                                                                                                                    \
-  cusolverStatus_t cusolverDn##S##gesvd_bufferSize(cusolverDnHandle_t, int, int, int* size) { return SizeWork(size); }
+  cusolverStatus_t cusolverDn##S##gesvdjBatched_bufferSize(cusolverDnHandle_t, cusolverEigMode_t, int, int, const T*,  \
+                                                           int, const double*, const T*, int, const T*, int,           \
+                                                           int* size, gesvdjInfo_t, int) {                             \
+    return SizeWork(size);                                                                                             \
+  }
 
-FERRY_DEFINE_SPECTRAL(D, double, syevd)
-FERRY_DEFINE_SPECTRAL(Z, cuDoubleComplex, heevd)
+FERRY_DEFINE_JACOBI(D, double, syevj)
+FERRY_DEFINE_JACOBI(Z, cuDoubleComplex, heevj)
+
+#define FERRY_DEFINE_SETTINGS(Name, T)                              \
+  cusolverStatus_t cusolverDnCreate##Name(T* settings) {            \
+    return CreateHandle(settings, CUSOLVER_STATUS_NOT_INITIALIZED); \
+  }                                                                 \
+  cusolverStatus_t cusolverDnDestroy##Name(T settings) { return Destroy<cusolverStatus_t>(settings); }
+
+FERRY_DEFINE_SETTINGS(Params, cusolverDnParams_t)
+FERRY_DEFINE_SETTINGS(SyevjInfo, syevjInfo_t)
+FERRY_DEFINE_SETTINGS(GesvdjInfo, gesvdjInfo_t)
 // NOLINTEND(bugprone-macro-parentheses)
+
+cusolverStatus_t cusolverDnXsyevd_bufferSize(cusolverDnHandle_t, cusolverDnParams_t, cusolverEigMode_t,
+                                             cublasFillMode_t, int64_t, cudaDataType, const void*, int64_t,
+                                             cudaDataType, const void*, cudaDataType, size_t* bytes,
+                                             size_t* host_bytes) {
+  return SizeWork(bytes, host_bytes);
+}
+
+cusolverStatus_t cusolverDnXgesvd_bufferSize(cusolverDnHandle_t, cusolverDnParams_t, signed char, signed char, int64_t,
+                                             int64_t, cudaDataType, const void*, int64_t, cudaDataType, const void*,
+                                             cudaDataType, const void*, int64_t, cudaDataType, const void*, int64_t,
+                                             cudaDataType, size_t* bytes, size_t* host_bytes) {
+  return SizeWork(bytes, host_bytes);
+}
+
+cusolverStatus_t cusolverDnXsyevd(cusolverDnHandle_t handle, cusolverDnParams_t, cusolverEigMode_t job,
+                                  cublasFillMode_t triangle, int64_t n, cudaDataType type, void* a, int64_t lda,
+                                  cudaDataType of_values, void* values, cudaDataType compute, void* work, size_t bytes,
+                                  void* host_work, size_t host_bytes, int* info) {
+  return WithType({type, compute}, of_values, host_work, host_bytes, [&]<typename T>(T*) {
+    return Syevd(handle, job, triangle, n, static_cast<T*>(a), lda, static_cast<double*>(values), static_cast<T*>(work),
+                 bytes / sizeof(T), info);
+  });
+}
+
+cusolverStatus_t cusolverDnXgesvd(cusolverDnHandle_t handle, cusolverDnParams_t, signed char job_u, signed char job_vt,
+                                  int64_t m, int64_t n, cudaDataType type, void* a, int64_t lda, cudaDataType of_values,
+                                  void* values, cudaDataType of_u, void* u, int64_t ldu, cudaDataType of_vt, void* vt,
+                                  int64_t ldvt, cudaDataType compute, void* work, size_t bytes, void* host_work,
+                                  size_t host_bytes, int* info) {
+  return WithType({type, of_u, of_vt, compute}, of_values, host_work, host_bytes, [&]<typename T>(T*) {
+    return Gesvd(handle, job_u, job_vt, m, n, static_cast<T*>(a), lda, static_cast<double*>(values), {u, ldu},
+                 {vt, ldvt}, static_cast<T*>(work), bytes / sizeof(T), info);
+  });
+}

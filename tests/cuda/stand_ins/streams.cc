@@ -25,19 +25,31 @@ CUgraphNode LastNodeOf(CUgraph graph) {
 }
 
 bool IsComplete(const CUgraph_st& graph) {
-  return graph.unused_conditions == 0 && !graph.is_recording &&
+  return graph.unused_conditions == 0 &&
          std::ranges::all_of(graph.bodies, [](CUgraph body) { return IsComplete(*body); });
 }
 
-CUresult BeginRecording(CUstream stream, CUgraph graph) {
-  if (const CUresult failure = CheckContext()) return failure;
-  if (stream == nullptr || stream->recording) return Refuse(CUDA_ERROR_ILLEGAL_STATE, "the stream cannot record");
-  stream->owns_recording = graph == nullptr;
-  stream->recording = graph ? graph : new CUgraph_st;
-  stream->recording->is_recording = true;
-  stream->recording_is_broken = false;
-  stream->last_node = nullptr;
-  return CUDA_SUCCESS;
+std::optional<Work> MakeConditional(CUgraph graph, CUDA_CONDITIONAL_NODE_PARAMS& conditional) {
+  if (conditional.size != 1 || conditional.ctx == nullptr || conditional.type == CU_GRAPH_COND_TYPE_SWITCH)
+    return std::nullopt;
+  const auto body = std::make_shared<CUgraph_st>();
+  const auto* value = reinterpret_cast<const uint32_t*>(Translate(conditional.handle, sizeof(uint32_t)));
+  --graph->unused_conditions;
+  conditional.phGraph_out = &graph->bodies.emplace_back(body.get());
+  return [body, value, repeats = conditional.type == CU_GRAPH_COND_TYPE_WHILE] {
+    for (bool first = true; *value != 0 && (first || repeats); first = false) {
+      if (const CUresult failure = body->Run()) return failure;
+    }
+    return CUDA_SUCCESS;
+  };
+}
+
+std::optional<Work> MakeNode(CUgraph graph, CUgraphNodeParams& parameters) {
+  if (parameters.type == CU_GRAPH_NODE_TYPE_CONDITIONAL) return MakeConditional(graph, parameters.conditional);
+  if (parameters.type == CU_GRAPH_NODE_TYPE_KERNEL) return PrepareLaunch(parameters.kernel, /*is_cooperative=*/false);
+  // A graph with conditional nodes cannot be copied.
+  if (parameters.type != CU_GRAPH_NODE_TYPE_GRAPH || !parameters.graph.graph->bodies.empty()) return std::nullopt;
+  return [child = *parameters.graph.graph] { return child.Run(); };
 }
 
 }  // namespace
@@ -78,11 +90,7 @@ CUresult Enqueue(CUstream stream, Work work) {
     return CUDA_SUCCESS;
   }
   if (stream->recording_is_broken) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-  if (stream->last_node != LastNodeOf(stream->recording)) {
-    return Refuse(CUDA_ERROR_INVALID_VALUE, "a recorded node does not depend on the one before it");
-  }
   stream->recording->nodes.push_back(std::move(work));
-  stream->last_node = LastNodeOf(stream->recording);
   return CUDA_SUCCESS;
 }
 
@@ -143,39 +151,25 @@ CUresult cuEventSynchronize(CUevent event) {
   return sim::CheckContext();
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) { return sim::BeginRecording(stream, nullptr); }
-
-CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgraphNode*, const CUgraphEdgeData*,
-                                     size_t dependency_count, CUstreamCaptureMode) {
-  return graph && dependency_count == 0 ? sim::BeginRecording(stream, graph) : CUDA_ERROR_INVALID_VALUE;
+// There is no cuStreamBeginCaptureToGraph: the real one destroys the caller's graph if the recording fails.
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  if (const CUresult failure = sim::CheckContext()) return failure;
+  if (stream == nullptr || stream->recording) return sim::Refuse(CUDA_ERROR_ILLEGAL_STATE, "the stream cannot record");
+  stream->recording = new CUgraph_st;
+  stream->recording_is_broken = false;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   if (stream->recording == nullptr) return CUDA_ERROR_ILLEGAL_STATE;
   *graph = std::exchange(stream->recording, nullptr);
-  (*graph)->is_recording = false;
   if (!stream->recording_is_broken) return CUDA_SUCCESS;
-  if (stream->owns_recording) delete *graph;
-  *graph = nullptr;
+  delete std::exchange(*graph, nullptr);
   return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
-CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t*, CUgraph* graph,
-                                const CUgraphNode** dependencies, const CUgraphEdgeData** edges, size_t* count) {
-  *status = stream->recording == nullptr  ? CU_STREAM_CAPTURE_STATUS_NONE
-            : stream->recording_is_broken ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
-                                          : CU_STREAM_CAPTURE_STATUS_ACTIVE;
-  *graph = stream->recording;
-  *dependencies = &stream->last_node;
-  *edges = nullptr;
-  *count = stream->last_node ? 1 : 0;
-  return sim::CheckContext();
-}
-
-CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode* dependencies, const CUgraphEdgeData*,
-                                           size_t count, unsigned flags) {
-  if (!stream->recording || count != 1 || flags != CU_STREAM_SET_CAPTURE_DEPENDENCIES) return CUDA_ERROR_INVALID_VALUE;
-  stream->last_node = dependencies[0];
+CUresult cuGraphCreate(CUgraph* graph, unsigned) {
+  *graph = new CUgraph_st;
   return CUDA_SUCCESS;
 }
 
@@ -191,22 +185,10 @@ CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle* handle, CUgrap
 
 CUresult cuGraphAddNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies, const CUgraphEdgeData*,
                         size_t count, CUgraphNodeParams* parameters) {
-  CUDA_CONDITIONAL_NODE_PARAMS& conditional = parameters->conditional;
-  if (parameters->type != CU_GRAPH_NODE_TYPE_CONDITIONAL || conditional.size != 1 || conditional.ctx == nullptr ||
-      conditional.type == CU_GRAPH_COND_TYPE_SWITCH || count > 1 ||
-      (count ? dependencies[0] : nullptr) != sim::LastNodeOf(graph)) {
-    return sim::Refuse(CUDA_ERROR_INVALID_VALUE, "only a conditional node at the end of a chain can be added");
-  }
-  const auto body = std::make_shared<CUgraph_st>();
-  const auto* value = reinterpret_cast<const uint32_t*>(sim::Translate(conditional.handle, sizeof(uint32_t)));
-  graph->nodes.emplace_back([body, value, repeats = conditional.type == CU_GRAPH_COND_TYPE_WHILE] {
-    for (bool first = true; *value != 0 && (first || repeats); first = false) {
-      if (const CUresult failure = body->Run()) return failure;
-    }
-    return CUDA_SUCCESS;
-  });
-  --graph->unused_conditions;
-  conditional.phGraph_out = &graph->bodies.emplace_back(body.get());
+  const bool is_at_end = count <= 1 && (count ? dependencies[0] : nullptr) == sim::LastNodeOf(graph);
+  std::optional<sim::Work> work = is_at_end ? sim::MakeNode(graph, *parameters) : std::nullopt;
+  if (!work) return sim::Refuse(CUDA_ERROR_INVALID_VALUE, "a node is not valid, or not at the end of its chain");
+  graph->nodes.push_back(*std::move(work));
   *node = sim::LastNodeOf(graph);
   return CUDA_SUCCESS;
 }

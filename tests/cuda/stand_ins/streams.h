@@ -12,6 +12,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,15 @@ Code Refuse(Code code, const std::string& reason) {
 // Fails if this thread has no current context, or if that has failed.
 CUresult CheckContext();
 void SetContextFailure(CUresult failure);
+int CurrentDevice();
+int DeviceOf(CUcontext context);
+// Host memory is on every device.
+bool IsOn(int device, Address address);
+bool HasPools();
+// From the environment.
+int Setting(const char* variable, int otherwise);
+// Nothing if the hardware would not start it.
+std::optional<Work> PrepareLaunch(const CUDA_KERNEL_NODE_PARAMS_v3& given, bool is_cooperative);
 
 class Queue {
  public:
@@ -64,14 +74,12 @@ struct CUgraph_st {
   std::deque<CUgraph> bodies;
   std::vector<std::shared_ptr<void>> conditions;  // Each frees its value
   int unused_conditions = 0;
-  bool is_recording = false;
 };
 
 struct CUstream_st {
   const std::shared_ptr<ferry::cuda::sim::Queue> queue = std::make_shared<ferry::cuda::sim::Queue>();
   CUgraph recording = nullptr;
-  bool owns_recording = false, recording_is_broken = false;
-  CUgraphNode last_node = nullptr;
+  bool recording_is_broken = false;
 };
 
 #endif  // FERRY_TESTS_CUDA_STAND_INS_STREAMS_H_

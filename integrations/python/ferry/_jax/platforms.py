@@ -83,6 +83,9 @@ def _make_client(platform: str, name: str, *, joins_job: bool) -> Any:
             "connect": int(joins_job),
             "coordinator": distributed.global_state.coordinator_address or "",
         }
+        # jax.distributed.initialize sets this from its local_device_ids.
+        if device == "cuda" and (visible := jax.config.values["jax_cuda_visible_devices"]) != "all":
+            options["visible_devices"] = [int(number) for number in visible.split(",")]
         return xla_bridge.make_pjrt_c_api_client("ferry", options)
 
 

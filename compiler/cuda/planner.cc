@@ -1,8 +1,9 @@
-#include "compiler/cuda/commands.h"
+#include "compiler/cuda/planner.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
 #include "compiler/codegen/program_writer.h"
+#include "compiler/cuda/launches.h"
 #include "compiler/cuda/libraries/library_calls.h"
 #include "compiler/cuda/schedule/lower_op.h"
 #include "compiler/cuda/schedule/resident.h"
@@ -11,24 +12,13 @@
 #include "compiler/report/steps.h"
 #include "mlir/hlo/analysis/counted_loop.h"
 #include "mlir/io/diagnostics.h"
-#include "runtime/os/abi.h"
 
 namespace ferry::cuda {
 namespace {
 
 using mlir::Operation;
 using mlir::Value;
-using proto::cuda::Sequence;
 using proto::cuda::Slice;
-
-Slice SliceAt(Slice::Space space, int64_t index, int64_t offset, int64_t bytes) {
-  Slice slice;
-  slice.set_space(space);
-  slice.set_index(index);
-  slice.set_offset(offset);
-  slice.set_bytes(bytes);
-  return slice;
-}
 
 bool IsStraight(hlo::WhileOp loop) {
   return llvm::none_of(llvm::concat<Operation>(loop.getCondition().front(), loop.getBody().front()), [](Operation& op) {
@@ -54,18 +44,18 @@ OpSet OnlyForCondition(hlo::WhileOp loop) {
   return unneeded;
 }
 
-class CommandWriter final : public ProgramWriter {
+class Planner final : public ProgramWriter {
  public:
-  CommandWriter(const BufferAssignment& buffers, KernelTable& kernels, proto::Executable& executable)
+  Planner(const BufferAssignment& buffers, KernelTable& kernels, proto::Executable& executable)
       : ProgramWriter(buffers, executable), kernels_(kernels), workspace_(buffers.arena_bytes) {
     for (const Slot& slot : buffers.slots) slices_.push_back(Locate(slot));
     executable_.set_arena_bytes(workspace_);
   }
 
-  mlir::FailureOr<Modules> Write(mlir::func::FuncOp function) {
-    WriteBlock(function.front(), *executable_.mutable_cuda()->mutable_main());
+  mlir::FailureOr<Plan> Write(mlir::func::FuncOp function) {
+    Plan plan = PlanOf(function.front());
     if (failed_) return mlir::failure();
-    return std::move(modules_);
+    return plan;
   }
 
  private:
@@ -80,7 +70,7 @@ class CommandWriter final : public ProgramWriter {
       case Slot::Kind::kConstant:
         return SliceAt(Slice::CONSTANTS, 0, slot.position, slot.bytes);
       case Slot::Kind::kLocal:
-        const auto end = workspace_ + static_cast<int64_t>(llvm::alignTo(slot.bytes, abi::kAlignment));
+        const auto end = workspace_ + static_cast<int64_t>(llvm::alignTo(slot.bytes, kBufferAlignment));
         return SliceAt(Slice::ARENA, 0, std::exchange(workspace_, end), slot.bytes);
     }
   }
@@ -93,14 +83,19 @@ class CommandWriter final : public ProgramWriter {
   }
 
   // The label is for the runtime's messages.
-  proto::cuda::Command& Add(Operation* op, proto::cuda::Command command = {}) {
+  static Step StepFor(Operation* op, proto::cuda::Command command = {}) {
     const std::string place = PlaceOf(op->getLoc());
     command.set_label(Summarize(*op) + (place.empty() ? "" : " at ") + place);
-    return *sequence_->add_commands() = std::move(command);
+    return {std::move(command)};
   }
 
-  void WriteBlock(mlir::Block& block, Sequence& sequence, const OpSet& skipped = {}) {
-    const llvm::SaveAndRestore outside(sequence_, &sequence);
+  Step& Add(Operation* op, proto::cuda::Command command = {}) {
+    return plan_->emplace_back(StepFor(op, std::move(command)));
+  }
+
+  Plan PlanOf(mlir::Block& block, const OpSet& skipped = {}) {
+    Plan plan;
+    const llvm::SaveAndRestore outside(plan_, &plan);
     llvm::SmallVector<Operation*> run;  // small ops that will share a kernel, without the idle ones between them
     const auto end_run = [&] {
       if (run.size() == 1 && !mlir::isa<hlo::CaseOp>(run[0])) {
@@ -118,29 +113,32 @@ class CommandWriter final : public ProgramWriter {
       joins ? run.push_back(&op) : WriteOp(&op);
     }
     end_run();
+    return plan;
   }
 
   void WriteComputation(Operation* op) override {
-    if (IsGenerated(op)) return WriteLaunches(op, kernels_.CallOf(op));
+    if (IsGenerated(op)) return WritePhases(op, kernels_.CallOf(op));
     if (llvm::any_of(op->getResults(), hlo::SizeOf)) Add(op, LibraryCommand(op, SlicesOf(op)));
   }
 
   void WriteCopy(hlo::CopyOp copy) override {
-    proto::cuda::Copy& command = *Add(copy).mutable_copy();
+    buffers_.MayBeOneBuffer(copy) ? static_cast<void>(Add(copy)) : WritePhases(copy, kernels_.CallOf(copy));
+    proto::cuda::Copy& command = *plan_->back().command.mutable_copy();
     *command.mutable_from() = SliceOf(copy.getInput());
     *command.mutable_to() = SliceOf(copy);
   }
 
   void WriteCase(hlo::CaseOp choice) override {
-    proto::cuda::Case& command = *Add(choice).mutable_choice();
-    *command.mutable_index() = SliceOf(choice.getIndex());
-    for (mlir::Region& branch : choice.getBranches()) WriteBlock(branch.front(), *command.add_branches());
+    Step& step = Add(choice);
+    *step.command.mutable_choice()->mutable_index() = SliceOf(choice.getIndex());
+    for (mlir::Region& branch : choice.getBranches()) step.inner.push_back(PlanOf(branch.front()));
   }
 
   void WriteExchange(Operation* op, int64_t index) override {
-    proto::cuda::Exchange& command = index < 0 ? *Add(op).mutable_collective() : *Add(op).mutable_exchange();
-    command.set_transfer(index < 0 ? ~index : index);
-    for (const Slice& slice : SlicesOf(op)) *command.add_values() = slice;
+    proto::cuda::Command& command = Add(op).command;
+    proto::cuda::Exchange& exchange = index < 0 ? *command.mutable_collective() : *command.mutable_exchange();
+    exchange.set_transfer(index < 0 ? ~index : index);
+    for (const Slice& slice : SlicesOf(op)) *exchange.add_values() = slice;
   }
 
   void WriteWhile(hlo::WhileOp loop) override {
@@ -148,19 +146,18 @@ class CommandWriter final : public ProgramWriter {
       return WriteKernel(loop, [&](kernel::Kernel& kernel) { return LowerRowLoop(loop, rows, buffers_, kernel); });
     if (FitsInBlock(loop, buffers_)) return WriteResident(loop, loop);
 
-    // A short counted loop becomes its trips in a row, which a graph runs without ever testing the condition.
-    mlir::Block& body = loop.getBody().front();
+    mlir::Block &condition = loop.getCondition().front(), &body = loop.getBody().front();
+    Step step = StepFor(loop);
+    *step.command.mutable_loop()->mutable_flag() = SliceOf(condition.back().getOperand(0));
+    step.inner = {PlanOf(condition), PlanOf(body)};
+    // Another short counted loop becomes its trips in a row, which a graph runs without ever testing the condition.
     const std::optional<int64_t> trips = hlo::KnownTrips(loop);
-    if (trips && *trips <= kMaxUnrolledOps / std::ssize(body.getOperations()) && IsStraight(loop)) {
-      Sequence trip;
-      WriteBlock(body, trip, OnlyForCondition(loop));
-      for (int64_t i = 0; i < *trips; ++i) sequence_->MergeFrom(trip);
-      return;
+    if (!trips || *trips > kMaxUnrolledOps / std::ssize(body.getOperations()) || !IsStraight(loop) ||
+        CanBeBundled(step)) {
+      return plan_->push_back(std::move(step));
     }
-    proto::cuda::While& command = *Add(loop).mutable_loop();
-    WriteBlock(loop.getCondition().front(), *command.mutable_condition());
-    *command.mutable_flag() = SliceOf(loop.getCondition().front().back().getOperand(0));
-    WriteBlock(body, *command.mutable_body());
+    const Plan trip = PlanOf(body, OnlyForCondition(loop));
+    for (int64_t i = 0; i < *trips; ++i) llvm::append_range(*plan_, trip);
   }
 
   void WriteResident(Operation* first, Operation* last) {
@@ -173,43 +170,36 @@ class CommandWriter final : public ProgramWriter {
   void WriteKernel(Operation* op, llvm::function_ref<std::vector<int>(kernel::Kernel&)> lower) {
     KernelCall call;
     call.named = &kernels_.Add(op, [&](kernel::Kernel& kernel) { call.slots = lower(kernel); });
-    WriteLaunches(op, call);
+    WritePhases(op, call);
   }
 
-  int ModuleOf(NamedKernel& named) {
-    if (!std::exchange(named.needs_code, true)) {
-      if (modules_.empty() || last_module_size_ > kModuleSize) {
-        modules_.emplace_back();
-        last_module_size_ = 0;
-      }
-      modules_.back().push_back(&named);
-      last_module_size_ += named.code_size;
-    }
-    return module_of_.try_emplace(&named, modules_.size() - 1).first->second;
+  // Ops that follow each other get different workspaces, so that they can share launches.
+  int64_t TakeWorkspace(int64_t bytes) {
+    if (workspace_in_use_ + bytes > kMaxSharedWorkspaceBytes) workspace_in_use_ = 0;
+    const int64_t start = workspace_ + std::exchange(workspace_in_use_, workspace_in_use_ + bytes);
+    executable_.set_arena_bytes(std::max(executable_.arena_bytes(), start + bytes));
+    return start;
   }
 
-  void WriteLaunches(Operation* op, const KernelCall& call) {
+  void WritePhases(Operation* op, const KernelCall& call) {
+    call.named->needs_code = true;
     const kernel::Kernel& kernel = call.named->kernel;
-    executable_.set_arena_bytes(std::max(executable_.arena_bytes(), workspace_ + kernel.workspace_bytes));
+    const int64_t workspace = TakeWorkspace(kernel.workspace_bytes);
     for (auto [number, phase] : llvm::enumerate(kernel.phases)) {
-      proto::cuda::Launch& command = *Add(op).mutable_launch();
-      command.set_module(ModuleOf(*call.named));
-      command.set_kernel(call.named->SymbolOf(number));
-      command.add_grid(phase.tasks);
-      command.add_block(phase.threads());
-      command.set_dynamic_shared_bytes(phase.private_bytes);
+      Step& step = Add(op);
+      step.phase = {call.named, number};
       for (const auto& [index, changes] : ParametersOf(phase, kernel)) {
         const kernel::Buffer& buffer = kernel.buffers[index];
-        Slice& argument = *command.add_arguments();
         if (buffer.kind == kernel::Buffer::Kind::kWorkspace) {
-          argument = SliceAt(Slice::ARENA, 0, workspace_ + buffer.offset, buffer.bytes);
+          step.arguments.push_back({SliceAt(Slice::ARENA, 0, workspace + buffer.offset, buffer.bytes), changes});
+        } else if (const int slot = call.slots[index]; slot == kStopFlagSlot) {
+          step.arguments.push_back({SliceAt(Slice::STOP_FLAG, 0, 0, buffer.bytes)});
         } else {
-          const int slot = call.slots[index];
-          argument = slot == kStopFlagSlot ? SliceAt(Slice::STOP_FLAG, 0, 0, buffer.bytes) : slices_[slot];
+          step.arguments.push_back({slices_[slot], changes});
         }
       }
-      if (command.arguments_size() > kMaxParameters) {
-        mlir::emitError(op->getLoc()) << "this op needs a kernel that reads " << command.arguments_size()
+      if (step.arguments.size() > kMaxParameters) {
+        mlir::emitError(op->getLoc()) << "this op needs a kernel that reads " << step.arguments.size()
                                       << " arrays, and the limit on a GPU is " << kMaxParameters;
         failed_ = true;
       }
@@ -217,20 +207,18 @@ class CommandWriter final : public ProgramWriter {
   }
 
   KernelTable& kernels_;
-  int64_t workspace_;          // where in the arena the buffers start that last for one op
+  int64_t workspace_;  // where in the arena the buffers start that last for one op
+  int64_t workspace_in_use_ = 0;
   std::vector<Slice> slices_;  // of each slot
-  Sequence* sequence_ = nullptr;
-  Modules modules_;
-  llvm::DenseMap<const NamedKernel*, int> module_of_;
-  int64_t last_module_size_ = 0;
+  Plan* plan_ = nullptr;
   bool failed_ = false;
 };
 
 }  // namespace
 
-mlir::FailureOr<Modules> WriteCommands(mlir::func::FuncOp function, const BufferAssignment& buffers,
-                                       KernelTable& kernels, proto::Executable& executable) {
-  return CommandWriter(buffers, kernels, executable).Write(function);
+mlir::FailureOr<Plan> MakePlan(mlir::func::FuncOp function, const BufferAssignment& buffers, KernelTable& kernels,
+                               proto::Executable& executable) {
+  return Planner(buffers, kernels, executable).Write(function);
 }
 
 }  // namespace ferry::cuda
