@@ -1,6 +1,6 @@
 workspace(name = "ferry")
 
-load("//third_party:system.bzl", "cuda", "dlpack", "system_libraries", "system_llvm", "xla_headers")
+load("//third_party:system.bzl", "cuda", "dlpack", "system_libraries", "system_llvm", "wheel_headers")
 
 # Bazel 7 downloads these three unless they are named here. Ferry uses the native rules only.
 local_repository(
@@ -27,7 +27,7 @@ system_libraries(name = "system")
 
 cuda(name = "cuda")
 
-xla_headers(name = "xla")
+wheel_headers(name = "wheels")
 
 dlpack(name = "dlpack")
 

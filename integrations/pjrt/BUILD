@@ -40,7 +40,7 @@ cc_library(
         "//runtime/executable:file",
         "//runtime/ffi",
         "//runtime/io:file",
-        "@xla//:pjrt",
+        "@wheels//:pjrt",
     ],
     alwayslink = True,
 )

@@ -15,8 +15,8 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-void EraseDeadOps(FusionOp fusion) {
-  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(fusion.getBody().front()))) {
+void EraseDeadOps(mlir::Block& block) {
+  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (mlir::isOpTriviallyDead(&op)) op.erase();
   }
 }
@@ -74,7 +74,7 @@ void CallIn(mlir::Block& block, const Target& target) {
     auto dots = fusion.getBody().getOps<DotOp>();
     if (dots.empty() || !target.suits_library(*dots.begin())) continue;
     const bool is_called = target.call_library(*dots.begin());
-    EraseDeadOps(fusion);  // one that declines may have begun
+    EraseDeadOps(fusion.getBody().front());  // one that declines may have begun
     if (is_called) Open(fusion, loose);
   }
   if (loose.empty()) return;
@@ -93,8 +93,18 @@ mlir::LogicalResult CallLibraries(mlir::ModuleOp module, const Target& target) {
   return mlir::success();
 }
 
+// Before fusion, while the scores' whole way is in sight.
+mlir::LogicalResult CallAttention(mlir::ModuleOp module, const Target& target) {
+  if (!target.call_attention) return mlir::success();
+  for (mlir::Block* block : ProgramBlocks(module)) {
+    if (llvm::count_if(llvm::to_vector(block->getOps<DotOp>()), target.call_attention) > 0) EraseDeadOps(*block);
+  }
+  return mlir::success();
+}
+
 }  // namespace
 
+const PassInfo kCallAttention{"hlo-call-attention", "Give attention to the device's library", CallAttention};
 const PassInfo kCallLibraries{"hlo-call-libraries", "Give large products to the device's libraries", CallLibraries};
 
 }  // namespace ferry::hlo

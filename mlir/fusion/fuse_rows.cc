@@ -15,11 +15,15 @@ using mlir::Value;
 
 struct Rows {
   int64_t count = 1;
-  int64_t bytes = 0;  // of the largest array that is cut into these rows
+  int64_t bytes = 0;   // of the largest array that is cut into these rows
+  int64_t needed = 0;  // to keep the device busy
 
-  Rows operator&(Rows other) const { return {std::gcd(count, other.count), std::max(bytes, other.bytes)}; }
+  Rows operator&(Rows other) const {
+    return {std::gcd(count, other.count), std::max(bytes, other.bytes), std::max(needed, other.needed)};
+  }
   bool worthwhile(const FusionSizes& sizes) const {
-    return count >= sizes.min_rows && bytes >= sizes.min_row_fusion_bytes && bytes / count <= sizes.max_row_bytes;
+    return count >= std::max(sizes.min_rows, needed) && bytes >= sizes.min_row_fusion_bytes &&
+           bytes / count <= sizes.max_row_bytes;
   }
 };
 
@@ -95,6 +99,11 @@ void FuseRowsIn(mlir::Block& block, const FusionSizes& sizes) {
       const Value input = fusion.getOperand(mlir::cast<mlir::BlockArgument>(argument).getArgNumber());
       unit.reads.insert({input, access});
       if (access.rows >= sizes.min_rows) own.bytes = std::max(own.bytes, BytesOf(input));
+    }
+    for (Value input : op.getOperands()) {
+      if (sizes.workers > 0)
+        own.needed =
+            std::max(own.needed, std::min({own.count, sizes.workers, BytesOf(input) / sizes.bytes_per_worker}));
     }
     for (Value size : op.getOperands()) unit.reads.insert({size, {false, 1}});
     const int64_t min_passed = BytesToRepay(fusion, sizes);

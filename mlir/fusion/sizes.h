@@ -19,6 +19,8 @@ struct FusionSizes {
   int64_t min_rows;
   int64_t min_row_fusion_bytes;  // of its largest array
   int64_t max_row_bytes;
+  // A fusion keeps a row for each `bytes_per_worker` that it reads, up to `workers` rows.
+  int64_t workers, bytes_per_worker;
   int64_t max_row_stages;
   int64_t max_shared_factor;  // bytes of a matrix that every row multiplies with
   int64_t max_thin_side;      // of a product whose time goes to memory as much as to arithmetic

@@ -21,6 +21,8 @@ struct Target {
   // For such a dot in a fusion. Gives its uses, or those of an epilogue, to an hlo.matmul or an hlo.convolution, with
   // the changes of layout that this needs around it. Or declines, and returns false.
   bool (*call_library)(DotOp dot) = nullptr;
+  // May be null. If the dot makes the scores of attention, gives all that comes of them to hlo.attention.
+  bool (*call_attention)(DotOp dot) = nullptr;
   Quantization quantization;  // That the user has asked for
 
   // `op` may be null.

@@ -11,6 +11,7 @@ cc_library(
     deps = [
         "//proto:executable",
         "//runtime/cuda/driver",
+        "//runtime/cuda/driver:cudnn_graphs",
         "//runtime/cuda/driver:host_linalg",
         "//runtime/cuda/driver:kernels",
         "//runtime/distributed:address",

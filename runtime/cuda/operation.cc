@@ -144,6 +144,8 @@ OperationOr Loader::Load(const Command& command) {
       return LoadMatmul(*this, command.matmul());
     case Command::kConvolution:
       return LoadConvolution(*this, command.convolution());
+    case Command::kAttention:
+      return LoadAttention(*this, command.attention());
     case Command::kFft:
       return LoadFft(*this, command.fft());
     case Command::kLinalg:

@@ -107,6 +107,7 @@ OperationOr LoadCase(Loader& loader, const proto::cuda::Case& choice);
 // Each in the file of its name.
 OperationOr LoadMatmul(Loader& loader, const proto::cuda::Matmul& matmul);
 OperationOr LoadConvolution(Loader& loader, const proto::cuda::Convolution& convolution);
+OperationOr LoadAttention(Loader& loader, const proto::cuda::Attention& attention);
 OperationOr LoadFft(Loader& loader, const proto::cuda::Fft& fft);
 OperationOr LoadLinalg(Loader& loader, const proto::cuda::Linalg& linalg);
 

@@ -12,7 +12,7 @@ cc_library(
         "//runtime/core",
         "//runtime/os",
         "@system//:absl",
-        "@xla//:ffi",
+        "@wheels//:ffi",
     ],
     alwayslink = True,
 )

@@ -9,5 +9,5 @@ cc_binary(
     linkshared = True,
     local_defines = ["REGISTERS_ITSELF"],
     visibility = ["//integrations/c:__pkg__"],
-    deps = ["@xla//:ffi"],
+    deps = ["@wheels//:ffi"],
 )

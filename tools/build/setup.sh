@@ -18,8 +18,9 @@ CUDA_PACKAGES=(
   cuda-{cccl_linux-64,cudart-dev_linux-64,crt-dev_linux-64,nvvm-tools,nvcc-tools}=13.0
   libcublas-dev=13.1.0 libcufft-dev=12.0 libcusolver-dev=12.0.4 libcudnn-dev=9.20
 )
-# For the headers of the PJRT C API, which no other stable package has, and for those of XLA's FFI. Only they are kept.
-XLA_PACKAGES=(tensorflow-cpu==2.21.0 jaxlib==0.12.2)
+# For the headers of the PJRT C API, which no other stable package has, of XLA's FFI and of cuDNN's front end. Only they
+# are kept.
+HEADER_WHEELS=(tensorflow-cpu==2.21.0 jaxlib==0.12.2 nvidia-cudnn-frontend==1.18.0)
 MICROMAMBA_VERSION=2.3.3-0
 # The newest JAX needs a newer Python than Debian's, which serves for the oldest.
 PYTHON_VERSION=3.15
@@ -90,22 +91,24 @@ need_system_python() { python3 -c 'import ensurepip' 2>/dev/null || need_package
 
 need_cuda() { need_conda cuda --no-deps "${CUDA_PACKAGES[@]}"; }
 
-need_xla_headers() {
-  local prefix=$CACHE/xla download=$CACHE/xla/download
+need_wheel_headers() {
+  local prefix=$CACHE/wheels download=$CACHE/wheels/download
   local headers=(tensorflow/include/xla/{backends/profiler/plugin/profiler_c_api,pjrt/c/pjrt_c_api{,_{ffi,layouts,profiler,stream}_extension}}.h)
-  [[ $(cat "$prefix/packages" 2>/dev/null) == "${XLA_PACKAGES[*]} ${headers[*]}" ]] && return
+  [[ $(cat "$prefix/packages" 2>/dev/null) == "${HEADER_WHEELS[*]} ${headers[*]}" ]] && return
   need_packages unzip
   need_system_python
-  echo "Taking headers from ${XLA_PACKAGES[*]}" >&2
+  echo "Taking headers from ${HEADER_WHEELS[*]}" >&2
   rm -rf "$prefix"
   { python3 -m venv "$download" &&
     "$download/bin/pip" download -q --disable-pip-version-check --no-cache-dir --no-deps --only-binary :all: \
-      --python-version 3.13 --platform manylinux_2_27_x86_64 -d "$download" "${XLA_PACKAGES[@]}" &&
+      --python-version 3.13 --platform manylinux_2_27_x86_64 -d "$download" "${HEADER_WHEELS[@]}" &&
     unzip -q "$download"/tensorflow*.whl -d "$prefix" "${headers[@]}" &&
-    unzip -q "$download"/jaxlib*.whl -d "$prefix" 'jaxlib/include/xla/ffi/api/*'; } >&2 ||
-    die "${XLA_PACKAGES[*]}, which have the headers of PJRT and of XLA's FFI, could not be fetched from PyPI"
+    unzip -q "$download"/jaxlib*.whl -d "$prefix" 'jaxlib/include/xla/ffi/api/*' &&
+    unzip -q "$download"/nvidia_cudnn_frontend*.whl -d "$prefix/cudnn" 'include/*' &&
+    unzip -qj "$download"/nvidia_cudnn_frontend*.whl -d "$prefix/cudnn" '*/licenses/LICENSE.txt'; } >&2 ||
+    die "${HEADER_WHEELS[*]}, whose headers Ferry needs, could not be fetched from PyPI"
   rm -rf "$download"
-  echo "${XLA_PACKAGES[*]} ${headers[*]}" >"$prefix/packages"
+  echo "${HEADER_WHEELS[*]} ${headers[*]}" >"$prefix/packages"
 }
 
 need_static_libraries() {
@@ -122,7 +125,7 @@ need_static_libraries() {
 bazel() {
   need_packages "${BUILD_PACKAGES[@]}"
   need_static_libraries
-  need_xla_headers
+  need_wheel_headers
   need_cuda
   need_conda dlpack --no-deps dlpack=1.3 # Debian's is older than 1.0
   need_bazel

@@ -44,6 +44,7 @@ def bundle(library: Path, folder: Path) -> None:
     (folder / "licenses").mkdir()
     for package in {*STATIC_PACKAGES, *re.findall(r"^[^:]+", owners, re.MULTILINE)}:
         shutil.copyfile(f"/usr/share/doc/{package}/copyright", folder / "licenses" / package)
+    shutil.copyfile(Path.home() / ".cache/ferry/wheels/cudnn/LICENSE.txt", folder / "licenses/cudnn-frontend")
 
 
 class NativeFiles(BuildHookInterface):  # type: ignore[misc]

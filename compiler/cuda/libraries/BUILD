@@ -13,6 +13,7 @@ compiler_library(
         "//mlir/fusion",
         "//mlir/hlo/build",
         "//mlir/hlo/ir",
+        "//mlir/optimize",
         "//proto:cuda",
     ],
 )

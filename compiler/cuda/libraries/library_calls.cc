@@ -64,6 +64,22 @@ void Describe(hlo::ConvolutionOp op, Slices slices, proto::cuda::Convolution& co
   convolution.set_precision(op.getTf32() ? proto::cuda::TF32 : proto::cuda::FULL);
 }
 
+void Describe(hlo::AttentionOp op, Slices slices, proto::cuda::Attention& attention) {
+  // The command lists the heads second.
+  const auto next = [&](Value value) {
+    hlo::Dims dims(ShapeOf(value));
+    const bool is_statistics = dims.size() == 3;
+    dims.resize(4, 1);
+    hlo::Dims strides = DenseStrides(dims);
+    if (!is_statistics) std::swap(dims[1], dims[2]), std::swap(strides[1], strides[2]);
+    return ArrayIn(slices.consume_front(), value, dims, strides);
+  };
+  for (Value operand : op.getOperands()) *attention.add_operands() = next(operand);
+  for (Value result : op.getResults()) *attention.add_results() = next(result);
+  attention.set_scale(op.getScale().convertToDouble());
+  attention.set_causal(op.getCausal());
+}
+
 // The command's enums have the names of hlo's, in capitals.
 void Describe(hlo::FftOp op, Slices slices, proto::cuda::Fft& fft) {
   proto::cuda::Fft::Kind kind{};
@@ -111,7 +127,8 @@ bool CallLibrary(hlo::DotOp dot) {
 }  // namespace
 
 hlo::Target FusionTarget(unsigned architecture) {
-  return {kFusionSizes, SuitsLibrary, architecture >= kFirstWithF8 ? CallLibrary<true> : CallLibrary<false>};
+  return {kFusionSizes, SuitsLibrary, architecture >= kFirstWithF8 ? CallLibrary<true> : CallLibrary<false>,
+          RewriteAttention};
 }
 
 Command LibraryCommand(Operation* op, Slices slices) {
@@ -119,6 +136,7 @@ Command LibraryCommand(Operation* op, Slices slices) {
   llvm::TypeSwitch<Operation*>(op)
       .Case([&](hlo::MatmulOp matmul) { Describe(matmul, slices, *command.mutable_matmul()); })
       .Case([&](hlo::ConvolutionOp convolution) { Describe(convolution, slices, *command.mutable_convolution()); })
+      .Case([&](hlo::AttentionOp attention) { Describe(attention, slices, *command.mutable_attention()); })
       .Case([&](hlo::FftOp fft) { Describe(fft, slices, *command.mutable_fft()); })
       .Default([&](Operation*) { Describe(op, slices, *command.mutable_linalg()); });
   return command;

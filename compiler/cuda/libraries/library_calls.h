@@ -11,8 +11,8 @@ namespace ferry::cuda {
 // It gives large dots to cuBLASLt and cuDNN. `architecture` is 90 for sm_90.
 hlo::Target FusionTarget(unsigned architecture);
 
-// For an hlo.matmul, an hlo.convolution, an FFT or a factorization. `slices` holds those of its operands and then its
-// results.
+// For an hlo.matmul, an hlo.convolution, an hlo.attention, an FFT or a factorization. `slices` holds those of its
+// operands and then its results.
 proto::cuda::Command LibraryCommand(mlir::Operation* op, llvm::ArrayRef<proto::cuda::Slice> slices);
 
 }  // namespace ferry::cuda

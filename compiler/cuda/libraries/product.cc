@@ -16,13 +16,6 @@ bool Moves(Operation* op) {
   return pad ? PadsWithZeros(pad) : mlir::isa_and_present<hlo::ViewOp, hlo::ReshapeOp>(op);
 }
 
-// Lowering widens the operands of a dot. This is their type before that.
-mlir::Type SourceTypeOf(Value value) {
-  while (Moves(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
-  auto map = value.getDefiningOp<hlo::MapOp>();
-  return ElementTypeOf(map && map.getKind() == hlo::Kind::convert ? map.getInputs()[0] : value);
-}
-
 // The same numbers in `type`, which holds those of SourceTypeOf.
 Value Narrowed(Value value, mlir::Type type, hlo::Builder& builder) {
   Operation* op = value.getDefiningOp();
@@ -38,6 +31,12 @@ Value Narrowed(Value value, mlir::Type type, hlo::Builder& builder) {
 }
 
 }  // namespace
+
+mlir::Type SourceTypeOf(Value value) {
+  while (Moves(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
+  auto map = value.getDefiningOp<hlo::MapOp>();
+  return ElementTypeOf(map && map.getKind() == hlo::Kind::convert ? map.getInputs()[0] : value);
+}
 
 std::optional<FactorTypes> LibraryTypesOf(hlo::DotOp dot, bool has_f8) {
   const mlir::Type own = ElementTypeOf(dot);

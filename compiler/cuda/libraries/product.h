@@ -29,6 +29,9 @@ struct Product {
   bool allows_tf32() const;
   bool is_of_bytes() const { return hlo::ElementTypeOf(factors[0].value).getIntOrFloatBitWidth() == 8; }
 };
+
+// Lowering widens the operands of a dot. This is their type before that.
+mlir::Type SourceTypeOf(mlir::Value value);
 // The narrowest types that hold the dot's operands and that a library multiplies; nothing if there are none.
 using FactorTypes = std::array<mlir::Type, 2>;
 std::optional<FactorTypes> LibraryTypesOf(hlo::DotOp dot, bool has_f8);
@@ -51,6 +54,9 @@ hlo::Dims DenseStrides(llvm::ArrayRef<int64_t> shape);
 // Each replaces the uses of the dot and returns true, or does not apply.
 bool RewriteAsMatmul(Product product);
 bool RewriteAsConvolution(Product product);
+
+// As hlo::Target::call_attention.
+bool RewriteAttention(hlo::DotOp dot);
 
 }  // namespace ferry::cuda
 

@@ -28,6 +28,8 @@ inline constexpr hlo::FusionSizes kFusionSizes = {
     .min_rows = 8,                     // fewer leave nearly all blocks idle
     .min_row_fusion_bytes = 64 << 10,  // smaller ops share a block anyway (kMaxWorkInRun)
     .max_row_bytes = 256 << 10,        // larger rows fit no shared memory
+    .workers = 128,                    // about the multiprocessors of a large GPU
+    .bytes_per_worker = 32 << 10,      // one reads that in the time of a launch
     .max_row_stages = 12,              // each needs a barrier, and shared memory
     .max_shared_factor = 128 << 10,    // every block reads it, so a larger one leaves L1
     .max_thin_side = 128,              // takes in attention's heads
@@ -115,9 +117,13 @@ inline constexpr int64_t kMaxUnrolledOps = 2048;   // of all the trips as comman
 
 inline constexpr int64_t kMinLibraryProducts = 256 << 10;  // multiply-adds; fewer gain more from fusion
 inline constexpr int64_t kMinMatrixProducts = 4096;        // of each matrix of a batch; fewer leave a block idle
-inline constexpr int64_t kMinMatrixSide = 4;               // a thinner product is bound by memory, as a kernel is
-inline constexpr int64_t kMaxPatchElements = 1 << 28;      // bounds the memory of a convolution's stored windows
-inline constexpr int64_t kMaxUnrolledOrder = 12;           // of a factorization in one thread; more spill
+inline constexpr int64_t kMinAttentionLength = 64;         // of queries and of keys; cuDNN's tiles are no smaller
+// For attention of a few queries. Longer chunks fill fewer blocks, and shorter ones store more partial results.
+inline constexpr int64_t kMinKeysInChunk = 32, kMaxKeysInChunk = 128;
+inline constexpr int64_t kMaxAttentionOps = 400;  // between scores and results; bounds the search and its recursion
+inline constexpr int64_t kMinMatrixSide = 4;      // a thinner product is bound by memory, as a kernel is
+inline constexpr int64_t kMaxPatchElements = 1 << 28;  // bounds the memory of a convolution's stored windows
+inline constexpr int64_t kMaxUnrolledOrder = 12;       // of a factorization in one thread; more spill
 
 }  // namespace ferry::cuda
 

@@ -10,6 +10,6 @@ cc_library(
         "//runtime/core",
         "//runtime/os",
         "@system//:absl",
-        "@xla//:pjrt",
+        "@wheels//:pjrt",
     ],
 )

@@ -354,6 +354,18 @@ def Hlo_ConvolutionOp : Hlo_TensorOp<"convolution"> {
                        DenseI64ArrayAttr:$dilations, UnitAttr:$tf32);
 }
 
+def Hlo_AttentionOp : Hlo_Op<"attention", [Pure]> {
+  let summary = "softmax(scale * queries keys) values, or its gradients";
+  let description = [{
+    Arrays are [batch, length, heads, depth], and neighbouring heads of queries may share one of keys and values. With
+    `causal`, query i sees the keys up to i. Given queries, keys and values, it gives the result and perhaps statistics:
+    the logarithm of each softmax's sum, in f32, as [batch, heads, length]. Given all five and the result's gradient, it
+    gives the gradients of the first three.
+  }];
+  let arguments = (ins Hlo_Tensors:$inputs, F64Attr:$scale, UnitAttr:$causal);
+  let results = (outs Hlo_Tensors:$results);
+}
+
 class Hlo_GroupOp<string mnemonic> : Hlo_Op<mnemonic, [Pure, IsolatedFromAbove]> {
   let results = (outs Hlo_Tensors:$results);
   let regions = (region SizedRegion<1>:$body);

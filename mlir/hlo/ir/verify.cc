@@ -266,6 +266,24 @@ LogicalResult ConvolutionOp::verify() {
                  "one rank and one float type, and sizes of the batch, channels and features that agree");
 }
 
+LogicalResult AttentionOp::verify() {
+  const auto arrays = llvm::to_vector(llvm::concat<Value>(getOperands(), getResults()));
+  const bool has_all = getNumOperands() == 3 ? getNumResults() == 1 || getNumResults() == 2
+                                             : getNumOperands() == 6 && getNumResults() == 3;
+  if (!has_all || llvm::any_of(getOperands().take_front(3), [](Value array) { return RankOf(array) != 4; }))
+    return emitOpError("needs three operands of rank 4 and one or two results, or six operands and three results");
+  const llvm::ArrayRef<int64_t> q = ShapeOf(arrays[0]), v = ShapeOf(arrays[2]);
+  const Dims keys = {q[0], v[1], v[2], q[3]}, values = {q[0], v[1], v[2], v[3]}, result = {q[0], q[1], q[2], v[3]};
+  const Dims shapes[] = {Dims(q), keys, values, result, {q[0], q[2], q[1]}, result, Dims(q), keys, values};
+  const bool fits = llvm::all_of(llvm::zip(arrays, shapes), [&](auto pair) {
+    const auto& [array, shape] = pair;
+    return llvm::equal(ShapeOf(array), shape) &&
+           (shape.size() == 3 ? ElementTypeOf(array).isF32() : SameElements(array, arrays[0]));
+  });
+  return Require(*this, fits && v[2] > 0 && q[2] % v[2] == 0 && ElementTypeOf(arrays[0]).isFloat(),
+                 "arrays of one float type whose batches, lengths, heads and depths agree");
+}
+
 LogicalResult CustomCallOp::verify() {
   return Require(*this,
                  getTypes().size() == getNumOperands() + getNumResults() &&

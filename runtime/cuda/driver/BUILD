@@ -19,6 +19,15 @@ cc_library(
 )
 
 cc_library(
+    name = "cudnn_graphs",
+    hdrs = ["cudnn_graphs.h"],
+    deps = [
+        ":driver",
+        "@wheels//:cudnn_frontend",
+    ],
+)
+
+cc_library(
     name = "packages",
     srcs = ["packages.cc"],
     hdrs = ["packages.h"],
@@ -54,6 +63,7 @@ cc_library(
     hdrs = glob(
         ["*.h"],
         exclude = [
+            "cudnn_graphs.h",
             "device_code.h",
             "host_linalg.h",
             "kernels.h",

@@ -18,7 +18,7 @@
   X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent)                   \
   X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolSetAttribute) X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync)      \
   X(cuMemPoolTrimTo) X(cuMemPoolGetAccess) X(cuMemPoolSetAccess) X(cuDeviceCanAccessPeer)                           \
-  X(cuMemAlloc) X(cuMemFree) X(cuMemGetInfo)                                                                        \
+  X(cuMemAlloc) X(cuMemFree) X(cuMemGetInfo) X(cuCtxGetDevice)                                                      \
   X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemHostGetDevicePointer) X(cuPointerGetAttributes)                         \
   X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuMemcpyPeerAsync)                               \
   X(cuMemsetD8Async) X(cuMemsetD16Async) X(cuMemsetD32Async)                                                        \

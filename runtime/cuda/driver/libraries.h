@@ -26,8 +26,12 @@
   FERRY_FOUR_TYPES(X, cublas, trsm_v2) FERRY_FOUR_TYPES(X, cublas, trsmBatched)  \
   FERRY_FOUR_TYPES(X, cublas, getrfBatched) FERRY_FOUR_TYPES(X, cublas, geqrfBatched)
 
+#define FERRY_CUDNN_GRAPH_FUNCTIONS(X)                                                                           \
+  X(cudnnGetVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnGetStream)                         \
+  X(cudnnBackendCreateDescriptor) X(cudnnBackendDestroyDescriptor) X(cudnnBackendSetAttribute)                   \
+  X(cudnnBackendGetAttribute) X(cudnnBackendFinalize) X(cudnnBackendExecute)
 #define FERRY_CUDNN_FUNCTIONS(X)                                                                                 \
-  X(cudnnCreate) X(cudnnDestroy) X(cudnnSetStream)                                                               \
+  X(cudnnCreate) X(cudnnDestroy) X(cudnnSetStream) FERRY_CUDNN_GRAPH_FUNCTIONS(X)                                \
   X(cudnnCreateTensorDescriptor) X(cudnnDestroyTensorDescriptor) X(cudnnSetTensorNdDescriptor)                   \
   X(cudnnCreateFilterDescriptor) X(cudnnDestroyFilterDescriptor) X(cudnnSetFilterNdDescriptor)                   \
   X(cudnnCreateConvolutionDescriptor) X(cudnnDestroyConvolutionDescriptor) X(cudnnSetConvolutionNdDescriptor)    \

@@ -7,6 +7,8 @@ cc_binary(
     srcs = [
         "cublaslt.cc",
         "cudnn.cc",
+        "cudnn.h",
+        "cudnn_graph.cc",
         "cufft.cc",
         "cusolver.cc",
         "driver.cc",

@@ -1,17 +1,11 @@
 // A stand-in for cuDNN's forward convolution.
 
-#include <cudnn.h>
+#include "tests/cuda/stand_ins/cudnn.h"
 
 #include <algorithm>
 #include <numeric>
 #include <utility>
 #include <vector>
-
-#include "tests/cuda/stand_ins/library.h"
-
-struct cudnnContext {
-  CUstream stream = nullptr;
-};
 
 struct cudnnTensorStruct {
   cudnnDataType_t type;
@@ -63,15 +57,6 @@ cudnnStatus_t Check(const cudnnTensorStruct& x, const cudnnFilterStruct& w, cons
   return packed && has_kernel ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
 }
 
-// Steps an index through `dims`, from dimension `first` on. False after the last.
-bool Advance(std::vector<int>& index, const std::vector<int>& dims, int first) {
-  for (int d = static_cast<int>(dims.size()) - 1; d >= first; --d) {
-    if (++index[d] < dims[d]) return true;
-    index[d] = 0;
-  }
-  return false;
-}
-
 int64_t OffsetOf(const std::vector<int>& index, const cudnnTensorStruct& tensor) {
   return std::inner_product(index.begin(), index.end(), tensor.strides.begin(), int64_t{0});
 }
@@ -98,6 +83,11 @@ cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t c) 
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
   handle->stream = stream;
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnGetStream(cudnnHandle_t handle, cudaStream_t* stream) {
+  *stream = handle->stream;
   return CUDNN_STATUS_SUCCESS;
 }
 
@@ -160,11 +150,7 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, c
                                       void* workspace, size_t workspace_bytes, const void* beta,
                                       cudnnTensorDescriptor_t y_descriptor, void* result) {
   if (const cudnnStatus_t failure = Check(*x_descriptor, *w_descriptor, *descriptor, *y_descriptor)) return failure;
-  const cudnnDataType_t given = x_descriptor->type;
-  const Type type = given == CUDNN_DATA_HALF       ? kF16
-                    : given == CUDNN_DATA_BFLOAT16 ? kBf16
-                    : given == CUDNN_DATA_FLOAT    ? kF32
-                                                   : kF64;
+  const Type type = TypeOf(x_descriptor->type);
   const auto scalar = [&](const void* value) -> double {
     return type.bits == 64 ? *static_cast<const double*>(value) : *static_cast<const float*>(value);
   };

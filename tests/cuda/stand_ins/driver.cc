@@ -190,6 +190,10 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   return sim::Answer(context, sim::context_stack[--sim::pushed_contexts]);
 }
 
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return sim::pushed_contexts == 0 ? CUDA_ERROR_INVALID_CONTEXT : sim::Answer(device, sim::CurrentDevice());
+}
+
 CUresult cuModuleLoadDataEx(CUmodule* loaded, const void* image, unsigned count, CUjit_option* options, void** values) {
   if (const CUresult failure = sim::CheckContext()) return failure;
   const std::string_view text = static_cast<const char*>(image);
