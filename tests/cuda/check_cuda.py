@@ -1,15 +1,19 @@
 """The long checks of the CUDA back end. None needs a GPU.
 
-    ./dev cuda assemble [SUITE...]   compiles for sm_80 and sm_90, and runs ptxas; no workload may spill registers
+    ./dev cuda assemble [SUITE...]   compiles for three architectures, and runs ptxas; no workload may spill registers
     ./dev cuda simulate [SUITE...]   runs on the simulator, with small versions of the workloads
 
-The suites are workloads, conformance (StableHLO's data, in ../shared/conformance) and, on the simulator, random.
+The suites are workloads, gpu (../shared/bench/workloads_gpu.py), conformance (StableHLO's data, in
+../shared/conformance) and, on the simulator, random.
 """
 
 import argparse
+import dataclasses
 import functools
+import importlib
 import json
 import re
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -22,8 +26,9 @@ from test_random_programs import Module
 
 from benchmarks.case import Case, chosen
 
-CONFORMANCE = Path(__file__).parents[3] / "shared/conformance"
-ARCHITECTURES = ["sm_80", "sm_90"]
+SHARED = Path(__file__).parents[3] / "shared"
+CONFORMANCE = SHARED / "conformance"
+ARCHITECTURES = ["sm_80", "sm_90", "sm_121"]
 RANDOM_PROGRAMS = 300
 
 
@@ -56,16 +61,59 @@ SMALLER = {
     "transformer_block_bf16": {512: 128, 1536: 384, 2048: 256},
     "quantized_layer_i8": {1024: 128},
     "long_attention": {2048: 256},
+    "matmul_8192_bf16": {8192: 128},
+    "matmul_4096_i8": {4096: 128},
+    "decoder_prefill": {2048: 128, 6144: 384, 5632: 96, 4: 2},
+    "decoder_generate": {2048: 256, 6144: 768, 5632: 96, 16: 2},
+    "decoder_train_step": {1024: 128, 3072: 384, 2816: 96, 1025: 65, 8: 2},
+    "causal_attention_gradient": {4096: 128, 16: 2},
+    "residual_cnn_train_step": {224: 32, 64: 16, 128: 24, 256: 32, 512: 40},
+    "softmax_large": {16384: 64},
+    "layer_norm_gradient": {16384: 96},
+    "cross_entropy_gradient": {2048: 16},
+    "clipped_adam_tree": {768: 96},
+    "gravity_16k": {16384: 1000},
+    "dropout_residual": {8192: 64},
+    "adaptive_ode_ensemble": {65536: 600},
+    "wave_2048": {2048: 160},
+    "poisson_cg": {512: 160},
+    "hamiltonian_chains": {500: 12},
+    "cartpole_rollouts": {4096: 96},
+    "argsort_16m": {1 << 24: 1 << 15},
+    "top_k_vocabulary": {256: 3},
+    "graph_messages_large": {4_000_000: 5000},
+    "prefix_sum_64m": {1 << 26: 1 << 19},
+    "spectral_poisson_3d": {256: 32, 129: 17},
+    "batched_spectra": {8192: 100},
 }
+TF32_TOLERANCE = 5e-3
+
+
+def cut(name, x):
+    return x[tuple(slice(SMALLER.get(name, {}).get(size)) for size in x.shape)]
+
+
+def program_of(case, inputs):
+    try:
+        return Program(case.function, *inputs)
+    except NotImplementedError:  # Without the plugin, JAX has its factorizations only for the platforms that it knows.
+        return Program(case.function, *inputs, platform="cpu")
 
 
 def small_program(workload):
-    def cut(x):
-        return x[tuple(slice(SMALLER.get(workload.name, {}).get(size)) for size in x.shape)]
-
     case = Case(workload, Sixteenth(1))
     with jax.default_matmul_precision("highest"):
-        return case, Program(case.function, *map(cut, case.inputs))
+        return case, program_of(case, [cut(workload.name, x) for x in case.inputs])
+
+
+@functools.cache
+def gpu_workloads():
+    sys.path.append(str(SHARED / "bench"))
+    listed = importlib.import_module("workloads").WORKLOADS
+    listed.clear()
+    runpy.run_path(str(SHARED / "bench/workloads_gpu.py"))
+    # Case passes a scale, which these do not take.
+    return {name: dataclasses.replace(w, build=lambda rng, _, w=w: w.build(rng)) for name, w in listed.items()}
 
 
 def without_ptxas(folder):
@@ -104,12 +152,17 @@ def assemble(text, may_spill):
             assert may_spill or not spilled, f"{spilled} bytes spill for {arch}"
 
 
-def assemble_workloads(pattern):
-    def check(workload):
-        case = Case(workload)
-        assemble(jax.export.export(case.jitted, platforms=["ferry"])(*case.inputs).mlir_module(), may_spill=False)
+def assemble_workload(workload):
+    case = Case(workload)
+    assemble(program_of(case, case.inputs).text, may_spill=False)
 
-    return tally(((workload.name, workload) for workload in chosen([])), check, pattern)
+
+def assemble_workloads(pattern):
+    return tally(((workload.name, workload) for workload in chosen([])), assemble_workload, pattern)
+
+
+def assemble_gpu(pattern):
+    return tally(gpu_workloads().items(), assemble_workload, pattern)
 
 
 def assemble_conformance(pattern):
@@ -124,6 +177,15 @@ def simulate_workloads(pattern):
         case.check(program.run(device="cuda"), program.run(device="cpu"))
 
     return tally(((workload.name, workload) for workload in chosen([])), check, pattern)
+
+
+def simulate_gpu(pattern):
+    def check(workload):
+        case = Case(dataclasses.replace(workload, tolerance=max(workload.tolerance, TF32_TOLERANCE)))
+        program = program_of(case, [cut(workload.name, x) for x in case.inputs])
+        case.check(program.run(device="cuda"), program.run(device="cpu"))
+
+    return tally(gpu_workloads().items(), check, pattern)
 
 
 def simulate_conformance(pattern):
@@ -157,8 +219,13 @@ def tally(items, check, pattern):
 
 
 CHECKS = {
-    "assemble": {"workloads": assemble_workloads, "conformance": assemble_conformance},
-    "simulate": {"workloads": simulate_workloads, "conformance": simulate_conformance, "random": simulate_random},
+    "assemble": {"workloads": assemble_workloads, "gpu": assemble_gpu, "conformance": assemble_conformance},
+    "simulate": {
+        "workloads": simulate_workloads,
+        "gpu": simulate_gpu,
+        "conformance": simulate_conformance,
+        "random": simulate_random,
+    },
 }
 
 

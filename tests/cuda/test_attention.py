@@ -90,7 +90,9 @@ UNFUSED = {
 def calls_of(function, folder, dtype="bf16"):
     """Checks the results, and gives the numbers of calls of attention and of matrix products."""
     program = Program(function, *(random((2, LENGTH, 2, 16), dtype, seed) for seed in range(3)))
-    for got, want in zip(program.run(device="cuda", flags=["--dump-to", folder]), program.run(device="cpu"), strict=True):
+    for got, want in zip(
+        program.run(device="cuda", flags=["--dump-to", folder]), program.run(device="cpu"), strict=True
+    ):
         error, size = (np.linalg.norm(x) for x in (np.float64(got) - np.float64(want), np.float64(want)))
         assert error < 2**-5 * size  # A few roundings to 8 bits, which a wrong key for one query would exceed.
     commands = "".join(path.read_text() for path in folder.glob("*commands*"))
@@ -148,3 +150,8 @@ def test_one_query_takes_its_keys_in_chunks(dtype, heads, filled, tmp_path):
     steps = subprocess.check_output([FERRY, "inspect", tmp_path / "step.mlir", "--device=cuda"], text=True)
     stored = re.findall(r"^  \S.* -> (.*)", steps, re.MULTILINE)
     assert stored and not re.search(r"f\d+\[[\d,]*\b(384|128)\b", " ".join(stored))
+
+
+def test_empty_products_are_left_alone():
+    program = Program(plain, *(random((2, length, 2, depth), "bf16") for length, depth in [(0, 16), (64, 16), (64, 0)]))
+    assert program.run(device="cuda")[0].shape == (2, 0, 2, 0)

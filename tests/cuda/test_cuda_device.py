@@ -110,10 +110,10 @@ def test_the_gpu_check_outlives_its_workers_and_reports_each_failure():
     Path("conformance/cases").mkdir(parents=True)
     Path("conformance/cases/index.json").write_text('{"good": 0, "crash": 0, "wrong": 0, "last": 0}')
     Path("worker.py").write_text("""import json, sys
-for name in sys.argv[3:]:
+for name in sys.argv[2:]:
     if name == "crash":
         sys.exit("boom")
-    print(json.dumps({"name": name, "failure": "wrong result" * (name == "wrong"), "figures": {}}), flush=True)
+    print(json.dumps({"name": name, "failure": "wrong result" * (name == "wrong")}), flush=True)
 """)
 
     def check(*arguments):
@@ -126,3 +126,9 @@ for name in sys.argv[3:]:
         assert text in report
     assert check("--only", "good|last")[0] == 0
     assert check("--only", "good", "--seconds", "0")[0] == 1
+    assert check("--only", "good", "--step", "speed")[0] == 1
+    Path("bench").mkdir()
+    Path("bench/compare_gpu.py").write_text("import sys; print('a row'); sys.exit('slow' in sys.argv)")
+    status, report = check("--only", "good", "--step", "speed")
+    assert status == 0 and report.index("a row") < report.index("1 of 1 passed")
+    assert check("--only", "good", "--step", "speed", "--workload", "slow")[0] == 1

@@ -25,7 +25,8 @@ def test_only_the_visible_gpus_are_used(python):
     script = """
         import jax
         jax.config.update("jax_cuda_visible_devices", "2,0")
-        print([(device.id, device.local_hardware_id) for device in jax.devices()], jax.numpy.ones(3).__dlpack_device__()[1])
+        numbers = [(device.id, device.local_hardware_id) for device in jax.devices()]
+        print(numbers, jax.numpy.ones(3).__dlpack_device__()[1])
     """
     assert python(script, **GPUS).stdout == "[(0, 2), (1, 0)] 2\n"
 

@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -29,18 +28,18 @@ MAX_LISTED_FAILURES = 40
 class Outcome(NamedTuple):
     name: str
     failure: str
-    figures: dict[str, float]
 
 
 def environment() -> dict[str, str]:
-    """The bundle's files come first, and the libraries that pip installed for JAX after those on the user's path."""
-    nvidia = [str(folder) for entry in sys.path for folder in sorted(Path(entry).glob("nvidia/*/lib"))]
+    """The bundle's files come first. NVIDIA's libraries may be those that pip installed for JAX."""
+    nvidia = [folder for entry in sys.path if (folder := Path(entry, "nvidia")).is_dir()]
 
     def joined(*entries: object) -> str:
         return os.pathsep.join(str(entry) for entry in entries if entry)
 
     return os.environ | {
-        "LD_LIBRARY_PATH": joined(ROOT / "lib", os.environ.get("LD_LIBRARY_PATH"), *nvidia),
+        "LD_LIBRARY_PATH": joined(ROOT / "lib", os.environ.get("LD_LIBRARY_PATH")),
+        "FERRY_NVIDIA_PATH": joined(*nvidia),
         "PYTHONPATH": joined(ROOT, ROOT / "python", os.environ.get("PYTHONPATH")),
         "FERRY_PJRT_PLUGIN": str(ROOT / "bin/libferry_pjrt.so"),
         "CUDA_HOME": str(ROOT / "cuda"),
@@ -93,18 +92,14 @@ class Check:
         while names and time.monotonic() < self.deadline:
             errors: list[str] = []
             findings, before = [], len(names)
-            for line in self.lines(
-                [*tool, sys.executable, ROOT / "worker.py", job, self.options.rival, *names], errors
-            ):
+            for line in self.lines([*tool, sys.executable, ROOT / "worker.py", job, *names], errors):
                 if line.startswith('{"name"'):
                     record(Outcome(**json.loads(line)))
                     names = names[1:]
                 elif line.startswith("========= "):
                     findings.append(line.strip("= \n"))
             if errors or len(names) == before:
-                record(
-                    Outcome(names[0] if names else "at exit", " ".join([*findings[1:6], *errors]) or "no answer", {})
-                )
+                record(Outcome(names[0] if names else "at exit", " ".join([*findings[1:6], *errors]) or "no answer"))
                 names = names[1:]
 
     def run_in_parallel(self, job: str, names: list[str], tool: Sequence[str] = ()) -> None:
@@ -137,11 +132,6 @@ class Check:
         index = ROOT / "conformance/cases/index.json"
         return self.select(list(json.loads(index.read_text()))) if index.exists() else []
 
-    def groups(self) -> dict[str, str]:
-        from benchmarks.workloads import WORKLOADS
-
-        return {name: WORKLOADS[name].group for name in self.select(list(WORKLOADS))}
-
     def tests(self) -> None:
         for binary, names in (("contract_test", "*/cuda"), ("cuda_test", "*")):
             self.write(f"```\n{binary}")
@@ -155,30 +145,18 @@ class Check:
         self.run_in_parallel("conform", self.cases())
 
     def results(self) -> None:
-        self.run_in_parallel("agree", list(self.groups()))
+        from benchmarks.workloads import WORKLOADS
+
+        self.run_in_parallel("agree", self.select(list(WORKLOADS)))
 
     def speed(self) -> None:
-        groups = self.groups()
-        ratios: dict[str, list[float]] = {}
-        self.write(f"Ratios are XLA's time on `{self.options.rival}` over Ferry's.\n")
-        self.write("| Workload | XLA run, ms | Run | XLA compile, ms | Compile |\n| --- |" + " --: |" * 4)
-
-        def record(outcome: Outcome) -> None:
-            if outcome.failure:
-                return self.write(f"| {outcome.name} | FAILED: {outcome.failure[:300]} |")
-            f = outcome.figures
-            run, compile = f["xla_run"] / f["run"], f["xla_compile"] / f["compile"]
-            ratios.setdefault(groups[outcome.name], []).append(run)
-            cells = [f"{f['xla_run'] * 1e3:.3f}", f"{run:.2f}x", f"{f['xla_compile'] * 1e3:.0f}", f"{compile:.2f}x"]
-            self.write(f"| {outcome.name} | {' | '.join(cells)} |")
-
-        self.run_items("time", list(groups), (), record)
-        timed: list[float] = sum(ratios.values(), [])
-        for group, members in {**ratios, "all": timed}.items():
-            if members:
-                self.write(f"| **{group}** ({len(members)}) | | {statistics.geometric_mean(members):.2f}x | | |")
-        self.write(f"\n{len(timed)} of {len(groups)} were timed.")
-        self.failed |= len(timed) < len(groups)
+        script = ROOT / "bench/compare_gpu.py"
+        if not script.exists():
+            self.failed = True
+            return self.write("Not run: the bundle was packed without compare_gpu.py.")
+        self.write("```")
+        self.show([sys.executable, script, "--rival", self.options.rival, *self.options.workload], ".")
+        self.write("```")
 
     def sanitizer(self) -> None:
         tool = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path="/usr/local/cuda/bin")
@@ -195,10 +173,10 @@ class Check:
 # Each step's title, and the share of the time by which it must have ended. What one leaves goes to the next.
 STEPS = {
     "tests": ("Device contract and library calls", 0.10),
-    "transfers": ("Host transfers", 0.12),
-    "conformance": ("Conformance cases", 0.35),
-    "results": ("Workloads against XLA:CPU's results", 0.48),
-    "speed": ("Speed", 0.88),
+    "speed": ("Large workloads beside XLA:GPU: results and speed", 0.50),
+    "transfers": ("Host transfers", 0.52),
+    "conformance": ("Conformance cases", 0.72),
+    "results": ("Small workloads against XLA:CPU's results", 0.85),
     "sanitizer": ("compute-sanitizer", 1.0),
 }
 
@@ -206,7 +184,8 @@ STEPS = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--step", action="append", choices=list(STEPS), help="may be repeated (default: all)")
-    parser.add_argument("--only", default="", metavar="REGEX", help="the cases and workloads to run (default: all)")
+    parser.add_argument("--only", default="", metavar="REGEX", help="the cases and small workloads (default: all)")
+    parser.add_argument("--workload", action="append", default=[], help="a large workload or a group; may be repeated")
     parser.add_argument("--report", type=Path, default=Path("gpu-check.md"), metavar="FILE")
     parser.add_argument("--seconds", type=float, default=540, help="the limit on the whole check (default: 540)")
     parser.add_argument("--rival", default="cuda", metavar="PLATFORM", help="XLA's platform to time (default: cuda)")

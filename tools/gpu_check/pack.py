@@ -16,7 +16,7 @@ TOOLKIT = Path.home() / ".cache/ferry/cuda"
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so")
 
 
-def stage(root: Path, binaries: list[Path], conformance: Path | None) -> None:
+def stage(root: Path, binaries: list[Path], outside: dict[str, Path]) -> None:
     (root / "bin").mkdir(parents=True)
     (root / "lib").mkdir()
     for binary in binaries:
@@ -30,9 +30,7 @@ def stage(root: Path, binaries: list[Path], conformance: Path | None) -> None:
         shutil.copy(TOOLKIT / name, root / "cuda" / name)
 
     folders = {"benchmarks": Path("benchmarks"), "python": Path("integrations/python"), ".": Path(__file__).parent}
-    if conformance:
-        folders["conformance"] = conformance
-    for name, folder in folders.items():
+    for name, folder in (folders | outside).items():
         ignored = shutil.ignore_patterns("__pycache__", "pack.py")
         shutil.copytree(folder, root / name, ignore=ignored, dirs_exist_ok=True)
 
@@ -41,14 +39,21 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev gpu-check", description=__doc__)
     parser.add_argument("--binary", type=Path, action="append", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--conformance", type=Path, metavar="DIR", help="a suite to pack too: run.py and cases/")
+    parser.add_argument("--bench", type=Path, metavar="DIR", help="likewise: compare_gpu.py and its workloads")
     options = parser.parse_args()
-    if options.conformance and not (options.conformance / "cases/index.json").exists():
-        parser.error(f"{options.conformance} has no cases/index.json")
+    outside = {}
+    for name, file in (("conformance", "cases/index.json"), ("bench", "compare_gpu.py")):
+        given = getattr(options, name)
+        folder = given or Path("../shared", name)
+        if (folder / file).exists():
+            outside[name] = folder
+        elif given:
+            parser.error(f"{given} has no {file}")
 
     bundle = Path("dist", f"{NAME}.tar.xz")
     bundle.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
-        stage(Path(folder, NAME), options.binary, options.conformance)
+        stage(Path(folder, NAME), options.binary, outside)
         with tarfile.open(bundle, "w:xz", preset=2) as archive:
             archive.add(Path(folder, NAME), NAME)
     size = bundle.stat().st_size

@@ -4,7 +4,6 @@ import argparse
 import json
 import runpy
 import sys
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,25 +17,22 @@ SUITE = Path(__file__).parent / "conformance"
 # The runtime's words for a fault that spoils the process.
 FATAL = "no further use of the GPU"
 
-Figures = dict[str, float]
-
 
 @cache
 def suite() -> tuple[dict[str, Any], dict[str, Any]]:
     return runpy.run_path(str(SUITE / "run.py")), json.loads((SUITE / "cases/index.json").read_text())
 
 
-def conform(name: str, rival: str) -> Figures:
+def conform(name: str) -> None:
     runner, index = suite()
     case, stem = index[name], SUITE / "cases" / name
     got = runner["run_jax"](argparse.Namespace(platform=PLATFORM), stem, case)
     want = runner["load"](f"{stem}.expected.npz", case["results"])
     if not all(runner["agrees"](*x, case["any_order"]) for x in zip(got, want, case["rules"], strict=True)):
         raise ValueError("wrong result")
-    return {}
 
 
-def agree(name: str, rival: str) -> Figures:
+def agree(name: str) -> None:
     # The tolerances are for products in full f32, and by default a GPU may use TF32.
     jax.config.update("jax_default_matmul_precision", "highest")
     jax.config.update("jax_platforms", f"cpu,{PLATFORM}")
@@ -45,30 +41,16 @@ def agree(name: str, rival: str) -> Figures:
     # Later runs replay CUDA graphs.
     for _ in range(3):
         case.check(compiled.results(), want)
-    return {}
 
 
-def time(name: str, rival: str) -> Figures:
-    jax.config.update("jax_platforms", ",".join(dict.fromkeys(["cpu", rival, PLATFORM])))
-    case = Case(next(chosen([name])))
-    xla, ferry = case.compile(rival), case.compile(PLATFORM)
-    return {
-        "xla_run": xla.run_seconds(),
-        "run": ferry.run_seconds(),
-        "xla_compile": xla.compile_seconds,
-        "compile": ferry.compile_seconds,
-    }
-
-
-def main(job: str, rival: str, *names: str) -> None:
-    jobs: dict[str, Callable[[str, str], Figures]] = {"conform": conform, "agree": agree, "time": time}
+def main(job: str, *names: str) -> None:
     for name in names:
-        figures, failure = {}, ""
+        failure = ""
         try:
-            figures = jobs[job](name, rival)
+            {"conform": conform, "agree": agree}[job](name)
         except Exception as error:
             failure = " ".join(str(error).split()) or repr(error)
-        print(json.dumps({"name": name, "failure": failure, "figures": figures}), flush=True)
+        print(json.dumps({"name": name, "failure": failure}), flush=True)
         if FATAL in failure:
             return
 

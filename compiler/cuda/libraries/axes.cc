@@ -25,7 +25,8 @@ Dims SizesOf(const Layout& layout, const Dims& axes) {
 
 bool IsDense(const Placed& array) {
   int64_t elements = 1;
-  for (int64_t axis : llvm::reverse(OutermostFirst(array.layout))) {
+  const Dims axes = OutermostFirst(array.layout);
+  for (int64_t axis : llvm::reverse(axes)) {
     if (array.layout[axis].stride != elements) return false;
     elements *= array.layout[axis].size;
   }
@@ -49,6 +50,7 @@ std::optional<Placed> Before(const Placed& array) {
 
 std::optional<Layout> Relayout(const Layout& layout, llvm::ArrayRef<int64_t> from, llvm::ArrayRef<int64_t> to,
                                llvm::ArrayRef<int64_t> dims, llvm::ArrayRef<int64_t> steps) {
+  if (llvm::is_contained(from, 0) || llvm::is_contained(to, 0)) return std::nullopt;
   const Dims from_strides = DenseStrides(from), to_strides = DenseStrides(to);
   Dims reach(from.size());
   Layout moved(layout.size());

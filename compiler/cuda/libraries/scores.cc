@@ -57,7 +57,8 @@ bool FindAxes(Scores& scores, unsigned of_queries) {
   const Layout whole = LayoutOf(labels, space);
   scores.queries = OperandOf(dot, of_queries, whole).value_or(Placed());
   scores.keys = OperandOf(dot, 1 - of_queries, whole).value_or(Placed());
-  return scores.queries.value && scores.keys.value;
+  return scores.queries.value && scores.keys.value && scores.HasAxes(scores.queries.layout, /*of_keys=*/false) &&
+         scores.HasAxes(scores.keys.layout, /*of_keys=*/true);
 }
 
 bool FindDependents(Scores& scores) {
