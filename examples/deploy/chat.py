@@ -35,8 +35,8 @@ def dense(weights: Weights, name: str, x: jax.Array) -> jax.Array:
     return x @ weights[f"{name}.weight"].astype(jnp.float32).T
 
 
-def predict(weights: Weights, cache: Cache, tokens: jax.Array, start: jax.Array) -> tuple[jax.Array, Cache]:
-    """Reads `tokens`, which follow `start` earlier ones, and gives the likeliest next one."""
+def read(weights: Weights, cache: Cache, tokens: jax.Array, start: jax.Array) -> tuple[jax.Array, Cache]:
+    """The last layer's states for `tokens`, which follow `start` earlier ones."""
     count = tokens.shape[0]
     positions = start + jnp.arange(count)
     angles = positions[:, None, None, None] * ROTARY_BASE ** -np.linspace(0, 1, HEAD_SIZE // 2, False, dtype=np.float32)
@@ -67,7 +67,16 @@ def predict(weights: Weights, cache: Cache, tokens: jax.Array, start: jax.Array)
         y = normalize(weights, f"{layer}.post_attention_layernorm", x)
         hidden = jax.nn.silu(dense(weights, f"{layer}.mlp.gate_proj", y)) * dense(weights, f"{layer}.mlp.up_proj", y)
         x += dense(weights, f"{layer}.mlp.down_proj", hidden)
-    return jnp.argmax(dense(weights, "model.embed_tokens", normalize(weights, "model.norm", x[-1]))), updated
+    return x, updated
+
+
+def logits(weights: Weights, states: jax.Array) -> jax.Array:
+    return dense(weights, "model.embed_tokens", normalize(weights, "model.norm", states))
+
+
+def predict(weights: Weights, cache: Cache, tokens: jax.Array, start: jax.Array) -> tuple[jax.Array, Cache]:
+    states, updated = read(weights, cache, tokens, start)
+    return jnp.argmax(logits(weights, states[-1])), updated
 
 
 def answer(prompt: jax.Array, limit: jax.Array, weights: Weights) -> jax.Array:

@@ -53,7 +53,7 @@ absl::StatusOr<Owned<CUgraph>> Frame::Record(absl::FunctionRef<absl::Status()> e
   absl::Status status = enqueue();
   CUgraph recorded = nullptr;
   status.Update(Cu().cuStreamEndCapture(std::exchange(stream_, lane_.stream()), &recorded));
-  const Owned<CUgraph> graph = recorded ? Owned<CUgraph>(recorded, Cu().cuGraphDestroy.pointer) : nullptr;
+  Owned<CUgraph> graph = recorded ? Owned<CUgraph>(recorded, Cu().cuGraphDestroy.pointer) : nullptr;
   FERRY_RETURN_IF_ERROR(status);
   return graph;
 }

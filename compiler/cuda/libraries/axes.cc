@@ -59,7 +59,8 @@ std::optional<Layout> Relayout(const Layout& layout, llvm::ArrayRef<int64_t> fro
     const size_t dim = llvm::find_if(from_strides, [&](int64_t s) { return s <= axis.stride; }) - from_strides.begin();
     if (dim == from.size() || axis.stride % from_strides[dim] != 0) return std::nullopt;
     const int64_t multiple = axis.stride / from_strides[dim], step = steps.empty() ? 1 : steps[dim];
-    if ((reach[dim] += multiple * (axis.size - 1)) >= from[dim] || step <= 0) return std::nullopt;
+    reach[dim] += multiple * (axis.size - 1);
+    if (reach[dim] >= from[dim] || step <= 0) return std::nullopt;
     if (dims[dim] >= 0) result = {axis.size, multiple * step * to_strides[dims[dim]]};
   }
   return moved;

@@ -26,7 +26,7 @@ enum Symbol : uint8_t {
 struct Polynomial {
   using Powers = std::array<int, kSymbols>;
 
-  Polynomial(double constant = 0) { Add({}, constant); }
+  Polynomial(double constant = 0) { Add({}, constant); }  // NOLINT(google-explicit-constructor)
   static Polynomial Of(Symbol symbol, int power = 1) { return Polynomial(1).Times(PowersOf(symbol, power)); }
 
   double CoefficientOf(Symbol symbol) const { return At(PowersOf(symbol, 1)); }
@@ -47,7 +47,8 @@ struct Polynomial {
   }
 
   void Add(const Powers& powers, double coefficient) {
-    if ((terms[powers] += coefficient) == 0) terms.erase(powers);
+    terms[powers] += coefficient;
+    if (terms[powers] == 0) terms.erase(powers);
   }
 
   friend Polynomial operator+(Polynomial a, const Polynomial& b) {
