@@ -73,11 +73,10 @@ class TableWriter {
   explicit TableWriter(const Steps& steps) {
     for (const Step* step : steps) Write(*step);
     Flush();
-    if (table().back().kind == Instruction::kBarrier) {
-      table().back() = {Instruction::kEnd};  // The kernel's end is one too.
-    } else {
-      table().push_back({Instruction::kEnd});
-    }
+    // The kernel's end is a barrier too.
+    const bool is_jumped_to = llvm::any_of(table(), [&](const Instruction& each) { return each.target == here(); });
+    if (table().back().kind == Instruction::kBarrier && !is_jumped_to) table().pop_back();
+    table().push_back({Instruction::kEnd});
     Levels writes;
     for (const Argument& argument : arguments_) writes.Add(argument);
     for (const Instruction& each : table()) {

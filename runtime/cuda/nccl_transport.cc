@@ -71,6 +71,7 @@ class NcclTransport final : public Transport {
   struct Link {
     Communicator communicator;
     bool has_joined = false;
+    int64_t messages = 0;
     std::shared_future<absl::Status> last_message;
   };
 
@@ -126,7 +127,8 @@ class NcclTransport final : public Transport {
     });
   }
 
-  // On a thread of its own, because a send does not end before its recv has begun.
+  // On a thread of its own, because a send waits for its recv. It does that on the host: a kernel that waited would
+  // keep a cooperative launch from starting, and block whatever synchronizes the GPU.
   std::unique_ptr<Pending> StartMessage(int self, std::span<const Block> given, bool is_send) {
     const int peer = given[0].peer;
     const std::array<int, 2> devices = {is_send ? self : peer, is_send ? peer : self};
@@ -134,9 +136,11 @@ class NcclTransport final : public Transport {
     std::vector<Block> blocks(given.begin(), given.end());
     for (Block& block : blocks) block.peer = is_send ? 1 : 0;
     Link& link = LinkOf(self, name);
+    const std::string awaited = absl::StrCat("nccl/", name, "/", link.messages++);
     link.last_message = std::async(std::launch::async, [=, this, &link, before = link.last_message]() mutable {
       if (before.valid()) FERRY_RETURN_IF_ERROR(absl::Status(std::exchange(before, {}).get()));
       FERRY_RETURN_IF_ERROR(JoinOnce(link, name, self, devices));
+      FERRY_RETURN_IF_ERROR(is_send ? cluster_.get(awaited).status() : cluster_.put(awaited, "awaited"));
       FERRY_RETURN_IF_ERROR(is_send ? Move(link.communicator, blocks, {}) : Move(link.communicator, {}, blocks));
       return link.communicator.Await();
     });
@@ -170,6 +174,13 @@ absl::StatusOr<std::unique_ptr<Transport>> ConnectNccl(const Cluster& cluster,
   };
 
   FERRY_ASSIGN_OR_RETURN(const Nccl* nccl, Load<Nccl>());
+  // Before this one, a call that does not block keeps its state in the storage of the calling thread, which may end.
+  constexpr int kOldestVersion = 2'27'00;
+  int version = 0;
+  FERRY_RETURN_IF_ERROR(nccl->ncclGetVersion(&version));
+  if (version < kOldestVersion)
+    return absl::FailedPreconditionError(
+        absl::StrCat("NCCL's version is ", version, ", and Ferry needs 2.27 or later"));
   auto transport = std::make_unique<NcclTransport>(*nccl, cluster, gpus);
   FERRY_RETURN_IF_ERROR(transport->Connect());
   return transport;

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import FERRY, Program, random
+from harness import FERRY, Program, assert_close, random
 from jax import lax
 
 LENGTH = 72
@@ -40,6 +40,16 @@ def by_hand(scores):
     return weights * (1 / weights.sum(-1, keepdims=True))
 
 
+def centred_by_values(q, k, v):
+    squares = jnp.einsum("bkhd,bkhd->bhk", v, v, preferred_element_type=np.float32)[:, :, None]
+
+    def centre(scores):
+        weights = jax.nn.softmax(scores)
+        return weights * (squares - (weights * squares).sum(-1, keepdims=True)) / 4
+
+    return plain(q, k, k, normalize=centre)
+
+
 def causal(q, k, v):
     return jax.nn.dot_product_attention(q, k, v, is_causal=True)
 
@@ -66,6 +76,7 @@ FUSED = {
     "softmax by hand": lambda q, k, v: plain(q, k, v, normalize=by_hand),
     "a mask of indices": masked(lambda i, j: j < i + 1),
     "a constant mask": changed(lambda scores: jnp.where(COLUMNS > ROWS, -1e9, scores)),
+    "a mask in bf16": changed(lambda scores: scores + (1 - jnp.tri(LENGTH, dtype=jnp.bfloat16)) * -1e9),
     "an added mask": changed(lambda scores: scores + jnp.triu(jnp.full((LENGTH, LENGTH), -1e30, np.float32), 1)),
 }
 
@@ -76,6 +87,15 @@ UNFUSED = {
     "a window": masked(lambda i, j: (j <= i) & (j > i - 9)),
     "a mild fill": masked(lambda i, j: j <= i, -2.0),
     "nearly a triangle": changed(lambda s: jnp.where((COLUMNS > ROWS) & (ROWS != 40), -1e9, s)),
+    "a slope": changed(
+        lambda s: (
+            s
+            + (lambda j: jnp.where(j <= j.T, 0, (j - j.T) * 2.0**30 - 2.0**30))(
+                jnp.broadcast_to(jnp.arange(LENGTH, dtype=np.float32), ROWS.shape)
+            )
+        )
+    ),
+    "a gradient of two values": centred_by_values,
     "a bias": changed(lambda scores: scores + (ROWS % 3 * COLUMNS % 2).astype(np.float32)),
     "capped scores": changed(jnp.tanh),
     "a negative scale": changed(jnp.negative),
@@ -155,3 +175,14 @@ def test_one_query_takes_its_keys_in_chunks(dtype, heads, filled, tmp_path):
 def test_empty_products_are_left_alone():
     program = Program(plain, *(random((2, length, 2, depth), "bf16") for length, depth in [(0, 16), (64, 16), (64, 0)]))
     assert program.run(device="cuda")[0].shape == (2, 0, 2, 0)
+
+
+def test_chunks_keep_wide_logits_and_conversions():
+    def attend(q, k, v, bias):
+        return plain(q, k, v.astype(np.uint16).astype(np.float32)), plain(q, k, k, lambda scores: scores + bias)
+
+    with jax.enable_x64():
+        program = Program(
+            attend, random((2, 1, 2, 16)), random((2, 256, 2, 16)), random((2, 256, 2, 16), "i8"), np.full(256, -1e9)
+        )
+    assert_close(program.run(device="cuda"), program.run(device="cpu"))

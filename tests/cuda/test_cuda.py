@@ -349,3 +349,14 @@ def test_only_libdevice_is_missed_without_a_toolkit(tmp_path):
     assert compile_for_gpu(Program(jnp.exp, whole(4)).text, tmp_path, environment=environment).returncode == 0
     done = compile_for_gpu(Program(jnp.sin, whole(4)).text, tmp_path, environment=environment)
     assert done.returncode == 1 and "sinf from CUDA's libdevice" in done.stderr
+
+
+@pytest.mark.parametrize("branch", [0, 1, 2])
+def test_a_persistent_kernel_may_end_with_any_branch(branch, tmp_path):
+    def run(x, index):
+        x = lax.fori_loop(0, 3 + index, lambda _, x: jnp.roll(x, 1) + 1, x)
+        return lax.switch(index, [jnp.negative, jnp.flip, jnp.square], x)
+
+    program = Program(run, whole(70_000), np.int32(branch))
+    assert_identical(program.run(device="cuda", flags=["--dump-to", tmp_path]), program.run(device="cpu"))
+    assert code_in(tmp_path).count("launch {") == 1

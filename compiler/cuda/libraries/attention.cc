@@ -24,13 +24,8 @@ class Attention {
   bool Match() {
     if (!(type_.isBF16() || type_.isF16()) || !Take(kQueries, scores_.queries) || !Take(kKeys, scores_.keys))
       return false;
-    SoftmaxReader softmax(
-        scores_, {scores_.dot->getResult(0), scores_.layout}, [&](hlo::DotOp dot, const Layout& space) {
-          return dot->hasAttr(hlo::kAllowsTf32) && llvm::all_of(llvm::seq(2U), [&](unsigned operand) {
-                   const std::optional<Placed> array = OperandOf(dot, operand, space);
-                   return array && Take(array->layout[scores_.key()] ? kValues : kResultGradients, *array);
-                 });
-        });
+    SoftmaxReader softmax(scores_, {scores_.dot->getResult(0), scores_.layout},
+                          std::bind_front(&Attention::TakeGradient, this));
     for (const Scores::Reader& reader : scores_.readers) {
       const SoftmaxReader::Role role = softmax.RoleOf(reader.weights);
       const std::optional<Placed> result = Narrowed(reader.result.value, reader.result.layout);
@@ -98,6 +93,14 @@ class Attention {
     return std::nullopt;
   }
 
+  // The dot of the result's gradients with the values.
+  bool TakeGradient(hlo::DotOp dot, const Layout& space) {
+    std::optional<Placed> gradients = OperandOf(dot, 0, space), values = OperandOf(dot, 1, space);
+    if (!dot->hasAttr(hlo::kAllowsTf32) || !gradients || !values) return false;
+    if (gradients->layout[scores_.key()]) std::swap(gradients, values);
+    return Take(kResultGradients, *gradients) && Take(kValues, *values);
+  }
+
   // Each use of an input must be of the same array.
   bool Take(Input which, const Placed& array) {
     if (!inputs_[which].value) inputs_[which] = array;
@@ -119,7 +122,8 @@ class Attention {
     return llvm::all_of(std::array{kQueries, kValues}, [&](Input which) {
       const Dims shape = CudnnShapeOf(inputs_[which]);
       return shape[3] % kDepthMultiple == 0 && shape[3] <= kMaxDepth &&
-             std::max(shape[0], shape[2]) <= kMaxBatchOrHeads && llvm::isInt<32>(hlo::SizeOf(inputs_[which].value));
+             std::max(shape[0], shape[2]) <= kMaxBatchOrHeads &&
+             llvm::isInt<32>(shape[0] * shape[1] * shape[2] * kMaxDepth);
     });
   }
 

@@ -37,7 +37,7 @@ std::optional<Placed> Before(const Placed& array) {
   if (auto reshape = array.value.getDefiningOp<hlo::ReshapeOp>()) return Placed{reshape.getInput(), array.layout};
   if (auto map = array.value.getDefiningOp<hlo::MapOp>(); map && map.getKind() == hlo::Kind::convert) {
     const Value input = map.getInputs()[0];
-    if (hlo::BytesOf(input) < hlo::BytesOf(array.value)) return Placed{input, array.layout};
+    if (hlo::ElementTypeOf(map).isF32() && hlo::BytesOf(input) < hlo::BytesOf(map)) return Placed{input, array.layout};
   }
   auto view = array.value.getDefiningOp<hlo::ViewOp>();
   const std::optional<Layout> layout = view ? LayoutUnder(view, array.layout) : std::nullopt;

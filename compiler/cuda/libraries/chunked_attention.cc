@@ -31,7 +31,7 @@ std::optional<Placed> LogitsOf(const Scores& scores) {
     }
   }
   const std::optional<Layout> layout = scores.dependents.lookup(logits);
-  return layout ? std::optional(Placed{logits, *layout}) : std::nullopt;
+  return layout && !hlo::ElementTypeOf(logits).isF64() ? std::optional(Placed{logits, *layout}) : std::nullopt;
 }
 
 class Writer : public hlo::Builder {

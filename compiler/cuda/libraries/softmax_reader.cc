@@ -15,9 +15,10 @@ using mlir::Value;
 // The lowest f16. A score that a mask has lowered so far has a weight of zero.
 constexpr double kHighestFill = -65504;
 // A fill that is added must outweigh any score.
-constexpr double kHighestAddedFill = -1e9;
+constexpr double kHighestAddedFill = -1e7;
 // Bounds the work on arithmetic that is no softmax.
 constexpr size_t kMaxTerms = 8;
+constexpr int kMaxPower = 8;
 
 double NumberAt(mlir::DenseElementsAttr elements, int64_t index) {
   const mlir::Type type = elements.getElementType();
@@ -25,11 +26,19 @@ double NumberAt(mlir::DenseElementsAttr elements, int64_t index) {
   return elements.getValues<llvm::APInt>()[index].roundToDouble(!type.isUnsignedInteger() && !type.isInteger(1));
 }
 
+bool HasIndex(const Polynomial& x) { return x.Has(kQueryIndex) || x.Has(kKeyIndex); }
+
 bool IsMasked(const Polynomial& logit) {
-  return logit.constant_term() <= (logit.is_constant() ? kHighestFill : kHighestAddedFill);
+  return !HasIndex(logit) && logit.constant_term() <= (logit.is_constant() ? kHighestFill : kHighestAddedFill);
 }
 
-bool HasIndex(const Polynomial& x) { return x.Has(kQueryIndex) || x.Has(kKeyIndex); }
+bool IsSimple(const Polynomial& x) {
+  return x.terms.size() <= kMaxTerms && llvm::all_of(x.terms, [](const auto& term) {
+           const auto& [powers, coefficient] = term;
+           return !std::isnan(coefficient) &&
+                  llvm::all_of(powers, [](int power) { return std::abs(power) <= kMaxPower; });
+         });
+}
 
 // Whether `type` holds `x` but for rounding, which must not change an index.
 bool Fits(const Polynomial& x, mlir::Type type) {
@@ -126,9 +135,7 @@ SoftmaxReader::Reading SoftmaxReader::Read(Value value, const Layout& layout) {
   auto [entry, is_new] = readings_.try_emplace({op, layout});
   if (!is_new) return entry->second;
   const Reading reading = ReadOp(op, layout);
-  const auto is_good = [&](const Polynomial& x) {
-    return x.terms.size() <= kMaxTerms && x == Polynomial(x) && Fits(x, hlo::ElementTypeOf(value));  // NaN is unequal
-  };
+  const auto is_good = [&](const Polynomial& x) { return IsSimple(x) && Fits(x, hlo::ElementTypeOf(value)); };
   if (reading && is_good(reading->past) && is_good(reading->future)) entry->second = reading;
   return entry->second;
 }

@@ -59,7 +59,7 @@
 
 #define FERRY_NCCL_FUNCTIONS(X)                                                          \
   X(ncclGetUniqueId) X(ncclCommInitRankConfig) X(ncclCommAbort) X(ncclCommGetAsyncError) \
-  X(ncclGroupStart) X(ncclGroupEnd) X(ncclSend) X(ncclRecv) X(ncclAllGather)
+  X(ncclGroupStart) X(ncclGroupEnd) X(ncclSend) X(ncclRecv) X(ncclAllGather) X(ncclGetVersion)
 // clang-format on
 
 namespace ferry::cuda {

@@ -32,6 +32,7 @@ struct ncclConfig_t {
   int unused = INT_MIN;  // which the next field reads as "not set"
 };
 
+ncclResult_t ncclGetVersion(int* version);
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id);
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank,
                                     ncclConfig_t* config);

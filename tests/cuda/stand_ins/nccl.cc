@@ -86,6 +86,8 @@ ncclResult_t Start(const ncclComm::Move& move) {
 
 }  // namespace
 
+ncclResult_t ncclGetVersion(int* version) { return *version = 2'27'00, ncclSuccess; }
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   if (!KeepsToLoopback()) return ncclInvalidArgument;
   *id = {};
