@@ -20,6 +20,7 @@ SCALE = 10
 MAX_GROWTH = 4 * SCALE
 # An array that leaves them for main memory can cost more, but only once. A square grows fourfold with each doubling.
 MAX_GROWTH_OF_DOUBLE = 3
+MAX_TEMPORARY_BYTES = 12 << 30  # more counts as too fast, since it may not fit the machine
 MIN_XLA_SECONDS = 50e-6  # below this, JAX's dispatch is most of the time
 TURN_SECONDS, MAX_TURNS = 0.015, 8
 
@@ -78,6 +79,8 @@ class Trial:
             return seconds[0] / seconds[1]
 
         large = Compiled(case_of(self.program, self.name, SCALE, []), "ferry")
+        if large.temporary_bytes > MAX_TEMPORARY_BYTES:
+            return math.inf
         if (growth := factor(large, self.ferry, MAX_GROWTH)) <= MAX_GROWTH:
             return growth
         double = Compiled(case_of(self.program, self.name, 2 * SCALE, []), "ferry")
