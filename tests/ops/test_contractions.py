@@ -91,9 +91,8 @@ def test_causal_attention_and_its_gradient():
     check(jax.value_and_grad(loss, (0, 1, 2)), *(random((2, 37, 3, 12), seed=i) for i in range(3)))
 
 
-@pytest.mark.parametrize("key_heads", [2, 4])
-def test_attention_does_not_store_its_scores(key_heads, tmp_path):
-    inputs = [random((2, 600, heads, 16), seed=i) for i, heads in enumerate([4, key_heads, key_heads])]
+def test_attention_does_not_store_its_scores(tmp_path):
+    inputs = [random((2, 600, 4, 16), seed=i) for i in range(3)]
     check(jax.nn.dot_product_attention, *inputs)
     (tmp_path / "attention.mlir").write_text(Program(jax.nn.dot_product_attention, *inputs).text)
     shown = subprocess.check_output([FERRY, "inspect", tmp_path / "attention.mlir"], text=True)

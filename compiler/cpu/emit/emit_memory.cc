@@ -77,6 +77,7 @@ Value* MemoryEmitter::Mask(Expr guard, int width) {
 
 Value* MemoryEmitter::Read(const Run& run, Value* address, int count) {
   if (PrefersMask(run, count)) {
+    read_with_mask_.insert(run.buffer);
     llvm::Type* padded = TypeOf(run.type, count);
     return Tag(ir_.CreateMaskedLoad(padded, address, llvm::Align(BytesOf(run.type)),
                                     Mask(run.base->builder->Bool(true), count), llvm::Constant::getNullValue(padded)),
@@ -88,7 +89,8 @@ Value* MemoryEmitter::Read(const Run& run, Value* address, int count) {
 }
 
 void MemoryEmitter::Write(const Run& run, Value* address, Value* value, int count) {
-  if (PrefersMask(run, count)) {
+  // In place, the next row's load would meet the idle lanes of a masked store, and wait for it to reach the cache.
+  if (PrefersMask(run, count) && !read_with_mask_.contains(run.buffer)) {
     Tag(ir_.CreateMaskedStore(Slice(value, 0, LanesOf(count)), address, llvm::Align(BytesOf(run.type)),
                               Mask(run.base->builder->Bool(true), count)),
         run.buffer);

@@ -79,6 +79,7 @@ class MemoryEmitter final : public CpuValueEmitter {
 
   std::vector<BoundBuffer> buffers_;
   llvm::DenseSet<kernel::Expr> prefetched_;
+  llvm::DenseSet<int> read_with_mask_;  // buffers
   llvm::Value* bin_ = nullptr;
 };
 
