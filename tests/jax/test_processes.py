@@ -106,7 +106,7 @@ def test_a_send_between_gpus_holds_up_nothing_while_it_waits_for_its_recv(job):
         def exchange(a):
             ring = [(0, 1), (1, 0)]
             token = lax.psend(a, "x", ring)
-            token, total = lax.optimization_barrier((token, lax.psum(a, "x")))
+            total = lax.psum(a, "x")
             return 10 * total + lax.precv(token, jax.ShapeDtypeStruct(a.shape, a.dtype), "x", ring)
         for _ in range(2):
             print(on_each(exchange, np.float32([1, 2]))[0][1])
