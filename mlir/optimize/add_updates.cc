@@ -115,6 +115,30 @@ Value JoinParts(Value first, Value second, MapOp sum, Builder& builder) {
   return joined;
 }
 
+// For a sole user that ignores the signs of zeros, the updates that make `value` need not have zeros added before them.
+void DropZeroSums(Value value) {
+  for (int steps = 0; steps < kMaxUpdateSearch && value.hasOneUse(); ++steps) {
+    auto update = value.getDefiningOp<ScatterOp>();
+    if (!update || update.getNumResults() > 1 || !(Adds(update) || Sets(update))) return;
+    value = WithoutPlusZero(update.getInputs()[0]);
+    update->setOperand(0, value);
+  }
+}
+
+// The gradient of that gradient updates the array first, and then takes each part from its own version.
+Value JoinVersions(Value first, Value second, MapOp sum, Builder& builder) {
+  auto chosen = OwnedProducer<MapOp>(first, sum), other = OwnedProducer<MapOp>(second, sum);
+  if (!chosen || !other || chosen.getKind() != Kind::select || other.getKind() != Kind::select ||
+      chosen.getInputs()[0] != other.getInputs()[0] || !IsZeros(chosen.getInputs()[2]) ||
+      !IsZeros(other.getInputs()[1])) {
+    return {};
+  }
+  DropZeroSums(chosen.getInputs()[1]);
+  DropZeroSums(other.getInputs()[2]);
+  const Value joined = builder.Map(Kind::select, {chosen.getInputs()[0], chosen.getInputs()[1], other.getInputs()[2]});
+  return WithPositiveZeros(joined, sum);
+}
+
 bool IsMadeBefore(Value value, Operation* op) {
   Operation* maker = value.getDefiningOp();
   return !maker || maker->getBlock() != op->getBlock() || maker->isBeforeInBlock(op);
@@ -171,6 +195,7 @@ Value FoldSumIntoUpdates(MapOp sum, Builder& builder) {
     if (const Value total = AddInUpdates(array, term, sum, builder)) return total;
     if (const Value total = AddInPad(array, term, sum, builder)) return total;
     if (const Value total = JoinParts(array, term, sum, builder)) return total;
+    if (const Value total = JoinVersions(array, term, sum, builder)) return total;
     if (const Value total = AddInBranches(array, term, sum)) return total;
     if (const Value total = AddInLoop(array, term, sum)) return total;
   }

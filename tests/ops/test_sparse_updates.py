@@ -46,6 +46,10 @@ LOOPS = {
     "gradient of a recurrence": (gradient_of(lambda i, y, x: y.at[i + 2].set(y[i] * y[i + 1])), X),
     "gradient of a conditional update": (gradient_of(lambda i, y, x: jnp.where(i % 3 > 0, y.at[i].set(x[i]), y)), M),
     "gradient of a conditional sum": (gradient_of(lambda i, y, x: jnp.where(i % 3 > 0, y, y.at[i].add(x[i]))), M),
+    "second gradient of a conditional update": (
+        lambda m: jax.vjp(gradient_of(lambda i, y, x: jnp.where(i % 3 > 0, y.at[i].set(x[i]), y)), m)[1](m)[0],
+        M,
+    ),
     "gradient of a fixed slice": (gradient_of(lambda i, y, x: y.at[i].add(x[3:5].sum(0) * x[i])), M),
     "gradient of a joined array": (gradient_of(lambda i, y, x: y.at[i].set(jnp.concatenate([x[:1], x])[i])), M),
     "gradient of elements": (jax.grad(lambda x: loop(lambda i, t: t + x[i] * x[2 * i], np.float32(0))), X),
