@@ -3,6 +3,7 @@
 #include <llvm/Support/thread.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "compiler/cpu/attention.h"
 #include "compiler/cpu/driver.h"
 #include "compiler/cpu/emit/emit_kernel.h"
 #include "compiler/cpu/emit/machine_code.h"
@@ -57,7 +58,7 @@ void CompileUnit(Unit& unit, const Target& target, bool interactive) {
 }  // namespace
 
 const hlo::Target& FusionTarget() {
-  static constexpr hlo::Target kTarget{kFusionSizes};
+  static constexpr hlo::Target kTarget{.sizes = kFusionSizes, .call_attention = RewriteAttention};
   return kTarget;
 }
 

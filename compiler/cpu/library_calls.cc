@@ -1,6 +1,7 @@
 #include "compiler/cpu/library_calls.h"
 
 #include "compiler/codegen/linalg_problem.h"
+#include "compiler/cpu/attention.h"
 #include "mlir/hlo/ir/ops.h"
 
 namespace ferry::cpu {
@@ -41,6 +42,7 @@ library::Call Plan(hlo::FftOp op) {
 std::optional<library::Call> AsLibraryCall(mlir::Operation* op) {
   if (auto sort = mlir::dyn_cast<hlo::ArgsortOp>(op)) return Plan(sort);
   if (auto fft = mlir::dyn_cast<hlo::FftOp>(op)) return Plan(fft);
+  if (auto attention = mlir::dyn_cast<hlo::AttentionOp>(op)) return PlanAttention(attention);
   if (mlir::isa<hlo::CholeskyOp, hlo::TriangularSolveOp, hlo::LinalgOp>(op)) return library::PlanLinalg(ProblemOf(op));
   return std::nullopt;
 }

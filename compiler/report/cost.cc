@@ -27,7 +27,7 @@ double FlopsOf(Operation* op) {
   if (auto convolution = mlir::dyn_cast<hlo::ConvolutionOp>(op))
     return 2 * size * llvm::product_of(hlo::ShapeOf(convolution.getFilter()).drop_front());
   if (auto attention = mlir::dyn_cast<hlo::AttentionOp>(op)) {
-    const double products = op->getNumOperands() == 3 ? 2 : 5;
+    const double products = attention.getInputs().size() == 3 ? 2 : 5;
     const auto keys = static_cast<double>(hlo::ShapeOf(op->getOperand(1))[1]);
     return products * (attention.getCausal() ? 1 : 2) * Size(op->getOperand(0)) * keys;
   }

@@ -7,6 +7,7 @@ cc_library(
     srcs = ["library.cc"],
     hdrs = ["library.h"],
     deps = [
+        "//runtime/library/attention",
         "//runtime/library/common",
         "//runtime/library/fft",
         "//runtime/library/linalg",
@@ -19,6 +20,7 @@ cc_library(
     name = "plan",
     srcs = [
         "plan.cc",
+        "plan_attention.cc",
         "plan_fft.cc",
     ],
     hdrs = ["plan.h"],

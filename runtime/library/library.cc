@@ -19,6 +19,8 @@
 #define FERRY_ROUTINES(X)                                             \
   X(ferry_argsort_32, Argsort, int32_t)                               \
   X(ferry_argsort_64, Argsort, int64_t)                               \
+  X(ferry_attention_f32, Attention, float)                            \
+  X(ferry_attention_gradients_f32, AttentionGradients, float)         \
   X(ferry_fft_f32, Fft, float)                                        \
   X(ferry_fft_f64, Fft, double)                                       \
   FERRY_FOR_NUMBERS(X, ferry_cholesky, Cholesky)                      \

@@ -1,4 +1,4 @@
-// The routines that compiled CPU programs call for sorting, Fourier transforms and linear algebra.
+// The routines that compiled CPU programs call for sorting, Fourier transforms, linear algebra and attention.
 //
 // They are linked into small libraries too: they allocate nothing, take no locks, and need only libc and libm. plan.h
 // makes their parameters.

@@ -37,6 +37,8 @@ Call PlanArgsort(const ArgsortProblem& problem);
 // `part_bytes` is 4 for f32 and 8 for f64.
 Call PlanFft(FftKind kind, int part_bytes, int64_t batch, std::span<const int64_t> lengths);
 
+Call PlanAttention(const AttentionProblem& problem);
+
 // `batch` matrices of n by n.
 struct Matrices {
   int part_bytes;

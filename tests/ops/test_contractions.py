@@ -91,12 +91,12 @@ def test_causal_attention_and_its_gradient():
     check(jax.value_and_grad(loss, (0, 1, 2)), *(random((2, 37, 3, 12), seed=i) for i in range(3)))
 
 
-def test_attention_does_not_store_its_scores(tmp_path):
-    inputs = [random((2, 600, 4, 16), seed=i) for i in range(3)]
+def test_attention_in_generated_code_does_not_store_its_scores(tmp_path):
+    inputs = [random((8, 400, 4, 16), seed=i) for i in range(3)]
     check(jax.nn.dot_product_attention, *inputs)
     (tmp_path / "attention.mlir").write_text(Program(jax.nn.dot_product_attention, *inputs).text)
     shown = subprocess.check_output([FERRY, "inspect", tmp_path / "attention.mlir"], text=True)
-    assert int(re.search(r"(\d+) bytes of temporaries", shown)[1]) < 600 * 600 * 4
+    assert "by rows" in shown and int(re.search(r"(\d+) bytes of temporaries", shown)[1]) < 8 * 400 * 400 * 4
 
 
 NHWC, NCHW = ("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")

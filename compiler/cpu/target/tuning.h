@@ -174,6 +174,13 @@ inline constexpr int64_t kLimitedPrefetchShares = 2;     // tiles that fetch suc
 inline constexpr int64_t kMaxDirectEpilogueDepth = 256;  // deeper products do not repay an epilogue for each register
 inline constexpr int64_t kMaxDirectEpilogueCode = 16;    // nor does a longer one
 
+//===--- Attention in the library's routine (bits). Smaller heads are faster in generated code ---===//
+
+inline constexpr int64_t kMinAttentionLength = 128;       // of queries and of keys; enough with a causal mask
+inline constexpr int64_t kMinMaskedScores = 256 * 256;    // of a head, with a mask that may hide whole tiles
+inline constexpr int64_t kMinUnmaskedScores = 512 * 512;  // with none, or one of keys alone
+inline constexpr int64_t kMaxStoredScores = 64 << 20;     // of all heads; more cost too much memory at any length
+
 //===--- The variant for subnormals. Timed on Zen 3, and only reasoned for Intel ---===//
 
 inline constexpr int64_t kMaxWideVariantCode = 200;  // takes in optimizers' updates; more costs compile time

@@ -10,6 +10,7 @@ compiler_library(
     deps = [
         "//compiler/codegen",
         "//compiler/cuda/target",
+        "//mlir/attention",
         "//mlir/fusion",
         "//mlir/hlo/build",
         "//mlir/hlo/ir",

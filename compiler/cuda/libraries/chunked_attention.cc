@@ -1,13 +1,19 @@
 // Attention of a few queries, as in generating a token. Each head would be one row of a softmax, and so the work of
 // one block. Cut into chunks of keys it has rows for the whole GPU, and each keeps its scores in shared memory.
 
-#include "compiler/cuda/libraries/softmax_reader.h"
+#include "compiler/cuda/libraries/attention.h"
 #include "compiler/cuda/target/tuning.h"
+#include "mlir/attention/softmax_reader.h"
 #include "mlir/optimize/updates.h"
 
 namespace ferry::cuda {
 namespace {
 
+using attention::InOrder;
+using attention::Layout;
+using attention::Placed;
+using attention::Scores;
+using attention::SoftmaxReader;
 using hlo::Dims;
 using hlo::Kind;
 using hlo::ShapeOf;
@@ -107,8 +113,9 @@ bool RewriteInChunks(const Scores& scores) {
   const std::optional<Placed> logits = LogitsOf(scores);
   if (queries >= kMinMatrixSide || chunk < kMinKeysInChunk || !logits || scores.readers.size() != 1) return false;
   const Scores::Reader& reader = scores.readers[0];
-  SoftmaxReader softmax(scores, *logits, [](hlo::DotOp, const Layout&) { return false; });
-  if (softmax.RoleOf(reader.weights) != SoftmaxReader::Role::kProbabilities || softmax.is_causal() ||
+  SoftmaxReader softmax(scores, *logits, SoftmaxReader::Masks::kVanishing,
+                        [](hlo::DotOp, const Layout&) { return false; });
+  if (softmax.RoleOf(reader.weights) != SoftmaxReader::Role::kProbabilities || softmax.logits().mask ||
       reader.result.layout[scores.key()])
     return false;
 
@@ -119,7 +126,7 @@ bool RewriteInChunks(const Scores& scores) {
   const Value fresh =
       writer.Dot({heads, chunks, chunk, queries}, InOrder(writer, scores.keys, {heads, chunks, chunk, depth}),
                  {0, 1, 2, 4}, InOrder(writer, scores.queries, {heads, queries, depth}), {0, 3, 4});
-  const auto scale = static_cast<float>(softmax.scale());
+  const auto scale = static_cast<float>(softmax.logits().scale);
   const auto [weights, peaks] = writer.Weigh(writer.Widen(Repeat(scores, logits->value, fresh, writer)), 2, scale);
   const Value totals = writer.Fold(Kind::add, weights, 2, 0);
   const Value parts = writer.Dot({heads, chunks, queries, width}, weights, {0, 1, 4, 2},

@@ -1,6 +1,7 @@
 #include "compiler/cuda/libraries/library_calls.h"
 
 #include "compiler/codegen/linalg_problem.h"
+#include "compiler/cuda/libraries/attention.h"
 #include "compiler/cuda/libraries/product.h"
 #include "compiler/cuda/target/tuning.h"
 

@@ -78,16 +78,6 @@ int64_t Product::SizeOf(llvm::ArrayRef<int64_t> labels) const {
 
 bool Product::allows_tf32() const { return dot->hasAttr(hlo::kAllowsTf32) && ElementTypeOf(factors[0].value).isF32(); }
 
-Value Arrange(hlo::Builder& builder, const Factor& factor, llvm::ArrayRef<int64_t> order,
-              llvm::ArrayRef<int64_t> shape) {
-  Dims dims;
-  for (int64_t label : order) dims.push_back(llvm::find(factor.labels, label) - factor.labels.begin());
-  for (auto [dim, label] : llvm::enumerate(factor.labels)) {
-    if (!llvm::is_contained(order, label)) dims.push_back(static_cast<int64_t>(dim));
-  }
-  return builder.Reshape(builder.Transpose(factor.value, dims), shape);
-}
-
 Value Restore(hlo::Builder& builder, Value arranged, const Product& product, llvm::ArrayRef<int64_t> order) {
   const auto sizes = llvm::map_to_vector(order, [&](int64_t label) { return product.sizes[label]; });
   Dims sorted(order);
@@ -111,12 +101,6 @@ hlo::MapOp NarrowingOf(const Product& product) {
   const bool narrows = map && !product.is_of_bytes() && map.getKind() == hlo::Kind::convert &&
                        hlo::ElementTypeOf(map) == hlo::ElementTypeOf(product.factors[0].value);
   return narrows ? map : nullptr;
-}
-
-Dims DenseStrides(llvm::ArrayRef<int64_t> shape) {
-  Dims strides(shape.size(), 1);
-  for (size_t dim = shape.size(); dim-- > 1;) strides[dim - 1] = strides[dim] * shape[dim];
-  return strides;
 }
 
 }  // namespace ferry::cuda

@@ -6,17 +6,12 @@
 #include <array>
 #include <optional>
 
-#include "mlir/hlo/build/builder.h"
+#include "mlir/hlo/build/arrange.h"
 
 namespace ferry::cuda {
 
-// An operand of a dot, with a label for each dimension.
-struct Factor {
-  mlir::Value value;
-  hlo::Dims labels;
-
-  bool Has(int64_t label) const { return llvm::is_contained(labels, label); }
-};
+using hlo::DenseStrides;
+using hlo::Factor;
 
 // A dot with its operands in the narrowest type that holds them.
 struct Product {
@@ -37,10 +32,7 @@ using FactorTypes = std::array<mlir::Type, 2>;
 std::optional<FactorTypes> LibraryTypesOf(hlo::DotOp dot, bool has_f8);
 Product ProductOf(hlo::DotOp dot, const FactorTypes& types);
 
-// The factor with `order` as its labels; the others have size 1, and are dropped. Dense, in `shape`.
-mlir::Value Arrange(hlo::Builder& builder, const Factor& factor, llvm::ArrayRef<int64_t> order,
-                    llvm::ArrayRef<int64_t> shape);
-// The converse, for the dot's result.
+// The converse of hlo::Arrange, for the dot's result.
 mlir::Value Restore(hlo::Builder& builder, mlir::Value arranged, const Product& product, llvm::ArrayRef<int64_t> order);
 
 bool PadsWithZeros(hlo::PadOp pad);
@@ -49,14 +41,9 @@ mlir::Value ZeroOf(mlir::Type type, hlo::Builder& builder);
 // The conversion to the operands' narrower type that is the only use of the dot, or null.
 hlo::MapOp NarrowingOf(const Product& product);
 
-hlo::Dims DenseStrides(llvm::ArrayRef<int64_t> shape);
-
 // Each replaces the uses of the dot and returns true, or does not apply.
 bool RewriteAsMatmul(Product product);
 bool RewriteAsConvolution(Product product);
-
-// As hlo::Target::call_attention.
-bool RewriteAttention(hlo::DotOp dot);
 
 }  // namespace ferry::cuda
 

@@ -120,8 +120,7 @@ inline constexpr int64_t kMinMatrixProducts = 4096;        // of each matrix of 
 inline constexpr int64_t kMinAttentionLength = 64;         // of queries and of keys; cuDNN's tiles are no smaller
 // For attention of a few queries. Longer chunks fill fewer blocks, and shorter ones store more partial results.
 inline constexpr int64_t kMinKeysInChunk = 32, kMaxKeysInChunk = 128;
-inline constexpr int64_t kMaxAttentionOps = 400;  // between scores and results; bounds the search and its recursion
-inline constexpr int64_t kMinMatrixSide = 4;      // a thinner product is bound by memory, as a kernel is
+inline constexpr int64_t kMinMatrixSide = 4;           // a thinner product is bound by memory, as a kernel is
 inline constexpr int64_t kMaxPatchElements = 1 << 28;  // bounds the memory of a convolution's stored windows
 inline constexpr int64_t kMaxUnrolledOrder = 12;       // of a factorization in one thread; more spill
 

@@ -354,15 +354,19 @@ def Hlo_ConvolutionOp : Hlo_TensorOp<"convolution"> {
                        DenseI64ArrayAttr:$dilations, UnitAttr:$tf32);
 }
 
-def Hlo_AttentionOp : Hlo_Op<"attention", [Pure]> {
-  let summary = "softmax(scale * queries keys) values, or its gradients";
+def Hlo_AttentionOp : Hlo_Op<"attention", [AttrSizedOperandSegments, Pure]> {
+  let summary = "softmax(scale * queries keys + bias) values, or its gradients";
   let description = [{
-    Arrays are [batch, length, heads, depth], and neighbouring heads of queries may share one of keys and values. With
-    `causal`, query i sees the keys up to i. Given queries, keys and values, it gives the result and perhaps statistics:
-    the logarithm of each softmax's sum, in f32, as [batch, heads, length]. Given all five and the result's gradient, it
-    gives the gradients of the first three.
+    Arrays are [batch, length, heads, depth], and neighbouring heads of queries may share one of keys and values. Given
+    queries, keys and values, it gives the result and perhaps statistics of each softmax: f32, as [batch, heads, a
+    multiple of length], in the device's own form. Given all five and the result's gradient, it gives the gradients of
+    the first three.
+
+    `mask` and `bias` are [batch, heads, keys, queries], with 1 along what they do not vary with. A key is hidden where
+    `mask` is false, or with `causal` from the queries before it. Its logit is then `fill`, or has that added.
   }];
-  let arguments = (ins Hlo_Tensors:$inputs, F64Attr:$scale, UnitAttr:$causal);
+  let arguments = (ins Hlo_Tensors:$inputs, Optional<Hlo_Tensor>:$mask, Optional<Hlo_Tensor>:$bias, F64Attr:$scale,
+                       UnitAttr:$causal, F64Attr:$fill, UnitAttr:$adds_fill);
   let results = (outs Hlo_Tensors:$results);
 }
 

@@ -267,21 +267,31 @@ LogicalResult ConvolutionOp::verify() {
 }
 
 LogicalResult AttentionOp::verify() {
-  const auto arrays = llvm::to_vector(llvm::concat<Value>(getOperands(), getResults()));
-  const bool has_all = getNumOperands() == 3 ? getNumResults() == 1 || getNumResults() == 2
-                                             : getNumOperands() == 6 && getNumResults() == 3;
-  if (!has_all || llvm::any_of(getOperands().take_front(3), [](Value array) { return RankOf(array) != 4; }))
+  const auto arrays = llvm::to_vector(llvm::concat<Value>(getInputs(), getResults()));
+  const bool has_all = getInputs().size() == 3 ? getNumResults() == 1 || getNumResults() == 2
+                                               : getInputs().size() == 6 && getNumResults() == 3;
+  if (!has_all || llvm::any_of(getInputs().take_front(3), [](Value array) { return RankOf(array) != 4; }))
     return emitOpError("needs three operands of rank 4 and one or two results, or six operands and three results");
   const llvm::ArrayRef<int64_t> q = ShapeOf(arrays[0]), v = ShapeOf(arrays[2]);
   const Dims keys = {q[0], v[1], v[2], q[3]}, values = {q[0], v[1], v[2], v[3]}, result = {q[0], q[1], q[2], v[3]};
-  const Dims shapes[] = {Dims(q), keys, values, result, {q[0], q[2], q[1]}, result, Dims(q), keys, values};
+  const int64_t statistics = arrays.size() > 4 && RankOf(arrays[4]) == 3 ? ShapeOf(arrays[4])[2] : 0;
+  const Dims shapes[] = {Dims(q), keys, values, result, {q[0], q[2], statistics}, result, Dims(q), keys, values};
   const bool fits = llvm::all_of(llvm::zip(arrays, shapes), [&](auto pair) {
     const auto& [array, shape] = pair;
     return llvm::equal(ShapeOf(array), shape) &&
            (shape.size() == 3 ? ElementTypeOf(array).isF32() : SameElements(array, arrays[0]));
   });
-  return Require(*this, fits && v[2] > 0 && q[2] % v[2] == 0 && ElementTypeOf(arrays[0]).isFloat(),
-                 "arrays of one float type whose batches, lengths, heads and depths agree");
+  const auto fits_scores = [&](Value array) {
+    return llvm::equal(ShapeOf(array), Dims{q[0], q[2], v[1], q[1]},
+                       [](int64_t size, int64_t whole) { return size == 1 || size == whole; });
+  };
+  return Require(
+      *this,
+      fits && v[2] > 0 && q[2] % v[2] == 0 && q[1] > 0 && statistics % q[1] == 0 &&
+          ElementTypeOf(arrays[0]).isFloat() &&
+          (!getMask() || (fits_scores(getMask()) && ElementTypeOf(getMask()).isInteger(1) && !getCausal())) &&
+          (!getBias() || (fits_scores(getBias()) && ElementTypeOf(getBias()).isF32())),
+      "arrays of one float type whose batches, lengths, heads and depths agree");
 }
 
 LogicalResult CustomCallOp::verify() {

@@ -43,6 +43,56 @@ struct ArgsortPlan {
 template <Isa, typename Key>
 void Argsort(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
+//===--- Attention ---===//
+
+// Of a mask or a bias, in elements. That of the queries is 0 or 1.
+struct ScoreStrides {
+  int64_t is_given, batch, head, key, query;
+};
+
+// By how many there are.
+enum class AttentionResults : int64_t { kResult = 1, kWithStatistics, kGradients };
+
+// As hlo.attention. Each of the `heads` of keys and values serves a `group` of heads of queries.
+struct AttentionProblem {
+  int64_t batch, queries, keys, heads, group;
+  int64_t depth, width;  // of a key and of a value
+  ScoreStrides mask, bias;
+  int64_t is_causal, adds_fill;
+  float scale, fill;
+  AttentionResults wanted;
+};
+
+// For each head: the largest logit of every query, and then the sums of their weights.
+inline constexpr int64_t kAttentionStatistics = 2;
+// Scores are made in square tiles of this side. A strip is as many queries of one head, with all keys.
+inline constexpr int64_t kAttentionTile = 64;
+// Of the operands of one head of keys, this many rows of each are packed and measured by one task.
+inline constexpr int64_t kAttentionPiece = 256;
+
+inline constexpr int64_t kAttentionHeadsPerThread = 4;  // fewer balance badly, unless threads share each
+
+// The largest sizes of elements, as bits.
+struct Magnitudes {
+  int32_t queries, keys, values, gradients;
+};
+
+// The workspace holds each head's keys and values, padded to `rows` rows of whole vectors, and then their gradients for
+// each of the `shares` among which its strips are dealt. After all heads come the Magnitudes of each one's `pieces`.
+struct AttentionPlan : AttentionProblem {
+  int64_t rows, padded_depth, padded_width;
+  int64_t pieces, shares;
+  int64_t is_parallel;
+  int64_t strip_bytes;   // of a thread's scratch. A workspace for one head may follow,
+  int64_t most_threads;  // to be used if the heads are enough for the pool, or for this many. Zero if there is none
+};
+
+template <Isa, typename T>
+void Attention(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+template <Isa, typename T>
+void AttentionGradients(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
 //===--- Fourier transforms ---===//
 
 // An array that starts at `parameters[offset]`.

@@ -1,13 +1,15 @@
 // A dot that may make the scores of attention, and the ops that read it.
 
-#ifndef FERRY_COMPILER_CUDA_LIBRARIES_SCORES_H_
-#define FERRY_COMPILER_CUDA_LIBRARIES_SCORES_H_
+#ifndef FERRY_MLIR_ATTENTION_SCORES_H_
+#define FERRY_MLIR_ATTENTION_SCORES_H_
 
 #include <llvm/ADT/MapVector.h>
 
-#include "compiler/cuda/libraries/axes.h"
+#include "mlir/attention/axes.h"
 
-namespace ferry::cuda {
+namespace ferry::attention {
+
+inline constexpr int64_t kMaxAttentionOps = 400;  // between scores and results; bounds the search and its recursion
 
 // Its axes are numbered: batches..., query, key, heads..., groups of queries that share a key..., depth.
 struct Scores {
@@ -17,9 +19,10 @@ struct Scores {
     Placed weights, other, result;
   };
 
-  // Operand `of_queries` of the dot holds the queries. If they are too few for cuDNN, they are all groups, and there
-  // is no query axis. Nothing unless all that depends on the dot ends in other dots, and all allow a lower precision.
-  static std::optional<Scores> Of(hlo::DotOp dot, unsigned of_queries);
+  // Operand `of_queries` of the dot holds the queries. If they are fewer than `min_length`, they are all groups, and
+  // there is no query axis. Nothing unless the keys are that many, all that depends on the dot ends in other dots, and
+  // all allow a lower precision.
+  static std::optional<Scores> Of(hlo::DotOp dot, unsigned of_queries, int64_t min_length);
 
   size_t key() const { return query + 1; }
   size_t depth() const { return layout.size() - 1; }
@@ -35,10 +38,6 @@ struct Scores {
   llvm::SmallVector<Reader, 4> readers;
 };
 
-// Each replaces the readers' results, or declines and returns false.
-bool RewriteForCudnn(const Scores& scores);
-bool RewriteInChunks(const Scores& scores);
+}  // namespace ferry::attention
 
-}  // namespace ferry::cuda
-
-#endif  // FERRY_COMPILER_CUDA_LIBRARIES_SCORES_H_
+#endif  // FERRY_MLIR_ATTENTION_SCORES_H_

@@ -1,12 +1,11 @@
-#include "compiler/cuda/libraries/scores.h"
+#include "mlir/attention/scores.h"
 
 #include <llvm/ADT/SetVector.h>
 
-#include "compiler/cuda/libraries/product.h"
-#include "compiler/cuda/target/tuning.h"
+#include "mlir/hlo/build/arrange.h"
 #include "mlir/hlo/ir/precision.h"
 
-namespace ferry::cuda {
+namespace ferry::attention {
 namespace {
 
 using hlo::Dims;
@@ -17,13 +16,13 @@ using mlir::Value;
 constexpr int64_t kNone = std::numeric_limits<int64_t>::max();
 
 Layout LayoutOf(llvm::ArrayRef<int64_t> labels, llvm::ArrayRef<int64_t> shape) {
-  const Dims strides = DenseStrides(shape);
+  const Dims strides = hlo::DenseStrides(shape);
   return llvm::map_to_vector<8>(labels, [&](int64_t label) {
     return label < std::ssize(shape) && shape[label] > 1 ? Axis{shape[label], strides[label]} : Axis();
   });
 }
 
-bool FindAxes(Scores& scores, unsigned of_queries) {
+bool FindAxes(Scores& scores, unsigned of_queries, int64_t min_length) {
   hlo::DotOp dot = scores.dot;
   const Dims space = SpaceOf(dot), all = llvm::to_vector<6>(llvm::seq<int64_t>(std::ssize(space)));
   Dims labels, groups, key, summed;
@@ -38,10 +37,10 @@ bool FindAxes(Scores& scores, unsigned of_queries) {
     }
   }
   const std::optional<Placed> queries = OperandOf(dot, of_queries, LayoutOf(all, space));
-  if (!queries || key.size() != 1 || summed.size() != 1 || space[key[0]] < kMinAttentionLength) return false;
+  if (!queries || key.size() != 1 || summed.size() != 1 || space[key[0]] < min_length) return false;
 
   const auto* longest = llvm::max_element(groups, [&](int64_t a, int64_t b) { return space[a] < space[b]; });
-  const int64_t query = longest != groups.end() && space[*longest] >= kMinAttentionLength ? *longest : kNone;
+  const int64_t query = longest != groups.end() && space[*longest] >= min_length ? *longest : kNone;
   llvm::erase(groups, query);
   // The batches are the shared axes that lie outside the query's, so that the usual layouts need no copy.
   const auto stride = [&](int64_t label) { return label == kNone ? 0 : queries->layout[label].stride; };
@@ -102,15 +101,18 @@ std::optional<Scores::Reader> ReaderOf(const Scores& scores, mlir::OpOperand& us
   const std::optional<Layout> result = Relayout(*whole, space, ShapeOf(dot), in_result);
   if (!other || !result) return std::nullopt;
   const bool by_key = (*result)[scores.key()].stride != 0;
-  if (!scores.HasAxes(*result, by_key) || !scores.HasAxes(other->layout, !by_key)) return std::nullopt;
+  if (!scores.HasAxes(*result, by_key) ||
+      !(scores.HasAxes(other->layout, !by_key) || (by_key && SplatIn(other->value))))
+    return std::nullopt;
   return Scores::Reader{dot, {use.get(), layout}, *other, {dot, *result}};
 }
 
 }  // namespace
 
-std::optional<Scores> Scores::Of(hlo::DotOp dot, unsigned of_queries) {
+std::optional<Scores> Scores::Of(hlo::DotOp dot, unsigned of_queries, int64_t min_length) {
   Scores scores{.dot = dot};
-  if (!dot->hasAttr(hlo::kAllowsTf32) || !FindAxes(scores, of_queries) || !FindDependents(scores)) return std::nullopt;
+  if (!dot->hasAttr(hlo::kAllowsTf32) || !FindAxes(scores, of_queries, min_length) || !FindDependents(scores))
+    return std::nullopt;
   for (const auto& [value, layout] : scores.dependents) {
     for (mlir::OpOperand& use : value.getUses()) {
       if (!mlir::isa<hlo::DotOp>(use.getOwner())) continue;
@@ -131,11 +133,4 @@ bool Scores::HasAxes(const Layout& other, bool of_keys) const {
          other[depth()];
 }
 
-bool RewriteAttention(hlo::DotOp dot) {
-  return llvm::any_of(llvm::seq(2U), [&](unsigned of_queries) {
-    const std::optional<Scores> scores = Scores::Of(dot, of_queries);
-    return scores && (scores->layout[scores->query] ? RewriteForCudnn(*scores) : RewriteInChunks(*scores));
-  });
-}
-
-}  // namespace ferry::cuda
+}  // namespace ferry::attention

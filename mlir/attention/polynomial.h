@@ -1,21 +1,22 @@
 // The algebra in which attention is recognized, whichever way a program spells it.
 
-#ifndef FERRY_COMPILER_CUDA_LIBRARIES_POLYNOMIAL_H_
-#define FERRY_COMPILER_CUDA_LIBRARIES_POLYNOMIAL_H_
+#ifndef FERRY_MLIR_ATTENTION_POLYNOMIAL_H_
+#define FERRY_MLIR_ATTENTION_POLYNOMIAL_H_
 
 #include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 
-namespace ferry::cuda {
+namespace ferry::attention {
 
 enum Symbol : uint8_t {
   kQueryIndex,
   kKeyIndex,
   kScore,         // a query times a key
-  kPeak,          // the largest score of a query
-  kWeight,        // exp(scale * (score - peak))
+  kBias,          // an array of any origin
+  kPeak,          // the largest logit of a query, but for a positive factor
+  kWeight,        // exp(logit - the largest logit)
   kTotal,         // the sum of a query's weights
   kGradient,      // with respect to weight / total: the result's gradient times a value
   kMeanGradient,  // the sum of a query's gradient * weight / total
@@ -85,6 +86,6 @@ struct Polynomial {
   }
 };
 
-}  // namespace ferry::cuda
+}  // namespace ferry::attention
 
-#endif  // FERRY_COMPILER_CUDA_LIBRARIES_POLYNOMIAL_H_
+#endif  // FERRY_MLIR_ATTENTION_POLYNOMIAL_H_

@@ -1,10 +1,11 @@
-#include "compiler/cuda/libraries/axes.h"
+#include "mlir/attention/axes.h"
 
-#include "compiler/cuda/libraries/product.h"
+#include "mlir/hlo/build/arrange.h"
 
-namespace ferry::cuda {
+namespace ferry::attention {
 namespace {
 
+using hlo::DenseStrides;
 using hlo::Dims;
 using hlo::ShapeOf;
 using mlir::Value;
@@ -33,17 +34,23 @@ bool IsDense(const Placed& array) {
   return elements == hlo::SizeOf(array.value);
 }
 
-std::optional<Placed> Before(const Placed& array) {
+// Of a reshape, or of a view that reads all of it.
+std::optional<Placed> InputOf(const Placed& array) {
   if (auto reshape = array.value.getDefiningOp<hlo::ReshapeOp>()) return Placed{reshape.getInput(), array.layout};
+  auto view = array.value.getDefiningOp<hlo::ViewOp>();
+  const std::optional<Layout> layout = view ? LayoutUnder(view, array.layout) : std::nullopt;
+  if (!layout) return std::nullopt;
+  const Placed input{view.getInput(), *layout};
+  return IsDense(input) ? std::optional(input) : std::nullopt;
+}
+
+std::optional<Placed> Before(const Placed& array) {
   if (auto map = array.value.getDefiningOp<hlo::MapOp>(); map && map.getKind() == hlo::Kind::convert) {
     const Value input = map.getInputs()[0];
     if (hlo::ElementTypeOf(map).isF32() && hlo::BytesOf(input) < hlo::BytesOf(map)) return Placed{input, array.layout};
   }
-  auto view = array.value.getDefiningOp<hlo::ViewOp>();
-  const std::optional<Layout> layout = view ? LayoutUnder(view, array.layout) : std::nullopt;
-  if (!layout || AxesOf(*layout) != AxesOf(array.layout)) return std::nullopt;
-  const Placed input{view.getInput(), *layout};
-  return IsDense(input) ? std::optional(input) : std::nullopt;
+  const std::optional<Placed> input = InputOf(array);
+  return input && AxesOf(input->layout) == AxesOf(array.layout) ? input : std::nullopt;
 }
 
 }  // namespace
@@ -99,6 +106,11 @@ bool PlaceAxis(Layout& layout, size_t axis, llvm::ArrayRef<int64_t> shape, llvm:
   return true;
 }
 
+mlir::DenseElementsAttr SplatIn(Value value) {
+  auto constant = value.getDefiningOp<hlo::ConstantOp>();
+  return constant && constant.getValue().isSplat() ? constant.getValue() : nullptr;
+}
+
 std::optional<Placed> OperandOf(hlo::DotOp dot, unsigned operand, const Layout& space) {
   const Dims sizes = SpaceOf(dot);
   Dims dims(sizes.size(), -1);
@@ -108,6 +120,12 @@ std::optional<Placed> OperandOf(hlo::DotOp dot, unsigned operand, const Layout& 
   if (!layout || !IsDense({value, *layout})) return std::nullopt;
   Placed array{value, *layout};
   while (const std::optional<Placed> earlier = Before(array)) array = *earlier;
+  return array;
+}
+
+std::optional<Placed> Unrepeated(Placed array) {
+  if (!IsDense(array)) return std::nullopt;
+  while (const std::optional<Placed> input = InputOf(array)) array = *input;
   return array;
 }
 
@@ -123,4 +141,4 @@ Value InLayoutOf(hlo::Builder& builder, Value in_order, const Placed& like) {
                  ShapeOf(like.value));
 }
 
-}  // namespace ferry::cuda
+}  // namespace ferry::attention

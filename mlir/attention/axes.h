@@ -1,14 +1,14 @@
 // Follows the axes of a computation, such as the queries and keys of attention, through arrays that hold them in any
 // order, and with any of them merged.
 
-#ifndef FERRY_COMPILER_CUDA_LIBRARIES_AXES_H_
-#define FERRY_COMPILER_CUDA_LIBRARIES_AXES_H_
+#ifndef FERRY_MLIR_ATTENTION_AXES_H_
+#define FERRY_MLIR_ATTENTION_AXES_H_
 
 #include <optional>
 
 #include "mlir/hlo/build/builder.h"
 
-namespace ferry::cuda {
+namespace ferry::attention {
 
 // The default is an axis along which the array does not vary.
 struct Axis {
@@ -44,14 +44,20 @@ struct Placed {
   bool operator==(const Placed&) const = default;
 };
 
+// Null unless `value` is a constant whose elements are all the same.
+mlir::DenseElementsAttr SplatIn(mlir::Value value);
+
 // An operand of a dot, before it was widened and transposed. `space` is a layout in SpaceOf(dot).
 std::optional<Placed> OperandOf(hlo::DotOp dot, unsigned operand, const Layout& space);
+
+// The array before it was transposed and broadcast, and so perhaps with fewer axes.
+std::optional<Placed> Unrepeated(Placed array);
 
 // With its axes in the order of their numbers, in `shape`.
 mlir::Value InOrder(hlo::Builder& builder, const Placed& array, llvm::ArrayRef<int64_t> shape);
 // The converse.
 mlir::Value InLayoutOf(hlo::Builder& builder, mlir::Value in_order, const Placed& like);
 
-}  // namespace ferry::cuda
+}  // namespace ferry::attention
 
-#endif  // FERRY_COMPILER_CUDA_LIBRARIES_AXES_H_
+#endif  // FERRY_MLIR_ATTENTION_AXES_H_

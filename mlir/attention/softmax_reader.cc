@@ -1,10 +1,8 @@
-#include "compiler/cuda/libraries/softmax_reader.h"
+#include "mlir/attention/softmax_reader.h"
 
 #include <cmath>
 
-#include "compiler/cuda/target/tuning.h"
-
-namespace ferry::cuda {
+namespace ferry::attention {
 namespace {
 
 using hlo::Dims;
@@ -28,8 +26,15 @@ double NumberAt(mlir::DenseElementsAttr elements, int64_t index) {
 
 bool HasIndex(const Polynomial& x) { return x.Has(kQueryIndex) || x.Has(kKeyIndex); }
 
-bool IsMasked(const Polynomial& logit) {
-  return !HasIndex(logit) && logit.constant_term() <= (logit.is_constant() ? kHighestFill : kHighestAddedFill);
+bool Vanishes(const Logits& logits) {
+  return logits.mask->is_causal() && logits.fill <= (logits.adds_fill ? kHighestAddedFill : kHighestFill);
+}
+
+// False if there would be two.
+template <typename T>
+bool Join(std::optional<T>& known, const std::optional<T>& other) {
+  if (!known) known = other;
+  return !other || known == other;
 }
 
 bool IsSimple(const Polynomial& x) {
@@ -120,12 +125,20 @@ std::optional<Polynomial> SumOverKeys(const Polynomial& x) {
 
 }  // namespace
 
+SoftmaxReader::Halves SoftmaxReader::Halves::Trimmed() && {
+  if (seen == hidden) mask.reset();
+  if (!seen.Has(kBias) && !hidden.Has(kBias)) bias.reset();
+  return std::move(*this);
+}
+
 SoftmaxReader::Role SoftmaxReader::RoleOf(const Placed& array) {
   const Reading reading = Read(array.value, array.layout);
   const Polynomial probability = Polynomial::Of(kWeight) * Polynomial::Of(kTotal, -1);
-  if (reading == Visible(probability)) return Role::kProbabilities;
-  const Polynomial centered = Polynomial::Of(kGradient) - Polynomial::Of(kMeanGradient);
-  return scale_ > 0 && reading == Visible(scale_ * probability * centered) ? Role::kScoreGradients : Role::kOther;
+  if (reading == Weighted(probability)) return Role::kProbabilities;
+  const Polynomial gradient = logits_.scale * probability * (Polynomial::Of(kGradient) - Polynomial::Of(kMeanGradient));
+  return logits_.scale > 0 && reading == (logits_.adds_fill ? Weighted(gradient) : OnlySeen(gradient))
+             ? Role::kScoreGradients
+             : Role::kOther;
 }
 
 SoftmaxReader::Reading SoftmaxReader::Read(Value value, const Layout& layout) {
@@ -134,9 +147,9 @@ SoftmaxReader::Reading SoftmaxReader::Read(Value value, const Layout& layout) {
   if (!op || std::ssize(readings_) > kMaxAttentionOps) return std::nullopt;
   auto [entry, is_new] = readings_.try_emplace({op, layout});
   if (!is_new) return entry->second;
-  const Reading reading = ReadOp(op, layout);
+  Reading reading = ReadOp(op, layout);
   const auto is_good = [&](const Polynomial& x) { return IsSimple(x) && Fits(x, hlo::ElementTypeOf(value)); };
-  if (reading && is_good(reading->past) && is_good(reading->future)) entry->second = reading;
+  if (reading && is_good(reading->seen) && is_good(reading->hidden)) entry->second = std::move(*reading).Trimmed();
   return entry->second;
 }
 
@@ -166,7 +179,7 @@ SoftmaxReader::Reading SoftmaxReader::ReadConstant(mlir::DenseElementsAttr eleme
       if (NumberAt(elements, i * query.stride + j * key.stride) != (j <= i ? past : future)) return std::nullopt;
     }
   }
-  return Halves{past, future};
+  return Halves{past, future, Mask()};
 }
 
 SoftmaxReader::Reading SoftmaxReader::ReadIota(hlo::IotaOp iota, const Layout& layout) const {
@@ -194,31 +207,60 @@ SoftmaxReader::Reading SoftmaxReader::ReadDot(hlo::DotOp dot, const Layout& layo
 }
 
 SoftmaxReader::Reading SoftmaxReader::ReadMap(hlo::MapOp map, const Layout& layout) {
-  llvm::SmallVector<Polynomial, 3> pasts, futures;
-  for (Value input : map.getInputs()) {
-    const Reading reading = Read(input, layout);
-    if (!reading) return std::nullopt;
-    pasts.push_back(reading->past);
-    futures.push_back(reading->future);
+  Halves result;
+  llvm::SmallVector<Polynomial, 3> seen, hidden;
+  for (mlir::OpOperand& input : map->getOpOperands()) {
+    const Reading reading = ReadInput(input, layout);
+    if (!reading || !Join(result.mask, reading->mask) || !Join(result.bias, reading->bias)) return std::nullopt;
+    seen.push_back(reading->seen);
+    hidden.push_back(reading->hidden);
   }
-  if (map.getKind() == Kind::exp) return ReadExp({pasts[0], futures[0]});
+  const Kind kind = map.getKind();
+  if (kind == Kind::exp) return ReadExp({seen[0], hidden[0], result.mask, result.bias});
   const bool on_bits = hlo::ElementTypeOf(map).isInteger(1);
-  if (map.getKind() == Kind::div && !hlo::ElementTypeOf(map).isFloat()) return std::nullopt;
-  const auto past = Apply(map.getKind(), pasts, on_bits, /*in_future=*/false);
-  const auto future = Apply(map.getKind(), futures, on_bits, /*in_future=*/true);
-  return past && future ? Reading({*past, *future}) : std::nullopt;
+  if (kind == Kind::div && !hlo::ElementTypeOf(map).isFloat()) return std::nullopt;
+  if ((kind == Kind::lt || kind == Kind::le) && !Join<Mask>(result.mask, Mask())) return std::nullopt;
+  const auto if_seen = Apply(kind, seen, on_bits, /*in_future=*/false);
+  const auto if_hidden = Apply(kind, hidden, on_bits, /*in_future=*/true);
+  return if_seen && if_hidden ? Reading({*if_seen, *if_hidden, result.mask, result.bias}) : std::nullopt;
 }
 
-// A softmax has one exponential, so its shift cancels whatever it is.
+// What cannot be read may still be a mask, or a term of a sum with the scores.
+SoftmaxReader::Reading SoftmaxReader::ReadInput(mlir::OpOperand& input, const Layout& layout) {
+  if (Reading reading = Read(input.get(), layout)) return reading;
+  auto map = mlir::cast<hlo::MapOp>(input.getOwner());
+  const std::optional<Placed> array = Unrepeated({input.get(), layout});
+  if (masks_ != Masks::kAny || !array || scores_.dependents.contains(input.get())) return std::nullopt;
+  if (map.getKind() == Kind::select && input.getOperandNumber() == 0) {
+    const mlir::DenseElementsAttr if_true = SplatIn(map.getInputs()[1]), if_false = SplatIn(map.getInputs()[2]);
+    const bool hides = if_true && (!if_false || NumberAt(if_true, 0) < NumberAt(if_false, 0));
+    return Halves{hides ? 0 : 1, hides ? 1 : 0, Mask{*array, hides}};
+  }
+  if (!llvm::is_contained({Kind::add, Kind::sub, Kind::mul_add}, map.getKind()) || !scores_.dependents.contains(map))
+    return std::nullopt;
+  return Halves{Polynomial::Of(kBias), Polynomial::Of(kBias), std::nullopt, array};
+}
+
 SoftmaxReader::Reading SoftmaxReader::ReadExp(const Halves& exponent) {
-  const double scale = exponent.past.CoefficientOf(kScore);
-  const bool is_causal = IsMasked(exponent.future + scale * Polynomial::Of(kPeak));
-  if (scale_ != 0 || scale <= 0 || exponent.past != scale * (Polynomial::Of(kScore) - Polynomial::Of(kPeak)) ||
-      (!is_causal && exponent.future != exponent.past)) {
+  if (logits_.scale != 0 || !peaked_) return std::nullopt;
+  const double factor = -exponent.seen.CoefficientOf(kPeak);
+  const Polynomial seen = factor * peaked_->seen, hidden = factor * peaked_->hidden,
+                   peak = factor * Polynomial::Of(kPeak);
+  if (factor <= 0 || exponent != Halves{seen - peak, hidden - peak, peaked_->mask, peaked_->bias}) return std::nullopt;
+  const Logits logits = {.scale = seen.CoefficientOf(kScore),
+                         .bias = exponent.bias,
+                         .bias_scale = seen.CoefficientOf(kBias),
+                         .mask = exponent.mask,
+                         .fill = hidden.constant_term(),
+                         .adds_fill = exponent.mask && !hidden.is_constant()};
+  if (!(logits.scale > 0) ||
+      seen != logits.scale * Polynomial::Of(kScore) + logits.bias_scale * Polynomial::Of(kBias) ||
+      (logits.adds_fill && hidden != seen + logits.fill) ||
+      (masks_ == Masks::kVanishing && logits.mask && !Vanishes(logits))) {
     return std::nullopt;
   }
-  scale_ = scale, is_causal_ = is_causal;
-  return Visible(Polynomial::Of(kWeight));
+  logits_ = logits;
+  return Weighted(Polynomial::Of(kWeight));
 }
 
 SoftmaxReader::Reading SoftmaxReader::ReadReduce(hlo::ReduceOp reduce, const Layout& layout) {
@@ -240,15 +282,13 @@ SoftmaxReader::Reading SoftmaxReader::ReadReduce(hlo::ReduceOp reduce, const Lay
   const Reading terms = Read(input, *under), start = Read(reduce.getInits()[0], Layout(layout.size()));
   if (!terms || !start) return std::nullopt;
   std::optional<Polynomial> result;
-  if (step.getKind() == Kind::add && start->past == 0 && *terms == Visible(terms->past)) {
-    result = SumOverKeys(terms->past);
-  } else if (const double scale = terms->past.CoefficientOf(kScore);
-             step.getKind() == Kind::max && IsMasked(start->past) && scale > 0 &&
-             terms->past == scale * Polynomial::Of(kScore) &&
-             (terms->future == terms->past || IsMasked(terms->future))) {
-    result = scale * Polynomial::Of(kPeak);
+  if (step.getKind() == Kind::add && start->seen == 0 && *terms == Weighted(terms->seen)) {
+    result = SumOverKeys(terms->seen);
+  } else if (step.getKind() == Kind::max && start->seen.is_constant() && start->seen.constant_term() <= kHighestFill &&
+             Join(peaked_, terms)) {
+    result = Polynomial::Of(kPeak);
   }
   return result ? Reading({*result, *result}) : std::nullopt;
 }
 
-}  // namespace ferry::cuda
+}  // namespace ferry::attention

@@ -1,0 +1,76 @@
+#include "compiler/cpu/attention.h"
+
+#include <cmath>
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+#include "compiler/cpu/target/tuning.h"
+#include "mlir/attention/attention.h"
+#include "mlir/hlo/build/arrange.h"
+#include "mlir/lowering/core/entry.h"
+
+namespace ferry::cpu {
+namespace {
+
+using attention::Attention;
+using attention::Scores;
+using hlo::ShapeOf;
+
+// In f32, what would overflow in a type of less range does not.
+bool HasRangeOfF32(mlir::Value value) {
+  return mlir::isa<mlir::Float32Type, mlir::BFloat16Type>(hlo::ElementTypeOf(value));
+}
+
+bool Gains(const Scores& scores, const attention::Logits& logits) {
+  if (hlo::SizeOf(scores.dot->getResult(0)) > kMaxStoredScores || (logits.mask && logits.mask->is_causal()))
+    return true;
+  const attention::Placed hider = logits.mask ? logits.mask->array : logits.bias.value_or(attention::Placed());
+  const bool may_hide_tiles = hider.value && hider.layout[scores.query] && hider.layout[scores.key()];
+  return scores.layout[scores.query].size * scores.layout[scores.key()].size >=
+         (may_hide_tiles ? kMinMaskedScores : kMinUnmaskedScores);
+}
+
+bool Rewrite(const Scores& scores) {
+  if (!scores.layout[scores.query] || !llvm::all_of(scores.dependents.keys(), HasRangeOfF32)) return false;
+  std::optional<Attention> found = Attention::Of(scores, attention::SoftmaxReader::Masks::kAny);
+  return found && std::isnormal(static_cast<float>(found->logits().scale)) && Gains(scores, found->logits()) &&
+         found->Rewrite(mlir::Float32Type::get(scores.dot->getContext()), library::kAttentionStatistics);
+}
+
+library::ScoreStrides StridesOf(mlir::Value array) {
+  if (!array) return {};
+  hlo::Dims strides = hlo::DenseStrides(ShapeOf(array));
+  for (auto [stride, size] : llvm::zip(strides, ShapeOf(array))) stride = size == 1 ? 0 : stride;
+  return {true, strides[0], strides[1], strides[2], strides[3]};
+}
+
+}  // namespace
+
+bool RewriteAttention(hlo::DotOp dot) {
+  // Generated loops stop at sizes that a run decides, and the routine's would not.
+  if (dot->getParentOfType<mlir::func::FuncOp>()->hasAttr(lowering::kSizesAttribute)) return false;
+  return llvm::any_of(llvm::seq(2U), [&](unsigned of_queries) {
+    const std::optional<Scores> scores = Scores::Of(dot, of_queries, kMinAttentionLength);
+    return scores && Rewrite(*scores);
+  });
+}
+
+library::Call PlanAttention(hlo::AttentionOp op) {
+  const llvm::ArrayRef<int64_t> queries = ShapeOf(op.getInputs()[0]), values = ShapeOf(op.getInputs()[2]);
+  return library::PlanAttention({.batch = queries[0],
+                                 .queries = queries[1],
+                                 .keys = values[1],
+                                 .heads = values[2],
+                                 .group = queries[2] / values[2],
+                                 .depth = queries[3],
+                                 .width = values[3],
+                                 .mask = StridesOf(op.getMask()),
+                                 .bias = StridesOf(op.getBias()),
+                                 .is_causal = op.getCausal(),
+                                 .adds_fill = op.getAddsFill(),
+                                 .scale = static_cast<float>(op.getScale().convertToDouble()),
+                                 .fill = static_cast<float>(op.getFill().convertToDouble()),
+                                 .wanted = static_cast<library::AttentionResults>(op.getNumResults())});
+}
+
+}  // namespace ferry::cpu
