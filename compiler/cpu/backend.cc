@@ -1,5 +1,7 @@
 #include "compiler/cpu/backend.h"
 
+#include <atomic>
+
 #include <llvm/Support/thread.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
@@ -16,43 +18,82 @@
 namespace ferry::cpu {
 namespace {
 
-// What becomes one object.
-struct Unit {
-  std::unique_ptr<llvm::Module> module;
-  Effort effort = Effort::kFull;
-  std::string object;
-};
-
-// What one thread compiles.
-struct Share {
-  Share() { context.setDiscardValueNames(true); }
-  Unit& AddUnit(Effort effort) { return units.emplace_back(std::make_unique<llvm::Module>("ferry", context), effort); }
-
-  llvm::LLVMContext context;
-  std::deque<Unit> units;
-  std::vector<const NamedKernel*> kernels;
-  int64_t cost = 0;
-};
-
 int64_t CostOf(const NamedKernel* named) { return named->code_size + kFunctionCost * std::ssize(named->kernel.phases); }
 
-// The largest kernels go first, each to the share that has the least so far.
-void Distribute(const KernelTable& table, std::deque<Share>& shares) {
-  static const int threads = UsableCpuCount();
-  auto called = llvm::filter_to_vector(llvm::make_pointer_range(table.kernels()),
-                                       [](const NamedKernel* named) { return named->needs_code; });
-  llvm::sort(called, [](auto* a, auto* b) { return std::pair(CostOf(a), a->name) > std::pair(CostOf(b), b->name); });
-  for (const NamedKernel* named : called) {
-    Share* share = &*std::ranges::min_element(shares, {}, &Share::cost);
-    if (share->cost >= kMinShareCost && std::ssize(shares) < threads) share = &shares.emplace_back();
-    share->kernels.push_back(named);
-    share->cost += CostOf(named);
+// What becomes one object. One thread at a time uses it.
+class Unit {
+ public:
+  explicit Unit(Effort effort) : effort_(effort) { context_.setDiscardValueNames(true); }
+
+  llvm::Module& module() { return module_; }
+  int64_t cost() const { return cost_; }
+  std::string& object() { return object_; }
+
+  void AddCost(int64_t cost) { cost_ += cost; }
+  void Add(const NamedKernel* named) { kernels_.push_back(named), AddCost(CostOf(named)); }
+
+  void DumpTo(Dump& dump, const std::string& file, const Target& target) {
+    dump.Write(file + ".ll", [&](llvm::raw_ostream& out) { out << Emit(target); });
+    dump.Write(file + ".s", [&](llvm::raw_ostream& out) {
+      out << CompileModule(*llvm::CloneModule(Emit(target)), target, llvm::CodeGenFileType::AssemblyFile, effort_);
+    });
   }
+
+  void Compile(const Target& target, bool interactive) {
+    object_ = interactive ? CompileModuleOnce(Emit(target), target, effort_)
+                          : CompileModule(Emit(target), target, llvm::CodeGenFileType::ObjectFile, effort_);
+  }
+
+ private:
+  llvm::Module& Emit(const Target& target) {
+    for (const NamedKernel* named : std::exchange(kernels_, {})) DefineTasks(*named, target, module_);
+    return module_;
+  }
+
+  llvm::LLVMContext context_;
+  llvm::Module module_{"ferry", context_};
+  const Effort effort_;
+  std::vector<const NamedKernel*> kernels_;  // that are not in the module yet
+  int64_t cost_ = 0;
+  std::string object_;
+};
+
+int Threads() {
+  static const int threads = UsableCpuCount();
+  return threads;
 }
 
-void CompileUnit(Unit& unit, const Target& target, bool interactive) {
-  unit.object = interactive ? CompileModuleOnce(*unit.module, target, unit.effort)
-                            : CompileModule(*unit.module, target, llvm::CodeGenFileType::ObjectFile, unit.effort);
+std::vector<const NamedKernel*> LargestFirst(const KernelTable& table) {
+  std::vector<const NamedKernel*> called;
+  for (const NamedKernel& named : table.kernels()) {
+    if (named.needs_code) called.push_back(&named);
+  }
+  llvm::sort(called, [](auto* a, auto* b) { return std::pair(CostOf(a), a->name) > std::pair(CostOf(b), b->name); });
+  return called;
+}
+
+// The unit that has the least so far, or a new one if there are threads to spare.
+Unit& UnitWithRoom(std::deque<Unit>& units) {
+  Unit& least = *std::ranges::min_element(units, {}, &Unit::cost);
+  return least.cost() >= kMinShareCost && std::ssize(units) < Threads() ? units.emplace_back(Effort::kFull) : least;
+}
+
+// Each thread takes the largest unit that is left.
+void CompileAll(std::deque<Unit>& units, const Target& target, bool interactive) {
+  auto order = llvm::to_vector(llvm::make_pointer_range(units));
+  std::ranges::sort(order, std::greater(), &Unit::cost);
+  int64_t total = 0;
+  for (const Unit& unit : units) total += unit.cost();
+  std::atomic<size_t> taken = 1;
+  const auto compile_rest = [&] {
+    for (size_t next = taken++; next < order.size(); next = taken++) order[next]->Compile(target, interactive);
+  };
+  std::vector<llvm::thread> helpers;
+  while (std::ssize(helpers) + 1 < std::min<int64_t>({Threads(), std::ssize(units), total / kMinShareCost}))
+    helpers.emplace_back(compile_rest);
+  order[0]->Compile(target, interactive);
+  compile_rest();
+  for (llvm::thread& helper : helpers) helper.join();
 }
 
 }  // namespace
@@ -69,45 +110,24 @@ void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, 
       !has_loops && executable.cost().flops() <= kMaxQuickFlops && executable.cost().bytes() <= kMaxQuickBytes;
 
   KernelTable table(buffers, std::bind_front(LowerFusion, std::cref(target)));
-  std::deque<Share> shares(1);
-  llvm::Module& driver = *shares[0].AddUnit(interactive && !has_loops ? Effort::kQuick : Effort::kFull).module;
-  EmitDriver(function, buffers, steps, target, table, driver, executable);
-  shares[0].cost = driver.getInstructionCount() / 2;
+  std::deque<Unit> units;
+  Unit& driver = units.emplace_back(interactive && !has_loops ? Effort::kQuick : Effort::kFull);
+  EmitDriver(function, buffers, steps, target, table, driver.module(), executable);
+  driver.AddCost(driver.module().getInstructionCount() / 2);
   table.DumpTo(dump);
 
-  Distribute(table, shares);
-  int number = 0;
-  for (Share& share : shares) {
-    for (const NamedKernel* named : share.kernels) {
-      // For a framework each kernel is an object of its own, which later programs reuse.
-      if (interactive || share.units.empty()) share.AddUnit(interactive && is_tiny ? Effort::kQuick : Effort::kFull);
-      DefineTasks(*named, target, *share.units.back().module);
-    }
-    for (const Unit& unit : share.units) {
-      const std::string file = "code" + std::to_string(number++);
-      dump.Write(file + ".ll", [&](llvm::raw_ostream& out) { out << *unit.module; });
-      dump.Write(file + ".s", [&](llvm::raw_ostream& out) {
-        out << CompileModule(*llvm::CloneModule(*unit.module), target, llvm::CodeGenFileType::AssemblyFile,
-                             unit.effort);
-      });
-    }
-  }
-  auto compile = [&](Share* share) {
-    for (Unit& unit : share->units) CompileUnit(unit, target, interactive);
-  };
-  std::vector<llvm::thread> helpers;
-  for (Share& share : llvm::drop_begin(shares)) helpers.emplace_back(compile, &share);
-  compile(&shares[0]);
-  for (llvm::thread& helper : helpers) helper.join();
+  // For a framework each kernel is an object of its own, which later programs reuse.
+  for (const NamedKernel* named : LargestFirst(table))
+    (interactive ? units.emplace_back(is_tiny ? Effort::kQuick : Effort::kFull) : UnitWithRoom(units)).Add(named);
+  for (auto [number, unit] : llvm::enumerate(units)) unit.DumpTo(dump, "code" + std::to_string(number), target);
+  CompileAll(units, target, interactive);
 
   proto::CpuCode& code = *executable.mutable_cpu();
   code.set_triple(target.triple);
   code.set_cpu(target.cpu);
   code.set_features(target.features);
   code.set_required_features(target.required_features);
-  for (Share& share : shares) {
-    for (Unit& unit : share.units) code.add_objects(std::move(unit.object));
-  }
+  for (Unit& unit : units) code.add_objects(std::move(unit.object()));
 }
 
 }  // namespace ferry::cpu

@@ -4,6 +4,8 @@
 #include <mutex>
 #include <tuple>
 
+#include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Transforms/Scalar.h>
 
@@ -12,10 +14,51 @@
 namespace ferry::cpu {
 namespace {
 
+// These take an eighth of the time and gain nothing with AVX-512: the CPU reorders instructions itself, and kernels
+// have few branches, no calls and no debug information. With half the registers, tiles spill unless they are scheduled.
+constexpr llvm::StringLiteral kNeedlessWithAvx512[] = {"machine-scheduler",
+                                                       "post-RA-sched",
+                                                       "machine-combiner",
+                                                       "early-ifcvt",
+                                                       "early-tailduplication",
+                                                       "tailduplication",
+                                                       "stack-coloring",
+                                                       "stack-slot-coloring",
+                                                       "machinelicm",
+                                                       "postra-machine-sink",
+                                                       "shrink-wrap",
+                                                       "livedebugvalues",
+                                                       "consthoist",
+                                                       "mergeicmps",
+                                                       "expand-memcmp",
+                                                       "partially-inline-libcalls",
+                                                       "replace-with-veclib",
+                                                       "objc-arc-contract",
+                                                       "x86-domain-reassignment",
+                                                       "x86-optimize-leas",
+                                                       "x86-cf-opt",
+                                                       "x86-lvi-load"};
+
+// Drops some of the passes that a target adds.
+class ChoosyPassManager : public llvm::legacy::PassManager {
+ public:
+  explicit ChoosyPassManager(llvm::ArrayRef<llvm::StringLiteral> dropped) : dropped_(dropped) {}
+
+  void add(llvm::Pass* pass) override {
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (!info || !llvm::is_contained(dropped_, info->getPassArgument())) return PassManager::add(pass);
+    delete pass;
+  }
+
+ private:
+  llvm::ArrayRef<llvm::StringLiteral> dropped_;
+};
+
 // Setting one up takes longer than compiling a small kernel, so each serves many modules, one at a time.
 class Pipeline {
  public:
-  Pipeline(const Target& target, llvm::CodeGenFileType kind, Effort effort) : out_(bytes_) {
+  Pipeline(const Target& target, llvm::CodeGenFileType kind, Effort effort)
+      : out_(bytes_), passes_(target.has_avx512 ? kNeedlessWithAvx512 : llvm::ArrayRef<llvm::StringLiteral>()) {
     // Strength reduction would take a third of the time, and addresses come in a form that does not need it.
     static std::once_flag configured;
     std::call_once(configured, [] { llvm::cl::getRegisteredOptions()["disable-lsr"]->addOccurrence(0, "", "true"); });
@@ -41,7 +84,7 @@ class Pipeline {
   std::unique_ptr<llvm::TargetMachine> machine_;
   llvm::SmallString<0> bytes_;
   llvm::raw_svector_ostream out_;
-  llvm::legacy::PassManager passes_;
+  ChoosyPassManager passes_;
 };
 
 struct IdlePipelines {

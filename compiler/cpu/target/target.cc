@@ -86,9 +86,7 @@ uint64_t RequiredFeatures(const llvm::MCSubtargetInfo& machine) {
   return mask;
 }
 
-}  // namespace
-
-absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& cpu) {
+absl::StatusOr<Target> LookUp(const std::string& triple, const std::string& cpu) {
   const absl::StatusOr<llvm::Triple> parsed = ParseTriple(triple);
   if (!parsed.ok()) return parsed.status();
   const char* baseline = parsed->isX86() ? "x86-64-v2" : "generic";
@@ -125,6 +123,14 @@ absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& 
     target.products_per_word = 4;
   }
   return target;
+}
+
+}  // namespace
+
+absl::StatusOr<Target> FindTarget(const std::string& triple, const std::string& cpu) {
+  if (!triple.empty() || !cpu.empty()) return LookUp(triple, cpu);
+  static const auto* const host = new absl::StatusOr<Target>(LookUp("", ""));
+  return *host;
 }
 
 absl::StatusOr<std::vector<Target>> FindLibraryTargets(const std::string& triple, const std::string& cpus) {
