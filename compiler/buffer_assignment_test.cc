@@ -185,5 +185,11 @@ TEST(PackArena, BlocksThatAreLiveTogetherNeverOverlap) {
   }
 }
 
+TEST(PackArena, ASmallBlockDoesNotSplitTheRoomOfLargeOnes) {
+  std::vector<ArenaBlock> blocks = {{0, 1, 6400}, {1, 4, 64}, {2, 3, 9600}};
+  EXPECT_EQ(PackArena(blocks, /*alignment=*/64), 9664);
+  EXPECT_EQ(blocks[1].offset, 9600);
+}
+
 }  // namespace
 }  // namespace ferry

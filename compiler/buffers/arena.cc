@@ -1,5 +1,5 @@
 // Replays the program's allocations against a best-fit allocator, which takes n log n steps and tends to hand out
-// memory that is still in cache.
+// memory that is still in cache. Where that leaves large gaps, the largest blocks are placed first instead.
 
 #include "compiler/buffers/arena.h"
 
@@ -72,9 +72,12 @@ class Heap {
   int64_t size_ = 0;
 };
 
-}  // namespace
+struct Packing {
+  int64_t bytes = 0;
+  int64_t least = 0;  // that any packing needs
+};
 
-int64_t PackArena(std::span<ArenaBlock> blocks, int64_t alignment) {
+Packing Replay(std::span<ArenaBlock> blocks, int64_t alignment) {
   std::vector<std::tuple<int, bool, size_t>> events;  // (time, is a release, block)
   for (size_t i = 0; i < blocks.size(); ++i) {
     events.emplace_back(blocks[i].first_use, false, i);
@@ -82,15 +85,50 @@ int64_t PackArena(std::span<ArenaBlock> blocks, int64_t alignment) {
   }
   std::ranges::sort(events);
   Heap heap;
+  int64_t live = 0, peak = 0;
   for (auto [time, is_release, index] : events) {
     ArenaBlock& block = blocks[index];
+    const int64_t bytes = PaddedSize(block.bytes, alignment);
     if (is_release) {
-      heap.Free(block.offset, PaddedSize(block.bytes, alignment));
+      heap.Free(block.offset, bytes);
     } else {
-      block.offset = heap.Allocate(PaddedSize(block.bytes, alignment));
+      block.offset = heap.Allocate(bytes);
     }
+    peak = std::max(peak, live += is_release ? -bytes : bytes);
   }
-  return heap.size();
+  return {heap.size(), peak};
+}
+
+// Each at the lowest offset where it meets none of the larger ones.
+int64_t PlaceLargestFirst(std::span<ArenaBlock> blocks, int64_t alignment) {
+  std::vector<ArenaBlock*> waiting, placed;  // the latter by offset
+  for (ArenaBlock& block : blocks) waiting.push_back(&block);
+  std::ranges::sort(waiting, {}, [](const ArenaBlock* block) { return std::pair(-block->bytes, block); });
+  int64_t size = 0;
+  for (ArenaBlock* block : waiting) {
+    const int64_t bytes = PaddedSize(block->bytes, alignment);
+    block->offset = 0;
+    for (const ArenaBlock* other : placed) {
+      if (other->offset >= block->offset + bytes) break;
+      if (other->first_use <= block->last_use && block->first_use <= other->last_use)
+        block->offset = std::max(block->offset, other->offset + PaddedSize(other->bytes, alignment));
+    }
+    placed.insert(std::ranges::upper_bound(placed, block->offset, {}, &ArenaBlock::offset), block);
+    size = std::max(size, block->offset + bytes);
+  }
+  return size;
+}
+
+}  // namespace
+
+int64_t PackArena(std::span<ArenaBlock> blocks, int64_t alignment) {
+  constexpr size_t kMaxSortedBlocks = 4096;  // the time grows with their square
+  constexpr int64_t kWorthwhileFraction = 16;
+  const Packing replayed = Replay(blocks, alignment);
+  const int64_t wanted = replayed.bytes - replayed.bytes / kWorthwhileFraction;
+  if (replayed.least >= wanted || blocks.size() > kMaxSortedBlocks) return replayed.bytes;
+  const int64_t sorted = PlaceLargestFirst(blocks, alignment);
+  return sorted < wanted ? sorted : Replay(blocks, alignment).bytes;
 }
 
 }  // namespace ferry

@@ -21,6 +21,7 @@ using mlir::Operation;
 using mlir::Value;
 
 constexpr int64_t kMaxLocalTotal = 64 << 10;
+constexpr int64_t kMinReusedBytes = 256 << 10;  // smaller arrays save little, and their short rows would need masks
 constexpr int64_t kMaxBufferBytes = int64_t{1} << 44;  // keeps sums of sizes from overflowing
 
 struct Copies {
@@ -239,6 +240,25 @@ std::vector<Alias> AliasDonated(llvm::ArrayRef<hlo::CopyOp> donated, mlir::Value
   return aliases;
 }
 
+// An elementwise fusion writes over what it is the last to read, which saves memory and traffic to it.
+void ReuseInputs(mlir::func::FuncOp function, Coalescer& coalescer) {
+  function.walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
+    auto fusion = mlir::dyn_cast<hlo::FusionOp>(op);
+    if (!fusion) return mlir::isa<hlo::RowFusionOp>(op) ? mlir::WalkResult::skip() : mlir::WalkResult::advance();
+    if (llvm::any_of(fusion.getBody().front(), llvm::IsaPred<hlo::DotOp, hlo::ReduceOp, hlo::ScatterOp, hlo::ScanOp>))
+      return mlir::WalkResult::skip();
+    for (Value result : fusion.getResults()) {
+      if (hlo::BytesOf(result) < kMinReusedBytes) continue;
+      const auto spent = llvm::find_if(op->getOperands(), [&](Value input) {
+        return hlo::SizeOf(input) == hlo::SizeOf(result) && hlo::BytesOf(input) == hlo::BytesOf(result) &&
+               coalescer.CanMerge(input, result);
+      });
+      if (spent != op->operand_end()) coalescer.Merge(*spent, result);
+    }
+    return mlir::WalkResult::skip();
+  });
+}
+
 std::string WhyCopied(hlo::CopyOp copy, const BufferAssignment& assignment, const Liveness& liveness) {
   const Slot::Kind from = assignment.slots[assignment.SlotOf(copy.getInput())].kind;
   if (assignment.MayBeOneBuffer(copy))
@@ -286,6 +306,7 @@ mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, int
 
   BufferAssignment assignment;
   assignment.aliases = AliasDonated(donated_copies, function.front().back().getOperands(), liveness, coalescer);
+  ReuseInputs(function, coalescer);
   std::vector<ArenaBlock> blocks;
   int64_t local_bytes = 0;
   for (Group& group : coalescer.groups()) {

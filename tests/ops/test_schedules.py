@@ -2,13 +2,14 @@
 
 import platform
 import re
+import subprocess
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import Program, check_exact, integers, random, run_text
+from harness import FERRY, Program, assert_close, check_exact, integers, random, run_text
 from jax import lax
 
 FLAGS = Path("/proc/cpuinfo").read_text().split() if platform.machine() == "x86_64" else []
@@ -238,3 +239,12 @@ def test_a_strided_read_under_a_choice_of_rows(shift):
 @pytest.mark.parametrize("dtype", ["u8", "i16"])
 def test_narrow_elements_are_gathered_under_a_mask(dtype):
     check_exact(lambda x, by: jnp.roll(x, by, 0)[:, :3].max(1), random((203, 28), dtype), 77)
+
+
+def test_an_elementwise_step_writes_over_what_it_reads_last(tmp_path):
+    x = random((300, 512))
+    program = Program(lambda x, gain: jnp.fft.irfft(jnp.fft.rfft(x) * gain), x, random((257,)))
+    assert_close(program.run(), program.run_on_xla())
+    (tmp_path / "steps.mlir").write_text(program.text)
+    shown = subprocess.check_output([FERRY, "inspect", tmp_path / "steps.mlir"], text=True)
+    assert int(re.search(r"(\d+) bytes of temporaries", shown)[1]) < 1.1 * x.nbytes
