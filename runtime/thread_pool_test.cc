@@ -80,6 +80,22 @@ TEST(ThreadPool, WakesSleepingWorkersAndGivesEachItsOwnScratchAndALargeStack) {
   }
 }
 
+TEST(ThreadPool, LeavesOutTheThreadsThatThereIsNoWorkFor) {
+  ThreadPool pool(16);
+  for (const int useful : {16, 4, 1, 3}) {
+    std::vector<char> scratch(pool.threads());
+    std::atomic<int64_t> done = 0;
+    void* const arguments[] = {&done};
+    const abi::Task task = [](void* const* given, int64_t begin, int64_t end, char* own) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      *own = 1, *static_cast<std::atomic<int64_t>*>(given[0]) += end - begin;
+    };
+    pool.ParallelFor(task, arguments, 1001, scratch.data(), 1, useful);
+    EXPECT_EQ(done, 1001);
+    EXPECT_EQ(std::count(scratch.begin() + useful, scratch.end(), 1), 0);
+  }
+}
+
 TEST(ThreadPool, TakesOverTheShareOfAThreadThatIsStuck) {
   ThreadPool pool(2);
   std::atomic<int64_t> done = 0;

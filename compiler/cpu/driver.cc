@@ -19,6 +19,7 @@
 #include "mlir/hlo/analysis/access.h"
 #include "mlir/hlo/ir/reasons.h"
 #include "runtime/os/abi.h"
+#include "runtime/os/process_limits.h"
 
 namespace ferry::cpu {
 namespace {
@@ -284,6 +285,7 @@ class Driver final : public ProgramWriter {
         ir_.CreateCall(task, {list, ir_.getInt64(0), count, Field(offsetof(Context, scratch))});
       };
       const auto fork = [&] {
+        TellUsefulThreads(kernel.cycles);
         Call(ir_.getVoidTy(), Field(offsetof(Context, parallel_for)), {frame_.function->getArg(0), task, list, count});
       };
       const auto run = [&] {
@@ -295,6 +297,14 @@ class Driver final : public ProgramWriter {
       phase.pools == kernel::PoolSizes() ? run() : Choose(PoolIsAmong(phase.pools), run, [] {});
       if (loop_depth_ == 0 || phase.tasks > 1) PollStop();
     }
+  }
+
+  // A power of two, so that neighbouring kernels tend to share their arrays alike.
+  void TellUsefulThreads(double cycles) {
+    const double threads = std::max(cycles / kMinCyclesOfThread, 2.0);
+    if (threads >= (target_.threads > 0 ? target_.threads : kMaxThreads)) return;
+    ir_.CreateStore(ir_.getInt64(llvm::bit_floor(static_cast<uint64_t>(threads))),
+                    Offset(frame_.function->getArg(0), offsetof(Context, useful_threads)));
   }
 
   llvm::Value* PoolIsAmong(kernel::PoolSizes pools) {

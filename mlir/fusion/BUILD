@@ -12,6 +12,7 @@ compiler_library(
         "//mlir/hlo/build",
         "//mlir/hlo/ir",
         "//mlir/lowering/core",
+        "//mlir/optimize",
         "//mlir/optimize/core",
         "//mlir/pass",
     ],

@@ -15,6 +15,8 @@ struct FusionSizes {
 
   bool limits_loops;  // whether kernels can take the bounds of their loops at run time
 
+  int64_t max_batched_bytes;  // of an array that holds a value for many trips of a loop; zero for none
+
   // Row fusions.
   int64_t min_rows;
   int64_t min_row_fusion_bytes;  // of its largest array

@@ -93,7 +93,8 @@ class CpuExecutable final : public LoadedExecutable {
 
   static void ParallelFor(abi::Context* context, abi::Task task, void* const* arguments, int64_t count) {
     const RunContext& run = *static_cast<RunContext*>(context);
-    run.executable.pool_.ParallelFor(task, arguments, count, run.scratch, run.scratch_stride);
+    run.executable.pool_.ParallelFor(task, arguments, count, run.scratch, run.scratch_stride,
+                                     abi::TakeUsefulThreads(context));
   }
 
   static void ObservedParallelFor(abi::Context* context, abi::Task task, void* const* arguments, int64_t count) {
@@ -115,7 +116,8 @@ class CpuExecutable final : public LoadedExecutable {
 
   static void PretendedParallelFor(abi::Context* context, abi::Task task, void* const* arguments, int64_t count) {
     static_cast<RunContext*>(context)->execution.observer()->Fork(
-        count, [&](int64_t begin, int64_t end) { task(arguments, begin, end, context->scratch); });
+        count, abi::TakeUsefulThreads(context),
+        [&](int64_t begin, int64_t end) { task(arguments, begin, end, context->scratch); });
   }
 
   static void MarkStep(abi::Context* context, int64_t step) {

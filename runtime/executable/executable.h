@@ -36,8 +36,10 @@ class RunObserver {
 
   // If positive, work is cut as for so many threads, and Fork is left to do it.
   virtual int pretended_threads() const { return 0; }
-  // On the run's own thread. Covers [0, count) with calls of `run`.
-  virtual void Fork(int64_t count, absl::FunctionRef<void(int64_t begin, int64_t end)> run) { run(0, count); }
+  // On the run's own thread. Covers [0, count) with calls of `run`, which so many `threads` would share.
+  virtual void Fork(int64_t count, int /*threads*/, absl::FunctionRef<void(int64_t begin, int64_t end)> run) {
+    run(0, count);
+  }
 };
 
 // The other devices of a launch, as one of them sees them. runtime/distributed/launch.h implements it.

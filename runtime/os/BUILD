@@ -22,7 +22,7 @@ cc_library(
         "notifier.h",
         "thread_pool.h",
     ],
-    copts = LIBC_ONLY_COPTS,
+    copts = LIBC_ONLY_COPTS + ["-Os"],  # every generated library holds it
     linkopts = ["-pthread"],
     deps = [":abi"],
 )

@@ -41,7 +41,17 @@ struct Context {
 
   // How many threads may share a parallel_for. It changes how work is cut, and never a result.
   int64_t threads;
+
+  // If positive, the next parallel_for has work for only so many threads. That call clears it.
+  int64_t useful_threads;
 };
+
+// For a parallel_for.
+inline int TakeUsefulThreads(Context* context) {
+  const int64_t useful = context->useful_threads;
+  context->useful_threads = 0;
+  return static_cast<int>(useful > 0 && useful < context->threads ? useful : context->threads);
+}
 
 inline constexpr int32_t kStopped = -1;
 

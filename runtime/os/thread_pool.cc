@@ -1,10 +1,12 @@
 #include "runtime/os/thread_pool.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <csignal>
 #include <cstdlib>
 #include <memory>
+#include <utility>
 
 #include "runtime/os/float_mode.h"
 
@@ -43,7 +45,6 @@ ThreadPool::ThreadPool(int threads) {
   auto* shares = static_cast<Share*>(std::aligned_alloc(alignof(Share), count * sizeof(Share)));
   if (!shares) return;
   shares_ = {shares, count};
-#pragma nounroll  // Every generated library holds this code
   for (Share& share : shares_) std::construct_at(&share);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -70,14 +71,15 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::ParallelFor(abi::Task task, void* const* arguments, int64_t count, char* scratch,
-                             int64_t scratch_stride) {
+                             int64_t scratch_stride, int useful_threads) {
+  const int64_t most = std::min(threads(), useful_threads);
   int64_t begin = 0;
-  while (count - begin > 1 && workers_ > 0) {
+  while (count - begin > 1 && workers_ > 0 && most > 1) {
     if (!busy_.exchange(true, std::memory_order_acquire)) {
       void* const wrapped[] = {static_cast<void*>(&task), static_cast<void*>(const_cast<void**>(arguments))};
       const bool flushes = ScopedFloatMode::IsFlushing();
-      RunWithWorkers(
-          {flushes ? RunFlushing : task, flushes ? wrapped : arguments, begin, count, scratch, scratch_stride});
+      RunWithWorkers({flushes ? RunFlushing : task, flushes ? wrapped : arguments, begin, count, scratch,
+                      scratch_stride, std::min(most, count - begin)});
       busy_.store(false, std::memory_order_release);
       return;
     }
@@ -100,7 +102,7 @@ void ThreadPool::RunWithWorkers(const Job& job) {
   owed_by_workers_ += job.end - job.begin - Drain(job, epoch, 0, 0);
   const auto is_done = [&] { return done_by_workers_.load(std::memory_order_acquire) == owed_by_workers_; };
   if (workers_are_present_ && Notifier::SpinFor(is_done, kWaitBeforeHelping)) return;
-  for (int share = 1; share < ThreadsOf(job) && !is_done(); ++share) owed_by_workers_ -= Drain(job, epoch, share, 0);
+  for (int share = 1; share < job.threads && !is_done(); ++share) owed_by_workers_ -= Drain(job, epoch, share, 0);
   workers_are_present_ = owed_by_workers_ != owed_before;
   work_done_.Await(is_done, kSpinTime);
 }
@@ -113,7 +115,8 @@ inline ThreadPool::Job ThreadPool::ReadJob() const {
 }
 
 inline void ThreadPool::WakeChildren(int thread, const Job& job) {
-  for (int child = kChildren * thread + 1; child < std::min(kChildren * (thread + 1) + 1, ThreadsOf(job)); ++child) {
+  for (int child = kChildren * thread + 1; child < std::min<int64_t>(kChildren * (thread + 1) + 1, job.threads);
+       ++child) {
     // A job that has ended by now needed no more threads.
     Notifier& notifier = shares_[child].job_posted;
     if (notifier.HasSleepers() && busy_.load(std::memory_order_relaxed)) notifier.Notify();
@@ -131,25 +134,24 @@ void ThreadPool::WorkerLoop(int thread) {
 
   for (uint64_t epoch = 0;;) {
     const uint64_t seen = epoch;
-    Job job = {};
     shares_[thread].job_posted.Await(
         [&] {
           if (stopping_.load(std::memory_order_relaxed)) return true;
           epoch = epoch_.load(std::memory_order_acquire);
-          if (epoch == seen || epoch % 2 != 0) return false;
-          job = ReadJob();
-          return thread < ThreadsOf(job);
+          const std::atomic<uint64_t>& threads = job_[offsetof(Job, threads) / sizeof(uint64_t)];
+          return epoch != seen && epoch % 2 == 0 && std::cmp_less(thread, threads.load(std::memory_order_relaxed));
         },
         kSpinTime);
     if (stopping_.load(std::memory_order_relaxed)) return;
+    const Job job = ReadJob();
     const auto is_over = [&] { return epoch_.load(std::memory_order_relaxed) != epoch; };
     if (is_over()) continue;
 
     WakeChildren(thread, job);
     // If each thread looked at every share, the looks would grow with the square of their number.
-    for (int distance = 0; distance < ThreadsOf(job) && !is_over(); distance = std::max(2 * distance, 1)) {
+    for (int distance = 0; distance < job.threads && !is_over(); distance = std::max(2 * distance, 1)) {
       if (distance == 1 && Notifier::SpinFor(is_over, kWaitBeforeHelping)) break;
-      if (const int64_t done = Drain(job, epoch, (thread + distance) % ThreadsOf(job), thread)) {
+      if (const int64_t done = Drain(job, epoch, (thread + distance) % static_cast<int>(job.threads), thread)) {
         done_by_workers_.fetch_add(done, std::memory_order_release);
         work_done_.Notify();
       }
@@ -158,10 +160,9 @@ void ThreadPool::WorkerLoop(int thread) {
 }
 
 int64_t ThreadPool::Drain(const Job& job, uint64_t epoch, int share, int thread) {
-  const int64_t quotient = (job.end - job.begin) / threads(), remainder = (job.end - job.begin) % threads();
+  const int64_t quotient = (job.end - job.begin) / job.threads, remainder = (job.end - job.begin) % job.threads;
   const int64_t first = job.begin + share * quotient + std::min<int64_t>(share, remainder);
   const int64_t size = quotient + (share < remainder);
-  if (size == 0) return 0;
 
   std::atomic<uint64_t>& state = shares_[share].state;
   int64_t done = 0;

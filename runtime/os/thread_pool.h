@@ -6,8 +6,8 @@
 
 #include <pthread.h>
 
-#include <algorithm>
 #include <atomic>
+#include <climits>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -22,7 +22,8 @@ namespace ferry {
 // with all, and waits only for pieces that have been taken, so a worker that sleeps or has lost its core delays
 // nothing.
 //
-// A job concerns no more threads than it has iterations; the rest fall asleep. Threads wake each other in a tree.
+// A job concerns no more threads than it has iterations, or work for; the rest fall asleep. Threads wake each other in
+// a tree.
 class ThreadPool {
  public:
   // `threads` counts the caller of ParallelFor.
@@ -31,10 +32,11 @@ class ThreadPool {
 
   int threads() const { return shares_.empty() ? 1 : static_cast<int>(shares_.size()); }
 
-  // Covers [0, count) with calls of `task`. Thread i of threads() is given `scratch + i * scratch_stride`.
-  // Workers flush subnormals if the caller does.
-  // Thread-safe: a caller that finds the workers busy works alone until they are free.
-  void ParallelFor(abi::Task task, void* const* arguments, int64_t count, char* scratch, int64_t scratch_stride);
+  // Covers [0, count) with calls of `task`, on at most `useful_threads`. Thread i of threads() is given `scratch + i *
+  // scratch_stride`. Workers flush subnormals if the caller does. Thread-safe: a caller that finds the workers busy
+  // works alone until they are free.
+  void ParallelFor(abi::Task task, void* const* arguments, int64_t count, char* scratch, int64_t scratch_stride,
+                   int useful_threads = INT_MAX);
 
  private:
   struct Job {
@@ -43,6 +45,7 @@ class ThreadPool {
     int64_t begin, end;
     char* scratch;
     int64_t scratch_stride;
+    int64_t threads;  // that it concerns
   };
 
   struct alignas(kFalseSharingBytes) Share {
@@ -57,7 +60,6 @@ class ThreadPool {
   void RunWithWorkers(const Job& job);
   void WorkerLoop(int thread);
   Job ReadJob() const;
-  int ThreadsOf(const Job& job) const { return static_cast<int>(std::min<int64_t>(threads(), job.end - job.begin)); }
   void WakeChildren(int thread, const Job& job);
   // Runs what is left of one share on `thread` and returns the number of iterations done.
   int64_t Drain(const Job& job, uint64_t epoch, int share, int thread);

@@ -31,7 +31,7 @@ void ferry_model_parallel_for(void*, ferry_run_task task, void* job, int count) 
     for (int64_t index = begin; index < end; ++index)
       (*static_cast<ferry_run_task*>(arguments[0]))(arguments[1], index);
   };
-  BorrowedPool(std::clamp(count, 1, kMaxThreads)).ParallelFor(call_each, arguments, count, nullptr, 0);
+  BorrowedPool(std::clamp(count, 1, kMaxThreads)).ParallelFor(call_each, arguments, count, nullptr, 0, count);
 }
 
 }  // extern "C"

@@ -92,8 +92,9 @@ BorrowedPool::BorrowedPool(int threads) {
 BorrowedPool::~BorrowedPool() { --pool_users; }
 
 void BorrowedPool::ParallelFor(abi::Task task, void* const* arguments, int64_t count, char* scratch,
-                               int64_t scratch_stride) {
-  node_ ? node_->pool.ParallelFor(task, arguments, count, scratch, scratch_stride) : task(arguments, 0, count, scratch);
+                               int64_t scratch_stride, int useful_threads) {
+  node_ ? node_->pool.ParallelFor(task, arguments, count, scratch, scratch_stride, useful_threads)
+        : task(arguments, 0, count, scratch);
 }
 
 BorrowedMemory::BorrowedMemory(size_t bytes) {

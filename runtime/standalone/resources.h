@@ -23,7 +23,8 @@ class BorrowedPool {
   ~BorrowedPool();
 
   // As ThreadPool's.
-  void ParallelFor(abi::Task task, void* const* arguments, int64_t count, char* scratch, int64_t scratch_stride);
+  void ParallelFor(abi::Task task, void* const* arguments, int64_t count, char* scratch, int64_t scratch_stride,
+                   int useful_threads);
 
   struct Node;
 

@@ -178,14 +178,15 @@ struct RunContext : abi::Context {
 void ParallelFor(abi::Context* context, abi::Task task, void* const* arguments, int64_t count) {
   RunContext& run = *static_cast<RunContext*>(context);
   const size_t stride = run.model.scratch.thread_bytes;
+  const int threads = abi::TakeUsefulThreads(context);
   if (count <= 0) return;
-  if (run.threads == 1 || count == 1) return task(arguments, 0, count, run.scratch);
+  if (threads == 1 || count == 1) return task(arguments, 0, count, run.scratch);
   if (run.options.parallel_for) {
-    LentLoop loop{task, arguments, count, run.threads, run.scratch, stride, run.options.flush_subnormals != 0};
-    return run.options.parallel_for(run.options.pool, LentLoop::Work, &loop, static_cast<int>(run.threads));
+    LentLoop loop{task, arguments, count, threads, run.scratch, stride, run.options.flush_subnormals != 0};
+    return run.options.parallel_for(run.options.pool, LentLoop::Work, &loop, threads);
   }
   if (!run.own_pool) run.own_pool.emplace(static_cast<int>(run.threads));
-  run.own_pool->ParallelFor(task, arguments, count, run.scratch, stride);
+  run.own_pool->ParallelFor(task, arguments, count, run.scratch, stride, threads);
 }
 
 int32_t Exchange(abi::Context* context, int64_t index, void* const* buffers) {

@@ -27,10 +27,10 @@ void WorkMeter::StepBegins(int64_t step) {
   current_ = step + 1;
 }
 
-void WorkMeter::Fork(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> run) {
+void WorkMeter::Fork(int64_t count, int threads, absl::FunctionRef<void(int64_t, int64_t)> run) {
   CountSerialTime();
-  const int64_t pieces = std::min(count, cores_ == 1 ? 1 : kPiecesPerCore * cores_);
-  std::vector<double> busy(cores_);
+  const int64_t pieces = std::min(count, threads == 1 ? 1 : kPiecesPerCore * threads);
+  std::vector<double> busy(threads);
   double longest_task = 0;
   for (int64_t piece = 0, begin = 0; piece < pieces; ++piece) {
     const int64_t size = (count - begin) / (pieces - piece);

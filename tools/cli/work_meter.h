@@ -28,7 +28,7 @@ class WorkMeter final : public RunObserver {
   void TaskBegins(int /*thread*/) override {}
   void TaskEnds(int /*thread*/) override {}
   int pretended_threads() const override { return cores_; }
-  void Fork(int64_t count, absl::FunctionRef<void(int64_t begin, int64_t end)> run) override;
+  void Fork(int64_t count, int threads, absl::FunctionRef<void(int64_t begin, int64_t end)> run) override;
 
   // The least of all runs, since one interrupt lengthens a whole fork. The first is for the time between steps.
   const std::vector<Work>& steps() const { return least_; }

@@ -16,6 +16,7 @@ inline constexpr hlo::FusionSizes kFusionSizes = {
     .min_uncached_bytes = 4 << 20,    // smaller values come back from L2 or L3 quickly enough
     .min_unpacked_bytes = 256 << 10,  // a smaller factor is read from L2 faster than it is computed
     .limits_loops = true,
+    .max_batched_bytes = 256 << 10,      // more leave L2 before the loop reads them
     .min_rows = 8,                       // fewer leave threads idle
     .min_row_fusion_bytes = 64 << 10,    // smaller arrays are in cache anyway
     .max_row_bytes = 256 << 10,          // larger rows are not
@@ -91,6 +92,7 @@ inline constexpr int64_t kL1Bytes = 32 << 10;
 //===--- Threads ---===//
 
 inline constexpr double kMinParallelCycles = 24000;     // (bits) less work does not repay a fork and a join
+inline constexpr double kMinCyclesOfThread = 3000;      // less does not repay its part in them. Reasoned, and not timed
 inline constexpr int64_t kEnoughTasks = 64;             // fewer balance badly; more cost index divisions
 inline constexpr int64_t kFewTasks = 8;                 // below this, a longer inner axis is worth moving outward
 inline constexpr double kMinJoinedCycles = 100;         // a shorter task does not pay for those divisions
