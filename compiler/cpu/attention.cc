@@ -16,9 +16,10 @@ using attention::Attention;
 using attention::Scores;
 using hlo::ShapeOf;
 
-// In f32, what would overflow in a type of less range does not.
-bool HasRangeOfF32(mlir::Value value) {
-  return mlir::isa<mlir::Float32Type, mlir::BFloat16Type>(hlo::ElementTypeOf(value));
+// The routine would not overflow where f16 does, and would round what is f64.
+bool NeedsOwnType(mlir::Value value) {
+  const mlir::Type type = hlo::ElementTypeOf(value);
+  return !type.isF32() && !type.isBF16() && !type.isInteger(1);
 }
 
 bool Gains(const Scores& scores, const attention::Logits& logits) {
@@ -31,7 +32,7 @@ bool Gains(const Scores& scores, const attention::Logits& logits) {
 }
 
 bool Rewrite(const Scores& scores) {
-  if (!scores.layout[scores.query] || !llvm::all_of(scores.dependents.keys(), HasRangeOfF32)) return false;
+  if (!scores.layout[scores.query] || llvm::any_of(scores.dependents.keys(), NeedsOwnType)) return false;
   std::optional<Attention> found = Attention::Of(scores, attention::SoftmaxReader::Masks::kAny);
   return found && std::isnormal(static_cast<float>(found->logits().scale)) && Gains(scores, found->logits()) &&
          found->Rewrite(mlir::Float32Type::get(scores.dot->getContext()), library::kAttentionStatistics);
@@ -68,6 +69,7 @@ library::Call PlanAttention(hlo::AttentionOp op) {
                                  .bias = StridesOf(op.getBias()),
                                  .is_causal = op.getCausal(),
                                  .adds_fill = op.getAddsFill(),
+                                 .is_safe = op.getSafe(),
                                  .scale = static_cast<float>(op.getScale().convertToDouble()),
                                  .fill = static_cast<float>(op.getFill().convertToDouble()),
                                  .wanted = static_cast<library::AttentionResults>(op.getNumResults())});

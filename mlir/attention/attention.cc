@@ -42,6 +42,7 @@ bool Attention::Match(SoftmaxReader::Masks masks) {
   for (const Scores::Reader& reader : scores_.readers) {
     const SoftmaxReader::Role role = softmax.RoleOf(reader.weights);
     if (role == SoftmaxReader::Role::kOther) return false;
+    is_safe_ |= role == SoftmaxReader::Role::kSafeProbabilities;
     const bool is_gradient = role == SoftmaxReader::Role::kScoreGradients;
     if (reader.result.layout[scores_.key()]) {
       outputs_.emplace_back(is_gradient ? kKeyGradients : kValueGradients, reader.result);
@@ -52,6 +53,7 @@ bool Attention::Match(SoftmaxReader::Masks masks) {
     }
   }
   logits_ = softmax.logits();
+  if (is_safe_ && (outputs_.size() > 1 || has_gradients())) return false;
   return inputs_[kValues].value && (!has_gradients() || ShapeOf(kResultGradients)[3] == ShapeOf(kValues)[3]);
 }
 
@@ -141,7 +143,7 @@ bool Attention::Rewrite(mlir::Type type, int64_t statistics) {
     return builder
         .Create<hlo::AttentionOp>(types, operands, mask, bias, llvm::APFloat(logits_.scale),
                                   logits_.mask && logits_.mask->is_causal(), llvm::APFloat(logits_.fill),
-                                  logits_.adds_fill)
+                                  logits_.adds_fill, is_safe_)
         .getResults();
   };
   llvm::SmallVector<Value> operands = {input(kQueries), input(kKeys), input(kValues)};

@@ -45,6 +45,7 @@ class Attention {
   std::array<Placed, 4> inputs_;
   llvm::SmallVector<std::pair<Output, Placed>, 4> outputs_;
   Logits logits_;
+  bool is_safe_ = false;  // as Role::kSafeProbabilities
 };
 
 }  // namespace ferry::attention

@@ -20,6 +20,8 @@ enum Symbol : uint8_t {
   kTotal,         // the sum of a query's weights
   kGradient,      // with respect to weight / total: the result's gradient times a value
   kMeanGradient,  // the sum of a query's gradient * weight / total
+  kIsExcluded,    // 1 if the logit is -inf, and else 0
+  kIsEmpty,       // 1 if all of a query's are
   kSymbols,
 };
 

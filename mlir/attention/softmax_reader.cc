@@ -45,10 +45,14 @@ bool IsSimple(const Polynomial& x) {
          });
 }
 
+bool IsTruthOf(const Polynomial& x, Symbol symbol) {
+  return x == Polynomial::Of(symbol) || x == 1 - Polynomial::Of(symbol);
+}
+
 // Whether `type` holds `x` but for rounding, which must not change an index.
 bool Fits(const Polynomial& x, mlir::Type type) {
   if (type.isFloat()) return type.getIntOrFloatBitWidth() >= (HasIndex(x) ? 32 : 16);
-  if (x == 0 || x == 1) return true;
+  if (x == 0 || x == 1 || IsTruthOf(x, kIsExcluded) || IsTruthOf(x, kIsEmpty)) return true;
   return !type.isUnsignedInteger() && type.getIntOrFloatBitWidth() >= 32 && llvm::all_of(x.terms, [](const auto& term) {
     const auto& [powers, coefficient] = term;
     return std::abs(coefficient) == 1 && llvm::all_of(llvm::drop_begin(powers, kScore), std::logical_not<>());
@@ -102,6 +106,7 @@ std::optional<Polynomial> Apply(Kind kind, llvm::ArrayRef<Polynomial> x, bool on
     case Kind::lt:
       return IsPositive(x[1] - x[0], kind == Kind::le, in_future);
     case Kind::select:
+      if (IsTruthOf(x[0], kIsEmpty) && (x[1] == 0 || x[2] == 0)) return x[0] * x[1] + (1 - x[0]) * x[2];
       return x[0].is_constant() ? std::optional(x[x[0] == 0 ? 2 : 1]) : std::nullopt;
     default:
       return std::nullopt;
@@ -112,7 +117,7 @@ std::optional<Polynomial> SumOverKeys(const Polynomial& x) {
   Polynomial sum;
   for (const auto& [given, coefficient] : x.terms) {
     Polynomial::Powers powers = given;
-    if (powers[kWeight] != 1 || powers[kScore] != 0 || powers[kKeyIndex] != 0 ||
+    if (powers[kWeight] != 1 || powers[kScore] != 0 || powers[kKeyIndex] != 0 || powers[kIsExcluded] != 0 ||
         (powers[kGradient] != 0 && powers[kGradient] != 1)) {
       return std::nullopt;
     }
@@ -135,6 +140,7 @@ SoftmaxReader::Role SoftmaxReader::RoleOf(const Placed& array) {
   const Reading reading = Read(array.value, array.layout);
   const Polynomial probability = Polynomial::Of(kWeight) * Polynomial::Of(kTotal, -1);
   if (reading == Weighted(probability)) return Role::kProbabilities;
+  if (reading == Weighted((1 - Polynomial::Of(kIsEmpty)) * probability)) return Role::kSafeProbabilities;
   const Polynomial gradient = logits_.scale * probability * (Polynomial::Of(kGradient) - Polynomial::Of(kMeanGradient));
   return logits_.scale > 0 && reading == (logits_.adds_fill ? Weighted(gradient) : OnlySeen(gradient))
              ? Role::kScoreGradients
@@ -217,6 +223,11 @@ SoftmaxReader::Reading SoftmaxReader::ReadMap(hlo::MapOp map, const Layout& layo
   }
   const Kind kind = map.getKind();
   if (kind == Kind::exp) return ReadExp({seen[0], hidden[0], result.mask, result.bias});
+  if ((kind == Kind::eq || kind == Kind::ne) && masks_ == Masks::kAny && seen[0].Has(kScore) && seen[1] == -INFINITY &&
+      hidden[1] == -INFINITY && Join<Halves>(peaked_, Halves{seen[0], hidden[0], result.mask, result.bias})) {
+    const Polynomial truth = kind == Kind::eq ? Polynomial::Of(kIsExcluded) : 1 - Polynomial::Of(kIsExcluded);
+    return Halves{truth, truth};
+  }
   const bool on_bits = hlo::ElementTypeOf(map).isInteger(1);
   if (kind == Kind::div && !hlo::ElementTypeOf(map).isFloat()) return std::nullopt;
   if ((kind == Kind::lt || kind == Kind::le) && !Join<Mask>(result.mask, Mask())) return std::nullopt;
@@ -287,6 +298,11 @@ SoftmaxReader::Reading SoftmaxReader::ReadReduce(hlo::ReduceOp reduce, const Lay
   } else if (step.getKind() == Kind::max && start->seen.is_constant() && start->seen.constant_term() <= kHighestFill &&
              Join(peaked_, terms)) {
     result = Polynomial::Of(kPeak);
+  } else if (const Polynomial is_excluded = Polynomial::Of(kIsExcluded); !terms->mask) {
+    if (step.getKind() == Kind::bit_and && start->seen == 1 && terms->seen == is_excluded)
+      result = Polynomial::Of(kIsEmpty);
+    if (step.getKind() == Kind::bit_or && start->seen == 0 && terms->seen == 1 - is_excluded)
+      result = 1 - Polynomial::Of(kIsEmpty);
   }
   return result ? Reading({*result, *result}) : std::nullopt;
 }

@@ -31,7 +31,8 @@ struct Logits {
 
 class SoftmaxReader {
  public:
-  enum class Role : uint8_t { kOther, kProbabilities, kScoreGradients };
+  // The safe ones are zero, and not NaN, if all of a query's logits are -inf, as PyTorch's are.
+  enum class Role : uint8_t { kOther, kProbabilities, kSafeProbabilities, kScoreGradients };
   enum class Masks : uint8_t {
     kAny,        // and any bias. A hidden key has the weight that its logit gives
     kVanishing,  // only a causal one whose fill is so low that hidden keys count as having no weight

@@ -166,6 +166,20 @@ def test_a_subnormal_weight_still_counts():
     np.testing.assert_allclose(result, (LENGTH - 1) * np.exp(-95) * 1e30, rtol=1e-5)
 
 
+@pytest.mark.parametrize("is_empty", [lambda s: (s == -np.inf).all(-1), lambda s: ~(s != -np.inf).any(-1)])
+@pytest.mark.parametrize("value", [1, np.nan])
+def test_a_softmax_that_gives_zeros_for_no_keys(is_empty, value, tmp_path):
+    def attend(q, k, v, mask):
+        scores = jnp.einsum("bqhd,bkhd->bhqk", q, k) / 4 + jnp.where(mask, 0, -np.inf).astype(q.dtype)
+        return jnp.einsum("bhqk,bkhd->bqhd", jnp.where(is_empty(scores)[..., None], 0, jax.nn.softmax(scores)), v)
+
+    inputs = [*operands()[:3], SOME_SEE_NOTHING & (np.arange(LENGTH)[:, None] < 440)]
+    inputs[2][0, 9, 1, 2] = value
+    program = Program(attend, *inputs)
+    assert calls_in(program, tmp_path) == 1
+    assert_close(program.run(), in_f64(attend, inputs))
+
+
 def test_bf16_keeps_f32_between_its_products(tmp_path):
     inputs = operands(dtype="bf16")
     both = with_gradients(from_jax(is_causal=True))

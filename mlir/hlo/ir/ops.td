@@ -363,10 +363,11 @@ def Hlo_AttentionOp : Hlo_Op<"attention", [AttrSizedOperandSegments, Pure]> {
     the first three.
 
     `mask` and `bias` are [batch, heads, keys, queries], with 1 along what they do not vary with. A key is hidden where
-    `mask` is false, or with `causal` from the queries before it. Its logit is then `fill`, or has that added.
+    `mask` is false, or with `causal` from the queries before it. Its logit is then `fill`, or has that added. With
+    `safe`, which has no gradients, a query whose logits are all -inf has weights of zero and not NaN.
   }];
   let arguments = (ins Hlo_Tensors:$inputs, Optional<Hlo_Tensor>:$mask, Optional<Hlo_Tensor>:$bias, F64Attr:$scale,
-                       UnitAttr:$causal, F64Attr:$fill, UnitAttr:$adds_fill);
+                       UnitAttr:$causal, F64Attr:$fill, UnitAttr:$adds_fill, UnitAttr:$safe);
   let results = (outs Hlo_Tensors:$results);
 }
 

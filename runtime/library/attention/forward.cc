@@ -45,6 +45,7 @@ class OnlineSoftmax {
       if (const Tile tile = strip_.TileAt(first); tile.ceiling < kLowLogit) Add(tile);
     }
 
+    for (int64_t i = 0; plan_.is_safe && i < strip_.count(); ++i) totals_[i] = totals_[i] == 0 ? 1 : totals_[i];
     FromLines(sums_, totals_, strip_.RowsOf(heads_.result, plan_.width));
     for (int64_t i = 0; heads_.statistics && i < strip_.count(); ++i)
       strip_.peaks()[i] = peaks_[i], strip_.totals()[i] = totals_[i] * PowerOfTwo(-gain_);

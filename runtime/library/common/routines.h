@@ -58,7 +58,7 @@ struct AttentionProblem {
   int64_t batch, queries, keys, heads, group;
   int64_t depth, width;  // of a key and of a value
   ScoreStrides mask, bias;
-  int64_t is_causal, adds_fill;
+  int64_t is_causal, adds_fill, is_safe;
   float scale, fill;
   AttentionResults wanted;
 };
