@@ -13,6 +13,8 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from jax.errors import JaxRuntimeError
+
 from .examine import CLIFF, LEVEL, Outcome, examine, run_on_ferry_alone
 
 
@@ -51,8 +53,8 @@ def main() -> int:
     for seed in options.seeds or range(options.first, options.first + options.count):
         try:
             outcomes.append(worker.call(examine, seed, options))
-        except BrokenExecutor:
-            print(f"seed{seed} crashes or hangs. It is left out, unless Ferry alone does so too", flush=True)
+        except (BrokenExecutor, JaxRuntimeError) as error:
+            print(f"seed{seed} is left out, unless Ferry alone fails too: {error}", flush=True)
             worker.call(run_on_ferry_alone, seed)
     ratios, *counts = zip(*outcomes, strict=True)
     cliffs, growing, disagreeing = map(sum, counts)
