@@ -112,11 +112,30 @@ Value SimplifyBinary(MapOp op, Builder& builder) {
   return InfoOf(kind).commutative ? SimplifyByConstant(kind, b, a, builder) : Value();
 }
 
+// The selection `op`, with what its operand `side` is when `flag` has picked side `picked` further out. Null if that
+// is no simpler. The bound on `depth` keeps a long chain of selections linear.
+Value ResolveInside(MapOp op, int side, Value flag, int picked, int depth, Builder& builder) {
+  auto inner = op.getInputs()[side].getDefiningOp<MapOp>();
+  if (!inner || inner.getKind() != Kind::select) return {};
+  Value simpler = inner.getInputs()[0] == flag ? inner.getInputs()[picked] : Value();
+  for (const int inner_side : {1, 2}) {
+    if (!simpler && depth > 0 && OwnedProducer<MapOp>(inner, op))
+      simpler = ResolveInside(inner, inner_side, flag, picked, depth - 1, builder);
+  }
+  if (!simpler) return {};
+  llvm::SmallVector<Value, 3> inputs(op.getInputs());
+  inputs[side] = simpler;
+  return builder.Map(Kind::select, inputs);
+}
+
 Value SimplifySelect(MapOp op, Builder& builder) {
   const Value flag = op.getInputs()[0], yes = op.getInputs()[1], no = op.getInputs()[2];
   if (yes == no) return yes;
   if (const auto known = SplatOf(flag)) return known->isZero() ? no : yes;
   if (Value opposite = OperandOf(Kind::bit_not, flag)) return builder.Map(Kind::select, {opposite, no, yes});
+  for (const int side : {1, 2}) {
+    if (Value result = ResolveInside(op, side, flag, side, /*depth=*/1, builder)) return result;
+  }
   return {};
 }
 

@@ -117,3 +117,15 @@ func.func @computes_on_the_smaller_side_of_a_gather(%table: tensor<5xf32>, %many
   %3 = hlo.map tanh %2 : (tensor<3xf32>) -> tensor<3xf32>
   return %1, %3 : tensor<99xf32>, tensor<3xf32>
 }
+
+// CHECK-LABEL: @selection_that_is_already_made
+// CHECK-NEXT: %[[INNER:.*]] = hlo.map select %arg1, %arg2, %arg4
+// CHECK-NEXT: %[[OUTER:.*]] = hlo.map select %arg0, %[[INNER]], %arg3
+// CHECK-NEXT: return %[[OUTER]]
+func.func @selection_that_is_already_made(%p: tensor<4xi1>, %q: tensor<4xi1>, %x: tensor<4xf32>, %y: tensor<4xf32>,
+                                          %z: tensor<4xf32>) -> tensor<4xf32> {
+  %first = hlo.map select %p, %x, %y : (tensor<4xi1>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  %between = hlo.map select %q, %first, %z : (tensor<4xi1>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  %last = hlo.map select %p, %between, %first : (tensor<4xi1>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return %last : tensor<4xf32>
+}
