@@ -175,9 +175,15 @@ TEST(PackArena, BlocksThatAreLiveTogetherNeverOverlap) {
   }
   const int64_t size = PackArena(blocks, /*alignment=*/64);
   EXPECT_LT(size, 20 * 9000);
+  const std::vector<FreeRoom> rooms = FindFreeRoom(blocks, size, /*alignment=*/64);
   for (const ArenaBlock& a : blocks) {
     EXPECT_EQ(a.offset % 64, 0);
     EXPECT_LE(a.offset + a.bytes, size);
+    for (int time = a.first_use; time <= a.last_use; ++time) {
+      const FreeRoom& room = rooms.at(time);
+      ASSERT_LE(a.offset + a.bytes, room.top);
+      ASSERT_TRUE(a.offset + a.bytes <= room.gap || room.gap + room.gap_bytes <= a.offset);
+    }
     for (const ArenaBlock& b : blocks) {
       if (&a < &b && b.first_use <= a.last_use)
         ASSERT_TRUE(a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
@@ -189,6 +195,10 @@ TEST(PackArena, ASmallBlockDoesNotSplitTheRoomOfLargeOnes) {
   std::vector<ArenaBlock> blocks = {{0, 1, 6400}, {1, 4, 64}, {2, 3, 9600}};
   EXPECT_EQ(PackArena(blocks, /*alignment=*/64), 9664);
   EXPECT_EQ(blocks[1].offset, 9600);
+  const std::vector<FreeRoom> rooms = FindFreeRoom(blocks, 9664, /*alignment=*/64);
+  EXPECT_EQ(rooms.at(0).OffsetFor(9000), 6400);
+  EXPECT_EQ(rooms.at(3).OffsetFor(9000), 9664);
+  EXPECT_EQ(rooms.at(4).OffsetFor(9000), 0);
 }
 
 }  // namespace

@@ -24,9 +24,8 @@ class Heap {
  public:
   int64_t Allocate(int64_t bytes) {
     if (auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
-      const auto [size, offset] = *fit;
-      Remove(by_offset_.find(offset));
-      if (size > bytes) Insert(offset + bytes, size - bytes);
+      const int64_t offset = fit->second;
+      Take(offset, bytes);
       return offset;
     }
     int64_t offset = size_;
@@ -36,6 +35,15 @@ class Heap {
     }
     size_ = offset + bytes;
     return offset;
+  }
+
+  // Out of a gap.
+  void Take(int64_t offset, int64_t bytes) {
+    const auto gap = std::prev(by_offset_.upper_bound(offset));
+    const int64_t start = gap->first, end = start + gap->second;
+    Remove(gap);
+    if (start < offset) Insert(start, offset - start);
+    if (offset + bytes < end) Insert(offset + bytes, end - offset - bytes);
   }
 
   void Free(int64_t offset, int64_t bytes) {
@@ -54,6 +62,7 @@ class Heap {
   }
 
   int64_t size() const { return size_; }
+  FreeRoom room() const { return {by_size_.rbegin()->second, by_size_.rbegin()->first, by_offset_.rbegin()->first}; }
 
  private:
   void Insert(int64_t offset, int64_t bytes) {
@@ -77,16 +86,21 @@ struct Packing {
   int64_t least = 0;  // that any packing needs
 };
 
-Packing Replay(std::span<ArenaBlock> blocks, int64_t alignment) {
-  std::vector<std::tuple<int, bool, size_t>> events;  // (time, is a release, block)
+// In order, as (time, is a release, block).
+std::vector<std::tuple<int, bool, size_t>> EventsOf(std::span<const ArenaBlock> blocks) {
+  std::vector<std::tuple<int, bool, size_t>> events;
   for (size_t i = 0; i < blocks.size(); ++i) {
     events.emplace_back(blocks[i].first_use, false, i);
     events.emplace_back(blocks[i].last_use, true, i);
   }
   std::ranges::sort(events);
+  return events;
+}
+
+Packing Replay(std::span<ArenaBlock> blocks, int64_t alignment) {
   Heap heap;
   int64_t live = 0, peak = 0;
-  for (auto [time, is_release, index] : events) {
+  for (auto [time, is_release, index] : EventsOf(blocks)) {
     ArenaBlock& block = blocks[index];
     const int64_t bytes = PaddedSize(block.bytes, alignment);
     if (is_release) {
@@ -129,6 +143,18 @@ int64_t PackArena(std::span<ArenaBlock> blocks, int64_t alignment) {
   if (replayed.least >= wanted || blocks.size() > kMaxSortedBlocks) return replayed.bytes;
   const int64_t sorted = PlaceLargestFirst(blocks, alignment);
   return sorted < wanted ? sorted : Replay(blocks, alignment).bytes;
+}
+
+std::vector<FreeRoom> FindFreeRoom(std::span<const ArenaBlock> blocks, int64_t arena_bytes, int64_t alignment) {
+  Heap heap;
+  heap.Free(0, arena_bytes + 1);  // so that there is always a gap at the top
+  std::vector<FreeRoom> rooms;
+  for (auto [time, is_release, index] : EventsOf(blocks)) {
+    rooms.resize(time + is_release, heap.room());
+    const int64_t offset = blocks[index].offset, bytes = PaddedSize(blocks[index].bytes, alignment);
+    is_release ? heap.Free(offset, bytes) : heap.Take(offset, bytes);
+  }
+  return rooms;
 }
 
 }  // namespace ferry

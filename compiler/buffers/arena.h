@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 namespace ferry {
 
@@ -17,6 +18,17 @@ struct ArenaBlock {
 
 // Sets aligned offsets such that blocks that are live together do not overlap, and returns the arena's size.
 int64_t PackArena(std::span<ArenaBlock> blocks, int64_t alignment);
+
+// The parts of the arena that no live block has.
+struct FreeRoom {
+  int64_t gap = 0, gap_bytes = 0;  // the largest
+  int64_t top = 0;                 // where the highest live block ends
+
+  int64_t OffsetFor(int64_t bytes) const { return bytes <= gap_bytes ? gap : top; }
+};
+
+// For each time up to the last use of these packed blocks.
+std::vector<FreeRoom> FindFreeRoom(std::span<const ArenaBlock> blocks, int64_t arena_bytes, int64_t alignment);
 
 }  // namespace ferry
 

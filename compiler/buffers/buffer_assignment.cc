@@ -71,6 +71,8 @@ void InsertCopies(mlir::Block& block, Copies& copies) {
     for (size_t i = 0; i < hlo::OverwrittenBy(&op).size(); ++i) {
       copies.same_buffer.emplace_back(CopyOperand(op.getOpOperand(i), copies), op.getResult(i));
     }
+    if (!hlo::SpoilsOperands(&op)) continue;
+    for (mlir::OpOperand& operand : op.getOpOperands()) CopyOperand(operand, copies);
   }
 }
 
@@ -87,13 +89,21 @@ bool CanOverwriteByRows(hlo::RowFusionOp group, Value input, mlir::OpResult resu
   });
 }
 
+bool CanOverwriteInRoutine(Value input, mlir::OpResult result) {
+  const mlir::OpOperand* replaceable = hlo::ReplaceableBy(result);
+  return replaceable && llvm::all_of(result.getOwner()->getOpOperands(), [&](mlir::OpOperand& operand) {
+           return (SourceOf(operand.get()) == input) == (&operand == replaceable);
+         });
+}
+
 // Whether `op` may write `result` over `input` while it reads it.
 bool CanOverwrite(Operation* op, Value input, Value result) {
   if (mlir::isa_and_present<hlo::CopyOp>(op)) return true;
   if (auto group = mlir::dyn_cast_if_present<hlo::RowFusionOp>(op))
     return CanOverwriteByRows(group, input, mlir::cast<mlir::OpResult>(result));
   auto fusion = mlir::dyn_cast_if_present<hlo::FusionOp>(op);
-  if (!fusion) return false;
+  if (!fusion)
+    return op && op == result.getDefiningOp() && CanOverwriteInRoutine(input, mlir::cast<mlir::OpResult>(result));
   if (const mlir::OperandRange targets = hlo::OverwrittenBy(op); !targets.empty()) {
     return targets[mlir::cast<mlir::OpResult>(result).getResultNumber()] == input;
   }
@@ -240,22 +250,30 @@ std::vector<Alias> AliasDonated(llvm::ArrayRef<hlo::CopyOp> donated, mlir::Value
   return aliases;
 }
 
-// An elementwise fusion writes over what it is the last to read, which saves memory and traffic to it.
+// The operands that are worth trying as the place of a large result.
+mlir::ValueRange PlacesFor(mlir::OpResult result) {
+  Operation* op = result.getOwner();
+  if (mlir::OpOperand* operand = hlo::ReplaceableBy(result))
+    return op->getOperands().slice(operand->getOperandNumber(), 1);
+  auto fusion = mlir::dyn_cast<hlo::FusionOp>(op);
+  if (!fusion ||
+      llvm::any_of(fusion.getBody().front(), llvm::IsaPred<hlo::DotOp, hlo::ReduceOp, hlo::ScatterOp, hlo::ScanOp>))
+    return {};
+  return op->getOperands();
+}
+
+// An elementwise fusion or a routine writes over what it is the last to read, which saves memory and traffic to it.
 void ReuseInputs(mlir::func::FuncOp function, Coalescer& coalescer) {
   function.walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
-    auto fusion = mlir::dyn_cast<hlo::FusionOp>(op);
-    if (!fusion) return mlir::isa<hlo::RowFusionOp>(op) ? mlir::WalkResult::skip() : mlir::WalkResult::advance();
-    if (llvm::any_of(fusion.getBody().front(), llvm::IsaPred<hlo::DotOp, hlo::ReduceOp, hlo::ScatterOp, hlo::ScanOp>))
-      return mlir::WalkResult::skip();
-    for (Value result : fusion.getResults()) {
-      if (hlo::BytesOf(result) < kMinReusedBytes) continue;
-      const auto spent = llvm::find_if(op->getOperands(), [&](Value input) {
+    for (const mlir::OpResult result : op->getResults()) {
+      const mlir::ValueRange places = hlo::BytesOf(result) < kMinReusedBytes ? mlir::ValueRange() : PlacesFor(result);
+      const auto spent = llvm::find_if(places, [&](Value input) {
         return hlo::SizeOf(input) == hlo::SizeOf(result) && hlo::BytesOf(input) == hlo::BytesOf(result) &&
                coalescer.CanMerge(input, result);
       });
-      if (spent != op->operand_end()) coalescer.Merge(*spent, result);
+      if (spent != places.end()) coalescer.Merge(*spent, result);
     }
-    return mlir::WalkResult::skip();
+    return mlir::isa<hlo::FusionOp, hlo::RowFusionOp>(op) ? mlir::WalkResult::skip() : mlir::WalkResult::advance();
   });
 }
 
@@ -265,6 +283,8 @@ std::string WhyCopied(hlo::CopyOp copy, const BufferAssignment& assignment, cons
     return "it starts from an input, whose memory it takes over only if the caller donates it";
   if (from == Slot::Kind::kParameter) return "it starts from an input, which must stay as it is unless it is donated";
   if (from == Slot::Kind::kConstant) return "it starts from a constant, which later runs need too";
+  if (llvm::any_of(copy->getUsers(), hlo::SpoilsOperands))
+    return "a Fourier transform works in it, and its value is still needed";
   Operation* last = liveness.OpAt(liveness.lifetimes().lookup(SourceOf(copy.getInput())).back().end);
   if (last && last != copy) return "the old value is still read later, at " + PlaceOf(last->getLoc());
   if (from == Slot::Kind::kResult) return "the old value lies in one of the results";
@@ -327,6 +347,9 @@ mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, int
     }
   }
   assignment.arena_bytes = PackArena(blocks, alignment);
+  for (auto [time, room] : llvm::enumerate(FindFreeRoom(blocks, assignment.arena_bytes, alignment))) {
+    if (Operation* op = liveness.OpAt(static_cast<int>(time))) assignment.free_room[op] = room;
+  }
   for (Slot& slot : assignment.slots) {
     if (slot.kind == Slot::Kind::kArena) slot.position = blocks[slot.position].offset;
   }

@@ -8,6 +8,7 @@
 #include <llvm/ADT/DenseMap.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
+#include "compiler/buffers/arena.h"
 #include "compiler/buffers/liveness.h"
 
 namespace ferry {
@@ -39,6 +40,7 @@ struct BufferAssignment {
   std::vector<Slot> slots;
   llvm::DenseMap<mlir::Value, int> slot_of_source;
   int64_t arena_bytes = 0;
+  llvm::DenseMap<mlir::Operation*, FreeRoom> free_room;  // while an op runs; all of it, for one that is absent
   std::vector<Alias> aliases;
 
   int SlotOf(mlir::Value value) const { return slot_of_source.at(SourceOf(value)); }

@@ -43,8 +43,8 @@ class Driver final : public ProgramWriter {
   void Emit(mlir::func::FuncOp function) {
     parts_ = CutIntoParts(function, buffers_);
     needless_forks_ = FindNeedlessForks(function, buffers_, kernels_);
+    executable_.set_arena_bytes(parts_.arena_bytes + buffers_.arena_bytes);
     Define(abi::kEntrySymbol, [&] { EmitBlock(function.front()); });
-    executable_.set_arena_bytes(parts_.arena_bytes + workspace_bytes_);
   }
 
  private:
@@ -112,9 +112,11 @@ class Driver final : public ProgramWriter {
     return at.CreateConstGEP1_64(at.getInt8Ty(), Field(offsetof(Context, arena)), parts_.arena_positions.at(number));
   }
 
+  llvm::Value* InArena(int64_t offset) { return Offset(Field(offsetof(Context, arena)), parts_.arena_bytes + offset); }
+
   llvm::Value* PointerTo(int number) {
     const Slot& slot = buffers_.slots[number];
-    if (slot.kind == Slot::Kind::kArena) return Offset(Field(offsetof(Context, arena)), slot.position);
+    if (slot.kind == Slot::Kind::kArena) return InArena(slot.position);
     const bool is_shared = parts_.arena_positions.contains(number);
     if (is_shared && !frame_.copies_shared_locals) return SharedLocal(ir_, number);
     llvm::Value*& pointer = frame_.pointers[number];
@@ -131,11 +133,12 @@ class Driver final : public ProgramWriter {
   }
   llvm::Value* PointerTo(mlir::Value value) { return PointerTo(buffers_.SlotOf(value)); }
 
-  // Lies past the arena's buffers, and lasts for one op.
-  llvm::Value* Workspace(int64_t bytes, int64_t scratch_bytes) {
-    workspace_bytes_ = std::max(workspace_bytes_, bytes);
+  // Lies where no buffer is live, and lasts for one op.
+  llvm::Value* Workspace(Operation* op, int64_t bytes, int64_t scratch_bytes) {
+    const int64_t start = buffers_.free_room.lookup(op).OffsetFor(bytes);
+    executable_.set_arena_bytes(std::max<int64_t>(executable_.arena_bytes(), parts_.arena_bytes + start + bytes));
     executable_.set_worker_scratch_bytes(std::max(executable_.worker_scratch_bytes(), scratch_bytes));
-    return Offset(Field(offsetof(Context, arena)), parts_.arena_bytes);
+    return InArena(start);
   }
 
   llvm::Value* PassArguments(llvm::ArrayRef<llvm::Value*> pointers) {
@@ -236,7 +239,7 @@ class Driver final : public ProgramWriter {
   }
 
   void WriteComputation(Operation* op) override {
-    if (const std::optional<library::Call> call = AsLibraryCall(op)) return EmitLibraryCall(op, *call);
+    if (IsLibraryCall(op)) return EmitLibraryCall(op, PlanLibraryCall(op));
     if (HasKernel(op, buffers_)) EmitKernel(op);
   }
 
@@ -274,7 +277,7 @@ class Driver final : public ProgramWriter {
       llvm::Value* original = std::exchange(pointers[argument], NewLocal(slot.bytes));
       ir_.CreateMemCpy(pointers[argument], {}, original, {}, slot.bytes);
     }
-    llvm::Value* workspace = Workspace(kernel.workspace_bytes, kernel.private_bytes);
+    llvm::Value* workspace = Workspace(op, kernel.workspace_bytes, kernel.private_bytes);
     if (kernel.workspace_bytes > 0) pointers.push_back(workspace);
     llvm::Value* list = PassArguments(pointers);
     for (auto [number, phase] : llvm::enumerate(kernel.phases)) {
@@ -377,7 +380,7 @@ class Driver final : public ProgramWriter {
   void EmitLibraryCall(Operation* op, const library::Call& call) {
     Mark(op);
     llvm::SmallVector<llvm::Value*> pointers = PointersOf(op);
-    pointers.push_back(Workspace(call.workspace_bytes, call.worker_scratch_bytes));
+    pointers.push_back(Workspace(op, call.workspace_bytes, call.worker_scratch_bytes));
     llvm::Value*& parameters = parameter_tables_[call.parameters];
     if (!parameters) {
       parameters =
@@ -400,7 +403,6 @@ class Driver final : public ProgramWriter {
   llvm::DenseSet<Operation*> needless_forks_;
   Frame frame_;
   std::map<std::vector<int64_t>, llvm::Value*> parameter_tables_;
-  int64_t workspace_bytes_ = 0;
   int loop_depth_ = 0;
 };
 

@@ -30,7 +30,7 @@ double RunsOf(Operation* op) {
 
 std::optional<Step> AsStep(Operation* op, const BufferAssignment& buffers, KernelTable& kernels) {
   if (!HasKernel(op, buffers)) {
-    if (!AsLibraryCall(op)) return std::nullopt;
+    if (!IsLibraryCall(op)) return std::nullopt;
     return Step{op, Step::kParallel, RunsOf(op), 0, CostOf(op).bytes};
   }
   const kernel::Kernel& kernel = kernels.CallOf(op).named->kernel;

@@ -39,12 +39,16 @@ library::Call Plan(hlo::FftOp op) {
 
 }  // namespace
 
-std::optional<library::Call> AsLibraryCall(mlir::Operation* op) {
+bool IsLibraryCall(mlir::Operation* op) {
+  return mlir::isa<hlo::ArgsortOp, hlo::FftOp, hlo::AttentionOp, hlo::CholeskyOp, hlo::TriangularSolveOp,
+                   hlo::LinalgOp>(op);
+}
+
+library::Call PlanLibraryCall(mlir::Operation* op) {
   if (auto sort = mlir::dyn_cast<hlo::ArgsortOp>(op)) return Plan(sort);
   if (auto fft = mlir::dyn_cast<hlo::FftOp>(op)) return Plan(fft);
   if (auto attention = mlir::dyn_cast<hlo::AttentionOp>(op)) return PlanAttention(attention);
-  if (mlir::isa<hlo::CholeskyOp, hlo::TriangularSolveOp, hlo::LinalgOp>(op)) return library::PlanLinalg(ProblemOf(op));
-  return std::nullopt;
+  return library::PlanLinalg(ProblemOf(op));
 }
 
 }  // namespace ferry::cpu

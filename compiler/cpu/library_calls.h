@@ -3,16 +3,16 @@
 #ifndef FERRY_COMPILER_CPU_LIBRARY_CALLS_H_
 #define FERRY_COMPILER_CPU_LIBRARY_CALLS_H_
 
-#include <optional>
-
 #include <mlir/IR/Operation.h>
 
 #include "runtime/library/plan.h"
 
 namespace ferry::cpu {
 
-// A call of an abi::LibraryKernel on the op's operands, its results and a workspace. Nothing if `op` is not such an op.
-std::optional<library::Call> AsLibraryCall(mlir::Operation* op);
+bool IsLibraryCall(mlir::Operation* op);
+
+// For such an op, a call of an abi::LibraryKernel on its operands, its results and a workspace.
+library::Call PlanLibraryCall(mlir::Operation* op);
 
 }  // namespace ferry::cpu
 

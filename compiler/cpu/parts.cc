@@ -22,7 +22,7 @@ int64_t CountSteps(Operation& op) {
 
 class Cutter {
  public:
-  explicit Cutter(const BufferAssignment& buffers) : buffers_(buffers) { parts_.arena_bytes = buffers.arena_bytes; }
+  explicit Cutter(const BufferAssignment& buffers) : buffers_(buffers) {}
 
   // `part` is the first op of the part that holds `block`, or null. A loop or branch that is too long is in none.
   void Cut(mlir::Block& block, Operation* part) {

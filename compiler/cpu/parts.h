@@ -10,9 +10,9 @@ namespace ferry::cpu {
 struct Parts {
   // From the first op of each part to the op after its last, in the same block.
   llvm::DenseMap<mlir::Operation*, mlir::Operation*> ends;
-  // The local slots that several functions use go to the arena, past its buffers.
+  // The local slots that several functions use go to the start of the arena, before its buffers.
   llvm::DenseMap<int, int64_t> arena_positions;
-  int64_t arena_bytes = 0;
+  int64_t arena_bytes = 0;  // that they take
 };
 
 // A short program has no parts.

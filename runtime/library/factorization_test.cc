@@ -70,6 +70,7 @@ void ExpectNear(const Matrix& actual, const Matrix& expected, const Matrices& ty
 struct Result {
   enum Kind { kLikeOperand, kReal, kComplex, kInteger } kind;
   int64_t rows = 1, columns = 1;
+  bool may_be_in_place = false;  // of the first operand
 };
 
 // Gives every item of the batch the same inputs, and expects the same results.
@@ -85,11 +86,13 @@ std::vector<Matrix> ResultsOf(const Call& call, const Matrices& type, const std:
     return r.kind == Result::kComplex || (r.kind == Result::kLikeOperand && type.complex) ? 2 : 1;
   };
   std::vector<int64_t> sizes;
+  Overwrites overwrites;
   for (const Result r : results) {
+    if (r.may_be_in_place) overwrites = {.parts = static_cast<size_t>(parts(r)), .result = sizes.size()};
     sizes.insert(sizes.end(), parts(r),
                  type.batch * r.rows * r.columns * (r.kind == Result::kInteger ? 4 : type.part_bytes));
   }
-  std::vector<Bytes> planes = RunCall(call, operands, sizes);
+  std::vector<Bytes> planes = RunCall(call, operands, sizes, overwrites);
   for (Bytes& plane : planes) {
     const int64_t size = plane.size() / type.batch;
     EXPECT_TRUE(std::equal(plane.begin() + size, plane.end(), plane.begin())) << "the items of a batch differ";
@@ -109,8 +112,8 @@ std::vector<Matrix> ResultsOf(const Call& call, const Matrices& type, const std:
 
 void CheckLu(const Matrices& type, Matrix a, int status) {
   const int64_t m = a.rows, n = a.columns, k = std::min(m, n);
-  const auto results =
-      ResultsOf(PlanLu(type, n), type, {a}, {{Result::kLikeOperand, m, n}, {Result::kInteger, k}, {Result::kInteger}});
+  const auto results = ResultsOf(PlanLu(type, n), type, {a},
+                                 {{Result::kLikeOperand, m, n, true}, {Result::kInteger, k}, {Result::kInteger}});
   EXPECT_EQ(results[2](0, 0).real(), status);
   for (int64_t i = 0; i < k; ++i) {
     const int64_t other = results[1](i, 0).real() - 1;
@@ -125,10 +128,11 @@ void CheckLu(const Matrices& type, Matrix a, int status) {
 // Q gets `width` columns.
 void CheckQr(const Matrices& type, const Matrix& a, int64_t width) {
   const int64_t m = a.rows, n = a.columns, k = std::min(m, n);
-  const auto qr = ResultsOf(PlanQr(type, n), type, {a}, {{Result::kLikeOperand, m, n}, {Result::kLikeOperand, k}});
+  const auto qr =
+      ResultsOf(PlanQr(type, n), type, {a}, {{Result::kLikeOperand, m, n, true}, {Result::kLikeOperand, k}});
   const Matrix reflectors = Make(m, width, [&](int64_t i, int64_t j) { return j < k && i > j ? qr[0](i, j) : NAN; });
   const Matrix q = ResultsOf(PlanHouseholderProduct(type, width, k), type, {reflectors, qr[1]},
-                             {{Result::kLikeOperand, m, width}})[0];
+                             {{Result::kLikeOperand, m, width, true}})[0];
   for (int64_t i = 0; i < k; ++i) ASSERT_EQ(qr[0](i, i).imag(), 0);
   ExpectNear(Adjoint(q) * q, Identity(width), type);
   ExpectNear(q * UpperRows(qr[0], width), a, type);
@@ -232,7 +236,7 @@ void ForEachHardMatrix(int64_t m, int64_t n, const std::function<void(const Matr
 
 std::vector<Matrix> EighOf(const Matrices& type, const Matrix& a) {
   return ResultsOf(PlanEigh(type), type, {a},
-                   {{Result::kLikeOperand, type.n, type.n}, {Result::kReal, type.n}, {Result::kInteger}});
+                   {{Result::kLikeOperand, type.n, type.n, true}, {Result::kReal, type.n}, {Result::kInteger}});
 }
 
 std::vector<Matrix> EigOf(const Matrices& type, const Matrix& a, Vectors vectors) {
@@ -245,8 +249,9 @@ std::vector<Matrix> SvdOf(const Matrices& type, const Matrix& a, Vectors vectors
   const int64_t m = a.rows, n = a.columns, k = std::min(m, n);
   std::vector<Result> results = {{Result::kReal, k}, {Result::kInteger}};
   if (const bool all = vectors == Vectors::kAll; vectors != Vectors::kNone) {
-    results.insert(results.begin() + 1,
-                   {{Result::kLikeOperand, m, all ? m : k}, {Result::kLikeOperand, all ? n : k, n}});
+    const int64_t width = all ? m : k, height = all ? n : k;
+    results.insert(results.begin() + 1, {{Result::kLikeOperand, m, width, width == n},
+                                         {Result::kLikeOperand, height, n, width != n && height == m}});
   }
   return ResultsOf(PlanSvd(type, n, vectors), type, {a}, results);
 }

@@ -59,7 +59,9 @@ Numbers Transformed(FftKind kind, int part_bytes, int64_t batch, const Shape& le
   std::vector<Bytes> operands;
   AppendPlanes(input, part_bytes, kind != FftKind::kRealForward, operands);
   const std::vector<int64_t> result_bytes(kind == FftKind::kRealInverse ? 1 : 2, output_size * part_bytes);
-  return FromPlanes(RunCall(PlanFft(kind, part_bytes, batch, lengths), operands, result_bytes), part_bytes);
+  const Overwrites overwrites = {.parts = operands.size() == result_bytes.size() ? operands.size() : 0,
+                                 .spoils = kind == FftKind::kRealInverse && lengths.size() > 1};
+  return FromPlanes(RunCall(PlanFft(kind, part_bytes, batch, lengths), operands, result_bytes, overwrites), part_bytes);
 }
 
 // Compares f64 with the definition, at all outputs or a spread of them, and f32 with f64 at all outputs.

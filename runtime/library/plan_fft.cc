@@ -87,11 +87,7 @@ class FftPlanner {
         outer /= lengths[d];
         if (lengths[d] > 1) axes.push_back(PlanAxis(complex_kind, outer, lengths[d], inner));
       }
-      if (kind == FftKind::kRealInverse && axes.size() > 1) {
-        std::ranges::reverse(axes);
-        plan.spectrum_plane = PaddedPlane(rows * last_of_spectrum);
-        call_.workspace_bytes += 2 * plan.spectrum_plane * sizeof(T);
-      }
+      if (kind == FftKind::kRealInverse) std::ranges::reverse(axes);
       plan.axis_count = axes.size();
       plan.axes = Add(axes);
     }

@@ -80,18 +80,22 @@ std::vector<Isa> HostIsas() {
 }
 
 std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
-                           const std::vector<int64_t>& result_bytes) {
+                           const std::vector<int64_t>& result_bytes, Overwrites overwrites) {
   const abi::LibraryKernel routine = FindRoutine(call.symbol + SuffixOf(tested_isa));
-  const auto run = [&](auto parallel_for, int64_t threads) {
+  const auto run = [&](auto parallel_for, int64_t threads, size_t parts_in_place = 0) {
     std::deque<GuardedBuffer> memory;
     std::vector<void*> buffers;
     const auto allocate = [&](int64_t size) { return memory.emplace_back(size).data(); };
     for (const Bytes& operand : operands) {
       buffers.push_back(allocate(operand.size()));
       std::ranges::copy(operand, memory.back().data());
-      memory.back().Allow(PROT_READ);
+      if (!overwrites.spoils) memory.back().Allow(PROT_READ);
     }
     for (const int64_t bytes : result_bytes) buffers.push_back(allocate(bytes));
+    for (size_t part = 0; part < parts_in_place; ++part) {
+      memory[overwrites.operand + part].Allow(PROT_READ | PROT_WRITE);
+      buffers[operands.size() + overwrites.result + part] = buffers[overwrites.operand + part];
+    }
     buffers.push_back(allocate(RoundUp(call.workspace_bytes, abi::kAlignment)));
     TestContext context = {};
     context.scratch = allocate(RoundUp(call.worker_scratch_bytes, abi::kAlignment));
@@ -109,6 +113,7 @@ std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
   };
   std::vector<Bytes> results = run(RunWhole, 1);
   EXPECT_TRUE(results == run(RunBackwards, 256)) << "the results depend on how the work is shared";
+  EXPECT_TRUE(overwrites.parts == 0 || results == run(RunBackwards, 256, overwrites.parts)) << "they differ in place";
   return results;
 }
 

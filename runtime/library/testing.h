@@ -25,11 +25,18 @@ std::vector<Isa> HostIsas();
 
 using Bytes = std::vector<char>;
 
-// Returns the results, which have `result_bytes`. Operands are read-only, every buffer ends at an inaccessible page,
-// and the others start as junk. Expects the same bits whether parallel loops run whole or backwards, an iteration at a
-// time.
+// What a routine may do to its operands, as hlo::ReplaceableBy and hlo::SpoilsOperands promise.
+struct Overwrites {
+  size_t parts = 0, operand = 0,
+         result = 0;  // so many results, from `result` on, may be the operands from `operand` on
+  bool spoils = false;
+};
+
+// Returns the results, which have `result_bytes`. Other operands are read-only, every buffer ends at an inaccessible
+// page, and the rest start as junk. Expects the same bits whether parallel loops run whole or backwards, an iteration
+// at a time, and in place.
 std::vector<Bytes> RunCall(const Call& call, const std::vector<Bytes>& operands,
-                           const std::vector<int64_t>& result_bytes);
+                           const std::vector<int64_t>& result_bytes, Overwrites overwrites = {});
 
 using Numbers = std::vector<std::complex<double>>;
 

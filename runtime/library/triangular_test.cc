@@ -28,8 +28,9 @@ Numbers RandomTriangles(const Matrices& shape, bool lower) {
 Numbers ResultOf(const Call& call, const Matrices& shape, const std::vector<Numbers>& inputs) {
   std::vector<Bytes> operands;
   for (const Numbers& input : inputs) AppendPlanes(input, shape.part_bytes, shape.complex, operands);
-  return FromPlanes(RunCall(call, operands, std::vector<int64_t>(shape.complex ? 2 : 1, operands.back().size())),
-                    shape.part_bytes);
+  const size_t parts = shape.complex ? 2 : 1;
+  const std::vector<int64_t> result_bytes(parts, operands.back().size());
+  return FromPlanes(RunCall(call, operands, result_bytes, {parts, operands.size() - parts}), shape.part_bytes);
 }
 
 Numbers Factored(const Matrices& shape, const Numbers& a) { return ResultOf(PlanCholesky(shape), shape, {a}); }

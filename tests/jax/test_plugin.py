@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
+from jax import lax
 from jax.experimental import io_callback, serialize_executable
 
 TYPES = ["bool", "int8", "uint16", "int32", "uint64", "float16", "float32", "float64", "complex64", "complex128"]
@@ -90,6 +91,19 @@ def test_memory_kinds():
     computed = jax.jit(lambda x: 2 * x, out_shardings=pinned)(jnp.arange(3))
     assert moved.sharding.memory_kind == computed.sharding.memory_kind == "pinned_host"
     assert (moved.tolist(), computed.tolist()) == ([0, 1, 2], [0, 2, 4])
+
+
+@pytest.mark.parametrize(
+    "function, copies",
+    [
+        (lambda x: jnp.fft.irfft2(jnp.fft.rfft2(x) * 2), 1),
+        (lambda x: jnp.abs(jnp.fft.fft2(lax.complex(x + 1, 2 * x))), 2),
+        (lambda x: jnp.linalg.cholesky(x).sum(), 1.6),
+    ],
+)
+def test_routines_work_in_place(function, copies):
+    x = jnp.ones((512, 512))
+    assert jax.jit(function).lower(x).compile().memory_analysis().temp_size_in_bytes < (copies + 0.1) * x.nbytes
 
 
 def test_analyses():

@@ -28,6 +28,20 @@ def test_fft_of_several_dimensions():
     check(transforms, random((6, 10, 7)))
 
 
+@pytest.mark.parametrize("size", [6, 300])
+def test_routines_leave_what_is_still_needed(size):
+    def routines(x, y):
+        spectrum = lax.complex(2 * x, 2 * x)
+        a = x @ x.T / size + jnp.eye(size, dtype=x.dtype)
+        factor = lax.linalg.cholesky(a, symmetrize_input=False)
+        filtered = lax.fori_loop(0, 3, lambda i, z: z * i + jnp.fft.irfft2(spectrum)[:, :size], y)
+        turned = lax.fori_loop(0, 3, lambda _, z: jnp.fft.fft2(z) / size, spectrum)
+        solved = lax.linalg.triangular_solve(factor, factor, left_side=True, lower=True)
+        return filtered, turned, solved + a, jnp.fft.irfft2(lax.complex(x, y))
+
+    check(routines, random((size, size)), random((size, size), seed=1))
+
+
 def positive_definite(shape, dtype):
     x = random(shape + shape[-1:], dtype)
     return x @ x.conj().swapaxes(-1, -2) / max(shape[-1], 1) + np.eye(shape[-1], dtype=x.dtype)

@@ -138,4 +138,28 @@ bool HoldsLoop(mlir::Operation* op) {
   return op->walk([](WhileOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
 }
 
+mlir::OpOperand* ReplaceableBy(mlir::OpResult result) {
+  Operation* op = result.getOwner();
+  int64_t part = result.getResultNumber();
+  if (auto solve = mlir::dyn_cast<TriangularSolveOp>(op)) return &solve.getBMutable()[part];
+  if (mlir::isa<CholeskyOp, FftOp>(op))
+    return op->getNumOperands() == op->getNumResults() ? &op->getOpOperand(part) : nullptr;
+  auto linalg = mlir::dyn_cast<LinalgOp>(op);
+  if (!linalg) return nullptr;
+  const int64_t parts = linalg.getComplex() ? 2 : 1;
+  const mlir::Type matrix = op->getOperand(0).getType();
+  if (llvm::is_contained({Routine::svd_thin, Routine::svd_full}, linalg.getRoutine())) {
+    part -= op->getResult(1).getType() == matrix ? 1 : 1 + parts;  // the left vectors, or else the right ones
+  } else if (!llvm::is_contained({Routine::lu, Routine::qr, Routine::householder_product, Routine::eigh},
+                                 linalg.getRoutine())) {
+    return nullptr;
+  }
+  return part >= 0 && part < parts && result.getType() == matrix ? &op->getOpOperand(part) : nullptr;
+}
+
+bool SpoilsOperands(Operation* op) {
+  auto fft = mlir::dyn_cast<FftOp>(op);
+  return fft && fft.getKind() == FftKind::real_inverse && fft.getLengths().size() > 1;
+}
+
 }  // namespace ferry::hlo

@@ -43,6 +43,12 @@ mlir::OperandRange OverwrittenBy(mlir::Operation* op);
 // Those, and for a case the values from outside that its branches overwrite or hand on.
 llvm::SmallVector<mlir::Value> MayOverwrite(mlir::Operation* op);
 
+// The operand that a result of a transform or factorization may share its buffer with, or null. On every device these
+// read each line or matrix before they write it.
+mlir::OpOperand* ReplaceableBy(mlir::OpResult result);
+// Whether the op leaves junk in its operands, as a real inverse transform does on its way through several axes.
+bool SpoilsOperands(mlir::Operation* op);
+
 }  // namespace ferry::hlo
 
 #endif  // FERRY_MLIR_HLO_ANALYSIS_ACCESS_H_

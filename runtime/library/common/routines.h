@@ -175,10 +175,9 @@ struct FftPlan {
   FftKind kind;
   int64_t axis_count;       // 0 if the arrays are empty
   Table<AxisPlan<T>> axes;  // in the order in which they run
-  // The workspace starts with two planes of this size, for what a real inverse transform passes between its axes.
-  int64_t spectrum_plane;
 };
 
+// A real inverse transform does all axes but the last in its operands.
 template <Isa, typename T>
 void Fft(abi::Context* context, void* const* buffers, const int64_t* parameters);
 

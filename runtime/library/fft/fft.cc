@@ -328,7 +328,7 @@ void Fft(abi::Context* context, void* const* buffers, const int64_t* parameters)
   Signal from = take(plan.kind == FftKind::kRealForward);
   const Signal result = take(plan.kind == FftKind::kRealInverse);
   char* workspace = static_cast<char*>(buffers[0]);
-  const Signal between = plan.spectrum_plane > 0 ? Signal::Carve(workspace, plan.spectrum_plane) : result;
+  const Signal between = plan.kind == FftKind::kRealInverse ? from : result;
 
   for (int64_t i = 0; i < plan.axis_count; ++i) {
     const Signal to = i + 1 < plan.axis_count ? between : result;
