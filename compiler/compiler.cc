@@ -11,6 +11,7 @@
 #include "compiler/code_writer.h"
 #include "compiler/codegen/describe.h"
 #include "compiler/cpu/backend.h"
+#include "compiler/cpu/overlap.h"
 #include "compiler/cuda/libraries/library_calls.h"
 #include "compiler/parameters.h"
 #include "compiler/report/dump.h"
@@ -224,6 +225,7 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
     return absl::UnimplementedError(
         absl::StrCat(std::string(name), ": sizes that are known only at run time are for one CPU, outside JAX"));
   }
+  if (!gpu) cpu::OverlapLoops(function->getRegion(0).front());
   mlir::FailureOr<BufferAssignment> buffers =
       AssignBuffers(function, AlignmentOf(targets[0]), DonatedArguments(function));
   if (mlir::failed(buffers)) return diagnostics.status();

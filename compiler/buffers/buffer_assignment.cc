@@ -11,6 +11,7 @@
 #include "compiler/buffers/arena.h"
 #include "mlir/fusion/storage.h"
 #include "mlir/hlo/analysis/access.h"
+#include "mlir/hlo/ir/overlap.h"
 #include "mlir/hlo/ir/reasons.h"
 #include "mlir/io/diagnostics.h"
 
@@ -29,8 +30,9 @@ struct Copies {
   std::vector<std::pair<Value, Value>> same_buffer;
 };
 
-Value CopyOperand(mlir::OpOperand& operand, Copies& copies) {
-  mlir::OpBuilder builder(operand.getOwner());
+// In front of `place`, or else of the operand's owner.
+Value CopyOperand(mlir::OpOperand& operand, Copies& copies, Operation* place = nullptr) {
+  mlir::OpBuilder builder(place ? place : operand.getOwner());
   const Value value = operand.get();
   operand.set(
       copies.all.emplace_back(hlo::CopyOp::create(builder, operand.getOwner()->getLoc(), value.getType(), value)));
@@ -67,9 +69,11 @@ void InsertCopies(mlir::Block& block, Copies& copies) {
       }
     }
   }
+  llvm::DenseMap<Operation*, Operation*> starts;  // overlapping loops all start with the first
   for (Operation& op : block) {
+    for (Operation* loop : hlo::OverlappingFrom(&op)) starts[loop] = &op;
     for (size_t i = 0; i < hlo::OverwrittenBy(&op).size(); ++i) {
-      copies.same_buffer.emplace_back(CopyOperand(op.getOpOperand(i), copies), op.getResult(i));
+      copies.same_buffer.emplace_back(CopyOperand(op.getOpOperand(i), copies, starts.lookup(&op)), op.getResult(i));
     }
     if (!hlo::SpoilsOperands(&op)) continue;
     for (mlir::OpOperand& operand : op.getOpOperands()) CopyOperand(operand, copies);
@@ -343,7 +347,8 @@ mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, int
       local_bytes += slot.bytes;
     } else {
       slot.position = std::ssize(blocks);
-      blocks.push_back({.first_use = group.by_start.begin()->first, .last_use = end, .bytes = slot.bytes});
+      const Interval span = liveness.WithOverlaps({group.by_start.begin()->first, end});
+      blocks.push_back({.first_use = span.start, .last_use = span.end, .bytes = slot.bytes});
     }
   }
   assignment.arena_bytes = PackArena(blocks, alignment);

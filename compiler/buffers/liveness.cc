@@ -1,6 +1,7 @@
 #include "compiler/buffers/liveness.h"
 
 #include "mlir/hlo/ir/ops.h"
+#include "mlir/hlo/ir/overlap.h"
 
 namespace ferry {
 namespace {
@@ -27,6 +28,14 @@ Liveness::Liveness(mlir::Block& body) {
   }
 }
 
+Interval Liveness::WithOverlaps(Interval interval) const {
+  const auto around = [&](int time) {
+    const auto overlap = std::ranges::lower_bound(overlaps_, time, {}, &Interval::end);
+    return overlap != overlaps_.end() && overlap->start <= time ? *overlap : Interval{time, time};
+  };
+  return {around(interval.start).start, around(interval.end).end};
+}
+
 int Liveness::Tick(mlir::Operation* op) {
   ops_.push_back(op);
   return static_cast<int>(ops_.size()) - 1;
@@ -50,9 +59,14 @@ void Liveness::Read(mlir::Value value, int time) {
 void Liveness::Visit(mlir::Block& block) {
   const int entry = Tick(nullptr);
   for (mlir::Value argument : block.getArguments()) lifetimes_[argument] = {{entry, entry}};
+  mlir::Operation* last_overlapping = nullptr;
   for (mlir::Operation& op : block) {
     if (IsAlias(&op)) continue;
     int time = Tick(&op);
+    if (const auto loops = hlo::OverlappingFrom(&op); !loops.empty()) {
+      overlaps_.push_back({time, time});
+      last_overlapping = loops.back();
+    }
     for (mlir::Value operand : op.getOperands()) Read(operand, time);
     if (auto loop = mlir::dyn_cast<hlo::WhileOp>(op)) {
       loops_.push_back({time, {}});
@@ -72,6 +86,7 @@ void Liveness::Visit(mlir::Block& block) {
       }
       time = Tick(nullptr);
     }
+    if (&op == last_overlapping) overlaps_.back().end = time;
     for (mlir::Value result : op.getResults()) lifetimes_[result] = {{time, time}};
   }
 }

@@ -30,6 +30,8 @@ class Liveness {
   const llvm::MapVector<mlir::Value, Lifetime>& lifetimes() const { return lifetimes_; }
   // Null at the edges of blocks.
   mlir::Operation* OpAt(int time) const { return ops_[time]; }
+  // Widened to the whole time of the overlapping loops that it starts or ends in, whose steps come in any order.
+  Interval WithOverlaps(Interval interval) const;
 
  private:
   struct OpenLoop {
@@ -48,6 +50,7 @@ class Liveness {
 
   llvm::MapVector<mlir::Value, Lifetime> lifetimes_;
   std::vector<mlir::Operation*> ops_;
+  std::vector<Interval> overlaps_;  // in order
   std::vector<OpenLoop> loops_;
   std::vector<OpenBranch> branches_;
 };

@@ -12,11 +12,13 @@
 #include "compiler/cpu/emit/emit_kernel.h"
 #include "compiler/cpu/forks.h"
 #include "compiler/cpu/library_calls.h"
+#include "compiler/cpu/overlap.h"
 #include "compiler/cpu/parts.h"
 #include "compiler/cpu/schedule/lower_fusion.h"
 #include "compiler/cpu/target/tuning.h"
 #include "mlir/fusion/storage.h"
 #include "mlir/hlo/analysis/access.h"
+#include "mlir/hlo/ir/overlap.h"
 #include "mlir/hlo/ir/reasons.h"
 #include "runtime/os/abi.h"
 #include "runtime/os/process_limits.h"
@@ -135,7 +137,7 @@ class Driver final : public ProgramWriter {
 
   // Lies where no buffer is live, and lasts for one op.
   llvm::Value* Workspace(Operation* op, int64_t bytes, int64_t scratch_bytes) {
-    const int64_t start = buffers_.free_room.lookup(op).OffsetFor(bytes);
+    const int64_t start = own_workspace_.value_or(buffers_.free_room.lookup(op).OffsetFor(bytes));
     executable_.set_arena_bytes(std::max<int64_t>(executable_.arena_bytes(), parts_.arena_bytes + start + bytes));
     executable_.set_worker_scratch_bytes(std::max(executable_.worker_scratch_bytes(), scratch_bytes));
     return InArena(start);
@@ -210,13 +212,46 @@ class Driver final : public ProgramWriter {
 
   void EmitBlock(mlir::Block& block) {
     for (Operation* op = &block.front(); op != &block.back();) {
-      Operation* end = parts_.ends.lookup(op);
-      end ? EmitPart(op, end) : EmitOps(op, op->getNextNode());
-      op = end ? end : op->getNextNode();
+      if (const auto loops = hlo::OverlappingFrom(op); !loops.empty()) {
+        EmitOverlapping(loops);
+        op = loops.back()->getNextNode();
+      } else if (Operation* end = parts_.ends.lookup(op)) {
+        CallPart(DefinePart(std::exchange(op, end), end));
+      } else {
+        EmitOps(op, op->getNextNode());
+        op = op->getNextNode();
+      }
     }
   }
 
-  void EmitPart(Operation* first, Operation* end) {
+  // They run in order while their steps are watched, and where their own kernels would keep more threads busy.
+  void EmitOverlapping(llvm::ArrayRef<Operation*> loops) {
+    const int64_t forks_before = forks_;
+    const auto parts = llvm::map_to_vector(loops, [&](Operation* loop) -> llvm::Value* {
+      const llvm::SaveAndRestore keep(own_workspace_,
+                                      {llvm::alignTo(executable_.arena_bytes(), abi::kAlignment) - parts_.arena_bytes});
+      return DefinePart(loop, loop->getNextNode());
+    });
+    const auto in_order = [&] {
+      for (llvm::Value* part : parts) CallPart(llvm::cast<llvm::Function>(part));
+    };
+    kernel::PoolSizes pools = {.least = 2};
+    if (forks_ > forks_before) pools.most = loops[0]->getAttrOfType<mlir::IntegerAttr>(kBusyThreads).getInt();
+    if (pools.most < pools.least) return in_order();
+    for (Operation* loop : loops) Explain(loop, kWhySerial, "it runs at the same time as other loops");
+    llvm::Value* is_watched = ir_.CreateIsNotNull(Field(offsetof(Context, mark_step)));
+    Choose(ir_.CreateOr(is_watched, ir_.CreateNot(PoolIsAmong(pools))), in_order, [&] {
+      CallRoutine("ferry_overlap", parts, {std::ssize(parts)});
+      PollStop();
+    });
+  }
+
+  void CallPart(llvm::Function* part) {
+    llvm::Value* code = ir_.CreateCall(part, frame_.function->getArg(0));
+    ReturnIfNotZero(code, code);
+  }
+
+  llvm::Function* DefinePart(Operation* first, Operation* end) {
     llvm::Function* part = Define("part", [&] {
       frame_.copies_shared_locals =
           std::any_of(first->getIterator(), end->getIterator(), [](Operation& op) { return hlo::HoldsLoop(&op); });
@@ -227,8 +262,7 @@ class Driver final : public ProgramWriter {
       }
     });
     part->setLinkage(llvm::Function::InternalLinkage);
-    llvm::Value* code = ir_.CreateCall(part, frame_.function->getArg(0));
-    ReturnIfNotZero(code, code);
+    return part;
   }
 
   void EmitOps(Operation* first, Operation* end) {
@@ -267,6 +301,7 @@ class Driver final : public ProgramWriter {
               kernel.is_parallel()
                   ? "its arrays pass to or from a serial kernel, and moving them between cores would cost more"
                   : kernel.why_serial);
+    forks_ += forks;
     named.needs_code = true;
     Mark(op);
     const auto written = llvm::map_range(op->getResults(), [&](mlir::Value value) { return buffers_.SlotOf(value); });
@@ -381,15 +416,17 @@ class Driver final : public ProgramWriter {
     Mark(op);
     llvm::SmallVector<llvm::Value*> pointers = PointersOf(op);
     pointers.push_back(Workspace(op, call.workspace_bytes, call.worker_scratch_bytes));
-    llvm::Value*& parameters = parameter_tables_[call.parameters];
-    if (!parameters) {
-      parameters =
-          NewLiteral({reinterpret_cast<const char*>(call.parameters.data()), call.parameters.size() * sizeof(int64_t)});
-    }
-    ir_.CreateCall(module_.getOrInsertFunction(call.symbol + SuffixOf(target_.library_isa), ir_.getVoidTy(),
-                                               ir_.getPtrTy(), ir_.getPtrTy(), ir_.getPtrTy()),
-                   {frame_.function->getArg(0), PassArguments(pointers), parameters});
+    CallRoutine(call.symbol + SuffixOf(target_.library_isa), pointers, call.parameters);
     if (hlo::BytesOf(op->getResult(0)) > hlo::kMaxSmallBytes) PollStop();
+  }
+
+  void CallRoutine(const std::string& symbol, llvm::ArrayRef<llvm::Value*> pointers,
+                   const std::vector<int64_t>& parameters) {
+    llvm::Value*& table = parameter_tables_[parameters];
+    if (!table)
+      table = NewLiteral({reinterpret_cast<const char*>(parameters.data()), parameters.size() * sizeof(int64_t)});
+    ir_.CreateCall(module_.getOrInsertFunction(symbol, ir_.getVoidTy(), ir_.getPtrTy(), ir_.getPtrTy(), ir_.getPtrTy()),
+                   {frame_.function->getArg(0), PassArguments(pointers), table});
   }
 
   const StepNumbers* steps_;
@@ -403,6 +440,8 @@ class Driver final : public ProgramWriter {
   llvm::DenseSet<Operation*> needless_forks_;
   Frame frame_;
   std::map<std::vector<int64_t>, llvm::Value*> parameter_tables_;
+  std::optional<int64_t> own_workspace_;  // of a loop that overlaps others
+  int64_t forks_ = 0;                     // kernels so far that fork
   int loop_depth_ = 0;
 };
 

@@ -2,10 +2,10 @@
 
 #include "compiler/cpu/target/tuning.h"
 #include "mlir/hlo/ir/ops.h"
+#include "mlir/hlo/ir/overlap.h"
 #include "runtime/os/abi.h"
 
 namespace ferry::cpu {
-namespace {
 
 using mlir::Operation;
 
@@ -20,6 +20,16 @@ int64_t CountSteps(Operation& op) {
   return steps;
 }
 
+namespace {
+
+// A part may keep shared locals on its stack, so it cannot call other parts.
+bool FitsInPart(Operation& op) {
+  return CountSteps(op) <= kMaxPartSteps && !op.walk([](hlo::WhileOp loop) {
+                                                 return loop->hasAttr(hlo::kOverlapping) ? mlir::WalkResult::interrupt()
+                                                                                         : mlir::WalkResult::advance();
+                                               }).wasInterrupted();
+}
+
 class Cutter {
  public:
   explicit Cutter(const BufferAssignment& buffers) : buffers_(buffers) {}
@@ -29,11 +39,20 @@ class Cutter {
     int64_t total = 0, in_part = 0;
     for (Operation& op : block) total += part ? 0 : CountSteps(op);
     Operation* current = part;
+    int64_t overlapping = 0;  // ops from this one on
     for (Operation& op : block) {
+      overlapping += std::ssize(hlo::OverlappingFrom(&op));
+      if (overlapping > 0) {
+        --overlapping;
+        parts_.ends[&op] = op.getNextNode();
+        Visit(op, &op);
+        current = nullptr;
+        continue;
+      }
       if (total > kMaxPartSteps) {
         const int64_t steps = CountSteps(op);
         in_part += steps;
-        if (steps > kMaxPartSteps || &op == &block.back()) {
+        if (!FitsInPart(op) || &op == &block.back()) {
           current = nullptr;
         } else if (!current || in_part > kMaxPartSteps) {
           current = &op;

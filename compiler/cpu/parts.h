@@ -15,7 +15,11 @@ struct Parts {
   int64_t arena_bytes = 0;  // that they take
 };
 
-// A short program has no parts.
+bool IsControlFlow(mlir::Operation& op);
+// With those in its regions.
+int64_t CountSteps(mlir::Operation& op);
+
+// Each of some overlapping loops is a part. A short program without them has none.
 Parts CutIntoParts(mlir::func::FuncOp function, const BufferAssignment& buffers);
 
 }  // namespace ferry::cpu

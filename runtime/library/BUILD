@@ -4,7 +4,11 @@ layer()
 
 cc_library(
     name = "library",
-    srcs = ["library.cc"],
+    srcs = [
+        "library.cc",
+        "overlap.cc",
+        "overlap.h",
+    ],
     hdrs = ["library.h"],
     deps = [
         "//runtime/library/attention",

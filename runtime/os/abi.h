@@ -13,7 +13,8 @@ inline constexpr int64_t kAlignment = 64;
 // Does iterations [begin, end). `scratch` belongs to the calling thread until the task returns.
 using Task = void (*)(void* const* arguments, int64_t begin, int64_t end, char* scratch);
 
-// One run of one executable. Its functions are called on the thread that called the entry.
+// One run of one executable. Its functions are called on the thread that called the entry. A task that
+// needs a context makes its own.
 struct Context {
   // One buffer for each tensor of the signature; tokens have none. Results overlap nothing, but that the two sides of
   // one of Executable.aliases may be the same pointer. Parameters are otherwise never written.

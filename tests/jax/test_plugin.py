@@ -209,6 +209,29 @@ def test_ctrl_c_ends_a_loop_and_leaves_the_device_usable(python, effect, calls_b
     assert python(ENDLESS.format(effect=effect) + script, JAX_PLATFORMS="ferry,cpu").stdout == "4.0\n"
 
 
+def test_ctrl_c_ends_loops_that_run_at_the_same_time(python):
+    script = """
+    import os, signal, threading
+    import jax, jax.numpy as jnp
+
+    @jax.jit
+    def climb(starts, limit):
+        def step(x):
+            return jnp.minimum(x + 1 + jnp.sin(x) ** 2, 9.0)
+        return sum(jax.lax.while_loop(lambda x: x[0] < limit, step, x) for x in starts).max()
+
+    starts = jnp.zeros((2, 1024))
+    climb(starts, 3.0).block_until_ready()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    try:
+        float(climb(starts, 10.0))
+    except KeyboardInterrupt:
+        print(climb(starts, 9.0))
+    """
+    assert python(script, JAX_PLATFORMS="ferry,cpu").stdout == "18.0\n"
+
+
 def test_ctrl_c_just_after_a_callback_has_finished_is_its_error():
     from ferry._jax.handlers import _call_python
 

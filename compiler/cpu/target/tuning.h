@@ -104,6 +104,17 @@ inline constexpr double kCyclesPerMovedByte = 0.5;    // between cores' caches; 
 inline constexpr int64_t kMaxCachedBytes = 16 << 20;  // a larger array comes from main memory whichever core wrote it
 inline constexpr int64_t kUnknownTrips = 16;          // enough that a loop's body outweighs what is around it
 
+//===--- Independent loops that run at the same time ---===//
+
+inline constexpr double kFlopsPerCycle = 32, kStepCycles = 4;  // too high and too low leave short loops in order
+inline constexpr double kMinOverlappedCycles = 2 * kMinParallelCycles;        // less does not repay moving the arrays
+inline constexpr double kMaxOverlappedKernelCycles = 8 * kMinParallelCycles;  // a longer one hardly notices its fork
+inline constexpr double kIdleShare = 0.25;                // of a thread, that may idle; about what short forks waste
+inline constexpr int64_t kOverlappedUnknownTrips = 1000;  // fewer leave small solvers in order
+inline constexpr int64_t kMaxHeldBytes = 64 << 20;        // that the wait keeps alive; more raise the peak
+inline constexpr double kHeldBytesPerCycle = 4;           // likewise; more could cost more in copies than is saved
+inline constexpr int64_t kOverlapLookahead = 1000;        // ops; more make compile time grow with the square
+
 //===--- Reductions that are cut into chunks, for threads (bits) ---===//
 
 inline constexpr int64_t kMaxSmallChunks = 32;  // more make the final pass count,
