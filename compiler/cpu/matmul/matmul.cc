@@ -403,9 +403,7 @@ double MatmulCycles(const Nest& nest, const Target& target) {
 }
 
 int64_t MatmulTasks(const Nest& nest, const Target& target, int threads) {
-  const MatmulBlocking blocking = ChooseMatmulBlocking(nest, target, threads);
-  return PointsOf(blocking.roles.batch) * Ceil(blocking.typical_rows, blocking.block_rows) *
-         Ceil(blocking.roles.column.extent(), blocking.block_columns);
+  return ChooseMatmulBlocking(nest, target, threads).typical_tasks;
 }
 
 int64_t AppendMatmul(const Nest& nest, const Target& target, int threads, SerialSchedule schedule,

@@ -44,11 +44,13 @@ void MultiplyBytesAsFloats(MatmulRoles& roles) {
     *operand = (*operand)->builder->Cast(kernel::Op::kConvertS, *operand, kernel::Type::kF32);
 }
 
-int64_t TypicalRows(const kernel::Nest& nest, const MatmulRoles& roles) {
-  const bool are_limited = llvm::any_of(roles.rows, [&](const Axis& axis) {
-    return !TripsWithin(nest.limits, {axis.variable, 1, axis.extent()}, nest.axes)->is_constant();
-  });
-  return are_limited ? std::min(PointsOf(roles.rows), kTypicalLimitedRows) : PointsOf(roles.rows);
+bool IsLimited(const kernel::Nest& nest, const Axis& axis) {
+  return !TripsWithin(nest.limits, {axis.variable, 1, axis.extent()}, nest.axes)->is_constant();
+}
+
+int64_t TypicalPoints(const kernel::Nest& nest, llvm::ArrayRef<Axis> axes) {
+  const bool are_limited = llvm::any_of(axes, [&](const Axis& axis) { return IsLimited(nest, axis); });
+  return are_limited ? std::min(PointsOf(axes), kTypicalLimitedPoints) : PointsOf(axes);
 }
 
 class Model {
@@ -59,9 +61,11 @@ class Model {
         bytes_(BytesOf(roles.a->type)),
         lanes_(target.vector_bytes / bytes_),
         batch_(PointsOf(roles.batch)),
-        rows_(TypicalRows(nest, roles)),
-        columns_(roles.column.extent()),
+        rows_(TypicalPoints(nest, roles.rows)),
+        columns_(TypicalPoints(nest, roles.column)),
+        bound_of_columns_(roles.column.extent()),
         depth_(PointsOf(nest.reduced)) {
+    for (const Axis& axis : roles.batch) sure_batch_ *= IsLimited(nest, axis) ? 1 : axis.extent();
     const Expr inner = nest.reduced.back().variable;
     const std::optional<int64_t> stride = LoadStride(roles.b, roles.column.variable);
     copy_ = stride == 1 ? kCachedCopy : stride && RunsAlong(roles.b, inner) ? kTransposingCopy : kGatheringCopy;
@@ -74,6 +78,9 @@ class Model {
 
   // Calls `visit` with each blocking worth a look, and its cost.
   void Search(MatmulBlocking blocking, llvm::function_ref<void(const MatmulBlocking&, double)> visit) const {
+    // Costs are for the bounds, so that all roles are for the same work.
+    const double scale = static_cast<double>(batch_ * PointsOf(blocking.roles.rows) * bound_of_columns_) /
+                         (sure_batch_ * rows_ * columns_);
     // Beside the sums and B, registers hold an element of A, and the product where it is not fused with the sum.
     const int64_t registers = target_.vector_registers - (IsFloat(blocking.roles.a->type) ? 1 : 2);
     for (int64_t vectors = 1; vectors <= kMaxTileVectors && (vectors - 1) * lanes_ < columns_; ++vectors) {
@@ -89,7 +96,9 @@ class Model {
               BlockFor(columns_, Ceil(columns_, panels * blocking.tile_columns), blocking.tile_columns);
           for (int64_t count = 1; count == 1 || count * blocking.tile_rows <= rows_; count *= 2) {
             blocking.block_rows = BlockFor(rows_, count, blocking.tile_rows);
-            if (Complete(blocking)) visit(blocking, Cost(blocking));
+            blocking.typical_tasks =
+                sure_batch_ * Ceil(rows_, blocking.block_rows) * Ceil(columns_, blocking.block_columns);
+            if (Complete(blocking)) visit(blocking, scale * Cost(blocking));
           }
         }
       }
@@ -105,7 +114,7 @@ class Model {
     blocking.max_depth = std::min<int64_t>(target_.l2_bytes * kEighthsOfL2ForB / 8 / row_bytes, kMaxDepth);
     blocking.max_depth = std::min(blocking.max_depth, blocking.roles.max_exact_depth);
     const bool dense = b_row_stride_ == blocking.tile_columns ||
-                       (b_row_stride_ == columns_ && depth_ * columns_ * bytes_ <= kMaxUnpackedBytes);
+                       (b_row_stride_ == bound_of_columns_ && depth_ * bound_of_columns_ * bytes_ <= kMaxUnpackedBytes);
     // With one tile of rows, each element of B is used once anyway.
     blocking.packs_b = b_row_stride_ == 0 || blocking.block_columns % blocking.tile_columns != 0 ||
                        (!dense && rows_ > blocking.tile_rows);
@@ -133,14 +142,14 @@ class Model {
     if (batch_ * rows_ * depth_ * bytes_ > target_.l2_bytes / 2) task += tiles * rows * depth_ * kUncachedA;
     task += tiles * rows * depth_ * a_unpacking_;
     if (a_strided_) task += tiles * depth_ * kStridedA * std::min(panels, 2.0);
-    const int64_t tasks = batch_ * Ceil(rows_, blocking.block_rows) * Ceil(columns_, blocking.block_columns);
     // Threads never finish together, so smaller tasks waste less at the end.
-    return task * (Ceil(tasks, threads_) + (threads_ > 1 ? 0.1 : 0));
+    return task * (Ceil(blocking.typical_tasks, threads_) + (threads_ > 1 ? 0.1 : 0));
   }
 
   const Target& target_;
   int threads_;
-  int64_t bytes_, lanes_, batch_, rows_, columns_, depth_;
+  int64_t bytes_, lanes_, batch_, rows_, columns_, bound_of_columns_, depth_;
+  int64_t sure_batch_ = 1;    // that every run has
   int64_t b_row_stride_ = 0;  // if B can be read where it lies
   double copy_, store_, a_unpacking_;
   bool a_strided_;
@@ -190,14 +199,11 @@ MatmulBlocking ChooseMatmulBlocking(const kernel::Nest& nest, const Target& targ
   MatmulBlocking best;
   double least = INFINITY;
   for (const MatmulRoles& roles : FindMatmulRoles(nest, target)) {
-    Model(nest, roles, target, threads)
-        .Search({roles, TypicalRows(nest, roles)}, [&](const MatmulBlocking& blocking, double cost) {
-          // At the bounds, so that all roles are for the same work.
-          cost *= static_cast<double>(PointsOf(roles.rows)) / blocking.typical_rows;
-          if (cost >= least) return;
-          least = cost;
-          best = blocking;
-        });
+    Model(nest, roles, target, threads).Search({roles}, [&](const MatmulBlocking& blocking, double cost) {
+      if (cost >= least) return;
+      least = cost;
+      best = blocking;
+    });
   }
   return best;
 }

@@ -25,7 +25,7 @@ struct MatmulRoles {
 
 struct MatmulBlocking {
   MatmulRoles roles;
-  int64_t typical_rows;               // all of them, unless a run decides
+  int64_t typical_tasks;              // all of them, unless a run decides the sizes
   int64_t tile_rows, tile_columns;    // in registers
   int64_t block_rows, block_columns;  // of one task
   int64_t max_depth;                  // of k, for which B is packed at a time

@@ -181,8 +181,8 @@ inline constexpr int64_t kProductsPerTrip = 48, kMaxStepsPerTrip = 4;  // fewer 
 inline constexpr double kMinUnrolledMatmulCycles = 1e5;                // less does not repay compiling those copies
 inline constexpr double kMinPairedCycles =
     5e4;  // of a product of bf16; less does not repay its check and a second kernel
-inline constexpr int64_t kMinPairedUses = 48;        // of each element of its factors; fewer do not repay checking that
-inline constexpr int64_t kTypicalLimitedRows = 192;  // if a run decides them; more give a short input too few tasks
+inline constexpr int64_t kMinPairedUses = 48;  // of each element of its factors; fewer do not repay checking that
+inline constexpr int64_t kTypicalLimitedPoints = 192;    // rows or columns that a run decides; more give too few tasks
 inline constexpr int64_t kLimitedPrefetchShares = 2;     // tiles that fetch such a B; more leave a short input waiting
 inline constexpr int64_t kMaxDirectEpilogueDepth = 256;  // deeper products do not repay an epilogue for each register
 inline constexpr int64_t kMaxDirectEpilogueCode = 16;    // nor does a longer one
