@@ -1,7 +1,9 @@
 """Work is cut in other ways for larger pools, and never gives other bits."""
 
+import re
 import subprocess
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -64,3 +66,15 @@ def test_a_running_sum_of_chunks_of_chunks_never_falls():
     (sums,) = Program(jnp.cumsum, x).run(device="cpu")
     assert (np.diff(sums) >= 0).all()
     np.testing.assert_allclose(sums, np.cumsum(x, dtype=float), rtol=1e-6)
+
+
+def test_with_sizes_at_run_time_a_larger_pool_gets_more_tasks(tmp_path):
+    weights = random((1536, 384))
+    like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, n, 1536"), np.float32)
+    layer = jax.jit(lambda x: (x.reshape(-1, 1536) @ weights).reshape(*x.shape[:2], 384))
+    (tmp_path / "p.mlir").write_text(jax.export.export(layer)(like).mlir_module())
+    sizes = "--dims", "0=b,n,1536", "--size", "b=1..16", "--size", "n=1..512"
+    subprocess.run([FERRY, "compile", "p.mlir", "-o", "p.ferry", "--dump-to", "dump", *sizes], cwd=tmp_path, check=True)
+    kernels = "".join(file.read_text() for file in (tmp_path / "dump").glob("*kernels.txt"))
+    tasks = [int(count) for count in re.findall(r"parallel \w+ < (\d+), on at ", kernels)]
+    assert len(tasks) > 1 and tasks == sorted(tasks)
