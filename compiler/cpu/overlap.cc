@@ -19,7 +19,7 @@ using mlir::Operation;
 
 // Roughly. Infinite if a step is better shared among the threads.
 double CyclesOf(Operation& op) {
-  if (!IsControlFlow(op)) {
+  if (!hlo::IsControlFlow(&op)) {
     const Cost cost = CostOf(&op);
     const double cycles = std::max(cost.flops / kFlopsPerCycle, cost.bytes / kBytesPerCycle);
     const double most = IsLibraryCall(&op) ? kMinParallelCycles : kMaxOverlappedKernelCycles;
@@ -115,7 +115,7 @@ void OverlapLoops(mlir::Block& block) {
     Operation* next = op->getNextNode();
     if (Operation* last = OverlapFrom(*op)) {
       next = last->getNextNode();
-    } else if (IsControlFlow(*op)) {
+    } else if (hlo::IsControlFlow(op)) {
       for (mlir::Region& region : op->getRegions()) OverlapLoops(region.front());
     }
     op = next;

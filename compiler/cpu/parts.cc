@@ -1,6 +1,7 @@
 #include "compiler/cpu/parts.h"
 
 #include "compiler/cpu/target/tuning.h"
+#include "mlir/hlo/analysis/access.h"
 #include "mlir/hlo/ir/ops.h"
 #include "mlir/hlo/ir/overlap.h"
 #include "runtime/os/abi.h"
@@ -9,10 +10,8 @@ namespace ferry::cpu {
 
 using mlir::Operation;
 
-bool IsControlFlow(Operation& op) { return mlir::isa<hlo::WhileOp, hlo::CaseOp>(op); }
-
 int64_t CountSteps(Operation& op) {
-  if (!IsControlFlow(op)) return mlir::isa<hlo::ConstantOp, hlo::ReshapeOp, hlo::ViewOp>(op) ? 0 : 1;
+  if (!hlo::IsControlFlow(&op)) return mlir::isa<hlo::ConstantOp, hlo::ReshapeOp, hlo::ViewOp>(op) ? 0 : 1;
   int64_t steps = 1;
   for (mlir::Region& region : op.getRegions()) {
     for (Operation& inner : region.front()) steps += CountSteps(inner);
@@ -23,11 +22,9 @@ int64_t CountSteps(Operation& op) {
 namespace {
 
 // A part may keep shared locals on its stack, so it cannot call other parts.
-bool FitsInPart(Operation& op) {
-  return CountSteps(op) <= kMaxPartSteps && !op.walk([](hlo::WhileOp loop) {
-                                                 return loop->hasAttr(hlo::kOverlapping) ? mlir::WalkResult::interrupt()
-                                                                                         : mlir::WalkResult::advance();
-                                               }).wasInterrupted();
+bool HoldsOverlap(Operation& op) {
+  return op.walk([](hlo::WhileOp loop) { return mlir::WalkResult(mlir::failure(loop->hasAttr(hlo::kOverlapping))); })
+      .wasInterrupted();
 }
 
 class Cutter {
@@ -44,7 +41,6 @@ class Cutter {
       overlapping += std::ssize(hlo::OverlappingFrom(&op));
       if (overlapping > 0) {
         --overlapping;
-        parts_.ends[&op] = op.getNextNode();
         Visit(op, &op);
         current = nullptr;
         continue;
@@ -52,7 +48,7 @@ class Cutter {
       if (total > kMaxPartSteps) {
         const int64_t steps = CountSteps(op);
         in_part += steps;
-        if (!FitsInPart(op) || &op == &block.back()) {
+        if (steps > kMaxPartSteps || HoldsOverlap(op) || &op == &block.back()) {
           current = nullptr;
         } else if (!current || in_part > kMaxPartSteps) {
           current = &op;
@@ -76,7 +72,7 @@ class Cutter {
         parts_.arena_bytes += llvm::alignTo(slot.bytes, abi::kAlignment);
       }
     }
-    if (!IsControlFlow(op)) return;
+    if (!hlo::IsControlFlow(&op)) return;
     for (mlir::Region& region : op.getRegions()) Cut(region.front(), part);
   }
 

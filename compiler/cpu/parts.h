@@ -15,11 +15,10 @@ struct Parts {
   int64_t arena_bytes = 0;  // that they take
 };
 
-bool IsControlFlow(mlir::Operation& op);
 // With those in its regions.
 int64_t CountSteps(mlir::Operation& op);
 
-// Each of some overlapping loops is a part. A short program without them has none.
+// A short program has none. An overlapping loop is a function by itself, so it is in no part, and shares locals as one.
 Parts CutIntoParts(mlir::func::FuncOp function, const BufferAssignment& buffers);
 
 }  // namespace ferry::cpu

@@ -30,6 +30,14 @@ Expr TripsWithin(llvm::ArrayRef<Expr> limits, const Stretch& stretch, llvm::Arra
   return Times(Apply(Op::kMinS, {Times(trips, -1), builder.Index(-1)}), -1);
 }
 
+bool IsLimited(const Nest& nest, const Axis& axis) {
+  const Stretch whole = {axis.variable, 1, axis.extent()};
+  if (llvm::any_of(nest.axes, [&](const Axis& own) { return own.variable == axis.variable; }))
+    return !TripsWithin(nest.limits, whole, nest.axes)->is_constant();
+  return !TripsWithin(nest.step_limits, whole, llvm::to_vector(llvm::concat<const Axis>(nest.axes, nest.reduced)))
+              ->is_constant();
+}
+
 Expr ProductOf(llvm::ArrayRef<Expr> counts, Builder& builder) {
   Expr product = builder.Index(1);
   for (Expr count : counts) {

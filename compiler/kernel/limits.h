@@ -19,6 +19,9 @@ struct Stretch {
 Expr TripsWithin(llvm::ArrayRef<Expr> limits, const Stretch& stretch, llvm::ArrayRef<Axis> axes,
                  const Substitution& known = {});
 
+// Whether a run decides the extent of `axis`, one of the nest's own or a reduced one.
+bool IsLimited(const Nest& nest, const Axis& axis);
+
 // The product of counts, and the digits of a number below it, for counts that may be known only at run time.
 Expr ProductOf(llvm::ArrayRef<Expr> counts, Builder& builder);
 llvm::SmallVector<Expr> DigitsOf(Expr number, llvm::ArrayRef<Expr> counts);

@@ -8,6 +8,7 @@
 
 #include "compiler/buffers/liveness.h"
 #include "mlir/fusion/storage.h"
+#include "mlir/hlo/analysis/access.h"
 #include "mlir/hlo/ir/ops.h"
 #include "mlir/hlo/ir/reasons.h"
 #include "mlir/io/diagnostics.h"
@@ -64,7 +65,7 @@ void ListBlock(mlir::Block& block, int depth, const BufferAssignment& buffers, S
     numbers[&op] = static_cast<int>(report.steps.size());
     Report::Step& step = report.steps.emplace_back(Report::Step{.depth = depth, .what = Summarize(op)});
     step.is_transfer = mlir::isa<hlo::SendOp, hlo::RecvOp, hlo::CustomCallOp, hlo::CollectiveOp>(op);
-    if (!mlir::isa<hlo::WhileOp, hlo::CaseOp>(op)) step.cost = CostOf(&op);
+    if (!hlo::IsControlFlow(&op)) step.cost = CostOf(&op);
     step.place = PlaceOf(op.getLoc());
     step.op_name = OpNameOf(op.getLoc());
     if (auto reason = op.getAttrOfType<mlir::StringAttr>(kWhyStored)) step.why_stored = reason.str();

@@ -4,6 +4,7 @@
 
 #include "mlir/differentiate/rules.h"
 #include "mlir/differentiate/slopes.h"
+#include "mlir/hlo/analysis/access.h"
 
 namespace ferry::differentiate {
 namespace {
@@ -72,9 +73,8 @@ FailureOr<Values> Forward(ArrayRef<Operation*> ops, ValueRange variables, ValueR
   for (Operation* op : ops) {
     const auto is_active = llvm::map_to_vector(op->getResults(), [&](Value result) { return active.contains(result); });
     if (!llvm::is_contained(is_active, true)) continue;
-    const FailureOr<Values> pushed = mlir::isa<hlo::WhileOp, hlo::CaseOp>(op)
-                                         ? ForwardControlFlow(op, active, tangent_of)
-                                         : PushThrough(op, active, tangent_of);
+    const FailureOr<Values> pushed =
+        hlo::IsControlFlow(op) ? ForwardControlFlow(op, active, tangent_of) : PushThrough(op, active, tangent_of);
     if (mlir::failed(pushed)) return mlir::failure();
     for (auto [result, tangent, counts] : llvm::zip(op->getResults(), *pushed, is_active)) {
       if (!counts) continue;

@@ -104,7 +104,7 @@ class Finder {
 
   void Visit(mlir::Block& block) {
     for (Operation& op : llvm::reverse(block)) {
-      if (!mlir::isa<WhileOp, CaseOp>(op)) {
+      if (!IsControlFlow(&op)) {
         Visit(&op);
         continue;
       }

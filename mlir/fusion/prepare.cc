@@ -80,9 +80,8 @@ class Choice {
     for (Operation* op : other_ops_) {
       // A result would only be copied, and a function that makes constants is mostly called once.
       if (mlir::isa<mlir::func::ReturnOp>(op)) continue;
-      candidates.insert_range(op->getNumRegions() > 0 && !mlir::isa<WhileOp, CaseOp>(op)
-                                  ? InputsOf(op)
-                                  : llvm::to_vector_of<Value>(op->getOperands()));
+      candidates.insert_range(
+          op->getNumRegions() > 0 && !IsControlFlow(op) ? InputsOf(op) : llvm::to_vector_of<Value>(op->getOperands()));
     }
     for (Value value : wanted) {
       if (candidates.contains(value)) Keep(value);
@@ -141,7 +140,7 @@ class Choice {
         continue;
       }
       other_ops_.push_back(&op);
-      if (!mlir::isa<WhileOp, CaseOp>(op)) continue;
+      if (!IsControlFlow(&op)) continue;
       for (mlir::Region& region : op.getRegions()) Survey(region.front());
     }
   }

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/DenseMap.h>
 
+#include "mlir/hlo/analysis/access.h"
 #include "mlir/hlo/analysis/counted_loop.h"
 #include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/core/trip_count.h"
@@ -130,7 +131,7 @@ mlir::LogicalResult SimplifyControlFlow(mlir::ModuleOp module) {
   bool has_control_flow = false;
   // Inner ops come first: state may pass through them unchanged.
   module.walk([&](Operation* op) {
-    has_control_flow |= mlir::isa<WhileOp, CaseOp>(op);
+    has_control_flow |= IsControlFlow(op);
     if (auto loop = mlir::dyn_cast<WhileOp>(op)) {
       SimplifyWhile(loop);
     } else if (auto branch = mlir::dyn_cast<CaseOp>(op)) {

@@ -61,7 +61,7 @@ bool IsUpdatedState(Value array) {
     array = WithoutReshapes(WithoutPlusZero(WithoutReshapes(array)));
     Operation* op = array.getDefiningOp();
     if (!op) return mlir::isa<WhileOp>(array.getParentBlock()->getParentOp());
-    if (!mlir::isa<ScatterOp>(op)) return mlir::isa<WhileOp, CaseOp>(op) && op->getParentOfType<WhileOp>();
+    if (!mlir::isa<ScatterOp>(op)) return IsControlFlow(op) && op->getParentOfType<WhileOp>();
     array = op->getOperand(0);
   }
   return false;

@@ -4,6 +4,7 @@
 #include <mlir/IR/TypeUtilities.h>
 #include <mlir/Transforms/RegionUtils.h>
 
+#include "mlir/hlo/analysis/access.h"
 #include "mlir/lowering/core/entry.h"
 #include "mlir/optimize/dead_code.h"
 #include "mlir/partition/passes.h"
@@ -59,7 +60,7 @@ class Partitioner {
         mlir::Block& body = manual.getBody().front();
         EmitOps(body, block);
         Bind(op.getResults(), GetAs(body.back().getOperands(), op.getResults(), &op));
-      } else if (mlir::isa<hlo::WhileOp, hlo::CaseOp>(op)) {
+      } else if (hlo::IsControlFlow(&op)) {
         Bind(op.getResults(), EmitControlFlow(&op));
       } else if (auto call = mlir::dyn_cast<hlo::CustomCallOp>(op); call && call.getOnShards()) {
         EmitOnShards(call);

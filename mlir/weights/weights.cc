@@ -52,7 +52,7 @@ Weights::Weights(mlir::ModuleOp module) {
     }
   }
   module.walk([&](Operation* op) {
-    if (op->getNumResults() > 0 && !mlir::isa<WhileOp, CaseOp>(op) && mlir::isMemoryEffectFree(op) &&
+    if (op->getNumResults() > 0 && !IsControlFlow(op) && mlir::isMemoryEffectFree(op) &&
         llvm::all_of(InputsOf(op), [&](Value input) { return Contains(input); })) {
       values_.insert_range(op->getResults());
     }

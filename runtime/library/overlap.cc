@@ -4,10 +4,6 @@ namespace {
 
 using ferry::abi::Context;
 
-void RunAlone(Context* context, ferry::abi::Task task, void* const* arguments, int64_t count) {
-  task(arguments, 0, count, context->scratch);
-}
-
 void RunParts(void* const* arguments, int64_t begin, int64_t end, char* scratch) {
   Context own = *static_cast<const Context*>(arguments[0]);
   own.scratch = scratch;
@@ -19,7 +15,7 @@ void RunParts(void* const* arguments, int64_t begin, int64_t end, char* scratch)
 
 void ferry_overlap(Context* context, void* const* parts, const int64_t* count) {
   Context alone = *context;
-  alone.parallel_for = RunAlone;
+  alone.parallel_for = ferry::abi::RunAlone;
   alone.transfer = nullptr;
   alone.mark_step = nullptr;
   alone.threads = 1;

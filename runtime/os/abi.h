@@ -54,6 +54,11 @@ inline int TakeUsefulThreads(Context* context) {
   return static_cast<int>(useful > 0 && useful < context->threads ? useful : context->threads);
 }
 
+// The parallel_for of one thread.
+inline void RunAlone(Context* context, Task task, void* const* arguments, int64_t count) {
+  task(arguments, 0, count, context->scratch);
+}
+
 inline constexpr int32_t kStopped = -1;
 
 // Returns zero on success.

@@ -141,3 +141,21 @@ def test_random_programs_with_masks_and_sizes(seed, tmp_path, xla_device):
             want = jax.jit(function)(*jax.device_put((x, count), xla_device))
             for got in model(x, count), jax.jit(function)(x, count):
                 np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("bound", [200, 256, 513])
+def test_products_with_many_columns_at_run_time(bound, tmp_path):
+    def products(x):
+        flipped = x.swapaxes(1, 2)
+        return x @ flipped, (flipped @ x) @ flipped, attention(x)
+
+    like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, n, 64"), np.float32)
+    exported = jax.export.export(jax.jit(products))(like)
+    path = ferry.compile(exported, tmp_path / "model.ferry", sizes={"b": (1, 3), "n": (1, bound)})
+    models = [ferry.load(path, threads=threads) for threads in (1, 5, 64)]
+    for length in bound, 1, 16, 17, 65, 193:
+        x = RNG.normal(size=(2, length, 64)).astype(np.float32)
+        alone, *shared = [model(x) for model in models]
+        for got, want in zip(alone, products(x), strict=True):
+            np.testing.assert_allclose(got, want, atol=1e-5 * np.abs(want).max())
+        np.testing.assert_equal(shared, [alone] * len(shared))

@@ -5,6 +5,7 @@
 #include <llvm/Support/MathExtras.h>
 
 #include "compiler/cpu/target/tuning.h"
+#include "compiler/kernel/limits.h"
 #include "compiler/kernel/transforms.h"
 
 namespace ferry::cpu {
@@ -268,6 +269,8 @@ class Planner {
   // Does up to `vectors` vectors at a time.
   void Widen(int64_t vectors, int64_t max_code) {
     if (!CanWiden()) return;
+    if (Extent(vector_) > kMaxShortRowVectors * lanes_ && IsLimited(nest_, axes_[vector_]))
+      vectors = std::min(vectors, kMaxLimitedVectors);
     for (; vectors > 1; vectors /= 2) {
       // Lanes are folded by halves, and a partial vector costs a whole one.
       const int64_t width = vectors * lanes_, extent = Extent(vector_);

@@ -146,6 +146,13 @@ class MatmulWriter {
     const Axis place = {builder_.IndexVariable(0, count * tile - 1)};
     return TripsWithin(limits_at(place.variable), {place.variable, tile, count}, place);
   }
+  Expr LiveColumnTiles(int64_t width) {
+    return LiveTiles(PaddedColumns() / width, width, [&](Expr column) { return ColumnLimits(column); });
+  }
+  // How many tiles have more than `rows` live rows.
+  Expr TilesPast(int64_t rows) {
+    return LiveTiles(tiles_, blocking_.tile_rows, [&](Expr row) { return std::vector{IsLiveRow(Plus(row, rows))}; });
+  }
 
   // Rows past the block's end repeat its last.
   Substitution At(const Task& task, Expr row, Expr column) {
@@ -258,16 +265,22 @@ class MatmulWriter {
 
   // The same for a B that is one dense panel, with no arithmetic in the loop but a step's own.
   Expr WithPanelPrefetch(Expr factor, const Slab& slab, Expr tile) {
-    // However few tiles a run has, they should fetch it all.
-    const int64_t shares = live_rows_->is_constant() ? tiles_ : std::min(tiles_, kLimitedPrefetchShares);
-    const int64_t stride = Ceil(blocking_.tile_columns, shares), line = kLineBytes / BytesOf(type_);
+    // The tiles that a run has share it, however few or many they are.
+    const int64_t fewest = live_rows_->is_constant() ? tiles_ : std::min(tiles_, kMinLimitedPrefetchShares);
+    const Expr shares = Times(AtMost(Times(TilesPast(0), -1), -fewest), -1);
+    const Expr stride = Plus(
+        DigitsOf(builder_.Index(blocking_.tile_columns - 1), {builder_.Index(blocking_.tile_columns), shares})[0], 1);
     Substitution start;
     start.Bind(roles_.column.variable, builder_.Index(0));
     for (const Axis& axis : slab.depth) start.Bind(axis.variable, builder_.Index(0));
-    const Expr index = start(slab.next_b->operands[0]) +
-                       Times(Times(AtMost(tile, shares - 1), PointsOf(slab.depth)) + DepthOf(slab), stride);
-    for (int64_t offset = 0; offset < stride; offset += line)
-      factor = builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), Plus(index, offset));
+    const Expr step = Times(tile, PointsOf(slab.depth)) + DepthOf(slab);
+    const Expr index = start(slab.next_b->operands[0]) + ProductOf({Plus(step, 1), stride}, builder_) - stride;
+    const int64_t lines = Ceil(Ceil(blocking_.tile_columns, fewest) * BytesOf(type_), kLineBytes);
+    for (int64_t line = 0; line < lines; ++line) {
+      const Expr offset = stride->is_constant() ? builder_.Index(line * kLineBytes / BytesOf(type_))
+                                                : builder_.FloorDiv(Times(stride, line), lines);
+      factor = builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), index + offset);
+    }
     return factor;
   }
 
@@ -284,28 +297,26 @@ class MatmulWriter {
   void WriteSlab(const Slab& slab, Block& block) {
     if (blocking_.packs_b) PackB(slab, block);
     const int64_t height = blocking_.tile_rows, half = live_rows_->is_constant() || tiles_ == 1 ? 0 : height / 2;
-    const auto tiles_past = [&](int64_t rows) {
-      return LiveTiles(tiles_, height, [&](Expr row) { return std::vector{IsLiveRow(Plus(row, rows))}; });
-    };
-    const Expr whole = tiles_past(half);
+    const Expr whole = TilesPast(half);
     AppendLoop(block, tiles_, builder_, [&](Expr tile, Block& body) { WriteTile(slab, tile, height, body); }, whole);
     if (half == 0) return;
-    kernel::If has_rest{builder_.IsNegative(whole - tiles_past(0))};
+    kernel::If has_rest{builder_.IsNegative(whole - TilesPast(0))};
     WriteTile(slab, AtMost(whole, tiles_ - 1), half, has_rest.body);
     block.emplace_back(std::move(has_rest));
   }
 
   void WriteTile(const Slab& slab, Expr tile, int64_t height, Block& tile_body) {
     const bool stores_from_registers = StoresFromRegisters();
-    const Expr live_panels =
-        LiveTiles(panels_, blocking_.tile_columns, [&](Expr column) { return ColumnLimits(column); });
     Nest product{
         .builder = &builder_, .reduced = slab.depth, .accumulators = nest_.accumulators, .step_limits = slab.limits};
     const Expr first_row = Times(tile, blocking_.tile_rows);
-    const Expr row = product.AddAxis(height), lane = product.AddAxis(blocking_.tile_columns);
-    Plan plan{.vector_axis = lane,
-              .lanes = target_.vector_bytes / BytesOf(type_),
-              .tiles = {{row, height}, {lane, blocking_.tile_columns}}};
+    // Vectors past the live columns repeat the last, rather than fetch what nothing wrote.
+    const int64_t lanes = target_.vector_bytes / BytesOf(type_);
+    const bool repeats_vectors =
+        !blocking_.packs_b && blocking_.tile_columns % lanes == 0 && IsLimited(nest_, roles_.column);
+    const int64_t width = repeats_vectors ? lanes : blocking_.tile_columns, vectors = blocking_.tile_columns / width;
+    const Expr row = product.AddAxis(height), vector = product.AddAxis(vectors), lane = product.AddAxis(width);
+    Plan plan{.vector_axis = lane, .lanes = lanes, .tiles = {{row, height}, {vector, vectors}, {lane, width}}};
     if (!slab.depth.empty()) plan.tiles[slab.depth.back().variable] = StepsPerTrip(slab.depth.back());
     const kernel::Accumulator& total = nest_.accumulators[0];
     kernel::Accumulator& sum = product.accumulators[0];
@@ -317,11 +328,12 @@ class MatmulWriter {
     AppendLoop(
         tile_body, panels_, builder_,
         [&](Expr panel, Block& body) {
-          const Expr column = Times(panel, blocking_.tile_columns) + lane;
+          const Expr own = Times(panel, vectors) + vector, column = Times(own, width) + lane;
+          const Expr read = repeats_vectors ? Apply(Op::kMinS, {own, Plus(LiveColumnTiles(width), -1)}) : own;
           const Expr index = Times(stores_by_tile_ ? row : first_row + row, PaddedColumns()) + column;
           sum.input = a;
-          sum.factor =
-              blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane)) : At(task_, {}, column)(slab.b);
+          sum.factor = blocking_.packs_b ? Load(packed_b_, PackedIndex(slab, panel, lane))
+                                         : At(task_, {}, Times(read, width) + lane)(slab.b);
           if (slab.next_b)
             sum.factor = blocking_.packs_b ? WithPrefetch(sum.factor, slab, tile, panel)
                                            : WithPanelPrefetch(sum.factor, slab, tile);
@@ -337,7 +349,7 @@ class MatmulWriter {
                                                  : kernel::Stores{{sums_, index, after, builder_.Bool(true)}};
           AppendLoops(product, plan, 0, body);
         },
-        live_panels);
+        LiveColumnTiles(blocking_.tile_columns));
     if (stores_by_tile_ && !stores_from_registers) WriteEpilogue(first_row, height, tile_body);
   }
 

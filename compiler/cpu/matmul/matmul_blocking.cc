@@ -44,10 +44,6 @@ void MultiplyBytesAsFloats(MatmulRoles& roles) {
     *operand = (*operand)->builder->Cast(kernel::Op::kConvertS, *operand, kernel::Type::kF32);
 }
 
-bool IsLimited(const kernel::Nest& nest, const Axis& axis) {
-  return !TripsWithin(nest.limits, {axis.variable, 1, axis.extent()}, nest.axes)->is_constant();
-}
-
 int64_t TypicalPoints(const kernel::Nest& nest, llvm::ArrayRef<Axis> axes) {
   const bool are_limited = llvm::any_of(axes, [&](const Axis& axis) { return IsLimited(nest, axis); });
   return are_limited ? std::min(PointsOf(axes), kTypicalLimitedPoints) : PointsOf(axes);
@@ -107,6 +103,11 @@ class Model {
 
  private:
   bool BIsUncached() const { return batch_ * depth_ * columns_ * bytes_ > target_.l2_bytes; }
+  // Whole panels are most often weights, which come from memory whatever their size.
+  bool BIsPanels() const {
+    return b_row_stride_ == columns_ && batch_ > 1 && columns_ <= kMaxTileVectors * lanes_ &&
+           depth_ * columns_ * bytes_ > kMaxUnpackedBytes / 2;
+  }
 
   // Sets the depth, so that B's block and C's fit in L2 together.
   bool Complete(MatmulBlocking& blocking) const {
@@ -118,12 +119,9 @@ class Model {
     // With one tile of rows, each element of B is used once anyway.
     blocking.packs_b = b_row_stride_ == 0 || blocking.block_columns % blocking.tile_columns != 0 ||
                        (!dense && rows_ > blocking.tile_rows);
-    // Whole panels are most often weights, which come from memory whatever their size.
-    const bool is_panel =
-        b_row_stride_ == blocking.tile_columns && batch_ > 1 && depth_ * columns_ * bytes_ > kMaxUnpackedBytes / 2;
     blocking.prefetches_b = blocking.packs_b ? b_row_stride_ != 0 && BIsUncached() &&
                                                    blocking.block_rows >= kMinPrefetchingTiles * blocking.tile_rows
-                                             : is_panel;
+                                             : BIsPanels() && b_row_stride_ == blocking.tile_columns;
     return (depth_ <= blocking.max_depth && store_ == 2) ||
            blocking.block_rows * row_bytes <= target_.l2_bytes * kEighthsOfL2ForSums / 8;
   }
@@ -137,7 +135,8 @@ class Model {
     double task = kTaskStart + tiles * panels * (depth_ * step + passes * (kTileStart + 2 * rows * vectors));
     task += blocking.block_rows * panels * vectors * store_;
     double copy = blocking.packs_b ? copy_ : 0;
-    if (BIsUncached()) copy += (kUncachedCopy + kRunStart / (panels * vectors)) * (blocking.prefetches_b ? 0.5 : 1);
+    if (BIsUncached() || BIsPanels())
+      copy += (kUncachedCopy + kRunStart / (panels * vectors)) * (blocking.prefetches_b ? 0.5 : 1);
     task += depth_ * panels * vectors * copy;
     if (batch_ * rows_ * depth_ * bytes_ > target_.l2_bytes / 2) task += tiles * rows * depth_ * kUncachedA;
     task += tiles * rows * depth_ * a_unpacking_;

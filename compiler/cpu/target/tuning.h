@@ -58,6 +58,7 @@ inline constexpr int64_t kTransposedRun = 8;        // elements of each lane tha
 inline constexpr int64_t kMinPairedCode = 16;       // a shorter body overlaps with its next iteration by itself
 inline constexpr double kMinWidenedCycles = 16000;  // less work does not repay compiling more than a pair
 inline constexpr int64_t kMinInterleavedDepth = 8;  // shorter chains overlap in any order
+inline constexpr int64_t kMaxLimitedVectors = 2;    // along a size that a run decides; a short run pays for all of them
 inline constexpr int64_t kMaxInterleaved = 4;       // more have no idle unit to fill
 inline constexpr int64_t kMaxShortRowVectors = 4;   // a longer row repays its loop
 
@@ -183,7 +184,7 @@ inline constexpr double kMinPairedCycles =
     5e4;  // of a product of bf16; less does not repay its check and a second kernel
 inline constexpr int64_t kMinPairedUses = 48;  // of each element of its factors; fewer do not repay checking that
 inline constexpr int64_t kTypicalLimitedPoints = 192;    // rows or columns that a run decides; more give too few tasks
-inline constexpr int64_t kLimitedPrefetchShares = 2;     // tiles that fetch such a B; more leave a short input waiting
+inline constexpr int64_t kMinLimitedPrefetchShares = 2;  // tiles that fetch such a B; fewer need more instructions
 inline constexpr int64_t kMaxDirectEpilogueDepth = 256;  // deeper products do not repay an epilogue for each register
 inline constexpr int64_t kMaxDirectEpilogueCode = 16;    // nor does a longer one
 

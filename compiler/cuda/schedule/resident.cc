@@ -6,6 +6,7 @@
 #include "compiler/cuda/schedule/schedule.h"
 #include "compiler/cuda/target/tuning.h"
 #include "compiler/scalar/elementwise.h"
+#include "mlir/hlo/analysis/access.h"
 
 namespace ferry::cuda {
 namespace {
@@ -16,13 +17,11 @@ using kernel::Type;
 using mlir::Operation;
 using mlir::Value;
 
-bool IsControlFlow(Operation* op) { return mlir::isa<hlo::WhileOp, hlo::CaseOp>(op); }
-
 // Visits `op`, and what its loops and branches hold, but not the insides of fusions.
 void VisitSteps(Operation* op, llvm::function_ref<void(Operation*)> visit) {
   op->walk<mlir::WalkOrder::PreOrder>([&](Operation* inner) {
     visit(inner);
-    return IsControlFlow(inner) ? mlir::WalkResult::advance() : mlir::WalkResult::skip();
+    return hlo::IsControlFlow(inner) ? mlir::WalkResult::advance() : mlir::WalkResult::skip();
   });
 }
 

@@ -32,6 +32,7 @@ bool IsReshape(mlir::Operation* op);
 // Whether element i of the op's result, in row-major order, reads element i of the operand alone.
 bool IsAligned(mlir::OpOperand& operand);
 bool IsSplat(mlir::Operation* op);
+inline bool IsControlFlow(mlir::Operation* op) { return mlir::isa<WhileOp, CaseOp>(op); }
 // Whether it is a loop, or has one in its regions.
 bool HoldsLoop(mlir::Operation* op);
 

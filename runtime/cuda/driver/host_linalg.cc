@@ -87,10 +87,7 @@ void RunOnHost(const LinalgSpec& linalg, std::vector<void*> buffers) {
       scratch(call.worker_scratch_bytes / sizeof(Line) + 1);
   buffers.push_back(workspace.data());
   const int32_t never = 0;
-  abi::Context context{.scratch = scratch.data()->bytes, .stop = &never, .threads = 1};
-  context.parallel_for = [](abi::Context* context, abi::Task task, void* const* arguments, int64_t count) {
-    task(arguments, 0, count, context->scratch);
-  };
+  abi::Context context{.scratch = scratch.data()->bytes, .parallel_for = abi::RunAlone, .stop = &never, .threads = 1};
   const ScopedFloatMode float_mode;
   library::FindRoutine(call.symbol + SuffixOf(library::HostIsa()))(&context, buffers.data(), call.parameters.data());
 }
