@@ -12,15 +12,20 @@
 namespace ferry {
 namespace {
 
-// The allocator would keep the pages of a freed block.
+// The allocator would keep a large block, and malloc the pages of a small one.
+void GiveBack(Buffer buffer) {
+  if (buffer.IsSoleOwner()) DiscardPages(buffer);
+  buffer = {};
+  HostAllocator::Default().Trim();
+}
+
 class Discarder final : public RunObserver {
  public:
   void After(int step, Buffer buffer) { waiting_.emplace(step, std::move(buffer)); }
 
   void StepBegins(int64_t step) override {
-    for (; !waiting_.empty() && waiting_.begin()->first < step; waiting_.erase(waiting_.begin())) {
-      if (waiting_.begin()->second.IsSoleOwner()) DiscardPages(waiting_.begin()->second);
-    }
+    for (; !waiting_.empty() && waiting_.begin()->first < step; waiting_.erase(waiting_.begin()))
+      GiveBack(std::move(waiting_.begin()->second));
   }
   void TaskBegins(int /*thread*/) override {}
   void TaskEnds(int /*thread*/) override {}
@@ -64,13 +69,14 @@ absl::StatusOr<std::vector<Tensor>> RunPreparation(const proto::Executable& code
 
 int64_t MoveIntoPool(Tensor& tensor, ConstantPool& pool) {
   constexpr int64_t kPieceBytes = 4 << 20;
-  const Buffer memory = std::exchange(tensor, {}).buffer();
+  Buffer memory = std::exchange(tensor, {}).buffer();
   const int64_t position = pool.Add({});
   for (int64_t done = 0; done < memory.size(); done += kPieceBytes) {
     const Buffer piece(memory.data() + done, std::min(kPieceBytes, memory.size() - done));
     pool.Add(BytesOf(piece));
     if (memory.IsSoleOwner()) DiscardPages(piece);
   }
+  GiveBack(std::move(memory));
   return position;
 }
 

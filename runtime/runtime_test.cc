@@ -83,6 +83,9 @@ TEST(HostAllocator, GivesAlignedMemoryOfEverySizeAndReusesIt) {
     std::fill_n(data, bytes, 1);
   }
   EXPECT_EQ(allocator.use()->in_use, 0);
+  EXPECT_GT(allocator.use()->cached, 0);
+  allocator.Trim();
+  EXPECT_EQ(allocator.use()->cached, 0);
 }
 
 TEST(HostAllocator, StaggersLargeBlocks) {

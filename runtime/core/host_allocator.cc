@@ -142,6 +142,11 @@ void HostAllocator::Deallocate(void* data, int64_t bytes) {
   ShrinkCacheTo(std::min(most_cached, peak_ + peak_ / 4 + kCacheAbovePeak));
 }
 
+void HostAllocator::Trim() {
+  const std::lock_guard lock(mutex_);
+  ShrinkCacheTo(0);
+}
+
 void HostAllocator::ShrinkCacheTo(int64_t bytes) {
   while (cached_ > bytes) {
     auto oldest = std::ranges::min_element(

@@ -30,6 +30,9 @@ class HostAllocator final : public Allocator {
   void Deallocate(void* data, int64_t bytes) override;
   std::optional<MemoryUse> use() const override;
 
+  // Gives all freed blocks back to the system.
+  void Trim();
+
  private:
   struct SizeClass {
     std::vector<void*> blocks;
