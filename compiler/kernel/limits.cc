@@ -31,11 +31,7 @@ Expr TripsWithin(llvm::ArrayRef<Expr> limits, const Stretch& stretch, llvm::Arra
 }
 
 bool IsLimited(const Nest& nest, const Axis& axis) {
-  const Stretch whole = {axis.variable, 1, axis.extent()};
-  if (llvm::any_of(nest.axes, [&](const Axis& own) { return own.variable == axis.variable; }))
-    return !TripsWithin(nest.limits, whole, nest.axes)->is_constant();
-  return !TripsWithin(nest.step_limits, whole, llvm::to_vector(llvm::concat<const Axis>(nest.axes, nest.reduced)))
-              ->is_constant();
+  return !TripsWithin(nest.limits, {axis.variable, 1, axis.extent()}, nest.axes)->is_constant();
 }
 
 Expr ProductOf(llvm::ArrayRef<Expr> counts, Builder& builder) {

@@ -19,7 +19,7 @@ struct Stretch {
 Expr TripsWithin(llvm::ArrayRef<Expr> limits, const Stretch& stretch, llvm::ArrayRef<Axis> axes,
                  const Substitution& known = {});
 
-// Whether a run decides the extent of `axis`, one of the nest's own or a reduced one.
+// Whether a run decides the extent of `axis`, one of nest.axes.
 bool IsLimited(const Nest& nest, const Axis& axis);
 
 // The product of counts, and the digits of a number below it, for counts that may be known only at run time.

@@ -269,8 +269,6 @@ class Planner {
   // Does up to `vectors` vectors at a time.
   void Widen(int64_t vectors, int64_t max_code) {
     if (!CanWiden()) return;
-    if (Extent(vector_) > kMaxShortRowVectors * lanes_ && IsLimited(nest_, axes_[vector_]))
-      vectors = std::min(vectors, kMaxLimitedVectors);
     for (; vectors > 1; vectors /= 2) {
       // Lanes are folded by halves, and a partial vector costs a whole one.
       const int64_t width = vectors * lanes_, extent = Extent(vector_);
@@ -289,7 +287,9 @@ class Planner {
     }
     if (Code() < kMinPairedCode) return;
     const bool is_long = plan_.cycles >= kMinWidenedCycles;
-    if (is_long && Extent(vector_) % (kMaxInterleaved * lanes_) == 0) return Widen(kMaxInterleaved, kMaxTileCode);
+    // A run that makes the rows short would pay for all those vectors.
+    if (is_long && Extent(vector_) % (kMaxInterleaved * lanes_) == 0 && !IsLimited(nest_, axes_[vector_]))
+      return Widen(kMaxInterleaved, kMaxTileCode);
     if (is_long || Extent(vector_) % (2 * lanes_) == 0) Widen(2, kMaxTileCode);
   }
 

@@ -263,13 +263,13 @@ class MatmulWriter {
     return builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), point(slab.next_b->operands[0]));
   }
 
-  // The same for a B that is one dense panel, with no arithmetic in the loop but a step's own.
+  // The same for a B that is one dense panel, at an even pace.
   Expr WithPanelPrefetch(Expr factor, const Slab& slab, Expr tile) {
     // The tiles that a run has share it, however few or many they are.
     const int64_t fewest = live_rows_->is_constant() ? tiles_ : std::min(tiles_, kMinLimitedPrefetchShares);
-    const Expr shares = Times(AtMost(Times(TilesPast(0), -1), -fewest), -1);
-    const Expr stride = Plus(
-        DigitsOf(builder_.Index(blocking_.tile_columns - 1), {builder_.Index(blocking_.tile_columns), shares})[0], 1);
+    const Expr shares = Times(AtMost(Times(TilesPast(0), -1), -fewest), -1),
+               width = builder_.Index(blocking_.tile_columns);
+    const Expr stride = Plus(DigitsOf(Plus(width, -1), {width, shares})[0], 1);  // their quotient, rounded up
     Substitution start;
     start.Bind(roles_.column.variable, builder_.Index(0));
     for (const Axis& axis : slab.depth) start.Bind(axis.variable, builder_.Index(0));
@@ -277,8 +277,7 @@ class MatmulWriter {
     const Expr index = start(slab.next_b->operands[0]) + ProductOf({Plus(step, 1), stride}, builder_) - stride;
     const int64_t lines = Ceil(Ceil(blocking_.tile_columns, fewest) * BytesOf(type_), kLineBytes);
     for (int64_t line = 0; line < lines; ++line) {
-      const Expr offset = stride->is_constant() ? builder_.Index(line * kLineBytes / BytesOf(type_))
-                                                : builder_.FloorDiv(Times(stride, line), lines);
+      const Expr offset = builder_.FloorDiv(Times(stride, line), lines);
       factor = builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), index + offset);
     }
     return factor;

@@ -58,7 +58,6 @@ inline constexpr int64_t kTransposedRun = 8;        // elements of each lane tha
 inline constexpr int64_t kMinPairedCode = 16;       // a shorter body overlaps with its next iteration by itself
 inline constexpr double kMinWidenedCycles = 16000;  // less work does not repay compiling more than a pair
 inline constexpr int64_t kMinInterleavedDepth = 8;  // shorter chains overlap in any order
-inline constexpr int64_t kMaxLimitedVectors = 2;    // along a size that a run decides; a short run pays for all of them
 inline constexpr int64_t kMaxInterleaved = 4;       // more have no idle unit to fill
 inline constexpr int64_t kMaxShortRowVectors = 4;   // a longer row repays its loop
 
