@@ -150,6 +150,20 @@ TEST_P(FactorizationTest, LuTakesAnyShape) {
   ForEachType(1, 210, [](const Matrices& type) { CheckLu(type, Random(210, 200, type.complex), 0); });
 }
 
+TEST_P(FactorizationTest, ManySmallMatricesShareVectors) {
+  for (const auto [m, n] : {std::pair<int64_t, int64_t>{1, 1}, {2, 2}, {7, 3}, {3, 19}, {20, 20}}) {
+    ForEachType(37, m, [&](const Matrices& type) {
+      ASSERT_TRUE(PlanLu(type, n).symbol.starts_with("ferry_lu_in_lanes"));
+      Matrix a = Random(m, n, type.complex);
+      CheckLu(type, a, 0);
+      const double huge = type.part_bytes == 4 ? 0x1p100 : 0x1p900;
+      for (const double scale : {1.0, huge, 1 / huge, 0.0}) CheckQr(type, a * scale, m % 2 ? m : std::min(m, n));
+      for (int64_t i = 0; i < m; ++i) a(i, std::min(m, n) / 2) = a(i, n - 1) = 0;
+      CheckLu(type, a, std::min(m, n) / 2 + 1);
+    });
+  }
+}
+
 TEST_P(FactorizationTest, LuReportsTheFirstZeroPivotAndGoesOn) {
   ForEachType(1, 70, [](const Matrices& type) {
     Matrix a = Random(70, 70, type.complex);

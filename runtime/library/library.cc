@@ -17,24 +17,27 @@
   X(name##_f64, Routine, double)            \
   X(name##_c128, Routine, Complex<double>)
 
-#define FERRY_ROUTINES(X)                                             \
-  X(ferry_argsort_32, Argsort, int32_t)                               \
-  X(ferry_argsort_64, Argsort, int64_t)                               \
-  X(ferry_attention_f32, Attention, float)                            \
-  X(ferry_attention_gradients_f32, AttentionGradients, float)         \
-  X(ferry_fft_f32, Fft, float)                                        \
-  X(ferry_fft_f64, Fft, double)                                       \
-  FERRY_FOR_NUMBERS(X, ferry_cholesky, Cholesky)                      \
-  FERRY_FOR_NUMBERS(X, ferry_triangular_solve, TriangularSolve)       \
-  FERRY_FOR_NUMBERS(X, ferry_lu, Lu)                                  \
-  FERRY_FOR_NUMBERS(X, ferry_qr, Qr)                                  \
-  FERRY_FOR_NUMBERS(X, ferry_pivoted_qr, PivotedQr)                   \
-  FERRY_FOR_NUMBERS(X, ferry_hessenberg, Hessenberg)                  \
-  FERRY_FOR_NUMBERS(X, ferry_householder_product, HouseholderProduct) \
-  FERRY_FOR_NUMBERS(X, ferry_tridiagonal_solve, TridiagonalSolve)     \
-  FERRY_FOR_DOUBLES(X, ferry_eigh, Eigh)                              \
-  FERRY_FOR_DOUBLES(X, ferry_eig, Eig)                                \
-  FERRY_FOR_DOUBLES(X, ferry_schur, Schur)                            \
+#define FERRY_ROUTINES(X)                                                             \
+  X(ferry_argsort_32, Argsort, int32_t)                                               \
+  X(ferry_argsort_64, Argsort, int64_t)                                               \
+  X(ferry_attention_f32, Attention, float)                                            \
+  X(ferry_attention_gradients_f32, AttentionGradients, float)                         \
+  X(ferry_fft_f32, Fft, float)                                                        \
+  X(ferry_fft_f64, Fft, double)                                                       \
+  FERRY_FOR_NUMBERS(X, ferry_cholesky, Cholesky)                                      \
+  FERRY_FOR_NUMBERS(X, ferry_triangular_solve, TriangularSolve)                       \
+  FERRY_FOR_NUMBERS(X, ferry_lu, Lu)                                                  \
+  FERRY_FOR_NUMBERS(X, ferry_qr, Qr)                                                  \
+  FERRY_FOR_NUMBERS(X, ferry_pivoted_qr, PivotedQr)                                   \
+  FERRY_FOR_NUMBERS(X, ferry_hessenberg, Hessenberg)                                  \
+  FERRY_FOR_NUMBERS(X, ferry_householder_product, HouseholderProduct)                 \
+  FERRY_FOR_NUMBERS(X, ferry_lu_in_lanes, LuInLanes)                                  \
+  FERRY_FOR_NUMBERS(X, ferry_qr_in_lanes, QrInLanes)                                  \
+  FERRY_FOR_NUMBERS(X, ferry_householder_product_in_lanes, HouseholderProductInLanes) \
+  FERRY_FOR_NUMBERS(X, ferry_tridiagonal_solve, TridiagonalSolve)                     \
+  FERRY_FOR_DOUBLES(X, ferry_eigh, Eigh)                                              \
+  FERRY_FOR_DOUBLES(X, ferry_eig, Eig)                                                \
+  FERRY_FOR_DOUBLES(X, ferry_schur, Schur)                                            \
   FERRY_FOR_DOUBLES(X, ferry_svd, Svd)
 
 #ifdef __x86_64__

@@ -39,6 +39,23 @@ Call PlanReflections(const std::string& name, const Matrices& a, int64_t columns
   return MakeCall(name + SuffixOf(a), plan, (columns + reflectors) * column_bytes);
 }
 
+// A vector costs the same however few of its lanes are used, and a larger matrix alone fills vectors better.
+bool FactorsInLanes(const Matrices& a, int64_t columns) {
+  constexpr int64_t kMaxElements = 400, kElementsPerUsedLane = 50;
+  const int64_t elements = a.n * columns;
+  return elements > 0 && elements <= kMaxElements && a.batch >= 2 + elements / kElementsPerUsedLane;
+}
+
+// Each lane holds `copies` of a matrix, and a number for each reflector.
+Call PlanInLanes(const std::string& name, const Matrices& a, int64_t columns, int64_t reflectors, int copies) {
+  const int64_t lanes = kMaxVectorBytes / a.part_bytes, elements = a.n * columns;
+  const double nanoseconds = 30 + elements * (2 + std::min(a.n, columns) * lanes * MultiplyAddNanoseconds(a));
+  const Sharing sharing = ChooseSharing(CeilDiv(a.batch, lanes), nanoseconds, false);
+  return MakeCall(name + "in_lanes_" + SuffixOf(a),
+                  FactorPlan{a.batch, a.n, columns, reflectors, Vectors::kNone, sharing},
+                  (copies * elements + reflectors) * kMaxVectorBytes * PartsOf(a));
+}
+
 Call PlanSpectral(const std::string& name, const Matrices& a, int64_t columns, Vectors vectors, int64_t item_bytes) {
   constexpr int64_t kMinSharedOrder = 96;
   const Sharing sharing = ChooseSharing(a.batch, 500 + 3.0 * a.n * columns * std::min(a.n, columns),
@@ -140,12 +157,14 @@ Call PlanTriangularSolve(const Matrices& a, int64_t columns, SolveOptions option
 }
 
 Call PlanLu(const Matrices& a, int64_t columns) {
+  if (FactorsInLanes(a, columns)) return PlanInLanes("ferry_lu_", a, columns, 0, 1);
   const FactorPlan plan = {
       a.batch, a.n, columns, 0, Vectors::kNone, ShareFactorization(a, columns, std::min(a.n, columns) / 3)};
   return MakeCall("ferry_lu_" + SuffixOf(a), plan, a.n * RoundUp(columns * a.part_bytes, kStripBytes) * PartsOf(a));
 }
 
 Call PlanQr(const Matrices& a, int64_t columns) {
+  if (FactorsInLanes(a, columns)) return PlanInLanes("ferry_qr_", a, columns, std::min(a.n, columns), 1);
   return PlanReflections("ferry_qr_", a, columns, std::min(a.n, columns));
 }
 
@@ -156,6 +175,7 @@ Call PlanPivotedQr(const Matrices& a, int64_t columns) {
 Call PlanHessenberg(const Matrices& a) { return PlanReflections("ferry_hessenberg_", a, a.n, a.n); }
 
 Call PlanHouseholderProduct(const Matrices& a, int64_t columns, int64_t reflectors) {
+  if (FactorsInLanes(a, columns)) return PlanInLanes("ferry_householder_product_", a, columns, reflectors, 2);
   return PlanReflections("ferry_householder_product_", a, columns, reflectors);
 }
 

@@ -91,6 +91,22 @@ def test_qr_has_lapacks_signs(dtype, mode):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("shape", [(1, 1), (3, 3), (6, 2), (2, 5)])
+def test_small_matrices_that_share_vectors_stay_apart(dtype, shape):
+    a = random((37, *shape), dtype)
+    a[3], a[4], a[5] = 0, np.eye(*shape), np.triu(a[5])
+    a[6, :, 0] = -2
+
+    def factor(a):
+        return linalg.lu(a), jnp.linalg.qr(a, "raw"), jnp.linalg.qr(a, "complete")
+
+    check(factor, a)
+    clean = run(factor, a)
+    a[1, 0, 0], a[20, -1, 0] = np.nan, np.inf
+    assert_identical(*([np.delete(x, [1, 20], 0) for x in results] for results in (run(factor, a), clean)))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
 def test_tridiagonal_solve(dtype):
     lower, upper = random((2, 12), dtype, seed=1), random((2, 12), dtype, seed=2)
     lower[:, 0] = upper[:, -1] = 0

@@ -255,6 +255,16 @@ void Hessenberg(abi::Context* context, void* const* buffers, const int64_t* para
 template <Isa, typename S>
 void HouseholderProduct(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
+// For many small matrices, one in each lane of a vector. An item of the sharing is a vector of them.
+template <Isa, typename S>
+void LuInLanes(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+template <Isa, typename S>
+void QrInLanes(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
+template <Isa, typename S>
+void HouseholderProductInLanes(abi::Context* context, void* const* buffers, const int64_t* parameters);
+
 template <Isa, typename S>
 void TridiagonalSolve(abi::Context* context, void* const* buffers, const int64_t* parameters);
 
