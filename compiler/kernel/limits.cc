@@ -27,22 +27,32 @@ Expr TripsWithin(llvm::ArrayRef<Expr> limits, const Stretch& stretch, llvm::Arra
     for (const Axis& axis : axes) rest.Bind(axis.variable, builder.Index(0));
     trips = Apply(Op::kMinS, {trips, Times(builder.FloorDiv(rest(start(excess)), step), -1)});
   }
-  return Times(Apply(Op::kMinS, {Times(trips, -1), builder.Index(-1)}), -1);
+  return NoLessThan(trips, 1);
 }
 
-bool IsLimited(const Nest& nest, const Axis& axis) {
-  return !TripsWithin(nest.limits, {axis.variable, 1, axis.extent()}, nest.axes)->is_constant();
+Expr LiveExtentOf(const Nest& nest, const Axis& axis, const Substitution& known) {
+  return TripsWithin(nest.limits, {axis.variable, 1, axis.extent()}, nest.axes, known);
+}
+
+llvm::SmallVector<Expr> LiveExtentsOf(const Nest& nest, llvm::ArrayRef<Axis> axes) {
+  return llvm::map_to_vector(axes, [&](const Axis& axis) { return LiveExtentOf(nest, axis); });
 }
 
 Expr ProductOf(llvm::ArrayRef<Expr> counts, Builder& builder) {
   Expr product = builder.Index(1);
   for (Expr count : counts) {
     if (product->is_constant()) std::swap(product, count);
-    product = count->is_constant()
-                  ? product * count
-                  : builder.ToIndex(AsInteger(product) * AsInteger(count), 1, product->max * count->max);
+    product = count->is_constant() ? product * count
+                                   : builder.ToIndex(AsInteger(product) * AsInteger(count), product->min * count->min,
+                                                     product->max * count->max);
   }
   return product;
+}
+
+Expr QuotientOf(Expr number, Expr count) {
+  Builder& builder = *number->builder;
+  if (count->is_constant()) return builder.FloorDiv(number, count->immediate);
+  return builder.ToIndex(Apply(Op::kDivU, {AsInteger(number), AsInteger(count)}), 0, number->max);
 }
 
 llvm::SmallVector<Expr> DigitsOf(Expr number, llvm::ArrayRef<Expr> counts) {

@@ -19,11 +19,15 @@ struct Stretch {
 Expr TripsWithin(llvm::ArrayRef<Expr> limits, const Stretch& stretch, llvm::ArrayRef<Axis> axes,
                  const Substitution& known = {});
 
-// Whether a run decides the extent of `axis`, one of nest.axes.
-bool IsLimited(const Nest& nest, const Axis& axis);
+// How much of `axis`, one of nest.axes, is within the nest's limits, and whether a run decides that.
+Expr LiveExtentOf(const Nest& nest, const Axis& axis, const Substitution& known = {});
+llvm::SmallVector<Expr> LiveExtentsOf(const Nest& nest, llvm::ArrayRef<Axis> axes);
+inline bool IsLimited(const Nest& nest, const Axis& axis) { return !LiveExtentOf(nest, axis)->is_constant(); }
 
-// The product of counts, and the digits of a number below it, for counts that may be known only at run time.
+// Arithmetic on counts that may be known only at run time. Nothing is negative, and no divisor is zero.
 Expr ProductOf(llvm::ArrayRef<Expr> counts, Builder& builder);
+Expr QuotientOf(Expr number, Expr count);
+// `number` is below the product.
 llvm::SmallVector<Expr> DigitsOf(Expr number, llvm::ArrayRef<Expr> counts);
 
 // One loop over all combinations of digits below `counts`.

@@ -34,6 +34,8 @@ llvm::SmallVector<Expr> Delinearize(Expr offset, llvm::ArrayRef<int64_t> shape);
 // Named, not operators, so that a literal beside a float expression can never be taken for an index.
 inline Expr Plus(Expr index, int64_t constant) { return index->builder->Affine(index, 1, constant); }
 inline Expr Times(Expr index, int64_t factor) { return index->builder->Affine(index, factor, 0); }
+inline Expr NoMoreThan(Expr index, int64_t limit) { return Apply(Op::kMinS, {index, index->builder->Index(limit)}); }
+inline Expr NoLessThan(Expr index, int64_t limit) { return Times(NoMoreThan(Times(index, -1), -limit), -1); }
 inline Expr IsBelow(Expr index, int64_t limit) { return index->builder->IsNegative(Plus(index, -limit)); }
 
 }  // namespace ferry::kernel

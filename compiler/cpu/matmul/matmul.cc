@@ -72,7 +72,7 @@ class MatmulWriter {
         schedule_(schedule),
         kernel_(kernel),
         builder_(kernel.builder),
-        row_extents_(LiveExtentsOf(roles_.rows)),
+        row_extents_(LiveExtentsOf(nest_, roles_.rows)),
         live_rows_(ProductOf(row_extents_, builder_)),
         type_(roles_.a->type),
         tiles_(Ceil(blocking_.block_rows, blocking_.tile_rows)),
@@ -85,11 +85,11 @@ class MatmulWriter {
     const int64_t rows = PointsOf(roles_.rows), columns = roles_.column.extent();
     // Neighbouring tasks, which tend to run on one thread, share the larger operand.
     const bool by_rows = rows >= columns;
-    llvm::SmallVector<Expr> counts = LiveExtentsOf(roles_.batch);
+    llvm::SmallVector<Expr> counts = LiveExtentsOf(nest_, roles_.batch);
     if (llvm::all_of(counts, [](Expr count) { return count->is_constant(); })) counts = {ProductOf(counts, builder_)};
     const size_t batch = counts.size();
     counts.push_back(BlocksIn(live_rows_, blocking_.block_rows));
-    counts.push_back(BlocksIn(LiveExtentsOf(roles_.column)[0], blocking_.block_columns));
+    counts.push_back(BlocksIn(LiveExtentOf(nest_, roles_.column), blocking_.block_columns));
     if (!by_rows) std::swap(counts[batch], counts[batch + 1]);
     auto locate = [&](llvm::ArrayRef<Expr> digits) {
       const Expr row_block = digits[batch + !by_rows];
@@ -117,18 +117,12 @@ class MatmulWriter {
   Expr LoadSum(Expr index) {
     return builder_.Load(sums_, nest_.accumulators[0].value->type, index, builder_.Bool(true));
   }
-  Expr AtMost(Expr index, int64_t limit) { return Apply(Op::kMinS, {index, builder_.Index(limit)}); }
 
   Range RangeOf(Expr block, int64_t size, int64_t extent) {
-    const Expr first = AtMost(Times(block, size), extent - size);
+    const Expr first = NoMoreThan(Times(block, size), extent - size);
     return {first, Times(block, size) - first};
   }
 
-  llvm::SmallVector<Expr> LiveExtentsOf(llvm::ArrayRef<Axis> axes) const {
-    return llvm::map_to_vector(axes, [&](const Axis& axis) {
-      return TripsWithin(nest_.limits, {axis.variable, 1, axis.extent()}, nest_.axes);
-    });
-  }
   Expr BlocksIn(Expr extent, int64_t size) { return builder_.FloorDiv(Plus(extent, size - 1), size); }
 
   // Tests of a row or a column of the task's block, which all pass where nothing has a limit.
@@ -136,8 +130,7 @@ class MatmulWriter {
     return live_rows_->is_constant() ? builder_.Bool(true) : builder_.IsNegative(task_.rows.first + row - live_rows_);
   }
   std::vector<Expr> ColumnLimits(Expr column) {
-    const Expr live =
-        TripsWithin(nest_.limits, {roles_.column.variable, 1, roles_.column.extent()}, nest_.axes, task_.batch);
+    const Expr live = LiveExtentOf(nest_, roles_.column, task_.batch);
     if (live->is_constant()) return {};
     return {builder_.IsNegative(task_.columns.first + column - live)};
   }
@@ -158,7 +151,7 @@ class MatmulWriter {
   Substitution At(const Task& task, Expr row, Expr column) {
     Substitution point = task.batch;
     if (row) {
-      Expr number = task.rows.first + AtMost(row, blocking_.block_rows - 1);
+      Expr number = task.rows.first + NoMoreThan(row, blocking_.block_rows - 1);
       if (!live_rows_->is_constant()) number = Apply(Op::kMinS, {number, Plus(live_rows_, -1)});
       for (auto [axis, digit] : llvm::zip(roles_.rows, DigitsOf(number, row_extents_)))
         point.Bind(axis.variable, digit);
@@ -256,8 +249,9 @@ class MatmulWriter {
     const int64_t lines = llvm::PowerOf2Ceil(Ceil(blocking_.tile_columns, line));
     const Expr step = DepthOf(slab);
     Substitution point;
-    BindDigits(point, slab.depth,
-               Times(AtMost(tile, shares - 1), Ceil(PointsOf(slab.depth), shares)) + builder_.FloorDiv(step, shares));
+    BindDigits(
+        point, slab.depth,
+        Times(NoMoreThan(tile, shares - 1), Ceil(PointsOf(slab.depth), shares)) + builder_.FloorDiv(step, shares));
     point.Bind(roles_.column.variable,
                Times(panel, blocking_.tile_columns) + Times(builder_.FloorMod(step, lines), line));
     return builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), point(slab.next_b->operands[0]));
@@ -267,14 +261,13 @@ class MatmulWriter {
   Expr WithPanelPrefetch(Expr factor, const Slab& slab, Expr tile) {
     // The tiles that a run has share it, however few or many they are.
     const int64_t fewest = live_rows_->is_constant() ? tiles_ : std::min(tiles_, kMinLimitedPrefetchShares);
-    const Expr shares = Times(AtMost(Times(TilesPast(0), -1), -fewest), -1),
-               width = builder_.Index(blocking_.tile_columns);
-    const Expr stride = Plus(DigitsOf(Plus(width, -1), {width, shares})[0], 1);  // their quotient, rounded up
+    const Expr shares = NoLessThan(TilesPast(0), fewest);
+    const Expr stride = Plus(QuotientOf(builder_.Index(blocking_.tile_columns - 1), shares), 1);  // rounded up
     Substitution start;
     start.Bind(roles_.column.variable, builder_.Index(0));
     for (const Axis& axis : slab.depth) start.Bind(axis.variable, builder_.Index(0));
     const Expr step = Times(tile, PointsOf(slab.depth)) + DepthOf(slab);
-    const Expr index = start(slab.next_b->operands[0]) + ProductOf({Plus(step, 1), stride}, builder_) - stride;
+    const Expr index = start(slab.next_b->operands[0]) + ProductOf({step, stride}, builder_);
     const int64_t lines = Ceil(Ceil(blocking_.tile_columns, fewest) * BytesOf(type_), kLineBytes);
     for (int64_t line = 0; line < lines; ++line) {
       const Expr offset = builder_.FloorDiv(Times(stride, line), lines);
@@ -300,7 +293,7 @@ class MatmulWriter {
     AppendLoop(block, tiles_, builder_, [&](Expr tile, Block& body) { WriteTile(slab, tile, height, body); }, whole);
     if (half == 0) return;
     kernel::If has_rest{builder_.IsNegative(whole - TilesPast(0))};
-    WriteTile(slab, AtMost(whole, tiles_ - 1), half, has_rest.body);
+    WriteTile(slab, NoMoreThan(whole, tiles_ - 1), half, has_rest.body);
     block.emplace_back(std::move(has_rest));
   }
 

@@ -102,9 +102,7 @@ void AppendTiles(const RowGroup& group, int64_t runs, int64_t run, int64_t tiles
   starts.stores = {{0, first, first, kernel.builder.Bool(true)}};
   starts.limits = group.LimitsFrom(first, tile);
   kernel::Normalize(starts);
-  const auto counts = llvm::map_to_vector(starts.axes, [&](const kernel::Axis& axis) {
-    return TripsWithin(starts.limits, {axis.variable, 1, axis.extent()}, starts.axes);
-  });
+  const auto counts = LiveExtentsOf(starts, starts.axes);
   AppendJoinedLoop(block, counts, kernel.builder, [&](Expr /*number*/, llvm::ArrayRef<Expr> digits, Block& inner) {
     kernel::Substitution at;
     for (auto [axis, digit] : llvm::zip(starts.axes, digits)) at.Bind(axis.variable, digit);
