@@ -92,6 +92,25 @@ def test_scatter_of_elements_at_computed_places(count, dtype):
     check_exact(scatters, x, integers((2, count), -70, 70, "f32"), values)
 
 
+@pytest.mark.parametrize("shape", [(700, 3), (300, 2, 7), (5, 300), (3, 40, 9), (2, 17)])
+def test_a_scatter_of_elements_along_several_dimensions_keeps_their_order(shape):
+    def scatters(x, i, rows, columns):
+        values = functools.reduce(lambda v, k: (v * k + 1) % 7, range(2, 9), rows[..., None] + columns)
+        return x.at[i].add(values), x.at[i].set(values), x.at[i].max(rows[..., None])
+
+    check_exact(
+        scatters, integers(50, 0, 3), integers(shape, -50, 52), integers(shape[:-1], 0, 9), integers(shape[-1], 0, 9)
+    )
+
+
+@pytest.mark.parametrize("size", [7, 5000])
+@pytest.mark.parametrize("stray", [0, 255, 256, 3000, 19_999])
+def test_one_update_among_many_is_dropped(size, stray):
+    i = integers(20_000, -size, size)
+    i[stray] = size
+    check_exact(lambda x, i, u: (x.at[i].add(u), x.at[i].max(u)), integers(size, 0, 3), i, integers(20_000, 1, 99))
+
+
 @pytest.mark.parametrize("start", [(0, 0), (3, 17), (-2, 99)])
 def test_dynamic_slice_and_update(start):
     def moves(x, i, j):
