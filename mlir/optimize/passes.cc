@@ -15,6 +15,7 @@ llvm::ArrayRef<const PassInfo*> OptimizationPasses() {
       &kSimplifyControlFlow,
       &kTransposeProducts,
       &kHoistInvariants,
+      &kBatchMaps,
       &kSimplify,
       &kSkipZeroSums,
       &kKeepFills,

@@ -10,6 +10,7 @@
 
 namespace ferry {
 
+extern const PassInfo kBatchMaps;
 extern const PassInfo kContract;
 extern const PassInfo kCse;
 extern const PassInfo kFoldConstants;

@@ -11,11 +11,18 @@ from harness import FERRY, Program, assert_close, assert_equal, integers, random
 from jax import lax
 
 
+def steps_of(program, folder):
+    (folder / "loop.mlir").write_text(program.text)
+    return subprocess.check_output([FERRY, "inspect", folder / "loop.mlir"], text=True)
+
+
 def in_batches(program, folder):
     """The steps that stand in a branch."""
-    (folder / "loop.mlir").write_text(program.text)
-    shown = subprocess.check_output([FERRY, "inspect", folder / "loop.mlir"], text=True)
-    return "".join(steps for _, steps, _ in re.findall(r"(?m)^( +)case .*\n((\1  .*\n)*)", shown))
+    return "".join(steps for _, steps, _ in re.findall(r"(?m)^( +)case .*\n((\1  .*\n)*)", steps_of(program, folder)))
+
+
+def has_loop(program, folder):
+    return re.search(r"(?m)^ +while\b", steps_of(program, folder))
 
 
 def mixed(x):
@@ -99,3 +106,35 @@ def test_a_sum_of_negative_zeros_keeps_its_sign():
 
     (result,) = Program(total, np.zeros((32, 40), np.float32), np.full((40, 40), -0.0, np.float32)).run()
     assert np.signbit(result).all()
+
+
+@pytest.mark.parametrize("name", AHEAD)
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_small_map_is_no_loop(name, reverse, tmp_path):
+    def row(_, rows):
+        i, matrix = rows
+        return None, (AHEAD[name](i), matrix.T * i, matrix[1, 2], matrix[:1])
+
+    program = Program(
+        lambda *arrays: lax.scan(row, None, arrays, reverse=reverse)[1], integers(37, 0, 99), integers((37, 2, 3), 0, 9)
+    )
+    assert_equal(program.run(), program.run_on_xla())
+    assert not has_loop(program, tmp_path)
+
+
+def test_rows_that_need_a_state_stay_in_the_loop():
+    def rows(x):
+        def step(i, state):
+            total, own, running, seen = state
+            own = own.at[i].set(x[i] * 2 + x[36 - i])
+            return total + x[i], own, running.at[36 - i].set(total), seen.at[i].set(own[(i * 7) % 37])
+
+        return lax.fori_loop(0, 37, step, (x[0], x, x, x)), lax.fori_loop(0, 36, lambda i, y: y.at[i].set(i), x)
+
+    program = Program(rows, integers(37, 0, 99))
+    assert_equal(program.run(), program.run_on_xla())
+
+
+def test_a_map_that_saves_memory_stays_a_loop(tmp_path):
+    program = Program(lambda x, w: lax.map(lambda v: jnp.tanh(v * w).sum(), x), random(10_000), random(100))
+    assert has_loop(program, tmp_path)

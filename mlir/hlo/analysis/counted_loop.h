@@ -19,6 +19,11 @@ std::optional<CountedLoop> AsCountedLoop(WhileOp loop);
 // The kTrips of a loop, which outlasts the passes that hide its counter.
 std::optional<int64_t> KnownTrips(mlir::Operation* op);
 
+// Whether each trip has its own row of the op's array, as in a scan, and which way the trips go through them.
+enum class RowOrder : uint8_t { kUp, kDown };
+std::optional<RowOrder> ReplacesEachRow(ScatterOp scatter, const CountedLoop& loop);
+std::optional<RowOrder> ReadsEachRow(GatherOp gather, const CountedLoop& loop);
+
 // Looks into and out of fusions.
 mlir::Value Definition(mlir::Value value);
 std::optional<int64_t> IntegerConstant(mlir::Value value);
