@@ -163,6 +163,9 @@ FailureOr<Values> PushForward(Emitter& b, hlo::MapOp op, TangentOf tangent) {
   const ValueRange inputs = op.getInputs();
   if (kind == select) return ApplyToTangents(b, op, tangent);
   const Term x(b, inputs[0]), result(b, op);
+  // With one division for both.
+  if (kind == div && tangent(inputs[0]) && tangent(inputs[1]))
+    return Values{(Term(b, tangent(inputs[0])) - Term(b, tangent(inputs[1])) * result) / Term(b, inputs[1])};
   Value sum;
   for (auto [number, input] : llvm::drop_begin(llvm::enumerate(inputs), kind == stand_in)) {
     if (!tangent(input)) continue;

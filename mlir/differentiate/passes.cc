@@ -4,6 +4,7 @@
 
 #include "mlir/dialects/stablehlo/ops.h"
 #include "mlir/differentiate/bit_tricks.h"
+#include "mlir/differentiate/pieces.h"
 #include "mlir/differentiate/request.h"
 #include "mlir/differentiate/shifts.h"
 #include "mlir/differentiate/sweeps.h"
@@ -62,6 +63,7 @@ LogicalResult Differentiate(mlir::ModuleOp module) {
   ExplainBitTricks(function);
   HoldShiftsFixed(function);
   MendSoftplus(function);
+  JoinPolynomials(function);
   for (hlo::DerivativeOp op : DerivativesIn(function)) {
     if (mlir::failed(Expand(op))) return mlir::failure();
   }

@@ -35,39 +35,57 @@ class Formula {
 
   // Returns the slope of the op's result by the source.
   FailureOr<Value> Add(hlo::MapOp op) {
-    mlir::OpBuilder builder(op);
-    Emitter b(builder, op.getLoc());
     const Values inputs = ActiveInputsOf(op, active_);
-    // A choice must also hide an infinite slope of the variable.
-    const Value variable = op.getKind() == Kind::select ? source_ : VariableOf(inputs);
-    const auto slope_of = [&](Value input) {
-      if (input == variable) return b.Full(ShapeOf(input), ElementTypeOf(input), 1);
-      return variable == source_ ? known_[input].by_source : known_[input].by_variable;
-    };
-    const mlir::Block::iterator next = std::next(op->getIterator());
-    const FailureOr<Values> pushed =
-        Forward(op.getOperation(), inputs, llvm::map_to_vector<2>(inputs, slope_of), op.getResult());
-    if (mlir::failed(pushed)) return mlir::failure();
-    builder.setInsertionPoint(op->getBlock(), next);
-    Value slope = pushed->front();
-    if (slope && variable != source_) {
-      const Value inner = known_[variable].by_source;
-      slope = inner ? Value(Times(Term(b, inner).To(ElementTypeOf(op)), {b, slope})) : Value();
+    const Value variable = VariableOf(inputs);
+    Operation* const next = op->getNextNode();
+    const FailureOr<Value> by_variable = Push(op, inputs, variable);
+    if (mlir::failed(by_variable)) return mlir::failure();
+    Known known = {variable, *by_variable, *by_variable, op.getResult().hasNUsesOrMore(kMinUsesOfVariable)};
+    if (variable != source_ && op.getKind() == Kind::select) {
+      const FailureOr<Value> by_source = Push(op, inputs, source_);
+      if (mlir::failed(by_source)) return mlir::failure();
+      known.by_source = *by_source;
+      known.hides_variable = true;
+    } else if (variable != source_ && *by_variable) {
+      known.by_source = Chained(next, known_[variable].by_source, *by_variable);
     }
-    known_[op] = {variable, pushed->front(), slope, op.getResult().hasNUsesOrMore(kMinUsesOfVariable)};
-    return slope;
+    known_[op] = known;
+    return known.by_source;
   }
 
  private:
   struct Known {
     Value variable, by_variable, by_source;
     bool is_variable = false;
+    bool hides_variable = false;  // a choice may, and must then hide an infinite slope of it too
   };
+
+  FailureOr<Value> Push(hlo::MapOp op, const Values& inputs, Value variable) {
+    mlir::OpBuilder builder(op);
+    Emitter b(builder, op.getLoc());
+    const auto slope_of = [&](Value input) {
+      if (input == variable) return b.Full(ShapeOf(input), ElementTypeOf(input), 1);
+      return variable == source_ ? known_[input].by_source : known_[input].by_variable;
+    };
+    const FailureOr<Values> pushed =
+        Forward(op.getOperation(), inputs, llvm::map_to_vector<2>(inputs, slope_of), op.getResult());
+    return mlir::failed(pushed) ? FailureOr<Value>() : pushed->front();
+  }
+
+  // Made before `next`.
+  static Value Chained(Operation* next, Value inner, Value outer) {
+    mlir::OpBuilder builder(next);
+    Emitter b(builder, outer.getLoc());
+    return inner ? Value(Times(Term(b, inner).To(ElementTypeOf(outer)), {b, outer})) : Value();
+  }
 
   Value VariableOf(ValueRange inputs) const {
     const auto serves = [&](Value variable) {
-      return variable &&
-             llvm::all_of(inputs, [&](Value x) { return x == variable || known_.lookup(x).variable == variable; });
+      const auto follows = [&](Value x) {
+        const Known known = known_.lookup(x);
+        return known.variable == variable && (!known.hides_variable || llvm::is_contained(inputs, variable));
+      };
+      return variable && llvm::all_of(inputs, [&](Value x) { return x == variable || follows(x); });
     };
     for (const Value input : inputs) {
       if (known_.lookup(input).is_variable && serves(input)) return input;

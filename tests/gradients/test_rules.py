@@ -326,6 +326,26 @@ def test_a_polynomial_that_is_not_chosen_may_overflow():
     assert_equal(run_text(text, [np.zeros(3)], flags=["--gradient", "0"])[1:], [np.zeros(3)])
 
 
+def pieces(x, degrees):
+    def horner(z, degree):
+        first, *rest = np.cos(degree + np.arange(degree + 1.0))
+        return functools.reduce(lambda total, c: total * z + c, rest, first)
+
+    values = [horner(z, degree) for z, degree in zip([x, x - 1, 1 / x], degrees, strict=True)]
+    return jnp.where(x < 0.3, values[0], jnp.where(x < 0.8, values[1], values[2]))
+
+
+@pytest.mark.parametrize("degrees", [(6, 6, 6), (9, 5, 7), (4, 12, 4), (5, 6, 9), (2, 8, 8)])
+def test_a_choice_among_polynomials(degrees):
+    check(lambda x: pieces(x, degrees), np.linspace(-1, 2, 12))
+    x = np.array([0, -np.inf, np.inf])
+    text = Program(lambda x: pieces(x, degrees).sum(), x[:1]).text
+    for element in x[:, None]:
+        value, slope = run_text(text, [element], flags=["--gradient", "0"])
+        assert_equal([value], run_text(text, [element]))
+        assert element != 0 or np.isfinite(slope)
+
+
 def test_the_terms_of_a_polynomial_are_not_stored_for_its_slope(tmp_path):
     x = f64(100)
     text = Program(lambda x, y: polynomials(x, y).sum(), x, x).text
