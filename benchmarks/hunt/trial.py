@@ -18,8 +18,9 @@ from .programs import Program
 SCALE = 10
 # Work grows by SCALE, or a logarithm more. The rest is for arrays that leave the caches.
 MAX_GROWTH = 4 * SCALE
-# An array that leaves them for main memory can cost more, but only once. A square grows fourfold with each doubling.
+# An array that leaves them for main memory can cost more, but levels off. A square grows fourfold with each doubling.
 MAX_GROWTH_OF_DOUBLE = 3
+DOUBLINGS = 2
 MAX_TEMPORARY_BYTES = 12 << 30  # more counts as too fast, since it may not fit the machine
 MIN_XLA_SECONDS = 50e-6  # below this, JAX's dispatch is most of the time
 TURN_SECONDS, MAX_TURNS = 0.015, 8
@@ -72,7 +73,7 @@ class Trial:
         return self.ratio < below and self.xla_seconds > MIN_XLA_SECONDS
 
     def growth(self) -> float:
-        """To SCALE times the size, or 0 if that is too much but does not go on to twice as much."""
+        """To SCALE times the size, or 0 if that is too much but levels off as the size doubles."""
 
         def factor(larger: Compiled, smaller: Compiled, limit: float) -> float:
             seconds = settled_ratio(larger, smaller, lambda ratio: ratio < limit)
@@ -83,10 +84,15 @@ class Trial:
             return math.inf
         if (growth := factor(large, self.ferry, MAX_GROWTH)) <= MAX_GROWTH:
             return growth
-        double = Compiled(case_of(self.program, self.name, 2 * SCALE, []), "ferry")
-        further = factor(double, large, MAX_GROWTH_OF_DOUBLE)
-        print(f"{self.name} grows {growth:.0f}-fold, and {further:.1f}-fold when it doubles again", flush=True)
-        return growth if further > MAX_GROWTH_OF_DOUBLE else 0
+        for scale in (SCALE << doubling for doubling in range(1, DOUBLINGS + 1)):
+            half, large = large, Compiled(case_of(self.program, self.name, scale, []), "ferry")
+            if large.temporary_bytes > MAX_TEMPORARY_BYTES:
+                break
+            further = factor(large, half, MAX_GROWTH_OF_DOUBLE)
+            print(f"{self.name} grows {growth:.0f}-fold, and {further:.1f}-fold on doubling to {scale}", flush=True)
+            if further <= MAX_GROWTH_OF_DOUBLE:
+                return 0
+        return growth
 
     def disagrees(self) -> bool:
         """In a fifth of the elements, and by far more than XLA's result moves when the inputs' last bits do."""
