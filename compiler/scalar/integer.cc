@@ -74,6 +74,24 @@ Expr Extend(Expr value, IntegerFormat format, Type type) {
   return format.is_signed ? ConvertS(value, type) : ConvertU(value, type);
 }
 
+Expr DivideAsFloats(Expr division) {
+  const bool is_signed = division->op == Op::kDivS || division->op == Op::kRemS;
+  const auto size_of = [&](Expr x) { return is_signed ? Compute(Op::kMaxS, {x, 0 - x}) : x; };
+  const Expr a = division->operands[0], b = division->operands[1], divisor = size_of(b);
+  // Four roundings cannot lift an estimate past the truth. The first is short by under 2^15, and the second by 0 or 1.
+  const Expr reciprocal = a->builder->Float(Type::kF64, 1 - 0x1p-50) / ConvertU(divisor, Type::kF64);
+  Expr quotient = IntLike(a, 0), rest = size_of(a);
+  for (int step = 0; step < 2; ++step) {
+    const Expr part = ConvertU(ConvertU(rest, Type::kF64) * reciprocal, Type::kI64);
+    quotient = quotient + part;
+    rest = rest - part * divisor;
+  }
+  const Expr is_short = Compute(Op::kLeU, {divisor, rest});
+  const bool wants_rest = division->op == Op::kRemS || division->op == Op::kRemU;
+  const Expr size = wants_rest ? Select(is_short, rest - divisor, rest) : Select(is_short, quotient + 1, quotient);
+  return is_signed ? Select(Compute(Op::kLtS, {wants_rest ? a : a ^ b, 0}), 0 - size, size) : size;
+}
+
 Expr ToOddFloat(Expr value, IntegerFormat format) {
   const Type type = format.bits <= 32 ? Type::kF32 : Type::kF64;
   const Expr nearest = Extend(value, format, type);

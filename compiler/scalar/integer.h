@@ -25,6 +25,9 @@ kernel::Expr ToOddFloat(kernel::Expr value, IntegerFormat format);
 kernel::Expr FloatToInteger(kernel::Expr value, IntegerFormat format);
 kernel::Expr MapInteger(hlo::Kind kind, llvm::ArrayRef<kernel::Expr> operands, IntegerFormat format);
 
+// The exact value of a quotient or a remainder of 64-bit integers, for vector units that convert them to f64.
+kernel::Expr DivideAsFloats(kernel::Expr division);
+
 }  // namespace ferry::scalar
 
 #endif  // FERRY_COMPILER_SCALAR_INTEGER_H_

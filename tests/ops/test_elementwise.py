@@ -42,3 +42,24 @@ def test_activations_and_their_gradients():
 @pytest.mark.parametrize("dtype", REAL)
 def test_conversions_from(dtype):
     check_exact(lambda x: [x.astype(to) for to in DTYPES.values()], integers(35, 0, 100, dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_64_bit_division_is_exact_beside_every_multiple(dtype):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+
+    def of_any_size():
+        return rng.integers(limits.min, limits.max, 60_000, dtype, endpoint=True) >> rng.integers(0, 64, 60_000, dtype)
+
+    a, b = of_any_size(), of_any_size()
+    edges = np.array([limits.min, limits.min + 1, limits.max - 1, limits.max, 0, 1, 3, 2**53 + 1, 2**63 - 1], dtype)
+    edges = np.concatenate([edges, -edges])
+    multiples = a - a % np.where(b == 0, 1, b)
+    a = np.concatenate([a, multiples, multiples - 1, multiples + 1, np.repeat(edges, len(edges))])
+    b = np.concatenate([b, b, b, b, np.tile(edges, len(edges))])
+
+    def divide(a, b):
+        divisors = [b, b[7], *(dtype(d) for d in (3, 8, 1_000_000_007, limits.max, limits.min or 2**63))]
+        return [op(a, d) for d in divisors for op in (lax.div, lax.rem)]
+
+    check_exact(divide, a, b)

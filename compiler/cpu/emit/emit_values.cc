@@ -9,6 +9,7 @@
 
 #include "compiler/cpu/emit/subnormals.h"
 #include "compiler/scalar/functions.h"
+#include "compiler/scalar/integer.h"
 #include "compiler/scalar/narrow_float.h"
 
 namespace ferry::cpu {
@@ -19,7 +20,22 @@ using kernel::Type;
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
+namespace {
+
 constexpr int kAvx512Floats = 16;
+constexpr int kMinLanesDividedAsFloats = 4;
+
+// No vector instruction divides 64-bit integers or gives the high half of their product, so LLVM goes lane by lane.
+bool DividesLaneByLane(Expr expr) {
+  if (expr->type != Type::kI64 || expr->width < kMinLanesDividedAsFloats ||
+      !llvm::is_contained({Op::kDivS, Op::kDivU, Op::kRemS, Op::kRemU}, expr->op)) {
+    return false;
+  }
+  const Expr divisor = expr->operands[1];
+  return !divisor->is_constant() || !llvm::isPowerOf2_64(divisor->immediate);
+}
+
+}  // namespace
 
 Value* CpuValueEmitter::Compute(Expr expr) {
   if (const Expr wide = widens_ ? Widened(expr, target_) : Expr()) {
@@ -37,6 +53,7 @@ Value* CpuValueEmitter::Compute(Expr expr) {
       llvm::none_of(expr->operands, [](Expr operand) { return operand->is_constant(); })) {
     return expr->width > 1 && target_.has_avx512 ? EmitAvx512Extremum(expr) : EmitSseExtremum(expr);
   }
+  if (target_.has_avx512 && DividesLaneByLane(expr)) return Emit(scalar::DivideAsFloats(expr));
   if (expr->op == Op::kMulAddPairs) return EmitMulAddPairs(expr);
   if (HasInstruction(expr)) return EmitDot(expr, ConstantLike(expr, 0));
   for (const int side : {0, 1}) {
