@@ -6,8 +6,7 @@
 
 #include "mlir/fusion/passes.h"
 #include "mlir/fusion/trips.h"
-#include "mlir/hlo/analysis/access.h"
-#include "mlir/hlo/build/batch.h"
+#include "mlir/optimize/core/stateless.h"
 
 namespace ferry::hlo {
 namespace {
@@ -22,14 +21,19 @@ constexpr int64_t kProductsPerInstruction = 32;
 
 class Batcher {
  public:
-  explicit Batcher(TripBatches& trips) : trips_(trips), counted_(trips.counted()), body_(trips.body()) {}
+  explicit Batcher(TripBatches& trips)
+      : trips_(trips), counted_(trips.counted()), body_(trips.body()), gains_(counted_.counter) {}
 
   void Run() {
-    FindAhead();
+    gains_.Find([&](Operation* op) {
+      int64_t gain = OwnGain(op);
+      for (Value input : InputsOf(op)) gain = std::min(kMinGain, gain + gains_.ScoreOf(input));
+      return gain;
+    });
     Choose();
     int64_t gain = -kCostOfValue * std::ssize(stored_), largest = 1;
     for (Operation* op : batched_) {
-      if (!gains_.contains(op->getResult(0))) continue;
+      if (!gains_.Varies(op->getResult(0))) continue;
       gain += OwnGain(op);
       for (Value result : op->getResults()) largest = std::max(largest, BytesOf(result));
     }
@@ -38,48 +42,29 @@ class Batcher {
   }
 
  private:
-  bool IsInvariant(Value value) const { return value.getParentBlock() != &body_ || invariant_.contains(value); }
-
   int64_t OwnGain(Operation* op) const {
     if (auto map = mlir::dyn_cast<MapOp>(op)) return SizeOf(map) <= kMaxNarrowSize ? InfoOf(map.getKind()).cost : 0;
     auto dot = mlir::dyn_cast<DotOp>(op);
-    if (!dot || IsInvariant(dot.getLhs()) == IsInvariant(dot.getRhs())) return 0;
-    const int64_t matrix = SizeOf(IsInvariant(dot.getLhs()) ? dot.getLhs() : dot.getRhs());
+    if (!dot || gains_.IsShared(dot.getLhs()) == gains_.IsShared(dot.getRhs())) return 0;
+    const int64_t matrix = SizeOf(gains_.IsShared(dot.getLhs()) ? dot.getLhs() : dot.getRhs());
     const int64_t products = SizeOf(dot) * llvm::product_of(dot.getContractedShape());
     return products <= kMaxFewRows * matrix ? matrix / kProductsPerInstruction : 0;
-  }
-
-  void FindAhead() {
-    gains_[counted_.counter] = 0;
-    for (Operation& op : body_.without_terminator()) {
-      const llvm::SmallVector<Value> inputs = InputsOf(&op);
-      const auto is_invariant = [&](Value input) { return IsInvariant(input); };
-      const auto is_known = [&](Value input) { return IsInvariant(input) || gains_.contains(input); };
-      if (!llvm::all_of(inputs, is_known) || !CanBatch(&op, is_invariant)) continue;
-      if (llvm::all_of(inputs, is_invariant)) {
-        invariant_.insert_range(op.getResults());
-        continue;
-      }
-      int64_t gain = OwnGain(&op);
-      for (Value input : inputs) gain = std::min(kMinGain, gain + gains_.lookup(input));
-      for (Value result : op.getResults()) gains_[result] = gain;
-    }
   }
 
   // A view, or an op that only makes more of its inputs, is better left in the loop.
   bool IsWorthStoring(Operation* op) const {
     if (mlir::isa<ViewOp, ReshapeOp>(op)) return false;
     const Value result = op->getResult(0);
-    return gains_.lookup(result) >= kMinGain && (OwnGain(op) > 0 || llvm::any_of(op->getOperands(), [&](Value input) {
-                                                   return !IsInvariant(input) && SizeOf(input) >= SizeOf(result) &&
-                                                          gains_.lookup(input) >= kMinGain;
-                                                 }));
+    return gains_.ScoreOf(result) >= kMinGain && (OwnGain(op) > 0 || llvm::any_of(op->getOperands(), [&](Value input) {
+                                                    return !gains_.IsShared(input) && SizeOf(input) >= SizeOf(result) &&
+                                                           gains_.ScoreOf(input) >= kMinGain;
+                                                  }));
   }
 
   void Choose() {
     llvm::DenseSet<Value> in_loop, in_batch;
     for (Operation& op : llvm::reverse(body_)) {
-      const bool is_ahead = op.getNumResults() > 0 && gains_.contains(op.getResult(0));
+      const bool is_ahead = op.getNumResults() > 0 && gains_.Varies(op.getResult(0));
       const auto is_read = [&](Value result) { return in_loop.contains(result); };
       if (is_ahead && IsWorthStoring(&op)) {
         for (Value result : llvm::make_filter_range(op.getResults(), is_read))
@@ -125,9 +110,7 @@ class Batcher {
   TripBatches& trips_;
   const CountedLoop& counted_;
   mlir::Block& body_;
-  llvm::DenseSet<Value> invariant_;  // though made in the body
-  // Of each value that can be made ahead: what that gains, with all that it is made of, up to kMinGain.
-  llvm::DenseMap<Value, int64_t> gains_;
+  StatelessValues gains_;  // scored by what making each ahead gains, with all that it is made of, up to kMinGain
   llvm::SmallVector<Value> stored_;
   llvm::SmallVector<Operation*> batched_;  // that make them, in order
 };

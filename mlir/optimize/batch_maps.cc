@@ -1,9 +1,8 @@
 // A loop that fills an array row by row, from nothing that earlier trips made, as lax.map does, makes all rows at once
 // if its trips are small. They then fill vectors and threads.
 
-#include "mlir/hlo/analysis/access.h"
 #include "mlir/hlo/analysis/counted_loop.h"
-#include "mlir/hlo/build/batch.h"
+#include "mlir/optimize/core/stateless.h"
 #include "mlir/optimize/passes.h"
 
 namespace ferry::hlo {
@@ -19,24 +18,16 @@ constexpr int64_t kHarmlessBytes = 1 << 20;
 class MapBatcher {
  public:
   MapBatcher(WhileOp loop, const CountedLoop& counted)
-      : loop_(loop), counted_(counted), body_(loop.getBody().front()) {}
+      : loop_(loop), counted_(counted), body_(loop.getBody().front()), largest_(counted.counter) {}
 
   void Run() {
-    const auto is_shared = [&](Value value) { return value.getParentBlock() != &body_ || shared_.contains(value); };
-    largest_[counted_.counter] = 0;
-    for (Operation& op : body_.without_terminator()) {
-      const llvm::SmallVector<Value> inputs = InputsOf(&op);
-      const auto is_known = [&](Value input) { return is_shared(input) || largest_.contains(input); };
-      if (!llvm::all_of(inputs, is_known) || !CanBatch(&op, is_shared)) continue;
-      if (llvm::all_of(inputs, is_shared)) {
-        shared_.insert_range(op.getResults());
-      } else if (SizeOf(op.getResult(0)) <= kMaxSizeInTrip) {
-        int64_t bytes = 0;
-        for (Value result : op.getResults()) bytes = std::max(bytes, BytesOf(result));
-        for (Value input : inputs) bytes = std::max(bytes, largest_.lookup(input));
-        for (Value result : op.getResults()) largest_[result] = bytes;
-      }
-    }
+    largest_.Find([&](Operation* op) -> std::optional<int64_t> {
+      if (SizeOf(op->getResult(0)) > kMaxSizeInTrip) return std::nullopt;
+      int64_t bytes = 0;
+      for (Value result : op->getResults()) bytes = std::max(bytes, BytesOf(result));
+      for (Value input : InputsOf(op)) bytes = std::max(bytes, largest_.ScoreOf(input));
+      return bytes;
+    });
     FindArrays();
     if (!scatters_.empty()) Rewrite();
   }
@@ -45,10 +36,12 @@ class MapBatcher {
   void FindArrays() {
     for (auto [result, state, next] : llvm::zip(loop_.getResults(), body_.getArguments(), body_.back().getOperands())) {
       auto scatter = next.getDefiningOp<ScatterOp>();
-      if (!scatter || scatter.getInputs()[0] != state || !ReplacesEachRow(scatter, counted_)) continue;
-      const auto found = largest_.find(scatter.getUpdates()[0]);
-      if (found != largest_.end() && found->second * counted_.trips <= std::max(BytesOf(state), kHarmlessBytes))
-        scatters_.emplace_back(result, scatter);
+      if (!scatter || scatter.getInputs()[0] != state) continue;
+      const Value row = scatter.getUpdates()[0];
+      const std::optional<RowOrder> order = ReplacesEachRow(scatter, counted_);
+      if (order && largest_.Varies(row) &&
+          largest_.ScoreOf(row) * counted_.trips <= std::max(BytesOf(state), kHarmlessBytes))
+        scatters_.emplace_back(result, scatter, *order);
     }
   }
 
@@ -61,14 +54,14 @@ class MapBatcher {
   }
 
   // The reverse, of all trips' updates.
-  Value ArrayOf(Builder& builder, ScatterOp scatter, Value updates) const {
+  Value ArrayOf(Builder& builder, ScatterOp scatter, RowOrder order, Value updates) const {
     const llvm::ArrayRef<int64_t> shape = ShapeOf(scatter.getResult(0));
     Dims dims(shape.size(), -1), steps(shape.size(), 1), offsets(RankOf(updates), 0);
     for (auto [own, dim] : llvm::enumerate(scatter.getDims())) {
       if (dim > 0) dims[dim] = static_cast<int64_t>(own) + 1;
     }
     dims[0] = 0;
-    if (ReplacesEachRow(scatter, counted_) == RowOrder::kDown) steps[0] = -1, offsets[0] = counted_.trips - 1;
+    if (order == RowOrder::kDown) steps[0] = -1, offsets[0] = counted_.trips - 1;
     return builder.View(updates, shape, dims, steps, offsets);
   }
 
@@ -79,7 +72,7 @@ class MapBatcher {
     Batch batch(builder, counted_.trips);
     batch.Set(counted_.counter, builder.Create<IotaOp>(BatchOf(TypeOf(counted_.counter), counted_.trips), /*dim=*/0));
     for (Operation& op : body_.without_terminator()) {
-      if (op.getNumResults() == 0 || !(shared_.contains(op.getResult(0)) || largest_.contains(op.getResult(0))))
+      if (op.getNumResults() == 0 || !(largest_.IsShared(op.getResult(0)) || largest_.Varies(op.getResult(0))))
         continue;
       auto gather = mlir::dyn_cast<GatherOp>(op);
       const bool reads_outside = gather && gather.getInput().getParentBlock() != &body_;
@@ -89,17 +82,15 @@ class MapBatcher {
         batch.Add(&op);
       }
     }
-    for (auto [result, scatter] : scatters_)
-      result.replaceAllUsesWith(ArrayOf(builder, scatter, batch.Of(scatter.getUpdates()[0])));
+    for (auto [result, scatter, order] : scatters_)
+      result.replaceAllUsesWith(ArrayOf(builder, scatter, order, batch.Of(scatter.getUpdates()[0])));
   }
 
   WhileOp loop_;
   const CountedLoop& counted_;
   mlir::Block& body_;
-  llvm::DenseSet<Value> shared_;  // by all trips, though made in the body
-  // Of each value that needs no state: the bytes of the largest that it is made of, itself included.
-  llvm::DenseMap<Value, int64_t> largest_;
-  llvm::SmallVector<std::pair<Value, ScatterOp>> scatters_;  // with the loop's result
+  StatelessValues largest_;  // scored by the bytes of the largest value that each is made of, itself included
+  llvm::SmallVector<std::tuple<Value, ScatterOp, RowOrder>> scatters_;  // after the loop's result
 };
 
 mlir::LogicalResult BatchMaps(mlir::ModuleOp module) {

@@ -14,7 +14,7 @@ using kernel::Nest;
 using kernel::Op;
 using kernel::Type;
 
-bool IsCostly(llvm::ArrayRef<Expr> roots) { return std::ssize(kernel::Collect(roots)) >= kMinStagedNodes; }
+bool IsCostly(Expr root) { return std::ssize(kernel::Collect(root)) >= kMinStagedNodes; }
 
 bool ReadsStored(const Nest& nest, Expr node) {
   return node->op == Op::kLoad &&

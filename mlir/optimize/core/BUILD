@@ -8,6 +8,7 @@ compiler_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     deps = [
+        "//mlir/hlo/analysis",
         "//mlir/hlo/build",
         "//mlir/hlo/ir",
     ],
