@@ -127,6 +127,7 @@ void DescribeSteps(const Report& report, proto::Executable& executable) {
     described.set_what(step.what);
     described.set_op_name(step.op_name);
     described.set_place(step.place);
+    described.mutable_scopes()->Add(step.scopes.begin(), step.scopes.end());
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,8 @@ struct Report {
     std::vector<int> inputs;  // the steps whose results it reads
     Cost cost;                // of doing it once, without the steps inside a loop or case
     bool is_transfer = false;
-    std::string op_name;  // the framework's, if known
+    std::string op_name;           // the framework's, if known
+    std::set<std::string> scopes;  // the framework's, of all ops that it fuses
   };
 
   // Why the compiler stored a value, kept a copy or left a kernel serial.

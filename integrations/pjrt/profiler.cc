@@ -6,7 +6,9 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <set>
 
+#include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 
 #include "integrations/pjrt/xplane.pb.h"
@@ -91,16 +93,25 @@ class PlaneWriter {
       AddStat(event, "device_ordinal").set_number(run.device().id);
       return event;
     };
-    add(run.program().name, marks.front().nanoseconds, marks.back().nanoseconds);
+    xplane::Event& whole = add(run.program().name, marks.front().nanoseconds, marks.back().nanoseconds);
     const auto& steps = run.program().file.executable().steps();
+    std::vector<bool> is_timed(steps.size());
     for (size_t i = 0; i + 1 < marks.size(); ++i) {
       if (marks[i].step < 0 || marks[i].step >= steps.size()) continue;
+      is_timed[marks[i].step] = true;
       const proto::Step& step = steps[static_cast<int>(marks[i].step)];
       xplane::Event& event =
           add(step.op_name().empty() ? step.what() : step.op_name(), marks[i].nanoseconds, marks[i + 1].nanoseconds);
       AddText(event, "hlo_op", step.what());
       AddText(event, "source", step.place());
+      AddText(event, "scopes", absl::StrJoin(step.scopes(), "\n"));
     }
+    // Too short to be timed, or not reached.
+    std::set<absl::string_view> untimed;
+    for (int i = 0; i < steps.size(); ++i) {
+      if (!is_timed[i]) untimed.insert(steps[i].scopes().begin(), steps[i].scopes().end());
+    }
+    AddText(whole, "untimed_scopes", absl::StrJoin(untimed, "\n"));
   }
 
  private:

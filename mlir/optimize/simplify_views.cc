@@ -31,6 +31,9 @@ void CollectLeaves(MapOp root, int depth, llvm::SmallVectorImpl<Value>& leaves) 
   }
 }
 
+// An op that takes in a view keeps its own name and line, for profiles and errors.
+Builder AtPlaceOf(Value value, Builder& builder) { return {builder.op_builder(), value.getLoc()}; }
+
 // Moves the view or reshape `op` from the result of `map` to its operands, if one leaf of the tree gains by that and
 // each of the others bears it.
 Value MoveAbove(MapOp map, Operation* op, llvm::function_ref<bool(Value)> gains, llvm::function_ref<bool(Value)> bears,
@@ -168,14 +171,15 @@ Value Simplify(ViewOp op, Builder& builder) {
   if (map != written || input.getDefiningOp<ViewOp>() || (reshapes && input.getType() == op.getType())) {
     return BuildView(builder, input, map);
   }
-  if (auto producer = OwnedProducer<MapOp>(input, op)) return ViewOfMap(op, map, producer, builder);
-  if (auto dot = OwnedProducer<DotOp>(input, op)) return FoldViewIntoDot(map, dot, builder);
-  if (auto gather = OwnedProducer<GatherOp>(input, op)) return FoldViewIntoGather(map, gather, builder);
+  Builder at_input = AtPlaceOf(input, builder);
+  if (auto producer = OwnedProducer<MapOp>(input, op)) return ViewOfMap(op, map, producer, at_input);
+  if (auto dot = OwnedProducer<DotOp>(input, op)) return FoldViewIntoDot(map, dot, at_input);
+  if (auto gather = OwnedProducer<GatherOp>(input, op)) return FoldViewIntoGather(map, gather, at_input);
   if (!input.getDefiningOp()) return {};
   return llvm::TypeSwitch<Operation*, Value>(input.getDefiningOp())
       .Case([&](IotaOp iota) { return ViewOfIota(map, iota, builder); })
       .Case([&](ConcatenateOp concatenate) { return ViewOfConcatenate(map, concatenate, builder); })
-      .Case([&](ScatterOp) { return FoldViewIntoUpdates(map, op, builder); })
+      .Case([&](ScatterOp) { return FoldViewIntoUpdates(map, op, at_input); })
       .Case([&](PadOp pad) { return ViewOfPad(map, pad, builder); })
       .Case([&](ReshapeOp reshape) { return reshapes ? builder.Reshape(reshape.getInput(), map.shape) : Value(); })
       .Default(Value());
@@ -195,7 +199,8 @@ Value Simplify(ReshapeOp op, Builder& builder) {
     auto inner = leaf.getDefiningOp<ReshapeOp>();
     return inner && ShapeOf(inner.getInput()) == shape;
   };
-  return producer ? MoveAbove(producer, op, cancels, IsViewOrFormula, builder) : Value();
+  Builder at_input = AtPlaceOf(input, builder);
+  return producer ? MoveAbove(producer, op, cancels, IsViewOrFormula, at_input) : Value();
 }
 
 Value Simplify(PadOp op, Builder& builder) {

@@ -109,6 +109,10 @@ def test_memory_stats():
     assert stats["bytes_limit"] >= stats["peak_bytes_in_use"] >= stats["bytes_in_use"] > before + x.nbytes // 2
 
 
+def events_in(folder):
+    return json.loads(gzip.decompress(next(folder.rglob("perfetto_trace.json.gz")).read_bytes()))["traceEvents"]
+
+
 def test_a_trace_has_each_kernels_name_and_line(tmp_path):
     @jax.jit
     def layer(x):
@@ -119,14 +123,44 @@ def test_a_trace_has_each_kernels_name_and_line(tmp_path):
     layer(x).block_until_ready()
     with jax.profiler.trace(tmp_path, create_perfetto_trace=True):
         layer(x).block_until_ready()
-    events = json.loads(gzip.decompress(next(tmp_path.rglob("perfetto_trace.json.gz")).read_bytes()))["traceEvents"]
+    events = events_in(tmp_path)
     (run,) = (event for event in events if event.get("name") == "jit_layer")
     call = min(event["ts"] for event in events if event.get("name") == "PjitFunction(layer)")
     kernels = {event["name"]: event for event in events if "hlo_op" in event.get("args", {})}
     product = kernels["jit(layer)/mix/dot_general"]
     assert product["args"]["hlo_op"].startswith("dot") and "test_as_cpu.py:" in product["args"]["source"]
+    assert "jit(layer)/mix" in product["args"]["scopes"].split()
     assert call <= run["ts"] <= product["ts"] <= run["ts"] + run["dur"] <= call + 5e6
     assert any(name.startswith("jit(layer)/mix/") and name.endswith("sort") for name in kernels)
+
+
+def test_a_trace_has_the_scopes_of_kernels_that_are_too_short_to_time(tmp_path):
+    @jax.jit
+    def double(x):
+        with jax.named_scope("brief"):
+            y = x + x
+        with jax.named_scope("fused"):
+            return -y
+
+    with jax.profiler.trace(tmp_path, create_perfetto_trace=True):
+        double(1.0).block_until_ready()
+    (run,) = (event for event in events_in(tmp_path) if event.get("name") == "jit_double")
+    assert run["args"]["untimed_scopes"].split() == ["jit(double)/brief", "jit(double)/fused"]
+
+
+@pytest.mark.parametrize("work", [lambda x, y: x.T * 2, lambda x, y: x @ y])
+def test_an_op_that_takes_in_a_transpose_keeps_its_scope(tmp_path, work):
+    @jax.jit
+    def turned(x, y):
+        with jax.named_scope("work"):
+            z = work(x, y)
+        return z.T
+
+    x = jnp.ones((200, 200))
+    with jax.profiler.trace(tmp_path, create_perfetto_trace=True):
+        turned(x, x).block_until_ready()
+    kernels = [event for event in events_in(tmp_path) if "hlo_op" in event.get("args", {})]
+    assert any(event["name"].startswith("jit(turned)/work/") for event in kernels)
 
 
 def test_sharded_programs_can_be_inspected(python):
