@@ -111,8 +111,6 @@ std::optional<Term> BinaryChange(Kind kind, bool is_first, const Term& d, const 
       return is_first ? d : -d;
     case mul:
       return d * other;
-    case div:
-      return is_first ? d / y : d * -z / y;
     case rem:
       return is_first ? d : d * -(Unary(sign, x / y) * Floor(Abs(x / y)));
     case max:
@@ -132,6 +130,18 @@ std::optional<Term> BinaryChange(Kind kind, bool is_first, const Term& d, const 
     default:
       return std::nullopt;
   }
+}
+
+// The change of z = x / y, with at most one division.
+Value QuotientChange(const Term& x, const Term& y, const Term& z, TangentOf tangent) {
+  Emitter& b = z.emitter();
+  if (!tangent(y)) return tangent(x) ? Term(b, tangent(x)) / y : Value();
+  const Term dy(b, tangent(y));
+  if (tangent(x)) return (Term(b, tangent(x)) - dy * z) / y;
+  const mlir::DenseElementsAttr dividend = SplatBehind(x);
+  const bool is_reciprocal =
+      dividend && IsFloat(x.element()) && dividend.getSplatValue<llvm::APFloat>().isExactlyValue(1);
+  return is_reciprocal ? dy * -z * z : dy * -z / y;
 }
 
 // Whether a select has made parts of the cotangent zero.
@@ -163,9 +173,7 @@ FailureOr<Values> PushForward(Emitter& b, hlo::MapOp op, TangentOf tangent) {
   const ValueRange inputs = op.getInputs();
   if (kind == select) return ApplyToTangents(b, op, tangent);
   const Term x(b, inputs[0]), result(b, op);
-  // With one division for both.
-  if (kind == div && tangent(inputs[0]) && tangent(inputs[1]))
-    return Values{(Term(b, tangent(inputs[0])) - Term(b, tangent(inputs[1])) * result) / Term(b, inputs[1])};
+  if (kind == div) return Values{QuotientChange(x, {b, inputs[1]}, result, tangent)};
   Value sum;
   for (auto [number, input] : llvm::drop_begin(llvm::enumerate(inputs), kind == stand_in)) {
     if (!tangent(input)) continue;

@@ -1,14 +1,15 @@
 #include "mlir/differentiate/pieces.h"
 
+#include "mlir/optimize/core/rewrite.h"
+
 namespace ferry::differentiate {
 namespace {
 
 constexpr size_t kMinDegree = 4;  // less does not repay choosing the variable
 
-// If nothing else reads it.
-hlo::MapOp OwnedMap(Value value, Kind kind) {
-  auto map = value.getDefiningOp<hlo::MapOp>();
-  return map && map.getKind() == kind && value.hasOneUse() ? map : nullptr;
+hlo::MapOp OwnedOperand(Operation* user, unsigned number, Kind kind) {
+  auto map = hlo::OwnedProducer<hlo::MapOp>(user->getOperand(number), user);
+  return map && map.getKind() == kind ? map : nullptr;
 }
 
 // A polynomial by Horner's rule. It is chosen where `condition` holds, and that of no earlier piece.
@@ -17,33 +18,35 @@ struct Piece {
   Values coefficients;  // of the powers from zero up
 };
 
-std::optional<Piece> AsPiece(Value value, Value condition) {
+// The operand of `user` with that number.
+std::optional<Piece> AsPiece(Operation* user, unsigned number, Value condition) {
   Piece piece{condition};
-  while (auto sum = OwnedMap(value, Kind::add)) {
-    auto product = OwnedMap(sum.getOperand(0), Kind::mul);
+  while (auto sum = OwnedOperand(user, number, Kind::add)) {
+    auto product = OwnedOperand(sum, 0, Kind::mul);
     if (!product || !SplatBehind(sum.getOperand(1)) || (piece.variable && product.getOperand(1) != piece.variable))
       return std::nullopt;
     piece.variable = product.getOperand(1);
     piece.coefficients.push_back(sum.getOperand(1));
-    value = product.getOperand(0);
+    user = product, number = 0;
   }
-  piece.coefficients.push_back(value);
-  return SplatBehind(value) && piece.coefficients.size() > kMinDegree ? std::optional(piece) : std::nullopt;
+  const Value leading = piece.coefficients.emplace_back(user->getOperand(number));
+  return SplatBehind(leading) && piece.coefficients.size() > kMinDegree ? std::optional(piece) : std::nullopt;
 }
 
-// None, unless all that is chosen from are polynomials.
-llvm::SmallVector<Piece> PiecesOf(hlo::MapOp choice) {
-  llvm::SmallVector<Piece> pieces;
-  Value rest;
-  for (; choice; choice = OwnedMap(rest, Kind::select)) {
-    const std::optional<Piece> piece = AsPiece(choice.getOperand(1), choice.getOperand(0));
-    if (!piece) return {};
-    pieces.push_back(*piece);
-    rest = choice.getOperand(2);
-  }
-  const std::optional<Piece> last = AsPiece(rest, nullptr);
+// The polynomials that `choice` and the choices around it are among, the outermost first. Leaves `choice` at that one.
+llvm::SmallVector<Piece> PiecesFrom(hlo::MapOp& choice) {
+  const std::optional<Piece> last = AsPiece(choice, 2, nullptr);
   if (!last) return {};
-  pieces.push_back(*last);
+  llvm::SmallVector<Piece> pieces = {*last};
+  for (hlo::MapOp next = choice; next;) {
+    const std::optional<Piece> piece = AsPiece(next, 1, next.getOperand(0));
+    if (!piece) break;
+    pieces.push_back(*piece);
+    choice = next;
+    next = choice->hasOneUse() ? mlir::dyn_cast<hlo::MapOp>(*choice->user_begin()) : nullptr;
+    if (next && (next.getKind() != Kind::select || OwnedOperand(next, 2, Kind::select) != choice)) break;
+  }
+  std::ranges::reverse(pieces);
   return pieces;
 }
 
@@ -79,12 +82,9 @@ void JoinPolynomials(Operation* root) {
   root->walk([&](hlo::MapOp op) {
     if (op.getKind() == Kind::select && IsFloat(ElementTypeOf(op))) choices.push_back(op);
   });
-  // The outermost first, which takes in those under it.
-  llvm::DenseSet<Operation*> taken;
-  for (hlo::MapOp choice : llvm::reverse(choices)) {
-    const llvm::SmallVector<Piece> pieces = taken.contains(choice) ? llvm::SmallVector<Piece>() : PiecesOf(choice);
-    if (pieces.empty()) continue;
-    for (auto inner = choice; inner; inner = OwnedMap(inner.getOperand(2), Kind::select)) taken.insert(inner);
+  for (hlo::MapOp choice : choices) {
+    const llvm::SmallVector<Piece> pieces = PiecesFrom(choice);
+    if (pieces.size() < 2) continue;
     mlir::OpBuilder builder(choice);
     Emitter b(builder, choice.getLoc());
     choice.replaceAllUsesWith(Value(Joined(b, pieces)));

@@ -36,7 +36,7 @@ class Formula {
   // Returns the slope of the op's result by the source.
   FailureOr<Value> Add(hlo::MapOp op) {
     const Values inputs = ActiveInputsOf(op, active_);
-    const Value variable = VariableOf(inputs);
+    const Value variable = VariableOf(inputs, /*is_choice=*/op.getKind() == Kind::select);
     Operation* const next = op->getNextNode();
     const FailureOr<Value> by_variable = Push(op, inputs, variable);
     if (mlir::failed(by_variable)) return mlir::failure();
@@ -79,11 +79,12 @@ class Formula {
     return inner ? Value(Times(Term(b, inner).To(ElementTypeOf(outer)), {b, outer})) : Value();
   }
 
-  Value VariableOf(ValueRange inputs) const {
+  Value VariableOf(ValueRange inputs, bool is_choice) const {
     const auto serves = [&](Value variable) {
       const auto follows = [&](Value x) {
         const Known known = known_.lookup(x);
-        return known.variable == variable && (!known.hides_variable || llvm::is_contained(inputs, variable));
+        return known.variable == variable &&
+               (is_choice || !known.hides_variable || llvm::is_contained(inputs, variable));
       };
       return variable && llvm::all_of(inputs, [&](Value x) { return x == variable || follows(x); });
     };
