@@ -1,10 +1,12 @@
 // Loops in reverse mode. A loop saves, for each trip, what the reverse of its body needs. If that takes too much
-// memory, or its length is unknown, it is reversed in segments: each is run again from its first state, and then saves.
+// memory, it is reversed in segments: each is run again from its first state, and then saves. A loop of unknown length
+// saves its latest trips in a ring, and any before those are reversed in segments.
 
 #include <cmath>
 
 #include "mlir/differentiate/rules.h"
 #include "mlir/differentiate/saving.h"
+#include "mlir/hlo/analysis/access.h"
 #include "mlir/hlo/analysis/counted_loop.h"
 #include "mlir/hlo/ir/unread.h"
 
@@ -70,18 +72,11 @@ class LoopReverser {
     if (!bound_) {
       if (!CanRepeat(loop_)) return Error("that takes values from the host has no reverse mode");
       if (limits_.max_trips <= 0) return Error("needs a bound in reverse mode; add --max-trips N");
-      return InSegments(sums, limits_.max_trips, /*checkpoints=*/0);
+      return ReverseUnbounded(sums);
     }
-    hlo::WhileOp reverse =
-        Loop(trips_, sums, bound_, [&](const Term&, ValueRange now) { return ReverseTrip(now, is_unread); });
+    auto [reverse, saved] = ReverseLast(trips_, *bound_, sums, is_unread);
     if (!reverse) return mlir::failure();
-    EraseDeadOps(reverse.getBody().front());
-    Values saved;
-    for (Repeats repeats : {Repeats::kCheapOps, Repeats::kAllOps}) {
-      saved = ChooseSaved(Body(), reverse.getBody().front(), repeats, counted_ ? counted_->counter : Value());
-      if (BytesOf(saved) <= limits_.memory_bytes / *bound_) return Save(saved, reverse);
-    }
-    if (*bound_ < kMinSegmentedTrips || !CanRepeat(loop_)) return Save(saved, reverse);
+    if (Fits(saved, *bound_) || *bound_ < kMinSegmentedTrips || !CanRepeat(loop_)) return Save(saved, *bound_, reverse);
     reverse.erase();
     limits_.memory_bytes /= 2;
     const int64_t checkpoints =
@@ -124,6 +119,7 @@ class LoopReverser {
       Term row = counted_ ? (Term(b, counted_->counter).To(b.Int(64)) - counted_->first).To(index_) : Term(b, trip_);
       if (counted_ && counted_->first == 0) row = Term(b, counted_->counter).To(index_);
       if (period > 1) row = Select(row % period == 0, row / period, height);  // A scatter drops what lies outside
+      if (!bound_) row = row % height;
       Values next;
       for (auto [stack, value] : llvm::zip(state, values))
         next.append(b.Scatter(stack, value, SliceAt(stack, 0, row), /*unique=*/true,
@@ -168,15 +164,47 @@ class LoopReverser {
     return next;
   }
 
-  Values Save(ValueRange saved, hlo::WhileOp reverse) {
-    const Values stacks = Record(saved, *bound_, /*period=*/1);
+  bool Fits(ValueRange saved, int64_t height) const { return BytesOf(saved) <= limits_.memory_bytes / height; }
+
+  // The reverse of the last trips, of which there are at most `height`, and what it needs saved. Null on failure.
+  std::pair<hlo::WhileOp, Values> ReverseLast(Value trips, int64_t height, ValueRange sums, ArrayRef<bool> is_unread) {
+    hlo::WhileOp reverse =
+        Loop(trips, sums, height, [&](const Term&, ValueRange now) { return ReverseTrip(now, is_unread); });
+    if (!reverse) return {};
+    EraseDeadOps(reverse.getBody().front());
+    const auto choose = [&](Repeats repeats) {
+      return ChooseSaved(Body(), reverse.getBody().front(), repeats, counted_ ? counted_->counter : Value());
+    };
+    const Values saved = choose(Repeats::kCheapOps);
+    return {reverse, Fits(saved, height) ? saved : choose(Repeats::kAllOps)};
+  }
+
+  FailureOr<Values> ReverseUnbounded(ValueRange sums) {
+    const int64_t height = limits_.max_trips;
+    // A loop or a branch around it would save the whole ring, however little of it is used.
+    if (hlo::IsControlFlow(loop_->getParentOp())) return InSegments(sums, height, /*checkpoints=*/0);
+    const Term latest = Min(Term(b_, trips_), height);
+    auto [reverse, saved] = ReverseLast(latest, height, sums, /*is_unread=*/{});
+    if (!reverse) return mlir::failure();
+    if (!Fits(saved, height)) {
+      reverse.erase();
+      return InSegments(sums, height, /*checkpoints=*/0);
+    }
+    const Values earlier = Save(saved, height, reverse);
+    trips_ = Term(b_, trips_) - latest;
+    return InSegments(earlier, height, /*checkpoints=*/0);
+  }
+
+  Values Save(ValueRange saved, int64_t height, hlo::WhileOp reverse) {
+    const Values stacks = Record(saved, height, /*period=*/1);
     mlir::Block& body = reverse.getBody().front();
     auto builder = mlir::OpBuilder::atBlockBegin(&body);
     Emitter b(builder, b_.location());
     const Term trip = Term(b, trips_) - 1 - Term(b, body.getArgument(0));
+    const Term row = bound_ ? trip : trip % height;
     mlir::IRMapping known;
     if (counted_) known.map(counted_->counter, Value(trip.To(ElementTypeOf(counted_->counter)) + counted_->first));
-    for (auto [value, stack] : llvm::zip(saved, stacks)) known.map(value, b.PickAt(stack, 0, trip));
+    for (auto [value, stack] : llvm::zip(saved, stacks)) known.map(value, b.PickAt(stack, 0, row));
     RepeatTheRest(builder, Body(), body, known);
     return reverse.getResults().drop_front();
   }
@@ -224,8 +252,8 @@ class LoopReverser {
   const Values inits_;
   std::optional<int64_t> bound_;
   Type index_;
-  Value trips_;
-  Value trip_;  // in the body, unless the loop is counted
+  Value trips_;  // that are yet to be reversed
+  Value trip_;   // in the body, unless the loop is counted
 };
 
 }  // namespace

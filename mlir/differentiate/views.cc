@@ -146,6 +146,22 @@ void AddProduct(Emitter& b, Factor first, Factor second, Factor operand, Operati
   cotangents.Add(b, view.getInput(), TransposeView(b, product, map, ShapeOf(view.getInput())));
 }
 
+// The array whose two parts the op swaps, as jnp.roll does, or null.
+Value RotatedBy(hlo::ConcatenateOp op) {
+  auto tail = op.getInputs().front().getDefiningOp<hlo::ViewOp>(),
+       head = op.getInputs().back().getDefiningOp<hlo::ViewOp>();
+  if (op.getInputs().size() != 2 || !tail || !head || tail.getInput() != head.getInput() ||
+      ShapeOf(head.getInput()) != ShapeOf(op))
+    return {};
+  const auto starts_at = [&](hlo::ViewOp part, int64_t start) {
+    ViewMap own = ViewMap::Of(part), slice = ViewMap::Identity(ShapeOf(part));
+    slice.offsets[op.getDim()] = start;
+    own.Canonicalize(), slice.Canonicalize();
+    return own == slice;
+  };
+  return starts_at(head, 0) && starts_at(tail, ShapeOf(head)[op.getDim()]) ? head.getInput() : Value();
+}
+
 }  // namespace
 
 bool IsViewOfWindows(Value value) {
@@ -185,11 +201,16 @@ void PullBack(Emitter& b, hlo::PadOp op, Cotangents& cotangents) {
 }
 
 void PullBack(Emitter& b, hlo::ConcatenateOp op, Cotangents& cotangents) {
+  Values parts;
   int64_t start = 0;
   for (Value piece : op.getInputs()) {
     const int64_t size = ShapeOf(piece)[op.getDim()];
-    cotangents.Add(b, piece, b.Slice(cotangents.Of(op), op.getDim(), std::exchange(start, start + size), size));
+    parts.push_back(b.Slice(cotangents.Of(op), op.getDim(), std::exchange(start, start + size), size));
   }
+  // Rotating back fuses with its neighbors, which adding each part in its place does not.
+  if (const Value whole = RotatedBy(op); cotangents.Wants(whole))
+    return cotangents.Add(b, whole, b.Concatenate({parts[1], parts[0]}, op.getDim()));
+  for (auto [piece, part] : llvm::zip(op.getInputs(), parts)) cotangents.Add(b, piece, part);
 }
 
 void PullBack(Emitter& b, hlo::DotOp op, Cotangents& cotangents) {

@@ -301,12 +301,38 @@ def test_a_loop_past_its_memory_computes_again():
     check(lambda x, rate: decay(x, rate, 203), f64(20_000), f64(), flags=["--gradient-memory", "1"])
 
 
-@pytest.mark.parametrize(("trips", "bound"), [(0, 4), (7, 20), (20, 20), (23, 5)])
+@pytest.mark.parametrize(("trips", "bound"), [(0, 4), (7, 20), (20, 20), (21, 20), (23, 5), (3, 1)])
 def test_a_loop_of_unknown_length_is_right_within_its_bound_and_past_it(trips, bound):
     def reference(x, rate, _):
         return decay(x, rate, trips)
 
     check(decay, f64(3), f64(), np.int32(trips), flags=["--max-trips", str(bound)], reference=reference)
+
+
+@pytest.mark.parametrize(
+    ("size", "around"),
+    [
+        (20_000, lambda step, x, _: step(x)),  # too large for a ring
+        (3, lambda step, x, _: lax.fori_loop(0, 3, lambda _, y: step(y), x)),
+        (3, lambda step, x, trips: lax.fori_loop(0, trips, lambda _, y: step(y), x)),
+        (3, lambda step, x, trips: lax.cond(trips > 0, step, jnp.sin, x)),
+    ],
+)
+def test_a_loop_of_unknown_length_in_other_surroundings(size, around):
+    def function(x, rate, trips):
+        return around(lambda y: decay(y, rate, trips), x, trips)
+
+    flags = ["--max-trips", "10", "--gradient-memory", "1"]
+    check(function, f64(size), f64(), np.int32(13), flags=flags, reference=lambda x, rate, _: function(x, rate, 13))
+
+
+def test_rotations_and_what_looks_like_them():
+    def function(x):
+        rolled = [jnp.roll(x, shift, axis) for shift, axis in [(1, 0), (-1, 1), (2, 1), ((2, 3), (0, 1)), (7, None)]]
+        halves = [(x[2:], x[1:3]), (x[1:4], x[:2]), (x[2:, ::-1], x[:2]), (x[2:], x.T[:2]), (x[2:], x[:1])]
+        return rolled + [jnp.concatenate(pair) for pair in halves]
+
+    check(function, f64(5, 5))
 
 
 def polynomials(x, y):
