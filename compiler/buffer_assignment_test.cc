@@ -37,7 +37,7 @@ Outcome Assign(const std::string& program, llvm::ArrayRef<int64_t> donated = {})
   }
   EXPECT_TRUE(mlir::succeeded(passes.run(module->get())));
   mlir::func::FuncOp function = *module->get().getOps<mlir::func::FuncOp>().begin();
-  const BufferAssignment buffers = *AssignBuffers(function, /*alignment=*/64, donated);
+  const BufferAssignment buffers = *AssignBuffers(function, /*alignment=*/64, donated, /*lodges_in_results=*/true);
   Outcome outcome{.arena_bytes = buffers.arena_bytes};
   for (const Alias& alias : buffers.aliases) outcome.result_of_parameter[alias.parameter] = alias.result;
   function.walk([&](hlo::CopyOp copy) {
@@ -165,6 +165,50 @@ TEST(AssignBuffers, ADonationThatWouldCostACopyIsNotUsed) {
                                  {0, 1});
   EXPECT_EQ(outcome.result_of_parameter, Aliases());
   EXPECT_EQ(outcome.copies_outside, 0);
+}
+
+TEST(AssignBuffers, ATemporaryLiesInAResultThatIsWrittenLater) {
+  const Outcome outcome = Assign(R"(
+    func.func @main(%x: $A, %m: tensor<1000x1000xf32>) -> $A {
+      %a = stablehlo.dot_general %m, %x, contracting_dims = [1] x [0] : (tensor<1000x1000xf32>, $A) -> $A
+      %b = stablehlo.dot_general %m, %a, contracting_dims = [1] x [0] : (tensor<1000x1000xf32>, $A) -> $A
+      %c = stablehlo.dot_general %m, %b, contracting_dims = [1] x [0] : (tensor<1000x1000xf32>, $A) -> $A
+      return %c : $A
+    })");
+  EXPECT_EQ(outcome.arena_bytes / kArrayBytes, 1);
+}
+
+TEST(FindHosts, GuestsFitAndLeaveInTime) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  const auto some_blocks = [&] {
+    std::vector<ArenaBlock> blocks(8);
+    for (ArenaBlock& block : blocks) {
+      const int first = static_cast<int>(random() % 20);
+      block = {.first_use = first,
+               .last_use = first + static_cast<int>(random() % 5),
+               .bytes = 8 * static_cast<int64_t>(1 + random() % 100),
+               .element_bytes = 4 << random() % 2};
+    }
+    return blocks;
+  };
+  int guests = 0;
+  for (int round = 0; round < 200; ++round) {
+    const std::vector<ArenaBlock> blocks = some_blocks(), hosts = some_blocks();
+    const std::vector<int> host_of = FindHosts(blocks, hosts);
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if (host_of[i] < 0) continue;
+      ++guests;
+      const ArenaBlock &guest = blocks[i], &host = hosts[host_of[i]];
+      EXPECT_LT(guest.last_use, host.first_use);
+      EXPECT_LE(guest.bytes, host.bytes);
+      EXPECT_LE(guest.element_bytes, host.element_bytes);
+      for (size_t j = 0; j < i; ++j) {
+        EXPECT_TRUE(host_of[j] != host_of[i] || blocks[j].last_use < guest.first_use ||
+                    guest.last_use < blocks[j].first_use);
+      }
+    }
+  }
+  EXPECT_GT(guests, 200);
 }
 
 TEST(PackArena, BlocksThatAreLiveTogetherNeverOverlap) {

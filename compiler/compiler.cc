@@ -228,7 +228,7 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   }
   if (!gpu) cpu::OverlapLoops(function->getRegion(0).front());
   mlir::FailureOr<BufferAssignment> buffers =
-      AssignBuffers(function, AlignmentOf(targets[0]), DonatedArguments(function));
+      AssignBuffers(function, AlignmentOf(targets[0]), DonatedArguments(function), /*lodges_in_results=*/!gpu);
   if (mlir::failed(buffers)) return diagnostics.status();
   Report own_report;
   Report& listed = report ? *report : own_report;

@@ -5,12 +5,15 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <tuple>
 #include <vector>
 
 namespace ferry {
 namespace {
+
+constexpr int64_t kWorthwhileFraction = 16;  // of the arena
 
 // Arrays whose addresses are a multiple of a page apart compete for the same cache sets, so each large one is followed
 // by a few spare lines.
@@ -113,6 +116,10 @@ Packing Replay(std::span<ArenaBlock> blocks, int64_t alignment) {
   return {heap.size(), peak};
 }
 
+bool IsLiveTogether(const ArenaBlock& a, const ArenaBlock& b) {
+  return a.first_use <= b.last_use && b.first_use <= a.last_use;
+}
+
 // Each at the lowest offset where it meets none of the larger ones.
 int64_t PlaceLargestFirst(std::span<ArenaBlock> blocks, int64_t alignment) {
   std::vector<ArenaBlock*> waiting, placed;  // the latter by offset
@@ -124,7 +131,7 @@ int64_t PlaceLargestFirst(std::span<ArenaBlock> blocks, int64_t alignment) {
     block->offset = 0;
     for (const ArenaBlock* other : placed) {
       if (other->offset >= block->offset + bytes) break;
-      if (other->first_use <= block->last_use && block->first_use <= other->last_use)
+      if (IsLiveTogether(*other, *block))
         block->offset = std::max(block->offset, other->offset + PaddedSize(other->bytes, alignment));
     }
     placed.insert(std::ranges::upper_bound(placed, block->offset, {}, &ArenaBlock::offset), block);
@@ -135,9 +142,56 @@ int64_t PlaceLargestFirst(std::span<ArenaBlock> blocks, int64_t alignment) {
 
 }  // namespace
 
+std::vector<int> FindHosts(std::span<const ArenaBlock> blocks, std::span<const ArenaBlock> hosts) {
+  constexpr size_t kMaxGuests = 64, kMaxTries = 8;  // keep the search linear
+  std::vector<int> host_of(blocks.size(), -1);
+  if (blocks.empty()) return host_of;
+  std::vector<int64_t> live(std::ranges::max(blocks, {}, &ArenaBlock::last_use).last_use + 2);
+  for (const ArenaBlock& block : blocks) live[block.first_use] += block.bytes, live[block.last_use + 1] -= block.bytes;
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  std::vector<size_t> largest_first(blocks.size()), guests;
+  std::iota(largest_first.begin(), largest_first.end(), 0);
+  std::ranges::sort(largest_first, {}, [&](size_t i) { return std::pair(-blocks[i].bytes, i); });
+
+  const auto smallest_host = [&](const ArenaBlock& block) {
+    int best = -1;
+    for (int i = 0; i < std::ssize(hosts); ++i) {
+      const auto is_in_the_way = [&](size_t guest) {
+        return host_of[guest] == i && IsLiveTogether(blocks[guest], block);
+      };
+      if (block.last_use < hosts[i].first_use && block.bytes <= hosts[i].bytes &&
+          block.element_bytes <= hosts[i].element_bytes && (best < 0 || hosts[i].bytes < hosts[best].bytes) &&
+          std::ranges::none_of(guests, is_in_the_way)) {
+        best = i;
+      }
+    }
+    return best;
+  };
+  const auto lodge_one_of = [&](int time) {
+    for (size_t tries = 0; const size_t i : largest_first) {
+      const ArenaBlock& block = blocks[i];
+      if (host_of[i] >= 0 || !IsLiveTogether(block, {time, time})) continue;
+      if (++tries > kMaxTries) break;
+      host_of[i] = smallest_host(block);
+      if (host_of[i] < 0) continue;
+      for (int at = block.first_use; at <= block.last_use; ++at) live[at] -= block.bytes;
+      guests.push_back(i);
+      return true;
+    }
+    return false;
+  };
+  int64_t peak = std::ranges::max(live);
+  size_t worthwhile = 0;
+  while (guests.size() < kMaxGuests && lodge_one_of(static_cast<int>(std::ranges::max_element(live) - live.begin()))) {
+    const int64_t lower = std::ranges::max(live);
+    if (lower < peak - peak / kWorthwhileFraction) peak = lower, worthwhile = guests.size();
+  }
+  for (const size_t guest : std::span(guests).subspan(worthwhile)) host_of[guest] = -1;
+  return host_of;
+}
+
 int64_t PackArena(std::span<ArenaBlock> blocks, int64_t alignment) {
   constexpr size_t kMaxSortedBlocks = 4096;  // the time grows with their square
-  constexpr int64_t kWorthwhileFraction = 16;
   const Packing replayed = Replay(blocks, alignment);
   const int64_t wanted = replayed.bytes - replayed.bytes / kWorthwhileFraction;
   if (replayed.least >= wanted || blocks.size() > kMaxSortedBlocks) return replayed.bytes;

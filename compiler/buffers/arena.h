@@ -14,7 +14,12 @@ struct ArenaBlock {
   int last_use;  // inclusive
   int64_t bytes;
   int64_t offset = 0;
+  int64_t element_bytes = 1;
 };
+
+// `hosts` are blocks outside the arena, aligned at least like their elements. Lodges blocks at the start of those that
+// are not yet in use, as far as that lowers the arena's peak by a fair part. Gives each block's host, or -1.
+std::vector<int> FindHosts(std::span<const ArenaBlock> blocks, std::span<const ArenaBlock> hosts);
 
 // Sets aligned offsets such that blocks that are live together do not overlap, and returns the arena's size.
 int64_t PackArena(std::span<ArenaBlock> blocks, int64_t alignment);

@@ -281,6 +281,36 @@ void ReuseInputs(mlir::func::FuncOp function, Coalescer& coalescer) {
   });
 }
 
+// The memory and the time that a group takes.
+ArenaBlock BlockOf(const Group& group, const Liveness& liveness) {
+  int end = 0;
+  for (const auto& [start, turn] : group.by_start) end = std::max(end, turn.interval.end);
+  const auto& [start, first] = *group.by_start.begin();
+  const Interval span = liveness.WithOverlaps({start, end});
+  return {.first_use = span.start,
+          .last_use = span.end,
+          .bytes = group.slot.bytes,
+          .element_bytes = hlo::BytesOf(first.value) / std::max<int64_t>(hlo::SizeOf(first.value), 1)};
+}
+
+// Temporaries that are dead before a result is first written may lie in its memory.
+void LodgeInResults(std::vector<Group>& groups, const Liveness& liveness) {
+  std::vector<Slot*> temporaries, results;
+  std::vector<ArenaBlock> blocks, hosts;
+  for (Group& group : groups) {
+    const bool is_result = group.slot.kind == Slot::Kind::kResult;
+    if (group.by_start.empty() || group.slot.bytes <= hlo::kMaxSmallBytes ||
+        (!is_result && group.slot.kind != Slot::Kind::kArena)) {
+      continue;
+    }
+    (is_result ? results : temporaries).push_back(&group.slot);
+    (is_result ? hosts : blocks).push_back(BlockOf(group, liveness));
+  }
+  for (auto [slot, host] : llvm::zip(temporaries, FindHosts(blocks, hosts))) {
+    if (host >= 0) *slot = {.kind = Slot::Kind::kResult, .bytes = slot->bytes, .position = results[host]->position};
+  }
+}
+
 std::string WhyCopied(hlo::CopyOp copy, const BufferAssignment& assignment, const Liveness& liveness) {
   const Slot::Kind from = assignment.slots[assignment.SlotOf(copy.getInput())].kind;
   if (assignment.MayBeOneBuffer(copy))
@@ -309,7 +339,7 @@ bool BufferAssignment::MayBeOneBuffer(Operation* op) const {
 }
 
 mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, int64_t alignment,
-                                                llvm::ArrayRef<int64_t> donated) {
+                                                llvm::ArrayRef<int64_t> donated, bool lodges_in_results) {
   const std::vector<hlo::CopyOp> donated_copies = CopyDonated(function, donated);
   Copies copies;
   InsertCopies(function.front(), copies);
@@ -331,15 +361,13 @@ mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, int
   BufferAssignment assignment;
   assignment.aliases = AliasDonated(donated_copies, function.front().back().getOperands(), liveness, coalescer);
   ReuseInputs(function, coalescer);
+  if (lodges_in_results) LodgeInResults(coalescer.groups(), liveness);
   std::vector<ArenaBlock> blocks;
   int64_t local_bytes = 0;
   for (Group& group : coalescer.groups()) {
     if (group.by_start.empty()) continue;
-    int end = 0;
-    for (const auto& [start, turn] : group.by_start) {
+    for (const auto& [start, turn] : group.by_start)
       assignment.slot_of_source[turn.value] = static_cast<int>(assignment.slots.size());
-      end = std::max(end, turn.interval.end);
-    }
     Slot& slot = assignment.slots.emplace_back(group.slot);
     if (slot.kind != Slot::Kind::kArena) continue;
     if (slot.bytes <= hlo::kMaxSmallBytes && local_bytes < kMaxLocalTotal) {
@@ -347,8 +375,7 @@ mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, int
       local_bytes += slot.bytes;
     } else {
       slot.position = std::ssize(blocks);
-      const Interval span = liveness.WithOverlaps({group.by_start.begin()->first, end});
-      blocks.push_back({.first_use = span.start, .last_use = span.end, .bytes = slot.bytes});
+      blocks.push_back(BlockOf(group, liveness));
     }
   }
   assignment.arena_bytes = PackArena(blocks, alignment);

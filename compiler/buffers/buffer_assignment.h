@@ -36,7 +36,8 @@ struct Alias {
 };
 
 struct BufferAssignment {
-  // Two values that share a slot are meant to; arena slots may also overlap, at different times.
+  // Two values that share a slot are meant to; those in the arena or in one result may also overlap, at different
+  // times.
   std::vector<Slot> slots;
   llvm::DenseMap<mlir::Value, int> slot_of_source;
   int64_t arena_bytes = 0;
@@ -57,9 +58,10 @@ struct BufferAssignment {
 
 // Adds hlo.copy wherever a value must be in a particular buffer: loop state, branch results, scatter targets and the
 // function's results. Most of these get one slot on both sides, and then cost nothing.
-// `donated` lists the arguments whose memory a result may take over. On failure it has emitted a diagnostic.
+// `donated` lists the arguments whose memory a result may take over. With `lodges_in_results`, temporaries may lie in
+// results that are written later. On failure it has emitted a diagnostic.
 mlir::FailureOr<BufferAssignment> AssignBuffers(mlir::func::FuncOp function, int64_t alignment,
-                                                llvm::ArrayRef<int64_t> donated = {});
+                                                llvm::ArrayRef<int64_t> donated = {}, bool lodges_in_results = false);
 
 }  // namespace ferry
 
