@@ -99,6 +99,11 @@ mlir::DenseElementsAttr SplatBehind(Value value) {
   return constant && constant.isSplat() ? constant : nullptr;
 }
 
+bool IsSplatOf(Value value, llvm::function_ref<bool(const llvm::APFloat&)> holds) {
+  const mlir::DenseElementsAttr constant = SplatBehind(value);
+  return constant && IsFloat(ElementTypeOf(value)) && holds(constant.getSplatValue<llvm::APFloat>());
+}
+
 void Explain(Value value, llvm::function_ref<Term(const Term&)> model) {
   const auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
   mlir::OpBuilder builder(value.getContext());

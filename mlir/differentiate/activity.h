@@ -26,6 +26,7 @@ Ops OpsOf(mlir::Block& block);
 
 // The constant of one element that `value` is, or is a view of. Null if there is none.
 mlir::DenseElementsAttr SplatBehind(Value value);
+bool IsSplatOf(Value value, llvm::function_ref<bool(const llvm::APFloat&)> holds);
 
 // Gives `value`, for its users so far, the derivative of what `model` makes of it.
 void Explain(Value value, llvm::function_ref<Term(const Term&)> model);

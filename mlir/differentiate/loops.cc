@@ -181,17 +181,19 @@ class LoopReverser {
 
   FailureOr<Values> ReverseUnbounded(ValueRange sums) {
     const int64_t height = limits_.max_trips;
+    Values earlier(sums);
     // A loop or a branch around it would save the whole ring, however little of it is used.
-    if (hlo::IsControlFlow(loop_->getParentOp())) return InSegments(sums, height, /*checkpoints=*/0);
-    const Term latest = Min(Term(b_, trips_), height);
-    auto [reverse, saved] = ReverseLast(latest, height, sums, /*is_unread=*/{});
-    if (!reverse) return mlir::failure();
-    if (!Fits(saved, height)) {
-      reverse.erase();
-      return InSegments(sums, height, /*checkpoints=*/0);
+    if (!hlo::IsControlFlow(loop_->getParentOp())) {
+      const Term latest = Min(Term(b_, trips_), height);
+      auto [reverse, saved] = ReverseLast(latest, height, sums, /*is_unread=*/{});
+      if (!reverse) return mlir::failure();
+      if (Fits(saved, height)) {
+        earlier = Save(saved, height, reverse);
+        trips_ = Term(b_, trips_) - latest;
+      } else {
+        reverse.erase();
+      }
     }
-    const Values earlier = Save(saved, height, reverse);
-    trips_ = Term(b_, trips_) - latest;
     return InSegments(earlier, height, /*checkpoints=*/0);
   }
 

@@ -138,9 +138,7 @@ Value QuotientChange(const Term& x, const Term& y, const Term& z, TangentOf tang
   if (!tangent(y)) return tangent(x) ? Term(b, tangent(x)) / y : Value();
   const Term dy(b, tangent(y));
   if (tangent(x)) return (Term(b, tangent(x)) - dy * z) / y;
-  const mlir::DenseElementsAttr dividend = SplatBehind(x);
-  const bool is_reciprocal =
-      dividend && IsFloat(x.element()) && dividend.getSplatValue<llvm::APFloat>().isExactlyValue(1);
+  const bool is_reciprocal = IsSplatOf(x, [](const llvm::APFloat& dividend) { return dividend.isExactlyValue(1); });
   return is_reciprocal ? dy * -z * z : dy * -z / y;
 }
 

@@ -33,8 +33,8 @@ std::optional<Piece> AsPiece(Operation* user, unsigned number, Value condition) 
   return SplatBehind(leading) && piece.coefficients.size() > kMinDegree ? std::optional(piece) : std::nullopt;
 }
 
-// The polynomials that `choice` and the choices around it are among, the outermost first. Leaves `choice` at that one.
-llvm::SmallVector<Piece> PiecesFrom(hlo::MapOp& choice) {
+// The outermost of the choices among polynomials around `choice`, and those polynomials, the outermost first.
+std::pair<hlo::MapOp, llvm::SmallVector<Piece>> PiecesFrom(hlo::MapOp choice) {
   const std::optional<Piece> last = AsPiece(choice, 2, nullptr);
   if (!last) return {};
   llvm::SmallVector<Piece> pieces = {*last};
@@ -47,7 +47,7 @@ llvm::SmallVector<Piece> PiecesFrom(hlo::MapOp& choice) {
     if (next && (next.getKind() != Kind::select || OwnedOperand(next, 2, Kind::select) != choice)) break;
   }
   std::ranges::reverse(pieces);
-  return pieces;
+  return {choice, pieces};
 }
 
 Term Joined(Emitter& b, ArrayRef<Piece> pieces) {
@@ -82,8 +82,8 @@ void JoinPolynomials(Operation* root) {
   root->walk([&](hlo::MapOp op) {
     if (op.getKind() == Kind::select && IsFloat(ElementTypeOf(op))) choices.push_back(op);
   });
-  for (hlo::MapOp choice : choices) {
-    const llvm::SmallVector<Piece> pieces = PiecesFrom(choice);
+  for (hlo::MapOp innermost : choices) {
+    auto [choice, pieces] = PiecesFrom(innermost);
     if (pieces.size() < 2) continue;
     mlir::OpBuilder builder(choice);
     Emitter b(builder, choice.getLoc());

@@ -17,11 +17,6 @@ struct Response {
   Dims along;  // for each dimension, that of m along which it moves, or -1
 };
 
-bool IsSplatOf(Value value, llvm::function_ref<bool(const llvm::APFloat&)> holds) {
-  const mlir::DenseElementsAttr constant = SplatBehind(value);
-  return constant && IsFloat(ElementTypeOf(value)) && holds(constant.getSplatValue<llvm::APFloat>());
-}
-
 std::optional<Response> ThroughMap(hlo::MapOp op, const Response& x, const Response& y) {
   using enum Kind;
   if (x.factor != 0 && y.factor != 0 && (x.along != y.along || x.is_scaled != y.is_scaled)) return std::nullopt;
