@@ -48,13 +48,23 @@ std::string NameOf(Operation& op) {
   return (map ? stringifyKind(map.getKind()) : op.getName().stripDialect()).str();
 }
 
-void AddScopes(Operation& op, std::set<std::string>& scopes) {
-  const std::string name = OpNameOf(op.getLoc());
-  if (const size_t end = name.rfind('/'); end != std::string::npos) scopes.insert(name.substr(0, end));
+void AddLocations(Operation& op, llvm::SmallDenseSet<mlir::Location>& locations) {
+  locations.insert(op.getLoc());
   if (!mlir::isa<hlo::FusionOp, hlo::RowFusionOp>(op)) return;
   for (Operation& inner : op.getRegion(0).front().without_terminator()) {
-    if (!mlir::isa<hlo::ConstantOp>(inner)) AddScopes(inner, scopes);  // Equal constants share one name
+    if (!mlir::isa<hlo::ConstantOp>(inner)) AddLocations(inner, locations);  // Equal constants share one name
   }
+}
+
+std::set<std::string> ScopesOf(Operation& op) {
+  llvm::SmallDenseSet<mlir::Location> locations;
+  AddLocations(op, locations);
+  std::set<std::string> scopes;
+  for (const mlir::Location location : locations) {
+    const std::string name = OpNameOf(location);
+    if (const size_t end = name.rfind('/'); end != std::string::npos) scopes.insert(name.substr(0, end));
+  }
+  return scopes;
 }
 
 // Looks through the copies that cost nothing.
@@ -77,7 +87,7 @@ void ListBlock(mlir::Block& block, int depth, const BufferAssignment& buffers, S
     if (!hlo::IsControlFlow(&op)) step.cost = CostOf(&op);
     step.place = PlaceOf(op.getLoc());
     step.op_name = OpNameOf(op.getLoc());
-    AddScopes(op, step.scopes);
+    step.scopes = ScopesOf(op);
     if (auto reason = op.getAttrOfType<mlir::StringAttr>(kWhyStored)) step.why_stored = reason.str();
     for (Value operand : op.getOperands()) {
       Operation* maker = MakerOf(operand, numbers);
