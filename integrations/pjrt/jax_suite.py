@@ -13,7 +13,7 @@ import subprocess
 import sys
 import time
 import zlib
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ NAMES = (
 ).split()
 # Names the JSON file in which the runner tells the plugin what to do.
 JOB = "FERRY_JAX_SUITE_JOB"
+NOT_PASSED = ("failed", "skipped", "crashed", "waiting")
 
 
 class Result(NamedTuple):
@@ -90,10 +91,13 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(Recorder(**json.loads(Path(os.environ[JOB]).read_text())))
 
 
-def run_file(options: argparse.Namespace, path: Path, platform: str, only: list[str] | None) -> dict[str, Result]:
+def run_file(
+    options: argparse.Namespace, path: Path, platform: str, only: list[str] | None, retried: Collection[str] = ()
+) -> dict[str, Result]:
+    """If `retried` names outcomes, it runs only the tests that have had one of them."""
     log = options.results / f"{'.'.join(path.relative_to(options.checkout).parts)}.{platform}.jsonl"
-    if options.retry and platform != "cpu":
-        failed = [test for test, result in read_log(log).items() if result.outcome != "passed"]
+    if retried:
+        failed = [test for test, result in read_log(log).items() if result.outcome in retried]
         for test in failed:
             write_log(log, test, Result("waiting"))
         only = failed
@@ -156,7 +160,10 @@ def main() -> int:
     missed, not_run = [], []
     for path in paths:
         try:
-            ferry = run_file(options, path, "ferry", None)
+            ferry = run_file(options, path, "ferry", None, NOT_PASSED if options.retry else ())
+            if options.seconds is not None and not options.retry:
+                # A test may depend on those before it, and XLA will run it without them.
+                ferry = run_file(options, path, "ferry", None, ["failed"])
             doubtful = [test for test, result in ferry.items() if result.outcome != "passed"]
             cpu = run_file(options, path, "cpu", doubtful)
         except ChildProcessError as error:
