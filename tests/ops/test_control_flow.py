@@ -58,6 +58,16 @@ def test_stencil_on_the_interior(size):
     check(lambda u: lax.fori_loop(0, 5, step, u), random((size, size + 1)))
 
 
+@pytest.mark.parametrize("border", [1, 3, 16, 17])
+@pytest.mark.parametrize("shape", [(65536,), (96, 128), (2, 8192), (12, 16, 128)])
+def test_an_interior_that_starts_inside_a_vector(shape, border):
+    def smooth(u):
+        inside = u[..., : -2 * border] + u[..., 2 * border :]
+        return u.at[..., border:-border].add(jnp.tanh(inside)), jnp.roll(u, border, -1) - u
+
+    check(smooth, random(shape))
+
+
 @pytest.mark.parametrize("length", [0, 1, 23])
 @pytest.mark.parametrize("reverse", [False, True])
 def test_scan_and_its_gradient(length, reverse):

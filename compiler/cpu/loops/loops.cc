@@ -5,6 +5,7 @@
 
 #include "compiler/cpu/target/tuning.h"
 #include "compiler/kernel/limits.h"
+#include "compiler/kernel/terms.h"
 #include "compiler/kernel/transforms.h"
 
 namespace ferry::cpu {
@@ -51,23 +52,43 @@ class LoopWriter {
     });
   }
 
-  // A loop over the next axis's whole tiles, then its last, partial one.
+  // A loop over the next axis's whole tiles, then the partial ones at its ends.
   void WriteAxes(Block& block) {
     if (points_.size() == nest_.axes.size()) return WritePoints(block);
     const Axis& axis = nest_.axes[points_.size()];
-    const int64_t tile = plan_.TileOf(axis), rest = axis.extent() % tile;
+    const int64_t tile = plan_.TileOf(axis), head = HeadOf(axis);
+    const int64_t trips = (axis.extent() - head) / tile, rest = (axis.extent() - head) % tile;
     auto write = [&](Expr first, int64_t count, Block& body) {
       points_.push_back({axis.variable, first, count});
       WriteAxes(body);
       points_.pop_back();
     };
     AppendLoop(
-        block, plan_.TripsOf(axis), builder_, [&](Expr trip, Block& body) { write(Times(trip, tile), tile, body); },
-        LiveTripsOf(axis));
+        block, trips, builder_, [&](Expr trip, Block& body) { write(Plus(Times(trip, tile), head), tile, body); },
+        head > 0 ? Expr() : LiveTripsOf(axis));
     if (rest > 0) write(builder_.Index(axis.extent() - rest), rest, block);
+    if (head > 0) write(builder_.Index(0), head, block);
   }
 
  private:
+  // How many points come before the first whose store starts a whole vector. The interior of a stencil or a pad starts
+  // off such an edge, and each of its accesses would then straddle two cache lines, which costs most beyond L1.
+  int64_t HeadOf(const Axis& axis) const {
+    if (axis.variable != plan_.vector_axis || &axis != &nest_.axes.back() || !nest_.accumulators.empty() ||
+        !nest_.limits.empty() || plan_.transposed_axis || plan_.TripsOf(axis) < kMinAlignedTrips ||
+        nest_.stores.empty()) {
+      return 0;
+    }
+    const kernel::Store& store = nest_.stores[0];
+    const kernel::Terms index(store.index);
+    const auto keeps_place = [&](const auto& term) {
+      return term.first == axis.variable || term.second % plan_.lanes == 0;
+    };
+    const bool gains = store.index->max - store.index->min >= kL1Bytes / BytesOf(store.value->type) &&
+                       StrideOf(store.index, axis.variable) == 1 && llvm::all_of(index.terms, keeps_place);
+    return gains ? llvm::mod(-index.constant, plan_.lanes) : 0;
+  }
+
   static Substitution StartsOf(llvm::ArrayRef<Span> spans) {
     Substitution starts;
     for (const Span& span : spans) starts.Bind(span.variable, span.first);

@@ -59,6 +59,7 @@ inline constexpr int64_t kMinPairedCode = 16;       // a shorter body overlaps w
 inline constexpr double kMinWidenedCycles = 16000;  // less work does not repay compiling more than a pair
 inline constexpr int64_t kMinInterleavedDepth = 8;  // shorter chains overlap in any order
 inline constexpr int64_t kMaxInterleaved = 4;       // more have no idle unit to fill
+inline constexpr int64_t kMinAlignedTrips = 4;      // fewer do not repay a partial vector at the start
 inline constexpr int64_t kMaxShortRowVectors = 4;   // a longer row repays its loop
 
 //===--- Register tiles of reductions (bits) ---===//
