@@ -15,8 +15,9 @@ namespace hlo {
 inline constexpr char kKept[] = "kept";
 inline bool IsKept(mlir::Value value) { return value.getDefiningOp() && value.getDefiningOp()->hasAttr(kKept); }
 
-extern const PassInfo kCallAttention, kBatchAhead, kBatchSums, kPrepare, kLayOutInvariants, kAlignProducts,
-    kSinkSources, kFuse, kCallLibraries, kFuseRows, kMarkUnread, kAlternateBuffers, kSchedule, kRemoveBarriers;
+extern const PassInfo kCallAttention, kSplitMembers, kBatchLast, kBatchAhead, kBatchSums, kPrepare, kLayOutInvariants,
+    kAlignProducts, kSinkSources, kFuse, kCallLibraries, kFuseRows, kMarkUnread, kAlternateBuffers, kSchedule,
+    kRemoveBarriers;
 
 }  // namespace hlo
 

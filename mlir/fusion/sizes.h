@@ -16,6 +16,7 @@ struct FusionSizes {
   bool limits_loops;  // whether kernels can take the bounds of their loops at run time
 
   int64_t max_batched_bytes;  // of an array that holds a value for many trips of a loop; zero for none
+  int64_t batch_lanes;        // of a vector that a batch in a loop is laid out to fill; zero for none
 
   // Row fusions.
   int64_t min_rows;

@@ -1,6 +1,7 @@
-// Inlines branches and loops whose course is known, and leaves a loop only the state that changes.
+// Inlines branches and short loops whose course is known, and leaves a loop only the state that changes.
 
 #include <llvm/ADT/DenseMap.h>
+#include <mlir/IR/IRMapping.h>
 
 #include "mlir/hlo/analysis/access.h"
 #include "mlir/hlo/analysis/counted_loop.h"
@@ -14,6 +15,10 @@ namespace {
 
 using mlir::Operation;
 using mlir::Value;
+
+constexpr int64_t kMaxUnrolledTrips = 8, kMaxUnrolledCost = 400;  // more cost too much compile time
+constexpr int64_t kMinUnrolledBytes = 32 << 10;                   // a smaller state stays in the nearest cache
+constexpr int64_t kMaxTableSize = 16;
 
 void ReplaceWithRegion(Operation* op, mlir::Region& region, mlir::ValueRange arguments) {
   mlir::Block& block = region.front();
@@ -113,9 +118,43 @@ void FoldComparisons(const CountedLoop& loop) {
   }
 }
 
+// A few elementwise trips, such as the rounds of JAX's random numbers in an export for the CPU, then fuse into one pass
+// over memory, or with the work of a loop around them.
+bool GainsByUnrolling(WhileOp op, int64_t trips) {
+  int64_t cost = 0;
+  for (Operation& inner : op.getBody().front().without_terminator()) {
+    if (auto map = mlir::dyn_cast<MapOp>(inner)) {
+      cost += InfoOf(map.getKind()).cost;
+    } else if (auto view = mlir::dyn_cast<ViewOp>(inner)) {
+      // Trips that read their neighbours would not fuse.
+      if (SizeOf(view.getInput()) > kMaxTableSize && SizeOf(view.getInput()) >= SizeOf(view)) return false;
+    } else if (!mlir::isa<ConstantOp, IotaOp, ReshapeOp>(inner)) {
+      return false;
+    }
+  }
+  const auto is_large = [](Value state) { return BytesOf(state) >= kMinUnrolledBytes; };
+  return trips <= kMaxUnrolledTrips && trips * cost <= kMaxUnrolledCost &&
+         (op->getParentOfType<WhileOp>() || llvm::any_of(op.getInits(), is_large));
+}
+
+void Unroll(WhileOp op, int64_t trips) {
+  mlir::OpBuilder builder(op);
+  mlir::Block& body = op.getBody().front();
+  llvm::SmallVector<Value> state = op.getInits();
+  for (int64_t trip = 0; trip < trips; ++trip) {
+    mlir::IRMapping mapping;
+    mapping.map(body.getArguments(), state);
+    for (Operation& inner : body.without_terminator()) builder.clone(inner, mapping);
+    state = llvm::map_to_vector(body.back().getOperands(), [&](Value next) { return mapping.lookupOrDefault(next); });
+  }
+  op->replaceAllUsesWith(state);
+  op.erase();
+}
+
 void SimplifyWhile(WhileOp op) {
   BypassRedundantState(op);
-  if (const auto counted = AsCountedLoop(op); counted && counted->trips > 1) FoldComparisons(*counted);
+  const std::optional<CountedLoop> counted = AsCountedLoop(op);
+  if (counted && counted->trips > 1) FoldComparisons(*counted);
   if (!llvm::all_of(op.getCondition().front(), [](Operation& inner) { return mlir::isMemoryEffectFree(&inner); }))
     return;
   const Trips trips = CountTrips(op);
@@ -124,6 +163,8 @@ void SimplifyWhile(WhileOp op) {
     op.erase();
   } else if (trips == Trips::kOne) {
     ReplaceWithRegion(op, op.getBody(), op.getInits());
+  } else if (counted && GainsByUnrolling(op, counted->trips)) {
+    Unroll(op, counted->trips);
   }
 }
 

@@ -17,6 +17,7 @@ inline constexpr hlo::FusionSizes kFusionSizes = {
     .min_unpacked_bytes = 256 << 10,  // a smaller factor is read from L2 faster than it is computed
     .limits_loops = true,
     .max_batched_bytes = 256 << 10,      // more leave L2 before the loop reads them
+    .batch_lanes = 16,                   // of f32 in the widest vector, so that the bits do not depend on the CPU
     .min_rows = 8,                       // fewer leave threads idle
     .min_row_fusion_bytes = 64 << 10,    // smaller arrays are in cache anyway
     .max_row_bytes = 256 << 10,          // larger rows are not
