@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import FERRY, Program, assert_close, check_exact, integers, random, run_text
+from harness import FERRY, Program, assert_close, assert_equal, check_exact, integers, random, run_text
 from jax import lax
 
 FLAGS = Path("/proc/cpuinfo").read_text().split() if platform.machine() == "x86_64" else []
@@ -248,3 +248,18 @@ def test_an_elementwise_step_writes_over_what_it_reads_last(tmp_path):
     (tmp_path / "steps.mlir").write_text(program.text)
     shown = subprocess.check_output([FERRY, "inspect", tmp_path / "steps.mlir"], text=True)
     assert int(re.search(r"(\d+) bytes of temporaries", shown)[1]) < 1.1 * x.nbytes
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("shape", [(5120,), (9001,), (37, 200), (3, 5, 640), (600_000,)])
+def test_a_long_chain_runs_in_stages(shape, cpu):
+    def mix(x, row):
+        early, value = x * 3 + row, x
+        for turn in range(25):
+            value = jnp.where(value % 4 == 1, value ^ row, value * 5 + turn) ^ (value >> 3)
+            if turn == 9:
+                narrow = value.astype(np.int8)
+        return value + early, narrow, value.astype(np.float32)
+
+    program = Program(mix, integers(shape, -999, 999), integers(shape[-1:], -999, 999))
+    assert_equal(run_text(program.text, program.inputs, cpu=cpu), program.run_on_xla())

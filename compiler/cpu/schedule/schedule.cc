@@ -7,6 +7,7 @@
 #include "compiler/cpu/matmul/matmul.h"
 #include "compiler/cpu/schedule/shared_scatter.h"
 #include "compiler/cpu/schedule/split_scatter.h"
+#include "compiler/cpu/schedule/staged_chain.h"
 #include "compiler/cpu/schedule/staged_scatter.h"
 #include "compiler/cpu/schedule/tasks.h"
 #include "compiler/cpu/target/tuning.h"
@@ -88,6 +89,11 @@ double SchedulePieces(Nest nest, const Target& target, kernel::Kernel& kernel, b
   double cycles = 0;
   for (Nest& piece : Partition(std::move(nest))) {
     Plan plan = ChoosePlan(piece, target);
+    if (const std::optional<double> staged = ScheduleStagedChain(piece, plan, target, kernel, threads, sink)) {
+      cycles += *staged;
+      if (piece.stores.empty()) continue;
+      plan = ChoosePlan(piece, target);
+    }
     if (plan.transposed_axis) BlockTransposition(piece, plan);
     const size_t joined = threads ? Parallelize(piece, plan) : 0;
     Block block;

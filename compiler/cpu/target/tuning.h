@@ -63,6 +63,16 @@ inline constexpr int64_t kMaxInterleaved = 4;       // more have no idle unit to
 inline constexpr int64_t kMinAlignedTrips = 4;      // fewer do not repay a partial vector at the start
 inline constexpr int64_t kMaxShortRowVectors = 4;   // a longer row repays its loop
 
+//===--- Long elementwise chains that run in stages ---===//
+
+inline constexpr int64_t kMinStagedDepth = 32;    // in ops; a shorter chain is better unrolled
+inline constexpr int64_t kMinStageOps = 12;       // and up to twice as many; fewer spend their time passing values on
+inline constexpr int64_t kMaxPassingValues = 12;  // likewise
+inline constexpr int64_t kMinStagedVectors = 8, kMaxStagedVectors = 32;  // of a tile; fewer overlap too little
+inline constexpr int64_t kMinPrefetchedBytes = 2 << 20;                  // a smaller array is in L2 already
+inline constexpr int64_t kMinOpsPerStreamedByte = 5;  // with fewer, memory sets the pace, and stages use it in bursts
+inline constexpr double kMinStagedCycles = 2000;      // less does not repay compiling a loop for each stage
+
 //===--- Register tiles of reductions (bits) ---===//
 
 inline constexpr int64_t kBusyAccumulators = 4;        // fewer wait for the adder's latency
