@@ -98,7 +98,9 @@ int64_t GainOf(const BatchShape& batch, Operation* op) {
         const bool has_batch = llvm::is_contained(ShapeOf(view), batch.count);
         return RankOf(view.getInput()) > 0 && has_batch && read + made > 0 ? SizeOf(view) : 0;
       })
-      .Case([&](ReshapeOp reshape) { return (read > 0) == (made > 0) ? 0 : -SizeOf(reshape); })
+      .Case([&](ReshapeOp reshape) {
+        return batch.MoveOf(reshape).dim == 0 && batch.MoveOf(reshape.getInput()).dim == 0 ? 0 : -read - made;
+      })
       .Case([&](DotOp dot) { return GainOfProduct(batch, dot); })
       .Case([&](GatherOp gather) { return GainOfIndexing(batch, gather, gather.getInput(), gather); })
       .Case([&](ScatterOp scatter) {
@@ -129,7 +131,10 @@ std::optional<BatchShape> FindBatch(WhileOp loop, int64_t lanes) {
   for (const auto [count, size] : ArrayRef(candidates).take_front(kMaxCandidates)) {
     const BatchShape batch{count, lanes};
     int64_t gain = 0;
-    for (const Value state : loop.getInits()) gain -= batch.MoveOf(state).dim == 0 ? 2 * SizeOf(state) / trips : 0;
+    for (const Value state : loop.getInits()) {
+      const bool is_new_stack = batch.MoveOf(state).dim > 0 && SplatOf(state);
+      if (!is_new_stack) gain -= 2 * batch.MovedSize(state) / trips;
+    }
     loop.walk([&](Operation* op) { gain += GainOf(batch, op); });
     if (gain > most) best = batch, most = gain;
   }
@@ -197,8 +202,8 @@ class Mover {
   void Read(OpOperand& use, Move wanted) {
     const Value value = use.get();
     if (moves_.lookup(value) == wanted || RankOf(value) == 0) return;
-    const bool is_captured = IsCaptured(value);
-    mlir::OpBuilder op_builder(is_captured ? loop_ : use.getOwner());
+    mlir::OpBuilder op_builder(use.getOwner());
+    if (IsCaptured(value)) op_builder.setInsertionPointAfterValue(value);  // Outside any further loop too
     Value& known = copies_[{value, wanted.dim, op_builder.getInsertionBlock()}];
     if (!known) known = Reordered(op_builder, value, wanted);
     use.set(known);
@@ -233,6 +238,10 @@ class Mover {
     if (IsControlFlow(op)) {
       return VisitControlFlow(op,
                               llvm::map_to_vector(op->getResults(), [&](Value each) { return batch_.MoveOf(each); }));
+    }
+    if (mlir::isa<BarrierOp>(op)) {
+      for (auto [input, result] : llvm::zip(op->getOperands(), op->getResults())) Retype(result, moves_.lookup(input));
+      return;
     }
     const Move move =
         llvm::TypeSwitch<Operation*, Move>(op)

@@ -54,6 +54,7 @@ OTHER = [
     lambda x, y, i: x.at[i % len(x)].set(y.ravel()[0]),
     lambda x, y, i: x.at[y.ravel()[:2] % len(x)].add(5),
     lambda x, y, i: jnp.sort(x, 0),
+    lambda x, y, i: lax.optimization_barrier((x, y))[0],
     lambda x, y, i: lax.cond(i % 2 == 0, lambda: x[::-1] + 1, lambda: fitted(y, x.shape)),
     lambda x, y, i: lax.fori_loop(0, i % 3, lambda _, z: jnp.roll(z, 1, 0) + i, x),
     lambda x, y, i: lax.while_loop(lambda z: z.ravel()[0] % 4 > 0, lambda z: z + 1, x),
