@@ -19,17 +19,19 @@ struct Chain {
   std::vector<Expr> ops;
   std::vector<size_t> last_uses;  // the number of an op, or past them all for a store
   int64_t depth = 0;
+  int64_t accesses = 0;  // loads and stores
 };
 
 Chain ChainOf(const Nest& nest) {
   const std::vector<Expr> nodes = Collect(nest.StoreRoots());
-  Chain chain;
+  Chain chain{.accesses = std::ssize(nest.stores)};
   llvm::DenseMap<Expr, int64_t> depths = {{nest.axes.back().variable, 0}};  // of what varies
   llvm::DenseMap<Expr, size_t> numbers, last_uses;
   for (Expr node : nodes) {
     int64_t depth = -1;
     for (Expr operand : node->operands) depth = std::max(depth, depths.lookup_or(operand, -1));
     if (depth < 0) continue;
+    chain.accesses += node->op == kernel::Op::kLoad;
     const bool is_op = node->type != kernel::Type::kIndex && node->type != kernel::Type::kBool &&
                        node->op != kernel::Op::kBitcast && (node->op != kernel::Op::kLoad || depth > 0);
     chain.depth = std::max(chain.depth, depths[node] = depth + is_op);
@@ -62,25 +64,11 @@ llvm::SmallVector<size_t> CutsOf(const Chain& chain) {
   return cuts;
 }
 
-bool IsLarge(const kernel::Kernel& kernel, int64_t buffer) {
-  return kernel.buffers[buffer].bytes >= kMinPrefetchedBytes;
-}
-
-// For each point.
-int64_t StreamedBytes(const Nest& nest, const kernel::Kernel& kernel) {
-  int64_t bytes = 0;
-  for (Expr node : Collect(nest.StoreRoots()))
-    bytes += node->op == kernel::Op::kLoad && IsLarge(kernel, node->immediate) ? BytesOf(node->type) : 0;
-  for (const kernel::Store& store : nest.stores)
-    bytes += IsLarge(kernel, store.buffer) ? BytesOf(store.value->type) : 0;
-  return bytes;
-}
-
 // Only some stages touch memory, so they ask for the next tile's part of it to come during the others.
 void PrefetchNextTile(Nest& stage, const kernel::Kernel& kernel) {
   const kernel::Axis axis = stage.axes[0];
   const auto fetching = [&](Expr value, int buffer, Expr index) {
-    const bool streams = IsLarge(kernel, buffer) && StrideOf(index, axis.variable) == 1;
+    const bool streams = kernel.buffers[buffer].bytes >= kMinPrefetchedBytes && StrideOf(index, axis.variable) == 1;
     return streams ? stage.builder->Prefetching(value, buffer, Plus(index, axis.extent())) : value;
   };
   kernel::Substitution reads;
@@ -136,7 +124,7 @@ int64_t TileOf(int64_t extent, int64_t lanes) {
   return std::min(kMaxStagedVectors, extent / lanes) * lanes;
 }
 
-bool GainsByStages(const Nest& nest, const Plan& plan, const kernel::Kernel& kernel) {
+bool GainsByStages(const Nest& nest, const Plan& plan) {
   const auto is_plain = [&](const kernel::Axis& axis) {
     return !axis.ordered && (axis.variable == plan.vector_axis || plan.TileOf(axis) == 1);
   };
@@ -146,15 +134,15 @@ bool GainsByStages(const Nest& nest, const Plan& plan, const kernel::Kernel& ker
     return false;
   }
   const Chain chain = ChainOf(nest);
-  return chain.depth >= kMinStagedDepth &&
-         std::ssize(chain.ops) >= kMinOpsPerStreamedByte * StreamedBytes(nest, kernel) && !CutsOf(chain).empty();
+  return chain.depth >= kMinStagedDepth && std::ssize(chain.ops) >= kMinOpsPerAccess * chain.accesses &&
+         !CutsOf(chain).empty();
 }
 
 }  // namespace
 
 std::optional<double> ScheduleStagedChain(Nest& nest, const Plan& plan, const Target& target, kernel::Kernel& kernel,
                                           bool threads, Sink sink) {
-  if (!GainsByStages(nest, plan, kernel)) return std::nullopt;
+  if (!GainsByStages(nest, plan)) return std::nullopt;
   const int64_t extent = nest.axes.back().extent(), tile = TileOf(extent, plan.lanes), rest = extent % tile;
   Nest tiles = nest;
   tiles.Split(tiles.Restrict(plan.vector_axis, 0, extent - rest), tile);

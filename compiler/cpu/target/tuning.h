@@ -70,8 +70,8 @@ inline constexpr int64_t kMinStageOps = 12;       // and up to twice as many; fe
 inline constexpr int64_t kMaxPassingValues = 12;  // likewise
 inline constexpr int64_t kMinStagedVectors = 8, kMaxStagedVectors = 32;  // of a tile; fewer overlap too little
 inline constexpr int64_t kMinPrefetchedBytes = 2 << 20;                  // a smaller array is in L2 already
-inline constexpr int64_t kMinOpsPerStreamedByte = 5;  // with fewer, memory sets the pace, and stages use it in bursts
-inline constexpr double kMinStagedCycles = 2000;      // less does not repay compiling a loop for each stage
+inline constexpr int64_t kMinOpsPerAccess = 16;   // with fewer, memory sets the pace, and stages use it in bursts
+inline constexpr double kMinStagedCycles = 2000;  // less does not repay compiling a loop for each stage
 
 //===--- Register tiles of reductions (bits) ---===//
 
