@@ -290,7 +290,7 @@ ArenaBlock BlockOf(const Group& group, const Liveness& liveness) {
   return {.first_use = span.start,
           .last_use = span.end,
           .bytes = group.slot.bytes,
-          .element_bytes = hlo::BytesOf(first.value) / std::max<int64_t>(hlo::SizeOf(first.value), 1)};
+          .element_bytes = hlo::ElementBytes(hlo::ElementTypeOf(first.value))};
 }
 
 // Temporaries that are dead before a result is first written may lie in its memory.

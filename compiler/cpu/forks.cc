@@ -25,7 +25,7 @@ struct Step {
 
 double RunsOf(Operation* op) {
   auto loop = op->getParentOfType<hlo::WhileOp>();
-  return loop ? hlo::KnownTrips(loop).value_or(kUnknownTrips) * RunsOf(loop) : 1;
+  return loop ? hlo::KnownTrips(loop).value_or(hlo::kUnknownTrips) * RunsOf(loop) : 1;
 }
 
 std::optional<Step> AsStep(Operation* op, const BufferAssignment& buffers, KernelTable& kernels) {

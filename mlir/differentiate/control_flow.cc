@@ -1,24 +1,11 @@
 // Loops and branches in forward mode, and branches in reverse mode.
 
+#include "mlir/hlo/build/control_flow.h"
+
 #include "mlir/differentiate/rules.h"
 #include "mlir/differentiate/saving.h"
 
 namespace ferry::differentiate {
-
-Operation* WithMoreResults(Operation* op, ValueRange more) {
-  const bool is_loop = mlir::isa<hlo::WhileOp>(op);
-  mlir::OperationState state(op->getLoc(), op->getName(), op->getOperands(), op->getResultTypes(), op->getAttrs());
-  llvm::append_range(state.types, more.getTypes());
-  if (is_loop) state.addOperands(more);
-  for (mlir::Region& region : op->getRegions()) {
-    for (Value value : is_loop ? more : ValueRange()) region.addArgument(value.getType(), op->getLoc());
-    state.addRegion()->takeBody(region);
-  }
-  Operation* wider = mlir::OpBuilder(op).create(state);
-  op->replaceAllUsesWith(wider->getResults().drop_back(more.size()));
-  op->erase();
-  return wider;
-}
 
 FailureOr<Values> ForwardControlFlow(Operation*& op, const ValueSet& active, TangentOf tangent) {
   mlir::OpBuilder builder(op);
@@ -31,7 +18,7 @@ FailureOr<Values> ForwardControlFlow(Operation*& op, const ValueSet& active, Tan
       OrZeros(b, loop ? llvm::map_to_vector<2>(At(loop.getInits(), moving), tangent) : Values(like.size()), like);
   const size_t count = op->getNumResults();
   const bool is_loop = loop != nullptr;
-  op = WithMoreResults(op, inits);
+  op = hlo::WithMoreResults(op, inits);
 
   for (mlir::Region& region : op->getRegions().drop_front(is_loop)) {
     mlir::Block& block = region.front();
@@ -72,7 +59,7 @@ LogicalResult ReverseBranches(Emitter& b, const Limits& limits, hlo::CaseOp op, 
   }
   for (auto [value, sum] : llvm::zip(captured, reverse.getResults())) cotangents.Set(value, sum);
 
-  Operation* wider = WithMoreResults(op, saved);
+  Operation* wider = hlo::WithMoreResults(op, saved);
   for (auto [forward, backward] : llvm::zip(wider->getRegions(), reverse.getBranches())) {
     Operation& yield = forward.front().back();
     mlir::OpBuilder builder(&yield);

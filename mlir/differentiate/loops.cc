@@ -8,6 +8,7 @@
 #include "mlir/differentiate/saving.h"
 #include "mlir/hlo/analysis/access.h"
 #include "mlir/hlo/analysis/counted_loop.h"
+#include "mlir/hlo/build/control_flow.h"
 #include "mlir/hlo/ir/unread.h"
 
 namespace ferry::differentiate {
@@ -31,9 +32,8 @@ Value NewStack(Emitter& b, int64_t height, Value row) {
 // Whether each trip overwrites a row of its own in the state, and does nothing else with it, as a scan's outputs do.
 bool FillsRows(hlo::WhileOp loop, unsigned number, const hlo::CountedLoop& counted) {
   const Value state = loop.getBody().getArgument(number);
-  auto scatter = loop.getBody().front().back().getOperand(number).getDefiningOp<hlo::ScatterOp>();
-  if (!scatter || !state.hasOneUse() || !scatter->hasOneUse() || scatter.getNumResults() != 1 ||
-      scatter.getInputs()[0] != state ||
+  hlo::ScatterOp scatter = hlo::SoleUpdateOf(loop, number);
+  if (!scatter || scatter.getNumResults() != 1 ||
       scatter.getCombiner().front().back().getOperand(0) != scatter.getCombiner().getArgument(1) ||
       !scatter.getUnique()) {
     return false;
@@ -97,7 +97,7 @@ class LoopReverser {
     mlir::OpBuilder builder(loop_);
     Emitter b(builder, b_.location());
     const Values more = inits(b);
-    loop_ = mlir::cast<hlo::WhileOp>(WithMoreResults(loop_, more));
+    loop_ = mlir::cast<hlo::WhileOp>(hlo::WithMoreResults(loop_, more));
     Operation& yield = Body().back();
     builder.setInsertionPoint(&yield);
     yield.insertOperands(yield.getNumOperands(), next(b, Body().getArguments().take_back(more.size())));

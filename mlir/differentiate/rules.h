@@ -52,9 +52,6 @@ bool PullBackRoutine(Emitter& b, Operation* op, Cotangents& cotangents);
 FailureOr<Values> ForwardControlFlow(Operation*& op, const ValueSet& active, TangentOf tangent);
 LogicalResult ReverseBranches(Emitter& b, const Limits& limits, hlo::CaseOp op, Cotangents& cotangents);
 LogicalResult ReverseLoop(Emitter& b, const Limits& limits, hlo::WhileOp op, Cotangents& cotangents);
-// Replaces a loop or a branch with one whose regions yield further values: the caller adds those to their terminators.
-// A loop takes `more` as further state; of a branch they give the types.
-Operation* WithMoreResults(Operation* op, ValueRange more);
 
 }  // namespace ferry::differentiate
 

@@ -6,6 +6,7 @@
 #include "mlir/fusion/passes.h"
 #include "mlir/fusion/storage.h"
 #include "mlir/hlo/analysis/access.h"
+#include "mlir/hlo/build/control_flow.h"
 #include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/dead_code.h"
 #include "mlir/optimize/simplify.h"
@@ -25,16 +26,19 @@ using Fields = llvm::SmallVector<Value, 4>;
 
 int64_t FieldCountOf(Value value) { return llvm::product_of(ShapeOf(value).drop_front()); }
 
-// Calls `make` with the index of each element of a member; its first entry, for the batch, is 0.
-Fields ForEachField(Value value, llvm::function_ref<Value(const Dims&)> make) {
-  Fields fields;
+// The index of each element of a member; its first entry, for the batch, is 0.
+std::vector<Dims> IndicesOf(Value value) {
   const ArrayRef<int64_t> shape = ShapeOf(value);
-  for (int64_t number = 0; number < FieldCountOf(value); ++number) {
-    Dims index(shape.size());
-    for (int64_t rest = number, dim = RankOf(value) - 1; dim > 0; rest /= shape[dim--]) index[dim] = rest % shape[dim];
-    fields.push_back(make(index));
+  std::vector<Dims> indices(FieldCountOf(value), Dims(shape.size()));
+  for (int64_t number = 0; Dims& index : indices) {
+    for (int64_t rest = number++, dim = RankOf(value) - 1; dim > 0; rest /= shape[dim--])
+      index[dim] = rest % shape[dim];
   }
-  return fields;
+  return indices;
+}
+
+Fields ForEachField(Value value, llvm::function_ref<Value(const Dims&)> make) {
+  return llvm::map_to_vector<4>(IndicesOf(value), make);
 }
 
 int64_t NumberOf(ArrayRef<int64_t> index, Value value) {
@@ -50,6 +54,62 @@ Value Stack(Builder& builder, const Fields& fields, Value like) {
       llvm::map_to_vector(fields, [&](Value field) { return builder.Broadcast(field, {count, 1}, {0}); });
   return builder.Reshape(builder.Create<ConcatenateOp>(TypeOf(like).clone({count, std::ssize(fields)}), columns, 1),
                          ShapeOf(like));
+}
+
+llvm::SmallVector<Value, 2> ColumnOf(ArrayRef<Fields> arrays, size_t number) {
+  return llvm::map_to_vector<2>(arrays, [&](const Fields& fields) { return fields[number]; });
+}
+
+// Each of these gives the field at `index` of the op's result, from the fields of its operands.
+
+Value FieldOf(Builder& builder, MapOp op, ArrayRef<Fields> inputs, const Dims& index) {
+  return builder.Create<MapOp>(op.getType().clone({ShapeOf(op)[0]}), op.getKind(),
+                               ColumnOf(inputs, NumberOf(index, op)));
+}
+
+Value FieldOf(Builder&, ReshapeOp op, ArrayRef<Fields> inputs, const Dims& index) {
+  return inputs[0][NumberOf(index, op)];
+}
+
+Value FieldOf(Builder&, ViewOp op, ArrayRef<Fields> inputs, const Dims& index) {
+  Dims source(op.getOffsets());
+  for (auto [dim, step, at] : llvm::zip(op.getDims(), op.getSteps(), index)) {
+    if (dim >= 0) source[dim] += step * at;
+  }
+  return inputs[0][NumberOf(source, op.getInput())];
+}
+
+Value FieldOf(Builder&, ConcatenateOp op, ArrayRef<Fields> inputs, Dims index) {
+  const auto length_of = [&](size_t piece) { return ShapeOf(op.getOperand(piece))[op.getDim()]; };
+  size_t piece = 0;
+  for (int64_t& at = index[op.getDim()]; at >= length_of(piece);) at -= length_of(piece++);
+  return inputs[piece][NumberOf(index, op.getOperand(piece))];
+}
+
+Value FieldOf(Builder&, PadOp op, ArrayRef<Fields> inputs, const Dims& index) {
+  Dims source;
+  for (auto [at, low, gap, size] : llvm::zip(index, op.getLow(), op.getInterior(), ShapeOf(op.getInput()))) {
+    if (at < low || (at - low) % (gap + 1) != 0 || (at - low) / (gap + 1) >= size) return inputs[1][0];
+    source.push_back((at - low) / (gap + 1));
+  }
+  return inputs[0][NumberOf(source, op.getInput())];
+}
+
+// The fields of each result.
+llvm::SmallVector<Fields, 1> SplitReduction(Builder& builder, ReduceOp op, ArrayRef<Fields> inputs) {
+  const Value input = op.getOperand(0), result = op.getResult(0);
+  llvm::SmallVector<Fields, 1> results;
+  for (const Fields& init : inputs.drop_front(op.getNumResults())) results.emplace_back(FieldCountOf(result), init[0]);
+  for (const Dims& index : IndicesOf(input)) {
+    Dims kept = index;
+    for (const int64_t dim : llvm::reverse(op.getDims())) kept.erase(kept.begin() + dim);
+    const int64_t number = NumberOf(kept, result);
+    const auto next = ColumnOf(inputs.take_front(op.getNumResults()), NumberOf(index, input));
+    for (auto [fields, sum] :
+         llvm::zip(results, InlineCombiner(op.getCombiner(), ColumnOf(results, number), next, builder)))
+      fields[number] = sum;
+  }
+  return results;
 }
 
 class Splitter {
@@ -83,28 +143,24 @@ class Splitter {
   void Run() {
     mlir::OpBuilder op_builder(loop_);
     Builder builder(op_builder, loop_.getLoc());
-    llvm::SmallVector<unsigned> states;
-    llvm::SmallVector<Value> inits = loop_.getInits();
+    llvm::SmallVector<State> states;
+    llvm::SmallVector<Value> more;
     for (const mlir::BlockArgument state : loop_.getBody().getArguments()) {
       if (!split_.contains(state)) continue;
-      states.push_back(state.getArgNumber());
-      inits.append(FieldsOf(builder, inits[states.back()]));
+      states.push_back({state.getArgNumber(), loop_.getNumResults() + more.size()});
+      more.append(FieldsOf(builder, loop_.getInits()[state.getArgNumber()]));
     }
-    auto wider = builder.Create<WhileOp>(mlir::ValueRange(inits).getTypes(), inits, loop_->getAttrs());
+    loop_ = mlir::cast<WhileOp>(WithMoreResults(loop_, more));
     for (mlir::Region& region : loop_->getRegions()) SplitBlock(region.front(), states);
-    for (auto [to, from] : llvm::zip(wider->getRegions(), loop_->getRegions())) to.takeBody(from);
-    llvm::SmallVector<Value> results = wider.getResults().take_front(loop_.getNumResults());
-    mlir::ValueRange fields = wider.getResults().drop_front(results.size());
-    for (const unsigned number : states) {
-      const int64_t count = FieldCountOf(results[number]);
-      results[number] = Stack(builder, Fields(fields.take_front(count)), results[number]);
-      fields = fields.drop_front(count);
-    }
-    loop_.replaceAllUsesWith(results);
-    loop_.erase();
+    op_builder.setInsertionPointAfter(loop_);
+    for (const State& state : states) ReplaceState(op_builder, loop_.getResults(), state);
   }
 
  private:
+  struct State {
+    size_t number, first_field;  // among the loop's
+  };
+
   bool IsBatch(Value value) const {
     return RankOf(value) > 0 && ShapeOf(value)[0] >= lanes_ && SizeOf(value) > 0 && FieldCountOf(value) <= kMaxFields;
   }
@@ -144,33 +200,33 @@ class Splitter {
     });
   }
 
-  void SplitBlock(mlir::Block& block, ArrayRef<unsigned> states) {
+  // What is stacked for no user is dead, and so is what it replaces.
+  void Replace(mlir::OpBuilder& op_builder, Value value, const Fields& fields) {
+    Builder builder(op_builder, value.getLoc());
+    const Value whole = Stack(builder, fields, value);
+    value.replaceAllUsesWith(whole);
+    fields_[whole] = fields;
+  }
+
+  void ReplaceState(mlir::OpBuilder& op_builder, mlir::ValueRange all, const State& state) {
+    Replace(op_builder, all[state.number], Fields(all.slice(state.first_field, FieldCountOf(all[state.number]))));
+  }
+
+  void SplitBlock(mlir::Block& block, ArrayRef<State> states) {
     const auto ops = llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
     auto op_builder = mlir::OpBuilder::atBlockBegin(&block);
-    // What is stacked for no user is dead, and so is what it replaces.
-    const auto replace = [&](Value value, const Fields& fields) {
-      Builder builder(op_builder, value.getLoc());
-      const Value whole = Stack(builder, fields, value);
-      value.replaceAllUsesWith(whole);
-      fields_[whole] = fields;
-    };
-    for (const unsigned number : states) {
-      const Value state = block.getArgument(number);
-      replace(state, ForEachField(state, [&](const Dims&) {
-                return block.addArgument(TypeOf(state).clone({ShapeOf(state)[0]}), state.getLoc());
-              }));
-    }
+    for (const State& state : states) ReplaceState(op_builder, block.getArguments(), state);
     for (Operation* op : ops) {
       if (op->getNumResults() == 0 || !split_.contains(op->getResult(0))) continue;
       op_builder.setInsertionPoint(op);
       Builder builder(op_builder, op->getLoc());
-      for (auto [result, fields] : llvm::zip(op->getResults(), Split(builder, op))) replace(result, fields);
+      for (auto [result, fields] : llvm::zip(op->getResults(), Split(builder, op))) Replace(op_builder, result, fields);
     }
     if (&block != &loop_.getBody().front()) return;
     Operation& yield = block.back();
-    for (const unsigned number : states) {
-      yield.insertOperands(yield.getNumOperands(), fields_.at(yield.getOperand(number)));
-      yield.setOperand(number, block.getArgument(number));
+    for (const State& state : states) {
+      yield.insertOperands(yield.getNumOperands(), fields_.at(yield.getOperand(state.number)));
+      yield.setOperand(state.number, block.getArgument(state.number));
     }
   }
 
@@ -180,53 +236,11 @@ class Splitter {
     const auto inputs = llvm::map_to_vector(op->getOperands(), [&](Value input) {
       return RankOf(input) > 0 ? FieldsOf(builder, input) : Fields{BroadcastScalar(builder, input, {count})};
     });
-    const auto column = [](const auto& lists, size_t number) {
-      return llvm::map_to_vector<2>(lists, [&](const auto& fields) { return fields[number]; });
-    };
-    if (auto reduce = mlir::dyn_cast<ReduceOp>(op)) {
-      const size_t arrays = reduce.getNumResults();
-      std::vector<Replacement> sums(FieldCountOf(result), column(ArrayRef(inputs).drop_front(arrays), 0));
-      ForEachField(op->getOperand(0), [&](const Dims& index) {
-        Dims kept = index;
-        for (const int64_t dim : llvm::reverse(reduce.getDims())) kept.erase(kept.begin() + dim);
-        Replacement& sum = sums[NumberOf(kept, result)];
-        const auto next = column(ArrayRef(inputs).take_front(arrays), NumberOf(index, op->getOperand(0)));
-        sum = InlineCombiner(reduce.getCombiner(), sum, next, builder);
-        return Value();
-      });
-      return llvm::map_to_vector<1>(llvm::seq(arrays), [&](size_t number) { return Fields(column(sums, number)); });
-    }
+    if (auto reduce = mlir::dyn_cast<ReduceOp>(op)) return SplitReduction(builder, reduce, inputs);
     return {ForEachField(result, [&](const Dims& index) {
       return llvm::TypeSwitch<Operation*, Value>(op)
-          .Case([&](MapOp map) {
-            return builder.Create<MapOp>(map.getType().clone({count}), map.getKind(),
-                                         column(inputs, NumberOf(index, map)));
-          })
-          .Case([&](ReshapeOp) { return inputs[0][NumberOf(index, result)]; })
-          .Case([&](ViewOp view) {
-            Dims source(view.getOffsets());
-            for (auto [dim, step, at] : llvm::zip(view.getDims(), view.getSteps(), index)) {
-              if (dim >= 0) source[dim] += step * at;
-            }
-            return inputs[0][NumberOf(source, view.getInput())];
-          })
-          .Case([&](ConcatenateOp concatenate) {
-            Dims source = index;
-            size_t piece = 0;
-            for (int64_t& at = source[concatenate.getDim()];
-                 at >= ShapeOf(op->getOperand(piece))[concatenate.getDim()];)
-              at -= ShapeOf(op->getOperand(piece++))[concatenate.getDim()];
-            return inputs[piece][NumberOf(source, op->getOperand(piece))];
-          })
-          .Case([&](PadOp pad) {
-            Dims source;
-            for (auto [at, low, gap, size] :
-                 llvm::zip(index, pad.getLow(), pad.getInterior(), ShapeOf(pad.getInput()))) {
-              if (at < low || (at - low) % (gap + 1) != 0 || (at - low) / (gap + 1) >= size) return inputs[1][0];
-              source.push_back((at - low) / (gap + 1));
-            }
-            return inputs[0][NumberOf(source, pad.getInput())];
-          })
+          .Case<MapOp, ReshapeOp, ViewOp, ConcatenateOp, PadOp>(
+              [&](auto typed) { return FieldOf(builder, typed, inputs, index); })
           .DefaultUnreachable();
     })};
   }

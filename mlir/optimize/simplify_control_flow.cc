@@ -121,6 +121,9 @@ void FoldComparisons(const CountedLoop& loop) {
 // A few elementwise trips, such as the rounds of JAX's random numbers in an export for the CPU, then fuse into one pass
 // over memory, or with the work of a loop around them.
 bool GainsByUnrolling(WhileOp op, int64_t trips) {
+  const auto is_large = [](Value state) { return BytesOf(state) >= kMinUnrolledBytes; };
+  if (trips > kMaxUnrolledTrips || (!op->getParentOfType<WhileOp>() && llvm::none_of(op.getInits(), is_large)))
+    return false;
   int64_t cost = 0;
   for (Operation& inner : op.getBody().front().without_terminator()) {
     if (auto map = mlir::dyn_cast<MapOp>(inner)) {
@@ -132,9 +135,7 @@ bool GainsByUnrolling(WhileOp op, int64_t trips) {
       return false;
     }
   }
-  const auto is_large = [](Value state) { return BytesOf(state) >= kMinUnrolledBytes; };
-  return trips <= kMaxUnrolledTrips && trips * cost <= kMaxUnrolledCost &&
-         (op->getParentOfType<WhileOp>() || llvm::any_of(op.getInits(), is_large));
+  return trips * cost <= kMaxUnrolledCost;
 }
 
 void Unroll(WhileOp op, int64_t trips) {

@@ -89,9 +89,10 @@ double SchedulePieces(Nest nest, const Target& target, kernel::Kernel& kernel, b
   double cycles = 0;
   for (Nest& piece : Partition(std::move(nest))) {
     Plan plan = ChoosePlan(piece, target);
-    if (const std::optional<double> staged = ScheduleStagedChain(piece, plan, target, kernel, threads, sink)) {
-      cycles += *staged;
-      if (piece.stores.empty()) continue;
+    if (std::optional<StagedTiles> staged = ScheduleStagedChain(piece, plan, target, kernel, threads, sink)) {
+      cycles += staged->cycles;
+      if (!staged->rest) continue;
+      piece = *std::move(staged->rest);
       plan = ChoosePlan(piece, target);
     }
     if (plan.transposed_axis) BlockTransposition(piece, plan);

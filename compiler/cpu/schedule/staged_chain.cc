@@ -140,8 +140,8 @@ bool GainsByStages(const Nest& nest, const Plan& plan) {
 
 }  // namespace
 
-std::optional<double> ScheduleStagedChain(Nest& nest, const Plan& plan, const Target& target, kernel::Kernel& kernel,
-                                          bool threads, Sink sink) {
+std::optional<StagedTiles> ScheduleStagedChain(const Nest& nest, const Plan& plan, const Target& target,
+                                               kernel::Kernel& kernel, bool threads, Sink sink) {
   if (!GainsByStages(nest, plan)) return std::nullopt;
   const int64_t extent = nest.axes.back().extent(), tile = TileOf(extent, plan.lanes), rest = extent % tile;
   Nest tiles = nest;
@@ -156,12 +156,9 @@ std::optional<double> ScheduleStagedChain(Nest& nest, const Plan& plan, const Ta
                      AppendStages(std::move(tiles), target, kernel, body);
                    });
   sink(std::move(block), threads && PointsOf(outer) > 1 && plan.cycles >= kMinParallelCycles, {});
-  if (rest > 0) {
-    nest.Restrict(plan.vector_axis, extent - rest, rest);
-  } else {
-    nest.stores.clear();
-  }
-  return plan.cycles * static_cast<double>(extent - rest) / static_cast<double>(extent);
+  StagedTiles staged{.cycles = plan.cycles * static_cast<double>(extent - rest) / static_cast<double>(extent)};
+  if (rest > 0) staged.rest.emplace(nest).Restrict(plan.vector_axis, extent - rest, rest);
+  return staged;
 }
 
 }  // namespace ferry::cpu

@@ -9,10 +9,14 @@
 
 namespace ferry::cpu {
 
-// If that suits the nest, schedules its whole tiles and returns their cycles. `nest` is then left with the rest of its
-// points, or with no stores.
-std::optional<double> ScheduleStagedChain(kernel::Nest& nest, const Plan& plan, const Target& target,
-                                          kernel::Kernel& kernel, bool threads, Sink sink);
+struct StagedTiles {
+  double cycles;
+  std::optional<kernel::Nest> rest;  // the points that fill no tile
+};
+
+// Schedules the nest's whole tiles, if that suits it.
+std::optional<StagedTiles> ScheduleStagedChain(const kernel::Nest& nest, const Plan& plan, const Target& target,
+                                               kernel::Kernel& kernel, bool threads, Sink sink);
 
 }  // namespace ferry::cpu
 

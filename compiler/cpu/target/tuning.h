@@ -114,7 +114,6 @@ inline constexpr int64_t kMinGainOfPlaces = 4;        // over shares of columns;
 inline constexpr int64_t kMinKernelCopy = 256 << 10;  // bytes; below it, memcpy on one thread wins
 inline constexpr double kCyclesPerMovedByte = 0.5;    // between cores' caches; too low forks where it loses
 inline constexpr int64_t kMaxCachedBytes = 16 << 20;  // a larger array comes from main memory whichever core wrote it
-inline constexpr int64_t kUnknownTrips = 16;          // enough that a loop's body outweighs what is around it
 
 //===--- Independent loops that run at the same time ---===//
 

@@ -79,6 +79,12 @@ std::optional<CountedLoop> AsCountedLoop(WhileOp loop) {
   return CountedLoop{loop.getBody().getArgument(number), *first, std::max<int64_t>(*limit - *first, 0)};
 }
 
+ScatterOp SoleUpdateOf(WhileOp loop, unsigned number) {
+  const Value state = loop.getBody().getArgument(number);
+  auto scatter = loop.getBody().front().back().getOperand(number).getDefiningOp<ScatterOp>();
+  return scatter && state.hasOneUse() && scatter.getInputs()[0] == state && scatter->hasOneUse() ? scatter : nullptr;
+}
+
 std::optional<RowOrder> ReplacesEachRow(ScatterOp scatter, const CountedLoop& loop) {
   mlir::Block& combiner = scatter.getCombiner().front();
   if (scatter.getNumResults() != 1 || combiner.back().getOperand(0) != combiner.getArgument(1)) return std::nullopt;

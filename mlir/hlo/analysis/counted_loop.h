@@ -18,6 +18,11 @@ struct CountedLoop {
 std::optional<CountedLoop> AsCountedLoop(WhileOp loop);
 // The kTrips of a loop, which outlasts the passes that hide its counter.
 std::optional<int64_t> KnownTrips(mlir::Operation* op);
+// What cost models take for any other loop: enough that its body outweighs what is around it.
+inline constexpr int64_t kUnknownTrips = 16;
+
+// The scatter that is all that a trip does with this state, as with a scan's outputs; or null. Before fusion.
+ScatterOp SoleUpdateOf(WhileOp loop, unsigned number);
 
 // Whether each trip has its own row of the op's array, as in a scan, and which way the trips go through them.
 enum class RowOrder : uint8_t { kUp, kDown };
