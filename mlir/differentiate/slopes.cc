@@ -8,7 +8,7 @@ namespace ferry::differentiate {
 namespace {
 
 constexpr size_t kMinFormula = 12;
-constexpr unsigned kMinUsesOfVariable = 5;
+constexpr int kMaxClimb = 16;  // among dominators; more could take time and ops in the square of a formula's size
 
 // A narrower type could overflow before the cotangent scales it down.
 bool HoldsSlopes(Value value) { return ElementTypeOf(value).isF32() || ElementTypeOf(value).isF64(); }
@@ -28,90 +28,126 @@ llvm::MapVector<Value, Ops> FindFormulas(ArrayRef<Operation*> ops, const ValueSe
   return formulas;
 }
 
-// A polynomial inside a formula gets its slope by its own variable first, which halves the cost of each term.
+Value Masked(Emitter& b, Value reaches, Value value) {
+  return reaches ? Value(Select({b, reaches}, {b, value}, 0)) : value;
+}
+
+Value Both(Emitter& b, Value first, Value second) {
+  return first && second ? b.Map(Kind::bit_and, {first, second}) : first ? first : second;
+}
+
+// Where paths meet, the slope is first made by the nearest value that they all pass, their dominator. A polynomial then
+// gets its slope by its own variable, which halves the cost of each term.
 class Formula {
  public:
   Formula(Value source, const ValueSet& active) : source_(source), active_(active) {}
 
   // Returns the slope of the op's result by the source.
-  FailureOr<Value> Add(hlo::MapOp op) {
-    const Values inputs = ActiveInputsOf(op, active_);
-    const Value variable = VariableOf(inputs, /*is_choice=*/op.getKind() == Kind::select);
-    Operation* const next = op->getNextNode();
-    const FailureOr<Value> by_variable = Push(op, inputs, variable);
-    if (mlir::failed(by_variable)) return mlir::failure();
-    Known known = {variable, *by_variable, *by_variable, op.getResult().hasNUsesOrMore(kMinUsesOfVariable)};
-    if (variable != source_ && op.getKind() == Kind::select) {
-      const FailureOr<Value> by_source = Push(op, inputs, source_);
-      if (mlir::failed(by_source)) return mlir::failure();
-      known.by_source = *by_source;
-      known.hides_variable = true;
-    } else if (variable != source_ && *by_variable) {
-      known.by_source = Chained(next, known_[variable].by_source, *by_variable);
-    }
-    known_[op] = known;
-    return known.by_source;
+  FailureOr<Slope> Add(hlo::MapOp op) {
+    Values inputs = ActiveInputsOf(op, active_);
+    if (op.getKind() == Kind::stand_in) inputs = {op.getInputs().back()};
+    const Value dominator = DominatorOf(inputs);
+    nodes_[op] = {inputs, dominator, DepthOf(dominator) + 1, op->getNextNode()};
+    return SlopeOf(op, source_);
   }
 
  private:
-  struct Known {
-    Value variable, by_variable, by_source;
-    bool is_variable = false;
-    bool hides_variable = false;  // a choice may, and must then hide an infinite slope of it too
+  struct Node {
+    Values inputs;  // the active ones
+    Value dominator;
+    int64_t depth;    // in the tree of dominators
+    Operation* next;  // its slopes are made before this
   };
 
-  FailureOr<Value> Push(hlo::MapOp op, const Values& inputs, Value variable) {
-    mlir::OpBuilder builder(op);
+  int64_t DepthOf(Value value) const { return value == source_ ? 0 : nodes_.at(value).depth; }
+
+  Value DominatorOf(Values values) const {
+    for (int climbed = 0; !llvm::all_equal(values); ++climbed) {
+      if (climbed == kMaxClimb) return source_;
+      Value& deepest = *std::ranges::max_element(values, {}, [&](Value value) { return DepthOf(value); });
+      deepest = nodes_.at(deepest).dominator;
+    }
+    return values[0];
+  }
+
+  // By one of its dominators, near or far.
+  FailureOr<Slope> SlopeOf(hlo::MapOp op, Value variable) {
+    if (const auto known = slopes_.find({op, variable}); known != slopes_.end()) return known->second;
+    const Node& node = nodes_.at(op);
+    mlir::OpBuilder builder(node.next);
     Emitter b(builder, op.getLoc());
-    const auto slope_of = [&](Value input) {
-      if (input == variable) return b.Full(ShapeOf(input), ElementTypeOf(input), 1);
-      return variable == source_ ? known_[input].by_source : known_[input].by_variable;
-    };
-    const FailureOr<Values> pushed =
-        Forward(op.getOperation(), inputs, llvm::map_to_vector<2>(inputs, slope_of), op.getResult());
-    return mlir::failed(pushed) ? FailureOr<Value>() : pushed->front();
+    const bool is_chained = node.inputs.size() > 1 && node.dominator != variable;
+    llvm::SmallDenseMap<Value, Slope> known;
+    for (const Value value : is_chained ? Values{node.dominator} : node.inputs) {
+      const FailureOr<Slope> slope = value == variable
+                                         ? Slope{variable, b.Full(ShapeOf(value), ElementTypeOf(value), 1)}
+                                         : SlopeOf(value.getDefiningOp<hlo::MapOp>(), variable);
+      if (mlir::failed(slope)) return mlir::failure();
+      known[value] = *slope;
+    }
+    FailureOr<Slope> slope = is_chained                     ? SlopeOf(op, node.dominator)
+                             : op.getKind() == Kind::select ? Choose(b, op, known)
+                                                            : Push(b, op, node.inputs, known);
+    if (mlir::failed(slope)) return mlir::failure();
+    if (is_chained) {
+      const Slope inner = known[node.dominator];
+      slope->value = Term(b, inner.value).To(ElementTypeOf(op)) * Term(b, slope->value);
+      slope->reaches = Both(b, inner.reaches, slope->reaches);
+    }
+    slope->source = variable;
+    return slopes_[{op, variable}] = *slope;
   }
 
-  // Made before `next`.
-  static Value Chained(Operation* next, Value inner, Value outer) {
-    mlir::OpBuilder builder(next);
-    Emitter b(builder, outer.getLoc());
-    return inner ? Value(Times(Term(b, inner).To(ElementTypeOf(outer)), {b, outer})) : Value();
+  static Slope Choose(Emitter& b, hlo::MapOp op, const llvm::SmallDenseMap<Value, Slope>& known) {
+    const Term condition(b, op.getOperand(0));
+    const Slope first = known.lookup(op.getOperand(1)), second = known.lookup(op.getOperand(2));
+    if (!second.value) return {.value = first.value, .reaches = Both(b, condition, first.reaches)};
+    if (!first.value) return {.value = second.value, .reaches = Both(b, ~condition, second.reaches)};
+    Slope slope{.value = Select(condition, {b, first.value}, {b, second.value})};
+    if (first.reaches || second.reaches)
+      slope.reaches = Term(b, Both(b, condition, first.reaches)) | Term(b, Both(b, ~condition, second.reaches));
+    return slope;
   }
 
-  Value VariableOf(ValueRange inputs, bool is_choice) const {
-    const auto serves = [&](Value variable) {
-      const auto follows = [&](Value x) {
-        const Known known = known_.lookup(x);
-        return known.variable == variable &&
-               (is_choice || !known.hides_variable || llvm::is_contained(inputs, variable));
-      };
-      return variable && llvm::all_of(inputs, [&](Value x) { return x == variable || follows(x); });
-    };
-    for (const Value input : inputs) {
-      if (known_.lookup(input).is_variable && serves(input)) return input;
+  // A term that the source may not reach is made apart, since its factor need not be finite there.
+  static FailureOr<Slope> Push(Emitter& b, hlo::MapOp op, const Values& inputs,
+                               const llvm::SmallDenseMap<Value, Slope>& known) {
+    llvm::SmallMapVector<Value, Values, 2> by_reach;
+    for (const Value input : inputs) by_reach[known.lookup(input).reaches].push_back(input);
+    Slope sum;
+    for (const auto& [reaches, group] : by_reach) {
+      const FailureOr<Values> term = PushForward(
+          b, op, [&](Value input) { return llvm::is_contained(group, input) ? known.lookup(input).value : Value(); });
+      if (mlir::failed(term)) return mlir::failure();
+      if (by_reach.size() == 1) return Slope{.value = term->front(), .reaches = reaches};
+      sum.value = Plus(b, sum.value, Masked(b, reaches, term->front()));
+      if (!by_reach.contains(Value()))
+        sum.reaches = sum.reaches ? b.Map(Kind::bit_or, {sum.reaches, reaches}) : reaches;
     }
-    for (const Value input : inputs) {
-      if (serves(known_.lookup(input).variable)) return known_.lookup(input).variable;
-    }
-    return source_;
+    return sum;
   }
 
   const Value source_;
   const ValueSet& active_;
-  llvm::DenseMap<Value, Known> known_;
+  llvm::DenseMap<Value, Node> nodes_;
+  llvm::DenseMap<std::pair<Value, Value>, Slope> slopes_;  // of a value, by a variable
 };
 
 }  // namespace
+
+Value Slope::Scale(const Term& cotangent) const {
+  Emitter& b = cotangent.emitter();
+  return Masked(b, reaches, Times(cotangent, {b, value}).To(ElementTypeOf(source)));
+}
 
 FailureOr<llvm::DenseMap<Value, Slope>> FindSlopes(ArrayRef<Operation*> ops, const ValueSet& active) {
   llvm::DenseMap<Value, Slope> slopes;
   for (const auto& [source, formula_ops] : FindFormulas(ops, active)) {
     Formula formula(source, active);
     for (Operation* op : formula_ops) {
-      const FailureOr<Value> slope = formula.Add(mlir::cast<hlo::MapOp>(op));
+      const FailureOr<Slope> slope = formula.Add(mlir::cast<hlo::MapOp>(op));
       if (mlir::failed(slope)) return mlir::failure();
-      slopes[op->getResult(0)] = {source, *slope};
+      slopes[op->getResult(0)] = *slope;
     }
   }
   return slopes;

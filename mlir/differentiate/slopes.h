@@ -9,7 +9,13 @@
 namespace ferry::differentiate {
 
 struct Slope {
-  Value source, slope;
+  Value source, value;
+  // Where it is false, selects cut every path from the source, and the slope is zero whatever `value` holds. If null,
+  // they never do.
+  Value reaches;
+
+  // The source's share of the cotangent.
+  Value Scale(const Term& cotangent) const;
 };
 
 // For each value of such a formula.

@@ -111,8 +111,8 @@ FailureOr<Values> Reverse(Emitter& b, const Limits& limits, ArrayRef<Operation*>
   for (Operation* op : llvm::reverse(ops)) {
     if (llvm::none_of(op->getResults(), [&](Value result) { return all.Of(result); })) continue;
     Emitter at_op(b.op_builder(), op->getLoc());
-    if (const auto [source, slope] = slopes->lookup(op->getResult(0)); slope) {
-      all.Add(at_op, source, Times({at_op, all.Of(op->getResult(0))}, {at_op, slope}).To(ElementTypeOf(source)));
+    if (const Slope slope = slopes->lookup(op->getResult(0)); slope.value) {
+      all.Add(at_op, slope.source, slope.Scale({at_op, all.Of(op->getResult(0))}));
     } else if (mlir::failed(PullThrough(at_op, limits, op, all))) {
       return mlir::failure();
     }

@@ -352,6 +352,23 @@ def test_a_polynomial_that_is_not_chosen_may_overflow():
     assert_equal(run_text(text, [np.zeros(3)], flags=["--gradient", "0"])[1:], [np.zeros(3)])
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: jnp.sqrt(jnp.where(x > 0, x, 0)),
+        lambda x: jnp.sqrt(jnp.where(x > 2, 2 * x, jnp.where(x > 0, x, 0))),
+        lambda x: jnp.sqrt(jnp.where(x > 2, x, 0) + jnp.where(x < -2, -x, 0)),
+        lambda x: jnp.where(x > 0, x, 0) ** (0.6 + jnp.sin(x) / 9),
+        lambda x: jnp.sqrt(jnp.clip(x, 0.5, 2) - jnp.where(x > 0, 0.25, 0) * lax.clamp(0.0, x, 1.0)),
+    ],
+)
+def test_a_long_formula_has_no_slope_where_selects_cut_it_off(function):
+    def formula(x):
+        return functools.reduce(lambda y, _: jnp.sin(y) + y / 2, range(5), function(x))
+
+    check(formula, np.array([-3.0, -1.0, 0.3, 1.5, 3.0]), twice=False)
+
+
 def pieces(x, degrees):
     def horner(z, degree):
         first, *rest = np.cos(degree + np.arange(degree + 1.0))
