@@ -50,29 +50,49 @@ std::pair<hlo::MapOp, llvm::SmallVector<Piece>> PiecesFrom(hlo::MapOp choice) {
   return {choice, pieces};
 }
 
-Term Joined(Emitter& b, ArrayRef<Piece> pieces) {
-  // Among the pieces that have this power. The value is of no account where another is chosen.
-  const auto choose = [&](size_t power, auto value_of) {
-    Value chosen;
-    for (const Piece& piece : llvm::reverse(pieces)) {
-      if (piece.coefficients.size() <= power) continue;
-      const Value own = value_of(piece);
-      chosen = chosen && chosen != own ? Select(Term(b, piece.condition), Term(b, own), Term(b, chosen)) : Term(b, own);
+// A row for each power, and a column for each piece. A power that a piece lacks has -0, which adds nothing.
+Value TableOf(Emitter& b, ArrayRef<const Piece*> pieces, int64_t powers) {
+  const Type element = ElementTypeOf(pieces[0]->variable);
+  llvm::SmallVector<mlir::Attribute> entries;
+  for (const size_t power : llvm::seq<size_t>(powers)) {
+    for (const Piece* piece : pieces) {
+      entries.push_back(power < piece->coefficients.size()
+                            ? SplatBehind(piece->coefficients[power]).getSplatValue<mlir::Attribute>()
+                            : mlir::FloatAttr::get(element, -0.0));
     }
-    return Term(b, chosen);
-  };
-  const Term variable = choose(0, [](const Piece& piece) { return piece.variable; });
-  size_t power = 0;
-  for (const Piece& piece : pieces) power = std::max(power, piece.coefficients.size());
-  Value sum;
-  while (power-- > 0) {
-    const auto coefficient_of = [&](const Piece& piece) { return piece.coefficients[power]; };
-    if (sum) sum = Term(b, sum) * variable + choose(power + 1, coefficient_of);
-    // A shorter piece starts afresh, since a leading zero times an infinite variable would be NaN.
-    sum = choose(
-        power, [&](const Piece& piece) { return piece.coefficients.size() > power + 1 ? sum : coefficient_of(piece); });
   }
-  return {b, sum};
+  return b.Constant(
+      mlir::DenseElementsAttr::get(mlir::RankedTensorType::get({powers, std::ssize(pieces)}, element), entries));
+}
+
+// One polynomial, whose variable is chosen and whose coefficients are looked up.
+Term Joined(Emitter& b, ArrayRef<Piece> pieces) {
+  const auto powers_of = [](const Piece* piece) { return std::ssize(piece->coefficients); };
+  auto columns = llvm::to_vector(llvm::make_pointer_range(pieces));
+  std::ranges::sort(columns, std::greater(), [&](const Piece* piece) { return std::pair(powers_of(piece), piece); });
+  const auto choose = [&](auto value_of) {
+    Term chosen(b, value_of(pieces.back()));
+    for (const Piece& piece : llvm::reverse(pieces.drop_back()))
+      chosen = Select({b, piece.condition}, {b, value_of(piece)}, chosen);
+    return chosen;
+  };
+  const ArrayRef<int64_t> shape = ShapeOf(pieces[0].variable);
+  const Term variable = choose([](const Piece& piece) { return piece.variable; });
+  const Term column = choose(
+      [&](const Piece& piece) { return b.FullInt(shape, b.Int(32), llvm::find(columns, &piece) - columns.begin()); });
+  const Value table = TableOf(b, columns, powers_of(columns[0]));
+  const auto coefficient = [&](int64_t power) {
+    return Term(b, b.Gather(table, shape, {{b.Index(power), column}, {0, 1}, Dims(shape.size(), -1)}));
+  };
+  Term sum = coefficient(powers_of(columns[0]) - 1);
+  for (int64_t power = powers_of(columns[0]) - 1; power > 0; --power) {
+    const int64_t having = llvm::count_if(columns, [&](const Piece* piece) { return powers_of(piece) > power; });
+    // A shorter piece's leading zero times an infinite variable would be NaN.
+    const Term factor =
+        having == std::ssize(pieces) ? variable : StandIn(Select(column < having, variable, 0), variable);
+    sum = sum * factor + coefficient(power - 1);
+  }
+  return sum;
 }
 
 }  // namespace

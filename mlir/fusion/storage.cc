@@ -327,7 +327,7 @@ class Chooser {
 
 int64_t WeightOf(Operation* op) {
   auto map = mlir::dyn_cast<MapOp>(op);
-  return map ? std::max(1, InfoOf(map.getKind()).cost / 2) : 1;
+  return map ? std::max(1, InfoOf(map.getKind()).cost / 2) : IsSplat(op) ? 0 : 1;
 }
 
 Decisions ChooseStorage(mlir::Block& block, const Target& target, const Demands& demands) {

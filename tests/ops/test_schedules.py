@@ -263,3 +263,18 @@ def test_a_long_chain_runs_in_stages(shape, cpu):
 
     program = Program(mix, integers(shape, -999, 999), integers(shape[-1:], -999, 999))
     assert_equal(run_text(program.text, program.inputs, cpu=cpu), program.run_on_xla())
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("dtype", ["bool", "u8", "f16", "f32", "i64"])
+def test_lookups_in_small_tables(dtype, cpu):
+    sizes = [2, 5, 16, 17, 33, 64, 65, 100, 256, 257]
+
+    def look_up(places, *tables):
+        by_rows = [jnp.take_along_axis(table, places[:3, :19], 1, mode="clip") for table in tables[:4]]
+        filled = tables[2][1].at[places].get(mode="fill", fill_value=1)
+        return [table[2, places % table.shape[1]] for table in tables], by_rows, filled, tables[1].T[places]
+
+    tables = [integers((3, size), 0, 2 if dtype == "bool" else 250, dtype, size) for size in sizes]
+    program = Program(look_up, integers((7, 43), -300, 300), *tables)
+    assert_equal(run_text(program.text, program.inputs, cpu=cpu), program.run_on_xla())

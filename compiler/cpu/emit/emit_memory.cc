@@ -255,6 +255,7 @@ Value* MemoryEmitter::EmitLoad(Expr load) {
   const llvm::Align alignment(BytesOf(load->type));
   llvm::Type* type = TypeOf(load->type, load->width);
   const std::optional<Run> run = RunOf(load->immediate, load->type, index);
+  if (Value* found = run ? nullptr : LookUp(load)) return found;
   if (!run || std::abs(run->stride) > 1) {
     const bool is_narrow = BytesOf(load->type) < 4;  // no instruction gathers these
     if (guard->is(1) ? is_narrow || !target_.has_avx512 : is_narrow && buffer.bytes > 0) return LoadByLanes(load, run);

@@ -56,6 +56,10 @@ class MemoryEmitter final : public CpuValueEmitter {
   llvm::SmallVector<llvm::Value*> LoadShuffled(const Run& first, llvm::ArrayRef<int64_t> offsets);
   llvm::SmallVector<llvm::Value*> LoadTransposed(const Run& first, int count);
   llvm::Value* LoadByLanes(kernel::Expr load, const std::optional<Run>& run);
+  // Null unless the lanes read a small table.
+  llvm::Value* LookUp(kernel::Expr load);
+  // Lane i of the result is element places[i] of the registers, taken as one array.
+  llvm::Value* Permute(llvm::ArrayRef<llvm::Value*> registers, llvm::Value* places);
   bool RepaysTestingMask(const kernel::Store& store) const;
   void StoreAll(const kernel::Stores& stores, llvm::SmallVector<llvm::Value*> values);
   void EmitStore(const kernel::Store& store, llvm::Value* value);

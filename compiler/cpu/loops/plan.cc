@@ -4,8 +4,10 @@
 
 #include <llvm/Support/MathExtras.h>
 
+#include "compiler/cpu/target/lookups.h"
 #include "compiler/cpu/target/tuning.h"
 #include "compiler/kernel/limits.h"
+#include "compiler/kernel/terms.h"
 #include "compiler/kernel/transforms.h"
 
 namespace ferry::cpu {
@@ -159,7 +161,19 @@ class Planner {
       if (unrolled >= *stride) return 1 + kShuffleCycles * std::min(*stride, width);
       if (target_.has_avx512 && *stride <= kMaxSpreadStride) return 1 + 2 * kShuffleCycles * *stride;
     }
-    return (work.is_store ? kScatterCycles : kGatherCycles) * width;
+    const double by_lanes = (work.is_store ? kScatterCycles : kGatherCycles) * width;
+    const auto permutes =
+        stride || work.is_store ? std::nullopt : PermutesOfLookup(ReachOf(work, vector), work.bytes, target_);
+    return permutes ? std::min(by_lanes, 2.0 * *permutes) : by_lanes;
+  }
+
+  // How many elements lie from the first to the last that the lanes of one access may touch.
+  int64_t ReachOf(const Work& work, int vector) const {
+    int64_t reach = 1;
+    for (auto [term, coefficient] : kernel::Terms(work.index).terms) {
+      if (StrideOf(term, axes_[vector].variable) != 0) reach += std::abs(coefficient) * (term->max - term->min);
+    }
+    return reach;
   }
 
   double CyclesWith(int vector) const {

@@ -3,6 +3,8 @@
 #include <map>
 #include <numeric>
 
+#include <llvm/ADT/SetVector.h>
+
 #include "compiler/cpu/loops/loops.h"
 #include "compiler/cpu/target/tuning.h"
 #include "compiler/kernel/limits.h"
@@ -19,47 +21,99 @@ struct Chain {
   std::vector<Expr> ops;
   std::vector<size_t> last_uses;  // the number of an op, or past them all for a store
   int64_t depth = 0;
-  int64_t accesses = 0;  // loads and stores
+  int64_t accesses = 0;  // stores, and loads but those from small tables
 };
 
+using Numbers = llvm::SmallSetVector<size_t, 4>;
+
+// Keeps the order of the ops, but for those that are the last to read a value, which go as early as they can. A
+// polynomial's derivative then follows it step by step, and its terms do not all wait. The last "op" is the stores.
+std::vector<size_t> ThriftyOrder(llvm::ArrayRef<Numbers> inputs) {
+  std::vector<Numbers> readers(inputs.size());  // that have no place yet
+  for (auto [op, read] : llvm::enumerate(inputs)) {
+    for (const size_t input : read) readers[input].insert(op);
+  }
+  llvm::SetVector<size_t> order;
+  const auto is_due = [&](size_t op) {
+    return llvm::all_of(inputs[op], [&](size_t input) { return order.contains(input); }) &&
+           llvm::any_of(inputs[op], [&](size_t input) { return readers[input].size() == 1; });
+  };
+  for (size_t next = 0; next < inputs.size(); ++next) {
+    for (llvm::SmallVector<size_t> pending = {next}; !pending.empty();) {
+      const size_t op = pending.pop_back_val();
+      if (order.contains(op) || (op != next && !is_due(op))) continue;
+      order.insert(op);
+      llvm::append_range(pending, llvm::reverse(readers[op]));
+      for (const size_t input : inputs[op]) {
+        readers[input].remove(op);
+        if (readers[input].size() == 1) pending.push_back(readers[input][0]);
+      }
+    }
+  }
+  return {order.begin(), order.end()};
+}
+
 Chain ChainOf(const Nest& nest) {
-  const std::vector<Expr> nodes = Collect(nest.StoreRoots());
   Chain chain{.accesses = std::ssize(nest.stores)};
   llvm::DenseMap<Expr, int64_t> depths = {{nest.axes.back().variable, 0}};  // of what varies
-  llvm::DenseMap<Expr, size_t> numbers, last_uses;
-  for (Expr node : nodes) {
+  llvm::DenseMap<Expr, Numbers> made_of;                                    // the nearest ops
+  const auto inputs_of = [&](llvm::ArrayRef<Expr> operands) {
+    Numbers all;
+    for (Expr operand : operands) all.insert_range(made_of[operand]);
+    return all;
+  };
+  std::vector<Expr> ops;
+  std::vector<Numbers> inputs;
+  for (Expr node : Collect(nest.StoreRoots())) {
     int64_t depth = -1;
     for (Expr operand : node->operands) depth = std::max(depth, depths.lookup_or(operand, -1));
     if (depth < 0) continue;
-    chain.accesses += node->op == kernel::Op::kLoad;
+    if (node->op == kernel::Op::kLoad)
+      chain.accesses +=
+          depth == 0 || (node->operands[0]->max - node->operands[0]->min) * BytesOf(node->type) > kL1Bytes;
     const bool is_op = node->type != kernel::Type::kIndex && node->type != kernel::Type::kBool &&
                        node->op != kernel::Op::kBitcast && (node->op != kernel::Op::kLoad || depth > 0);
     chain.depth = std::max(chain.depth, depths[node] = depth + is_op);
-    if (!is_op) continue;
-    numbers[node] = chain.ops.size();
-    chain.ops.push_back(node);
+    Numbers read = inputs_of(node->operands);
+    if (is_op) {
+      inputs.push_back(std::exchange(read, {}));
+      read.insert(ops.size());
+      ops.push_back(node);
+    }
+    made_of[node] = std::move(read);
   }
-  for (Expr root : nest.StoreRoots()) last_uses[root] = chain.ops.size();
-  for (Expr node : llvm::reverse(nodes)) {
-    const size_t use = numbers.lookup_or(node, last_uses.lookup(node));
-    for (Expr operand : node->operands) last_uses[operand] = std::max(last_uses.lookup(operand), use);
+  inputs.push_back(inputs_of(nest.StoreRoots()));
+  const std::vector<size_t> order = ThriftyOrder(inputs);
+  std::vector<size_t> last_uses(ops.size());
+  for (auto [place, op] : llvm::enumerate(order)) {
+    for (const size_t input : inputs[op]) last_uses[input] = place;
   }
-  for (Expr op : chain.ops) chain.last_uses.push_back(last_uses.lookup(op));
+  for (const size_t op : llvm::drop_end(order)) {
+    chain.ops.push_back(ops[op]);
+    chain.last_uses.push_back(last_uses[op]);
+  }
   return chain;
 }
 
-// The first op of each stage but the first, where few values pass.
-llvm::SmallVector<size_t> CutsOf(const Chain& chain) {
+struct Cuts {
+  llvm::SmallVector<size_t> firsts;  // the first op of each stage but the first
+  int64_t most_passing = 1;          // values, from one stage to later ones
+};
+
+// They lie where few values pass.
+Cuts CutsOf(const Chain& chain) {
   const size_t least = kMinStageOps, count = chain.ops.size();
   std::vector<int64_t> passing(count + 2);
   for (auto [number, last] : llvm::enumerate(chain.last_uses)) ++passing[number + 1], --passing[last + 1];
   std::partial_sum(passing.begin(), passing.end(), passing.begin());
-  llvm::SmallVector<size_t> cuts;
+  Cuts cuts;
   for (size_t start = 0; start + 2 * least < count;) {
     const auto from = passing.begin() + static_cast<int64_t>(start + least);
     start = std::min_element(from, from + static_cast<int64_t>(std::min(least, count - start - 2 * least))) -
             passing.begin();
-    if (passing[start] <= kMaxPassingValues) cuts.push_back(start);
+    if (passing[start] > kMaxPassingValues) continue;
+    cuts.firsts.push_back(start);
+    cuts.most_passing = std::max(cuts.most_passing, passing[start]);
   }
   return cuts;
 }
@@ -83,6 +137,7 @@ void PrefetchNextTile(Nest& stage, const kernel::Kernel& kernel) {
 // `nest` has one axis.
 void AppendStages(Nest nest, const Target& target, kernel::Kernel& kernel, kernel::Block& block) {
   const Chain chain = ChainOf(nest);
+  const Cuts cuts = CutsOf(chain);
   const Expr slot = nest.axes[0].variable, always = kernel.builder.Bool(true);
   llvm::DenseMap<Expr, Expr> stored;
   std::multimap<size_t, int> buffers;  // by the last op that reads what they hold
@@ -97,7 +152,7 @@ void AppendStages(Nest nest, const Target& target, kernel::Kernel& kernel, kerne
     PrefetchNextTile(stage, kernel);
     AppendLoops(stage, plan, 0, block);
   };
-  for (size_t first = 0; const size_t end : CutsOf(chain)) {
+  for (size_t first = 0; const size_t end : cuts.firsts) {
     kernel::Stores stores;
     for (size_t number = std::exchange(first, end); number < end; ++number) {
       if (chain.last_uses[number] < end) continue;
@@ -117,35 +172,40 @@ void AppendStages(Nest nest, const Target& target, kernel::Kernel& kernel, kerne
 }
 
 // In points. One that divides the axis saves the code for a rest.
-int64_t TileOf(int64_t extent, int64_t lanes) {
-  for (int64_t vectors = kMaxStagedVectors; vectors >= kMinStagedVectors; --vectors) {
+int64_t TileOf(int64_t extent, int64_t lanes, int64_t vectors_that_fit) {
+  const int64_t most = std::clamp(vectors_that_fit, kMinStagedVectors, kMaxStagedVectors);
+  for (int64_t vectors = most; vectors >= kMinStagedVectors; --vectors) {
     if (extent % (vectors * lanes) == 0) return vectors * lanes;
   }
-  return std::min(kMaxStagedVectors, extent / lanes) * lanes;
+  return std::min(most, extent / lanes) * lanes;
 }
 
-bool GainsByStages(const Nest& nest, const Plan& plan) {
+// Nothing unless the nest gains by stages.
+std::optional<int64_t> ChooseTile(const Nest& nest, const Plan& plan, const Target& target) {
   const auto is_plain = [&](const kernel::Axis& axis) {
     return !axis.ordered && (axis.variable == plan.vector_axis || plan.TileOf(axis) == 1);
   };
   if (!nest.accumulators.empty() || !nest.limits.empty() || nest.axes.empty() || !llvm::all_of(nest.axes, is_plain) ||
       plan.cycles < kMinStagedCycles || plan.transposed_axis || plan.vector_axis != nest.axes.back().variable ||
       nest.axes.back().extent() < kMinStagedVectors * plan.lanes) {
-    return false;
+    return std::nullopt;
   }
   const Chain chain = ChainOf(nest);
-  return chain.depth >= kMinStagedDepth && std::ssize(chain.ops) >= kMinOpsPerAccess * chain.accesses &&
-         !CutsOf(chain).empty();
+  const Cuts cuts = CutsOf(chain);
+  if (chain.depth < kMinStagedDepth || std::ssize(chain.ops) < kMinOpsPerAccess * chain.accesses || cuts.firsts.empty())
+    return std::nullopt;
+  return TileOf(nest.axes.back().extent(), plan.lanes, kMaxPassingBytes / (cuts.most_passing * target.vector_bytes));
 }
 
 }  // namespace
 
 std::optional<StagedTiles> ScheduleStagedChain(const Nest& nest, const Plan& plan, const Target& target,
                                                kernel::Kernel& kernel, bool threads, Sink sink) {
-  if (!GainsByStages(nest, plan)) return std::nullopt;
-  const int64_t extent = nest.axes.back().extent(), tile = TileOf(extent, plan.lanes), rest = extent % tile;
+  const std::optional<int64_t> tile = ChooseTile(nest, plan, target);
+  if (!tile) return std::nullopt;
+  const int64_t extent = nest.axes.back().extent(), rest = extent % *tile;
   Nest tiles = nest;
-  tiles.Split(tiles.Restrict(plan.vector_axis, 0, extent - rest), tile);
+  tiles.Split(tiles.Restrict(plan.vector_axis, 0, extent - rest), *tile);
   const auto outer = llvm::to_vector(llvm::ArrayRef(tiles.axes).drop_back());
   const auto counts =
       llvm::map_to_vector(outer, [&](const kernel::Axis& axis) { return kernel.builder.Index(axis.extent()); });

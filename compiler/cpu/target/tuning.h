@@ -67,7 +67,8 @@ inline constexpr int64_t kMaxShortRowVectors = 4;   // a longer row repays its l
 
 inline constexpr int64_t kMinStagedDepth = 32;    // in ops; a shorter chain is better unrolled
 inline constexpr int64_t kMinStageOps = 12;       // and up to twice as many; fewer spend their time passing values on
-inline constexpr int64_t kMaxPassingValues = 12;  // likewise
+inline constexpr int64_t kMaxPassingValues = 32;  // more leave too short a tile
+inline constexpr int64_t kMaxPassingBytes = 16 << 10;                    // of a tile; more push each other out of L1
 inline constexpr int64_t kMinStagedVectors = 8, kMaxStagedVectors = 32;  // of a tile; fewer overlap too little
 inline constexpr int64_t kMinPrefetchedBytes = 2 << 20;                  // a smaller array is in L2 already
 inline constexpr int64_t kMinOpsPerAccess = 16;   // with fewer, memory sets the pace, and stages use it in bursts
@@ -95,10 +96,11 @@ inline constexpr int64_t kMaxSpreadStride = 8;     // of a store that masks its 
 inline constexpr double kShuffleCycles = 0.75;     // for each vector that such an access spans
 inline constexpr double kTransposedCycles = 6;     // of a vector's share of a block that is transposed in registers
 inline constexpr double kGatherCycles = 2.5, kScatterCycles = 4;  // for each lane
-inline constexpr double kMaxScalarCycles = 40;   // below this, vectors tie together chains that could overlap
-inline constexpr double kLongCycles = 100'000;   // from here on, points are worth more to threads than to lanes
-inline constexpr int64_t kMinSharedVectors = 4;  // as long as they make fewer vectors than this
-inline constexpr double kBytesPerCycle = 20;     // from beyond L1, whose size follows
+inline constexpr int64_t kLanesPerLookupPermute = 2;  // a table that takes more permutes is gathered as quickly
+inline constexpr double kMaxScalarCycles = 40;        // below this, vectors tie together chains that could overlap
+inline constexpr double kLongCycles = 100'000;        // from here on, points are worth more to threads than to lanes
+inline constexpr int64_t kMinSharedVectors = 4;       // as long as they make fewer vectors than this
+inline constexpr double kBytesPerCycle = 20;          // from beyond L1, whose size follows
 inline constexpr int64_t kL1Bytes = 32 << 10;
 
 //===--- Threads ---===//
