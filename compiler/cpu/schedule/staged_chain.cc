@@ -171,13 +171,15 @@ void AppendStages(Nest nest, const Target& target, kernel::Kernel& kernel, kerne
   append(nest.stores);
 }
 
-// In points. One that divides the axis saves the code for a rest.
+// In points. One that divides the axis saves the code for a rest, which is worth some excess.
 int64_t TileOf(int64_t extent, int64_t lanes, int64_t vectors_that_fit) {
   const int64_t most = std::clamp(vectors_that_fit, kMinStagedVectors, kMaxStagedVectors);
-  for (int64_t vectors = most; vectors >= kMinStagedVectors; --vectors) {
-    if (extent % (vectors * lanes) == 0) return vectors * lanes;
+  std::optional<int64_t> dividing;
+  for (int64_t vectors = kMinStagedVectors; vectors <= std::min(dividing ? most : 2 * most, kMaxStagedVectors);
+       ++vectors) {
+    if (extent % (vectors * lanes) == 0) dividing = vectors;
   }
-  return std::min(most, extent / lanes) * lanes;
+  return dividing.value_or(std::min(most, extent / lanes)) * lanes;
 }
 
 // Nothing unless the nest gains by stages.
