@@ -228,11 +228,29 @@ class MatmulWriter {
     }
   }
 
+  // Steps that lie a multiple of a large power of two apart share a few sets of L1, and push each other out.
+  bool PacksA() const {
+    if (roles_.a->op != Op::kLoad) return true;
+    const int64_t step_bytes = LoadStride(roles_.a, nest_.reduced.back().variable).value_or(0) * BytesOf(type_);
+    const bool is_padded = !roles_.a->operands[1]->is_constant();
+    return panels_ >= kMinPanelsToPackA && step_bytes != BytesOf(type_) &&
+           (is_padded || step_bytes % kCrowdedStrideBytes == 0);
+  }
+
+  // Whether a row of A has the elements that another has a few steps later, as the windows of a convolution do.
+  bool RowsOverlap() const {
+    const std::optional<int64_t> step = LoadStride(roles_.a, nest_.reduced.back().variable);
+    return !PacksA() && step && llvm::any_of(roles_.rows, [&](const Axis& axis) {
+      const std::optional<int64_t> row = LoadStride(roles_.a, axis.variable);
+      return row && *step != 0 && *row % *step == 0 && std::abs(*row / *step) < kMaxStepsPerTrip;
+    });
+  }
+
   // Returns the expression for row `row` of the tile that starts at `first_row`.
   Expr ReadA(const Slab& slab, Expr first_row, Expr row, Block& block) {
     const Expr in_place = At(task_, first_row + row, {})(slab.a);
     const bool along_depth = RunsAlong(roles_.a, nest_.reduced.back().variable);
-    if (in_place->op == Op::kLoad && (along_depth || panels_ < kMinPanelsToPackA)) return in_place;
+    if (!PacksA()) return in_place;
     const int buffer = AddBuffer(blocking_.tile_rows * PointsOf(slab.depth));
     const Expr index = along_depth ? Times(row, PointsOf(slab.depth)) + DepthOf(slab)
                                    : Times(DepthOf(slab), blocking_.tile_rows) + row;
@@ -276,9 +294,11 @@ class MatmulWriter {
     return factor;
   }
 
-  // Counting and addressing take slots from the multiply-adds. LLVM would regroup integer sums, and spill them.
+  // Counting and addressing take slots from the multiply-adds. LLVM would regroup integer sums, and spill them. It
+  // would also spill to keep the elements that overlapping rows share.
   int64_t StepsPerTrip(const Axis& depth) const {
-    if (!IsFloat(type_) || !nest_.step_limits.empty() || MatmulCycles(nest_, target_) < kMinUnrolledMatmulCycles)
+    if (!IsFloat(type_) || RowsOverlap() || !nest_.step_limits.empty() ||
+        MatmulCycles(nest_, target_) < kMinUnrolledMatmulCycles)
       return 1;
     const int64_t sums = blocking_.tile_rows * blocking_.tile_columns * BytesOf(type_) / target_.vector_bytes;
     return std::gcd(depth.extent(),

@@ -5,6 +5,7 @@
 #include "compiler/cpu/matmul/byte_products.h"
 #include "compiler/cpu/target/tuning.h"
 #include "compiler/kernel/limits.h"
+#include "compiler/kernel/transforms.h"
 
 namespace ferry::cpu {
 namespace {
@@ -67,6 +68,10 @@ class Model {
     copy_ = stride == 1 ? kCachedCopy : stride && RunsAlong(roles.b, inner) ? kTransposingCopy : kGatheringCopy;
     if (stride == 1 && roles.b->op == kernel::Op::kLoad) b_row_stride_ = LoadStride(roles.b, inner).value_or(0);
     store_ = StrideOf(nest.stores[0].index, roles.column.variable) == 1 ? 2 : 2 + kTransposingCopy;
+    for (const Axis& axis : llvm::reverse(roles.rows)) {
+      if (StrideOf(nest.stores[0].index, axis.variable) != stored_run_ || rows_ != PointsOf(roles.rows)) break;
+      stored_run_ *= axis.extent();
+    }
     copy_ += UnpackingCost(roles.b);
     a_unpacking_ = UnpackingCost(roles.a) / lanes_;
     a_strided_ = !RunsAlong(roles.a, inner);
@@ -91,7 +96,7 @@ class Model {
           blocking.block_columns =
               BlockFor(columns_, Ceil(columns_, panels * blocking.tile_columns), blocking.tile_columns);
           for (int64_t count = 1; count == 1 || count * blocking.tile_rows <= rows_; count *= 2) {
-            blocking.block_rows = BlockFor(rows_, count, blocking.tile_rows);
+            blocking.block_rows = BlockRows(count, blocking.tile_rows);
             blocking.typical_tasks =
                 sure_batch_ * Ceil(rows_, blocking.block_rows) * Ceil(columns_, blocking.block_columns);
             if (Complete(blocking)) visit(blocking, scale * Cost(blocking));
@@ -102,6 +107,14 @@ class Model {
   }
 
  private:
+  // A result whose rows are adjacent in memory is transposed in vectors, but only by blocks that keep to its runs.
+  int64_t BlockRows(int64_t count, int64_t tile) const {
+    const int64_t block = BlockFor(rows_, count, tile);
+    if (stored_run_ < lanes_ || stored_run_ == rows_) return block;
+    return block < stored_run_ ? kernel::TileFor(stored_run_, block)
+                               : stored_run_ * kernel::TileFor(rows_ / stored_run_, block / stored_run_);
+  }
+
   bool BIsUncached() const { return batch_ * depth_ * columns_ * bytes_ > target_.l2_bytes; }
   // Whole panels are most often weights, which come from memory whatever their size.
   bool BIsPanels() const {
@@ -131,7 +144,8 @@ class Model {
                  panels = Ceil(blocking.block_columns, blocking.tile_columns);
     const double rows = blocking.tile_rows, vectors = Ceil(blocking.tile_columns, lanes_),
                  passes = Ceil(depth_, blocking.max_depth);
-    const double step = std::max(rows * vectors, kMinTileSums) + kTileLoad * (rows + 2 * vectors);
+    const double step =
+        std::max({rows * vectors, kMinTileSums, kLoadSlots * (rows + vectors)}) + kTileLoad * (rows + 2 * vectors);
     double task = kTaskStart + tiles * panels * (depth_ * step + passes * (kTileStart + 2 * rows * vectors));
     task += blocking.block_rows * panels * vectors * store_;
     double copy = blocking.packs_b ? copy_ : 0;
@@ -150,6 +164,7 @@ class Model {
   int64_t bytes_, lanes_, batch_, rows_, columns_, bound_of_columns_, depth_;
   int64_t sure_batch_ = 1;    // that every run has
   int64_t b_row_stride_ = 0;  // if B can be read where it lies
+  int64_t stored_run_ = 1;    // how many rows of a column lie side by side in the result
   double copy_, store_, a_unpacking_;
   bool a_strided_;
 };

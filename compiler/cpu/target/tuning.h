@@ -176,6 +176,7 @@ inline constexpr int64_t kBlockPanels[] = {1, 2, 3, 4, 6, 8, 12, 16};    // that
 inline constexpr int64_t kEighthsOfL2ForB = 3, kEighthsOfL2ForSums = 2;  // more are evicted by A and the next slab
 inline constexpr int64_t kMinPrefetchingTiles = 4;      // fewer cannot spread the next slab's lines over their steps
 inline constexpr int64_t kMinPanelsToPackA = 3;         // fewer read a strided A too seldom to repay packing it
+inline constexpr int64_t kCrowdedStrideBytes = 256;     // of A's steps; other strides spread over enough of L1
 inline constexpr int64_t kMaxDepth = 1536;              // of a packed block; more push A's rows out of L1
 inline constexpr int64_t kMaxUnpackedBytes = 24 << 10;  // of a B that stays in L1 as it lies
 inline constexpr double kCachedCopy = 3;                // to pack a vector that is in cache
@@ -186,6 +187,7 @@ inline constexpr double kGatheringCopy = 40;            // or if they follow no 
 inline constexpr double kUnpackingOp = 2;   // more, for each op that computes it; too low computes it for many blocks
 inline constexpr double kTileStart = 30;    // to clear and store a register tile; too low favours shallow blocks
 inline constexpr double kTileLoad = 0.15;   // loads compete with the arithmetic
+inline constexpr double kLoadSlots = 1.25;  // or set the pace, in a tile of one vector; too low favours those
 inline constexpr double kMinTileSums = 8;   // fewer do not hide its latency
 inline constexpr double kUncachedA = 0.15;  // to read an element of A from beyond L2
 inline constexpr double kStridedA = 4;      // for each step of a tile whose rows of A do not run along k

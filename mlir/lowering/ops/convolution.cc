@@ -18,6 +18,17 @@ struct Groups {
   bool of_batch;
 };
 
+// Whether the input's features lie before its rows, and are summed before them too. That is so for the gradient of a
+// kernel, whose windows are whole images. A short window would make a poor innermost loop.
+bool SumsInOrderOfMemory(Numbers numbers, const WindowView& view) {
+  constexpr int64_t kMinInnermostWindow = 7;
+  const ArrayRef<int64_t> spatial = numbers.getInputSpatialDimensions();
+  if (spatial.empty()) return false;
+  const int64_t last = *llvm::max_element(spatial);
+  return numbers.getInputFeatureDimension() < last &&
+         ShapeOf(view.value)[view.outer_dims[last] + 1] >= kMinInnermostWindow;
+}
+
 // Labels the dimensions of a dot whose result is the convolution's, with the features split into groups if `split`.
 DotLabels LabelConvolution(Numbers numbers, const WindowView& view, int64_t rank, Groups groups, bool split) {
   const int64_t feature = numbers.getOutputFeatureDimension(),
@@ -30,14 +41,16 @@ DotLabels LabelConvolution(Numbers numbers, const WindowView& view, int64_t rank
     return labels.lhs[view.outer_dims[dim] + grouped];
   };
 
-  int64_t summed = labels.rank;
+  const ArrayRef<int64_t> spatial = numbers.getInputSpatialDimensions();
+  const bool features_first = SumsInOrderOfMemory(numbers, view);
+  int64_t summed = labels.rank + features_first;
   for (int64_t dim : Sequence(rank)) {
-    const ArrayRef<int64_t> spatial = numbers.getInputSpatialDimensions();
     const int64_t index = llvm::find(spatial, dim) - spatial.begin();
     if (index == std::ssize(spatial)) continue;
     labels.lhs[view.outer_dims[dim]] = result_label(numbers.getOutputSpatialDimensions()[index]);
     labels.lhs[view.outer_dims[dim] + 1] = labels.rhs[numbers.getKernelSpatialDimensions()[index]] = summed++;
   }
+  if (features_first) summed = labels.rank;
   label_of(numbers.getInputFeatureDimension(), groups.count > 1 && !groups.of_batch) = summed;
   labels.rhs[numbers.getKernelInputFeatureDimension()] = summed;
   label_of(numbers.getInputBatchDimension(), groups.of_batch) = result_label(numbers.getOutputBatchDimension());
