@@ -19,7 +19,7 @@ std::unique_ptr<llvm::TargetMachine> CreateTargetMachine(const llvm::Triple& tri
                                                                         level));
 }
 
-void AddPasses(llvm::TargetMachine& machine, llvm::function_ref<llvm::Pass*()> own, llvm::CodeGenFileType kind,
+void AddPasses(llvm::TargetMachine& machine, llvm::function_ref<void()> add_own, llvm::CodeGenFileType kind,
                llvm::raw_pwrite_stream& out, llvm::legacy::PassManager& passes) {
   passes.add(new llvm::TargetLibraryInfoWrapperPass(machine.getTargetTriple()));
   passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
@@ -27,7 +27,7 @@ void AddPasses(llvm::TargetMachine& machine, llvm::function_ref<llvm::Pass*()> o
     passes.add(llvm::createTypeBasedAAWrapperPass());
     passes.add(llvm::createSROAPass());
     passes.add(llvm::createEarlyCSEPass());
-    passes.add(own());
+    add_own();
   }
   if (machine.addPassesToEmitFile(passes, out, nullptr, kind))
     llvm::report_fatal_error("LLVM cannot write code for this target");

@@ -15,9 +15,9 @@ namespace ferry {
 std::unique_ptr<llvm::TargetMachine> CreateTargetMachine(const llvm::Triple& triple, const std::string& processor,
                                                          const std::string& features, llvm::CodeGenOptLevel level);
 
-// Adds the few passes that emitted code needs, then the one that `own` makes, and then those that write `out`.
+// Adds the few passes that emitted code needs, then those of `add_own`, and then those that write `out`.
 // A machine that does not optimize gets only the last.
-void AddPasses(llvm::TargetMachine& machine, llvm::function_ref<llvm::Pass*()> own, llvm::CodeGenFileType kind,
+void AddPasses(llvm::TargetMachine& machine, llvm::function_ref<void()> add_own, llvm::CodeGenFileType kind,
                llvm::raw_pwrite_stream& out, llvm::legacy::PassManager& passes);
 
 }  // namespace ferry

@@ -10,6 +10,7 @@
 #include <llvm/Transforms/Scalar.h>
 
 #include "compiler/codegen/target_machine.h"
+#include "compiler/cpu/emit/blended_stores.h"
 
 namespace ferry::cpu {
 namespace {
@@ -67,7 +68,11 @@ class Pipeline {
     // LLVM shuffles narrow elements with SSE4a's INSERTQ and EXTRQ, which take hundreds of cycles on Zen 3.
     const std::string features = target.is_x86 ? target.features + ",-sse4a" : target.features;
     machine_ = CreateTargetMachine(llvm::Triple(target.triple), target.cpu, features, level);
-    AddPasses(*machine_, [] { return llvm::createLICMPass(); }, kind, out_, passes_);
+    const auto add_own = [&] {
+      passes_.add(llvm::createLICMPass());
+      if (target.is_x86 && !target.has_avx512) passes_.add(CreateKeepBlendedStoresPass());
+    };
+    AddPasses(*machine_, add_own, kind, out_, passes_);
   }
 
   std::string Run(llvm::Module& module) {

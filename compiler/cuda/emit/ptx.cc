@@ -124,7 +124,8 @@ absl::StatusOr<std::string> EmitPtx(llvm::Module& module, const Target& target) 
   llvm::SmallString<0> ptx;
   llvm::raw_svector_ostream out(ptx);
   AddPasses(
-      *machine, [] { return llvm::createCFGSimplificationPass(); }, llvm::CodeGenFileType::AssemblyFile, out, passes);
+      *machine, [&] { passes.add(llvm::createCFGSimplificationPass()); }, llvm::CodeGenFileType::AssemblyFile, out,
+      passes);
   passes.run(module);
   return std::string(ptx);
 }

@@ -121,6 +121,18 @@ FERRY_INLINE RealOf<S> PartOf(S value, int part) {
   }
 }
 
+// A choice that is stored where `other` came from would become a masked store, which AVX2 should not have: see Store.
+template <typename Mask, typename V>
+FERRY_INLINE V Where(Mask mask, V chosen, V other) {
+  return FromParts<V>([&](int p) {
+    auto part = mask ? PartOf(chosen, p) : PartOf(other, p);
+#ifdef __x86_64__
+    if constexpr (kIsa == Isa::avx2) asm("" : "+x"(part));
+#endif
+    return part;
+  });
+}
+
 // Points into an array of S, which has one plane for each part. S may itself be a vector, for Get and Set.
 template <typename S>
 struct Array {

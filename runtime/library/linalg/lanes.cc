@@ -11,11 +11,6 @@
 namespace ferry::library {
 namespace {
 
-template <typename Mask, typename V>
-FERRY_INLINE V Where(Mask mask, V chosen, V other) {
-  return FromParts<V>([&](int p) { return mask ? PartOf(chosen, p) : PartOf(other, p); });
-}
-
 // The items of a batch that share vectors.
 struct Group {
   int64_t first, count;

@@ -70,7 +70,7 @@ class Panel {
   // Stores whole vectors, since the next load would wait long for a part of one.
   template <typename Mask, typename Value>
   FERRY_INLINE static void StoreWhere(Mask mask, Array<S> to, Value value) {
-    Store(to, FromParts<VectorOf<S>>([&](int p) { return mask ? Vec<T>(PartOf(value, p)) : Load(to.planes[p]); }));
+    Store(to, Where(mask, FromParts<VectorOf<S>>([&](int p) { return Vec<T>(PartOf(value, p)); }), Load(to)));
   }
 
   // Leaves the multipliers in column j.
@@ -86,15 +86,19 @@ class Panel {
       StoreWhere(Iota<T>() == T(j), top + k * kStep, pivot_row[k]);
     }
     if (Magnitude(pivot_row[j]) == 0) return;
-    for (int64_t row = 0; row < rows_; row += kWidth) {
-      const Array<S> square = Square(row);
-      const auto is_below = Iota<T>() > T(j - row);
-      const VectorOf<S> factors = Load(square + j * kStep) / pivot_row[j];
-      StoreWhere(is_below, square + j * kStep, factors);
+    const auto is_below = Iota<T>() > T(j);
+    Eliminate(top, j, pivot_row, [&](Array<S> to, VectorOf<S> value) { StoreWhere(is_below, to, value); });
+    for (int64_t row = kWidth; row < rows_; row += kWidth)
+      Eliminate(Square(row), j, pivot_row, [](Array<S> to, VectorOf<S> value) { Store(to, value); });
+  }
+
+  template <typename Write>
+  FERRY_INLINE static void Eliminate(Array<S> square, int64_t j, const S (&pivot_row)[kWidth], Write write) {
+    const VectorOf<S> factors = Load(square + j * kStep) / pivot_row[j];
+    write(square + j * kStep, factors);
 #pragma unroll
-      for (int64_t k = 1; k < kWidth; ++k) {
-        if (k > j) StoreWhere(is_below, square + k * kStep, MulSub(Load(square + k * kStep), factors, pivot_row[k]));
-      }
+    for (int64_t k = 1; k < kWidth; ++k) {
+      if (k > j) write(square + k * kStep, MulSub(Load(square + k * kStep), factors, pivot_row[k]));
     }
   }
 
@@ -152,9 +156,13 @@ class BlockedLu {
   template <typename Move>
   void ForVectors(Team team, Move move) const {
     team.ForPieces(rows_, 64, [&](int64_t begin, int64_t end) {
-      for (int64_t j = 0; j < columns_; j += kWidth) {
-        const Array<S> column = Column(j);
-        for (int64_t i = begin; i < end; ++i) move(column + i * kBlock, i * columns_ + j, columns_ - j);
+      for (int64_t first = 0; first < columns_; first += kBlock) {
+        const Array<S> strip = Column(first);
+        const int64_t width = std::min(kBlock, columns_ - first);
+        for (int64_t i = begin; i < end; ++i) {
+          for (int64_t j = 0; j < width; j += kWidth)
+            move(strip + (i * kBlock + j), i * columns_ + first + j, width - j);
+        }
       }
     });
   }
