@@ -20,7 +20,7 @@ struct Step {
   Operation* op;
   Kind kind;
   double runs;
-  double cycles, bytes;  // of one run
+  double cycles, bytes;  // of one run; the cycles are those beyond what repays a fork
 };
 
 double RunsOf(Operation* op) {
@@ -31,10 +31,10 @@ double RunsOf(Operation* op) {
 std::optional<Step> AsStep(Operation* op, const BufferAssignment& buffers, KernelTable& kernels) {
   if (!HasKernel(op, buffers)) {
     if (!IsLibraryCall(op)) return std::nullopt;
-    return Step{op, Step::kParallel, RunsOf(op), 0, CostOf(op).bytes};
+    return Step{op, PlanLibraryCall(op).is_serial ? Step::kSerial : Step::kParallel, RunsOf(op), 0, CostOf(op).bytes};
   }
   const kernel::Kernel& kernel = kernels.CallOf(op).named->kernel;
-  Step step{op, Step::kSerial, RunsOf(op), kernel.cycles, CostOf(op).bytes};
+  Step step{op, Step::kSerial, RunsOf(op), kernel.cycles - kForkCycles, CostOf(op).bytes};
   if (kernel.is_parallel())
     step.kind = step.cycles < kCyclesPerMovedByte * step.bytes ? Step::kUndecided : Step::kParallel;
   return step;
@@ -84,7 +84,7 @@ llvm::DenseSet<Operation*> FindNeedlessForks(mlir::func::FuncOp function, const 
 
   llvm::DenseSet<Operation*> needless;
   for (auto [number, step] : llvm::enumerate(steps)) {
-    if (group_gains[groups[number]] < 0) needless.insert(step.op);
+    if (step.kind == Step::kUndecided && group_gains[groups[number]] < 0) needless.insert(step.op);
   }
   return needless;
 }

@@ -13,6 +13,7 @@ Call MakeCall(std::string symbol, const Plan& plan, int64_t item_bytes) {
   Call call = {std::move(symbol), std::vector<int64_t>(sizeof(plan) / sizeof(int64_t))};
   std::memcpy(call.parameters.data(), &plan, sizeof(plan));
   (plan.sharing == Sharing::kAcross ? call.worker_scratch_bytes : call.workspace_bytes) = item_bytes;
+  call.is_serial = plan.sharing == Sharing::kNone;
   return call;
 }
 

@@ -19,6 +19,7 @@ struct Call {
   std::vector<int64_t> parameters;
   int64_t workspace_bytes = 0;
   int64_t worker_scratch_bytes = 0;
+  bool is_serial = false;  // if it is known to stay on the calling thread
 };
 
 // The best that this machine runs.

@@ -64,6 +64,14 @@ def convolve(x, w):
     return lax.conv_general_dilated(x, w, (2, 1), "SAME")
 
 
+def convolve_with_gradients(layout):
+    def both(x, w):
+        y, pull_back = jax.vjp(lambda x, w: lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, layout), x, w)
+        return y, *pull_back(y % 3)
+
+    return both
+
+
 def attend(q, k):
     scores = jnp.einsum("thd,shd->hts", q, k)
     return jnp.einsum("hts,shd->thd", (scores - scores.max(-1, keepdims=True)) % 5, k)
@@ -140,6 +148,11 @@ PROGRAMS = {
     "products fused by rows": (lambda q, k: centred_rows(q @ k.mT), (12, 72, 16), (12, 130, 16)),
     "attention on long rows": (attend, (1040, 2, 40), (1100, 2, 40)),
     "channels-first convolution": (convolve, (3, 13, 19, 17), (21, 13, 3, 3)),
+    "channels-first gradients": (convolve_with_gradients(None), (6, 40, 14, 14), (48, 40, 3, 3)),
+    "channels-first gradients of few images": (convolve_with_gradients(None), (1, 9, 37, 22), (32, 9, 7, 7)),
+    "channels-last gradients": (convolve_with_gradients(("NHWC", "HWIO", "NHWC")), (7, 9, 12, 64), (3, 3, 64, 35)),
+    "small products": (lambda a, b: (a @ b + a, b[:9, :13].T @ a[:9]), (16, 16), (16, 16)),
+    "small products added to a transpose": (lambda a, c: (a.mT @ a).T + c, (32, 40, 14), (14, 14, 32)),
     "rows of a prime count": (centred_rows, (1009, 67)),
     "columns split into chunks": (lambda x: (x.sum(0), x.argmax(0)), (4099, 37)),
     "transposition": (lambda x: x.transpose(2, 0, 1), (33, 67, 45)),
@@ -196,6 +209,11 @@ def test_scalar_extrema_order_zeros_and_keep_nans(dtype):
             assert list(map(str, got)) == list(map(str, ordered[want]))
 
 
+def count_forks(folder):
+    code = "".join(path.read_text() for path in folder.glob("*.ll"))
+    return len(re.findall(r"call void %\w+\(ptr %\w+, ptr @ferry_kernel", code))
+
+
 @pytest.mark.parametrize("is_serial", [True, False])
 def test_a_fill_is_shared_among_threads_unless_a_serial_kernel_takes_it_over(is_serial, tmp_path):
     def deposit(at):
@@ -204,9 +222,36 @@ def test_a_fill_is_shared_among_threads_unless_a_serial_kernel_takes_it_over(is_
 
     program = Program(deposit, integers(400_000, 0, 500_000))
     np.testing.assert_array_equal(program.run(flags=["--dump-to", tmp_path]), program.run_on_xla())
-    code = "".join(path.read_text() for path in tmp_path.glob("*.ll"))
-    forks = re.findall(r"call void %\w+\(ptr %\w+, ptr @ferry_kernel", code)
-    assert len(forks) == (0 if is_serial else 1)
+    assert count_forks(tmp_path) == (0 if is_serial else 1)
+
+
+def compile_for_zen3(function, *inputs, folder):
+    (folder / "program.mlir").write_text(jax.jit(function).lower(*inputs).as_text())
+    flags = "-o program.ferry --target x86_64-linux-gnu --cpu znver3 --dump-to .".split()
+    subprocess.run([FERRY, "compile", "program.mlir", *flags], cwd=folder, check=True)
+
+
+@pytest.mark.parametrize("is_factored", [True, False])
+def test_a_small_factorization_gets_its_matrix_from_its_own_thread(is_factored, tmp_path):
+    def function(x):
+        return lax.linalg.lu(jnp.exp(x))[0] if is_factored else jnp.exp(x)
+
+    compile_for_zen3(function, random((128, 128)), folder=tmp_path)
+    assert count_forks(tmp_path) == (0 if is_factored else 1)
+
+
+def test_a_long_epilogue_makes_a_small_product_worth_threads(tmp_path):
+    compile_for_zen3(lambda w, x: jax.nn.softplus(w @ x), random((4, 16)), random((16, 2000)), folder=tmp_path)
+    assert count_forks(tmp_path) > 0
+
+
+def test_a_choice_in_place_is_no_masked_store_of_avx2(tmp_path):
+    def keep_larger(best, rows):
+        return lax.scan(lambda best, row: (jnp.where(row > 2 * best, row, best), None), best, rows)[0]
+
+    compile_for_zen3(keep_larger, random((256,)), random((9, 256)), folder=tmp_path)
+    code = "".join(path.read_text() for path in tmp_path.glob("*.s"))
+    assert "vblendv" in code and "maskmov" not in code
 
 
 def test_unique_updates_that_mostly_miss_a_single_element():

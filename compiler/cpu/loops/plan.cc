@@ -244,7 +244,8 @@ class Planner {
   void UnrollTransposition() {
     for (const Work& work : work_) {
       const int partner = TransposedWith(work, vector_);
-      if (partner < 0) continue;
+      // The steps of a long product need the registers more than its epilogue does.
+      if (partner < 0 || (!work.in_step && PointsOf(nest_.reduced) > kMaxUnrolledSteps && IsProduct())) continue;
       plan_.transposed_axis = axes_[partner].variable;
       if (Extent(partner) < kTransposedRun || !TryTile(partner, kTransposedRun, kMaxTileCode))
         TryTile(partner, kTransposedRun / 2, kMaxShuffleCode);
@@ -268,8 +269,8 @@ class Planner {
     for (int axis = static_cast<int>(axes_.size()) - 1; IsReduced(axis) && !nest_.is_scan; --axis) {
       if (axis == vector_) continue;
       steps *= Extent(axis);
-      // Part of a long reduction is better spent on a register tile.
-      const bool whole = PointsOf(nest_.reduced) <= kMaxUnrolledSteps;
+      // Part of a long reduction is better spent on a register tile. LLVM would spill a whole product's broadcasts.
+      const bool whole = PointsOf(nest_.reduced) <= kMaxUnrolledSteps && !IsProduct();
       if (steps > (whole ? kMaxUnrolledSteps : kTinyExtent) || !TryTile(axis, Extent(axis), kMaxTileCode)) break;
     }
   }
@@ -331,6 +332,15 @@ class Planner {
       if (axis != vector_ && Tile(axis) == 1 && (vector_ < 0 || llvm::any_of(work_, is_shared))) return axis;
     }
     return -1;
+  }
+
+  // Whether a tile of rows would share vectors, and its columns the numbers that they multiply, as in a matrix product.
+  bool IsProduct() {
+    const int row_axis = RowAxis();
+    return IsAcrossResults() && row_axis >= 0 && Extent(row_axis) > kTinyExtent &&
+           llvm::any_of(work_, [&](const Work& work) {
+             return work.index && work.in_step && Varies(work, row_axis) && !Varies(work, vector_);
+           });
   }
 
   // Whether the lanes hold different results, rather than different steps of one.

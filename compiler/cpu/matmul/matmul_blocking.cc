@@ -19,8 +19,8 @@ int64_t BlockFor(int64_t extent, int64_t count, int64_t tile) {
 }
 
 // Without its indices, in which a dynamic slice loads its start.
-std::vector<Expr> ValuesIn(Expr operand) {
-  return Collect(operand, [](Expr node) { return node->type == kernel::Type::kIndex; });
+std::vector<Expr> ValuesIn(llvm::ArrayRef<Expr> roots) {
+  return Collect(roots, [](Expr node) { return node->type == kernel::Type::kIndex; });
 }
 
 llvm::SmallVector<Expr> LoadsOf(Expr operand) {
@@ -170,6 +170,13 @@ class Model {
 };
 
 }  // namespace
+
+double EpilogueCycles(const kernel::Nest& nest, const Target& target) {
+  const auto values = llvm::map_to_vector(nest.stores, [](const kernel::Store& store) { return store.value; });
+  const auto ops = llvm::count_if(ValuesIn(values), [](Expr node) { return !node->operands.empty(); });
+  return static_cast<double>(ops) * PointsOf(nest.axes) * BytesOf(nest.accumulators[0].value->type) /
+         target.vector_bytes;
+}
 
 std::optional<int64_t> LoadStride(Expr operand, Expr variable) {
   const auto strides =

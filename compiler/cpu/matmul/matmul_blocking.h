@@ -38,6 +38,9 @@ std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target&
 
 MatmulBlocking ChooseMatmulBlocking(const kernel::Nest& nest, const Target& target, int threads);
 
+// Of what follows the sums, in all.
+double EpilogueCycles(const kernel::Nest& nest, const Target& target);
+
 // The stride along `variable` of the loads in `operand`; nothing if it varies, or if they differ.
 std::optional<int64_t> LoadStride(kernel::Expr operand, kernel::Expr variable);
 // Whether those loads together leave no gaps along `variable`.

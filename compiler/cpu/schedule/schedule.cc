@@ -5,6 +5,7 @@
 #include "compiler/cpu/matmul/bf16_products.h"
 #include "compiler/cpu/matmul/byte_products.h"
 #include "compiler/cpu/matmul/matmul.h"
+#include "compiler/cpu/matmul/matmul_blocking.h"
 #include "compiler/cpu/schedule/shared_scatter.h"
 #include "compiler/cpu/schedule/split_scatter.h"
 #include "compiler/cpu/schedule/staged_chain.h"
@@ -106,7 +107,7 @@ double SchedulePieces(Nest nest, const Target& target, kernel::Kernel& kernel, b
 }
 
 double ScheduleMatmul(const Nest& nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
-  const double cycles = MatmulCycles(nest, target);
+  const double cycles = MatmulCycles(nest, target) + EpilogueCycles(nest, target);
   const auto serially = [&](Nest part, Block& into) { ScheduleSerial(std::move(part), target, kernel, into); };
   const auto tasks_for = [&](int count) { return MatmulTasks(nest, target, count); };
   threads &= cycles >= kMinParallelCycles;

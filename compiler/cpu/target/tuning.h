@@ -105,7 +105,8 @@ inline constexpr int64_t kL1Bytes = 32 << 10;
 
 //===--- Threads ---===//
 
-inline constexpr double kMinParallelCycles = 24000;     // (bits) less work does not repay a fork and a join
+inline constexpr double kMinParallelCycles = 24000;  // (bits) less work does not repay a fork and a join
+inline constexpr double kForkCycles = 12000;  // of a fork and a join that move no array; too low forks where it loses
 inline constexpr double kMinCyclesOfThread = 3000;      // less does not repay its part in them. Reasoned, and not timed
 inline constexpr int64_t kEnoughTasks = 64;             // fewer balance badly; more cost index divisions
 inline constexpr int64_t kFewTasks = 8;                 // below this, a longer inner axis is worth moving outward
