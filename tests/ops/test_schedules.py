@@ -313,7 +313,7 @@ def test_a_long_chain_runs_in_stages(shape, cpu):
 @pytest.mark.parametrize("cpu", CPUS)
 @pytest.mark.parametrize("dtype", ["bool", "u8", "f16", "f32", "i64"])
 def test_lookups_in_small_tables(dtype, cpu):
-    sizes = [2, 5, 16, 17, 33, 64, 65, 100, 256, 257]
+    sizes = [2, 5, 16, 17, 4, 8, 9, 33, 64, 65, 100, 256, 257]
 
     def look_up(places, *tables):
         by_rows = [jnp.take_along_axis(table, places[:3, :19], 1, mode="clip") for table in tables[:4]]

@@ -46,6 +46,12 @@ Value* MemoryEmitter::LookUp(Expr load) {
 Value* MemoryEmitter::Permute(llvm::ArrayRef<Value*> registers, Value* places) {
   auto* type = llvm::cast<llvm::FixedVectorType>(places->getType());
   const bool is_wide = type->getScalarSizeInBits() == 64;
+  if (registers.size() == 1 && is_wide && !target_.has_avx512) {
+    // AVX2 permutes only halves of these, so place p becomes 2p and 2p + 1.
+    llvm::Type* halves = TypeOf(kernel::Type::kI32, 2 * static_cast<int>(type->getNumElements()));
+    Value* pairs = ir_.CreateOr(ir_.CreateOr(ir_.CreateShl(places, 1), ir_.CreateShl(places, 33)), uint64_t{1} << 32);
+    return ir_.CreateBitCast(Permute(ir_.CreateBitCast(registers[0], halves), ir_.CreateBitCast(pairs, halves)), type);
+  }
   if (registers.size() == 1) {
     const intrinsic::ID permute = !target_.has_avx512 ? intrinsic::x86_avx2_permd
                                   : is_wide           ? intrinsic::x86_avx512_permvar_di_512

@@ -14,7 +14,7 @@ namespace ferry::cpu {
 
 // How many permutes each vector of results takes, if the table is small enough. One of AVX-512 reads two registers.
 inline std::optional<int64_t> PermutesOfLookup(int64_t elements, int element_bytes, const Target& target) {
-  if (!target.has_avx512 && (target.vector_bytes != 32 || element_bytes > 4)) return std::nullopt;
+  if (!target.has_avx512 && target.vector_bytes != 32) return std::nullopt;
   const int64_t lanes = target.vector_bytes / std::max(element_bytes, 4), reach = target.has_avx512 ? 2 * lanes : lanes;
   const int64_t permutes = (elements + reach - 1) / reach;
   return permutes <= lanes / kLanesPerLookupPermute ? std::optional(permutes) : std::nullopt;
