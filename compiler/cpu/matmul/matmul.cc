@@ -395,7 +395,7 @@ class MatmulWriter {
     const Expr row = epilogue.AddAxis(rows), column = epilogue.AddAxis(blocking_.block_columns);
     epilogue.stores = StoresAt(first_row + row, column, LoadSum(Times(row, PaddedColumns()) + column));
     epilogue.limits = ColumnLimits(column);
-    epilogue.limits.push_back(IsLiveRow(first_row + row));
+    if (!live_rows_->is_constant()) epilogue.limits.push_back(IsLiveRow(first_row + row));
     schedule_(std::move(epilogue), block);
   }
 

@@ -194,7 +194,9 @@ std::optional<int64_t> ChooseTile(const Nest& nest, const Plan& plan, const Targ
   }
   const Chain chain = ChainOf(nest);
   const Cuts cuts = CutsOf(chain);
-  if (chain.depth < kMinStagedDepth || std::ssize(chain.ops) < kMinOpsPerAccess * chain.accesses || cuts.firsts.empty())
+  const auto [min_depth, ops_per_access] =
+      target.vector_registers < 32 ? kStagedWithFewRegisters : kStagedWithManyRegisters;
+  if (chain.depth < min_depth || std::ssize(chain.ops) < ops_per_access * chain.accesses || cuts.firsts.empty())
     return std::nullopt;
   return TileOf(nest.axes.back().extent(), plan.lanes, kMaxPassingBytes / (cuts.most_passing * target.vector_bytes));
 }

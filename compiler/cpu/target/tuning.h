@@ -65,13 +65,16 @@ inline constexpr int64_t kMaxShortRowVectors = 4;   // a longer row repays its l
 
 //===--- Long elementwise chains that run in stages ---===//
 
-inline constexpr int64_t kMinStagedDepth = 32;    // in ops; a shorter chain is better unrolled
+struct LeastStagedChain {
+  int64_t depth;           // in ops; a shorter chain is better unrolled, as far as the registers allow
+  int64_t ops_per_access;  // with fewer, memory sets the pace, and stages use it in bursts
+};
+inline constexpr LeastStagedChain kStagedWithFewRegisters = {20, 6}, kStagedWithManyRegisters = {32, 16};
 inline constexpr int64_t kMinStageOps = 12;       // and up to twice as many; fewer spend their time passing values on
 inline constexpr int64_t kMaxPassingValues = 32;  // more leave too short a tile
 inline constexpr int64_t kMaxPassingBytes = 16 << 10;                    // of a tile; more push each other out of L1
 inline constexpr int64_t kMinStagedVectors = 8, kMaxStagedVectors = 32;  // of a tile; fewer overlap too little
 inline constexpr int64_t kMinPrefetchedBytes = 2 << 20;                  // a smaller array is in L2 already
-inline constexpr int64_t kMinOpsPerAccess = 16;   // with fewer, memory sets the pace, and stages use it in bursts
 inline constexpr double kMinStagedCycles = 2000;  // less does not repay compiling a loop for each stage
 
 //===--- Register tiles of reductions (bits) ---===//
