@@ -31,7 +31,9 @@ double RunsOf(Operation* op) {
 std::optional<Step> AsStep(Operation* op, const BufferAssignment& buffers, KernelTable& kernels) {
   if (!HasKernel(op, buffers)) {
     if (!IsLibraryCall(op)) return std::nullopt;
-    return Step{op, PlanLibraryCall(op).is_serial ? Step::kSerial : Step::kParallel, RunsOf(op), 0, CostOf(op).bytes};
+    // An FFT's plan does not say, and its tables are too costly to make twice.
+    const bool is_serial = !mlir::isa<hlo::FftOp>(op) && PlanLibraryCall(op).is_serial;
+    return Step{op, is_serial ? Step::kSerial : Step::kParallel, RunsOf(op), 0, CostOf(op).bytes};
   }
   const kernel::Kernel& kernel = kernels.CallOf(op).named->kernel;
   Step step{op, Step::kSerial, RunsOf(op), kernel.cycles - kForkCycles, CostOf(op).bytes};

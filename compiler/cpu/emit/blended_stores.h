@@ -8,7 +8,7 @@
 
 namespace ferry::cpu {
 
-// A pass that keeps such stores whole. It must follow SROA, which would then leave their arrays in memory.
+// A pass that keeps such stores whole. It must follow SROA, or their arrays would stay in memory.
 llvm::Pass* CreateKeepBlendedStoresPass();
 
 }  // namespace ferry::cpu

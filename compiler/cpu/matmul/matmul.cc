@@ -249,8 +249,8 @@ class MatmulWriter {
   // Returns the expression for row `row` of the tile that starts at `first_row`.
   Expr ReadA(const Slab& slab, Expr first_row, Expr row, Block& block) {
     const Expr in_place = At(task_, first_row + row, {})(slab.a);
-    const bool along_depth = RunsAlong(roles_.a, nest_.reduced.back().variable);
     if (!PacksA()) return in_place;
+    const bool along_depth = RunsAlong(roles_.a, nest_.reduced.back().variable);
     const int buffer = AddBuffer(blocking_.tile_rows * PointsOf(slab.depth));
     const Expr index = along_depth ? Times(row, PointsOf(slab.depth)) + DepthOf(slab)
                                    : Times(DepthOf(slab), blocking_.tile_rows) + row;

@@ -45,9 +45,12 @@ void MultiplyBytesAsFloats(MatmulRoles& roles) {
     *operand = (*operand)->builder->Cast(kernel::Op::kConvertS, *operand, kernel::Type::kF32);
 }
 
+bool AnyIsLimited(const kernel::Nest& nest, llvm::ArrayRef<Axis> axes) {
+  return llvm::any_of(axes, [&](const Axis& axis) { return IsLimited(nest, axis); });
+}
+
 int64_t TypicalPoints(const kernel::Nest& nest, llvm::ArrayRef<Axis> axes) {
-  const bool are_limited = llvm::any_of(axes, [&](const Axis& axis) { return IsLimited(nest, axis); });
-  return are_limited ? std::min(PointsOf(axes), kTypicalLimitedPoints) : PointsOf(axes);
+  return AnyIsLimited(nest, axes) ? std::min(PointsOf(axes), kTypicalLimitedPoints) : PointsOf(axes);
 }
 
 class Model {
@@ -68,8 +71,9 @@ class Model {
     copy_ = stride == 1 ? kCachedCopy : stride && RunsAlong(roles.b, inner) ? kTransposingCopy : kGatheringCopy;
     if (stride == 1 && roles.b->op == kernel::Op::kLoad) b_row_stride_ = LoadStride(roles.b, inner).value_or(0);
     store_ = StrideOf(nest.stores[0].index, roles.column.variable) == 1 ? 2 : 2 + kTransposingCopy;
+    const bool has_limited_rows = AnyIsLimited(nest, roles.rows);
     for (const Axis& axis : llvm::reverse(roles.rows)) {
-      if (StrideOf(nest.stores[0].index, axis.variable) != stored_run_ || rows_ != PointsOf(roles.rows)) break;
+      if (StrideOf(nest.stores[0].index, axis.variable) != stored_run_ || has_limited_rows) break;
       stored_run_ *= axis.extent();
     }
     copy_ += UnpackingCost(roles.b);
