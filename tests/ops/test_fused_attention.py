@@ -125,9 +125,10 @@ def test_memory_grows_with_the_length_alone(tmp_path):
 @pytest.mark.parametrize("loss", [jnp.sum, jnp.mean, lambda y: jnp.sum(y * y)])
 @pytest.mark.parametrize("wanted", [0, 1, (0, 1, 2)])
 def test_some_gradients_of_a_loss(loss, wanted, tmp_path):
-    program = Program(jax.grad(lambda *qkv: loss(from_jax(is_causal=True)(*qkv)), wanted), *operands()[:3])
+    gradient, inputs = jax.grad(lambda *qkv: loss(from_jax(is_causal=True)(*qkv)), wanted), operands()[:3]
+    program = Program(gradient, *inputs)
     assert calls_in(program, tmp_path) == 2
-    assert_close(program.run(), program.run_on_xla())
+    assert_close(program.run(), in_f64(gradient, inputs))
 
 
 MASKS = {
