@@ -147,6 +147,12 @@ Value* ValueEmitter::Compute(Expr expr) {
       const int first = static_cast<int>(expr->immediate);
       return expr->width == 1 ? ir_.CreateExtractElement(vector, first) : Slice(vector, first, LanesOf(expr->width));
     }
+    case Op::kHalfEnds: {
+      const int half = static_cast<int>(expr->immediate);
+      const auto end_for = [&](int lane) { return lane - lane % (2 * half) + half - 1; };
+      return ir_.CreateShuffleVector(Emit(expr->operands[0]),
+                                     llvm::map_to_vector(llvm::seq(LanesOf(expr->width)), end_for));
+    }
     case Op::kCallWhere:
       return EmitCallWhere(expr);
     case Op::kScale:

@@ -182,6 +182,11 @@ Expr Builder::Lanes(Expr vector, int first, int width) {
   return Intern({.op = Op::kLanes, .type = vector->type, .width = width, .immediate = first, .operands = vector});
 }
 
+Expr Builder::HalfEnds(Expr vector, int half) {
+  if (vector->width == 1) return vector;
+  return Intern({.op = Op::kHalfEnds, .type = vector->type, .immediate = half, .operands = vector});
+}
+
 Expr Builder::CallWhere(const char* symbol, llvm::ArrayRef<Expr> arguments, Expr condition, Expr otherwise) {
   if (condition->is(0)) return otherwise;
   llvm::SmallVector<Expr> operands = {condition, otherwise};
@@ -208,6 +213,8 @@ Expr Builder::Rebuild(Expr original, llvm::ArrayRef<Expr> operands) {
       return Prefetching(operands[0], static_cast<int>(original->immediate), operands[1]);
     case Op::kLanes:
       return Lanes(operands[0], static_cast<int>(original->immediate), original->width);
+    case Op::kHalfEnds:
+      return HalfEnds(operands[0], static_cast<int>(original->immediate));
     case Op::kCallWhere:
       return CallWhere(original->symbol, operands.drop_front(2), operands[0], operands[1]);
     case Op::kConvertS:

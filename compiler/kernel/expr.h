@@ -36,6 +36,7 @@ enum class Op : uint8_t {
   kLoad,        // (index, guard) from buffer number `immediate`; unspecified where the guard is false
   kPrefetch,    // (value, index): the value, and a hint that buffer `immediate` will be read there
   kLanes,       // `width` lanes from lane `immediate` on; those past the operand's end are unspecified
+  kHalfEnds,    // in each block of 2 * `immediate` lanes, every lane gets the last of the block's first half
   kCallWhere,   // (condition, otherwise, arguments...): see Builder::CallWhere
   // Integers and floats.
   kAdd,
@@ -156,6 +157,7 @@ class Builder {
   // `index` need not be in bounds, and counts elements of `value`'s type.
   Expr Prefetching(Expr value, int buffer, Expr index);
   Expr Lanes(Expr vector, int first, int width);
+  Expr HalfEnds(Expr vector, int half);
   // `symbol(arguments...)` in the lanes where `condition` holds, `otherwise` in the rest. The function is one of libm's
   // and is called lane by lane, behind a branch: it is the slow path. `symbol` is a string literal.
   Expr CallWhere(const char* symbol, llvm::ArrayRef<Expr> arguments, Expr condition, Expr otherwise);

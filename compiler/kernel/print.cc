@@ -19,11 +19,11 @@ const char* NameOf(Op op) {
   // clang-format off
   constexpr const char* kNames[] = {
       "constant", "variable", "lane", "affine", "floor_div", "floor_mod", "is_negative", "to_index", "load", "prefetch",
-      "lanes", "call_where", "add", "sub", "mul", "eq", "ne", "select", "div", "neg", "abs", "min", "max", "lt", "le",
-      "fma", "mul_add", "sqrt", "floor", "ceil", "trunc", "round_even", "copy_sign", "scale", "mul_add_pairs", "and",
-      "or", "xor", "shl", "shr_s", "shr_u", "div_s", "div_u", "rem_s", "rem_u", "min_s", "min_u", "max_s", "max_u",
-      "lt_s", "lt_u", "le_s", "le_u", "dot_pairs", "dot_quads", "dot_signed_quads", "popcount", "clz", "convert_s",
-      "convert_u", "bitcast"};
+      "lanes", "half_ends", "call_where", "add", "sub", "mul", "eq", "ne", "select", "div", "neg", "abs", "min", "max",
+      "lt", "le", "fma", "mul_add", "sqrt", "floor", "ceil", "trunc", "round_even", "copy_sign", "scale",
+      "mul_add_pairs", "and", "or", "xor", "shl", "shr_s", "shr_u", "div_s", "div_u", "rem_s", "rem_u", "min_s",
+      "min_u", "max_s", "max_u", "lt_s", "lt_u", "le_s", "le_u", "dot_pairs", "dot_quads", "dot_signed_quads",
+      "popcount", "clz", "convert_s", "convert_u", "bitcast"};
   // clang-format on
   static_assert(std::size(kNames) == static_cast<size_t>(Op::kBitcast) + 1);
   return kNames[static_cast<int>(op)];
@@ -143,7 +143,7 @@ class Printer {
   static std::string Call(Expr expr) {
     std::string text = std::string(expr->symbol ? expr->symbol : NameOf(expr->op)) + "(";
     for (Expr operand : expr->operands) text += (text.back() == '(' ? "" : ", ") + Text(operand);
-    if (llvm::is_contained({Op::kFloorDiv, Op::kFloorMod, Op::kLanes}, expr->op))
+    if (llvm::is_contained({Op::kFloorDiv, Op::kFloorMod, Op::kLanes, Op::kHalfEnds}, expr->op))
       text += ", " + std::to_string(expr->immediate);
     return text + ")";
   }

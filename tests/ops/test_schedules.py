@@ -269,6 +269,40 @@ def test_a_long_running_sum_does_not_drift():
     np.testing.assert_allclose(sums[[999_999, -1]], [0.5, 1], rtol=1e-6)
 
 
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("dtype", ["i8", "u16", "i32", "u64", "f32", "f64"])
+def test_scans_along_the_lanes_of_vectors(dtype, cpu):
+    def scans(*arrays):
+        def of(x):
+            signs = jnp.where(x > 4, 1, -1).astype(x.dtype)
+            cases = [(lax.cumsum, x), (lax.cummax, x), (lax.cummin, x), (lax.cumprod, signs)]
+            return [scan(y, 1, reverse=reverse) for scan, y in cases for reverse in (False, True)]
+
+        return [of(x) for x in arrays], jnp.broadcast_to(arrays[0][:, :1], (3, 21)).cumsum(1, arrays[0].dtype)
+
+    shapes = [(3, 7), (1, 16), (2, 45), (5, 33, 3), (2, 301)]
+    program = Program(scans, *(integers(shape, 0, 100, dtype) for shape in shapes))
+    assert_equal(run_text(program.text, program.inputs, cpu=cpu), program.run_on_xla())
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize("shape", [(200, 61), (20, 999), (1, 20_001)])
+def test_a_running_sum_of_weights_never_falls_and_stands_still_at_zeros(shape, dtype, cpu):
+    weights = np.exp(9 * random(shape, dtype)) * random(shape, "bool")
+    program = Program(lambda x: x.cumsum(1), weights)
+    (sums,) = run_text(program.text, program.inputs, cpu=cpu)
+    assert_close([sums], [weights.cumsum(1, np.float64).astype(weights.dtype)])
+    assert (np.diff(sums) >= 0).all()
+    assert (np.diff(sums)[weights[:, 1:] == 0] == 0).all()
+
+
+def test_a_scan_meets_a_nan_or_an_infinity_only_at_its_place():
+    x = integers((37, 37), 1, 9, "f32")
+    arrays = [np.where(np.eye(37, dtype=bool), np.float32(special), x) for special in (np.nan, np.inf)]
+    check_exact(lambda *arrays: [(x.cumsum(1), lax.cummax(x, 1, reverse=True)) for x in arrays], *arrays)
+
+
 @pytest.mark.parametrize("dtype", ["bool", "u8", "i16"])
 @pytest.mark.parametrize("size", [31, 64, 1003])
 def test_narrow_elements_fill_whole_registers(dtype, size):

@@ -60,6 +60,8 @@ void MemoryEmitter::EmitStore(const kernel::Store& store, Value* value) {
   const std::optional<Run> run = RunOf(store.buffer, type, store.index);
   if (run && target_.has_avx512 && run->stride > 1 && run->stride <= kMaxSpreadStride)
     return StoreSpread(*run, value, Mask(store.guard, width));
+  if (run && run->stride == -1 && store.guard->is(1))
+    return Write(*run, Address(*run, 1 - width), Reverse(value, width), width);
   if (!run || (width > 1 && run->stride != 1)) {
     Value* addresses = ir_.CreateGEP(TypeOf(type), buffers_[store.buffer].pointer, Emit(store.index, width));
     Tag(ir_.CreateMaskedScatter(value, addresses, alignment, Mask(store.guard, width)), store.buffer);

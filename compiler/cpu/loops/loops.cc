@@ -144,7 +144,8 @@ class LoopWriter {
     inits_ = values;
     partial_lanes_ = 1;
     for (const Axis& axis : nest_.reduced) {
-      if (axis.variable == plan_.vector_axis) partial_lanes_ = static_cast<int>(llvm::PowerOf2Ceil(plan_.TileOf(axis)));
+      if (axis.variable == plan_.vector_axis && !nest_.is_scan)
+        partial_lanes_ = static_cast<int>(llvm::PowerOf2Ceil(plan_.TileOf(axis)));
     }
     if (!nest_.accumulators.empty()) WriteReduced(values, block);
     if (nest_.is_scan) return;
@@ -235,24 +236,60 @@ class LoopWriter {
   }
 
   void WriteReduced(std::vector<Values>& values, Block& block) {
-    if (steps_.size() == nest_.reduced.size()) return WriteSteps(values, block);
+    if (steps_.size() == nest_.reduced.size()) return nest_.is_scan ? WriteScanSteps(values, block) : TakeSteps(values);
     const Axis& axis = nest_.reduced[steps_.size()];
     const int64_t tile = plan_.TileOf(axis), rest = axis.extent() % tile;
     WriteTiles(builder_.Index(0), plan_.TripsOf(axis), tile, values, block);
     if (rest > 0) WriteTiles(builder_.Index(axis.extent() - rest), 1, rest, values, block);
   }
 
-  void WriteSteps(std::vector<Values>& values, Block& block) {
-    std::vector<Copy> last_steps;
+  void TakeSteps(std::vector<Values>& values) {
     for (auto [number, copy] : llvm::enumerate(copies_)) {
       std::vector<Copy> steps = Unroll(steps_, copy.at, partial_lanes_);
-      if (nest_.is_scan) last_steps.push_back(steps.back());
       for (auto [turn, step] : llvm::enumerate(steps)) {
         Values& chain = values[number * plan_.chains + turn % plan_.chains];
         chain = Step(chain, step);
       }
     }
-    if (nest_.is_scan) WriteStores(std::move(last_steps), values, block);
+  }
+
+  void WriteScanSteps(std::vector<Values>& values, Block& block) {
+    const bool in_lanes = !steps_.empty() && steps_.back().variable == plan_.vector_axis;
+    std::vector<Copy> steps;
+    std::vector<Values> results;
+    for (auto [copy, running] : llvm::zip(copies_, values)) {
+      for (Copy& step : Unroll(steps_, copy.at, plan_.lanes)) {
+        if (in_lanes) {
+          // Taking the total from the prefixes keeps the shuffles out of the chain from one vector to the next.
+          const Expr prefixes = PrefixesOf(step.at(nest_.accumulators[0].input), step.lanes);
+          results.push_back(Combine(running, {prefixes}));
+          running = Combine(running, {builder_.Lanes(prefixes, step.lanes - 1, 1)});
+        } else {
+          results.push_back(running = Step(running, step));
+        }
+        steps.push_back(std::move(step));
+      }
+    }
+    // After the stores, these would be loaded and computed again.
+    kernel::Lets kept;
+    for (Values& running : values) {
+      for (Expr& value : running) {
+        kept.push_back({builder_.Variable(value->type, value->width), value});
+        value = kept.back().variable;
+      }
+    }
+    block.emplace_back(std::move(kept));
+    WriteStores(std::move(steps), results, block);
+  }
+
+  // Sklansky's scan. Each half goes on from just the value that the one before it ends on, so however it rounds, a sum
+  // of positive numbers never falls, and a zero leaves it as it is.
+  Expr PrefixesOf(Expr vector, int lanes) {
+    for (int half = 1; half < lanes; half *= 2) {
+      const Expr in_first_half = IsBelow(builder_.FloorMod(builder_.Lane(lanes), int64_t{2} * half), half);
+      vector = Select(in_first_half, vector, Combine({builder_.HalfEnds(vector, half)}, {vector})[0]);
+    }
+    return vector;
   }
 
   Values Step(const Values& values, Copy& step) {

@@ -51,7 +51,7 @@ class Planner {
     // Packing a few scalars into a vector ties together chains of work that could have overlapped.
     const bool stays_scalar = PointsOf(axes_) <= kTinyExtent && plan_.cycles <= kMaxScalarCycles;
     for (int axis = static_cast<int>(axes_.size()) - 1; axis >= 0 && !stays_scalar; --axis) {
-      if (axes_[axis].ordered) continue;
+      if (axes_[axis].ordered && !CanScanInLanes(axis)) continue;
       if (const double cycles = CyclesWith(axis); cycles < plan_.cycles) {
         plan_.cycles = cycles;
         vector_ = axis;
@@ -90,6 +90,20 @@ class Planner {
   static bool Varies(const Work& work, int axis) { return axis >= 0 && (work.varies >> axis & 1); }
   std::optional<int64_t> Stride(const Work& work, int axis) const {
     return Varies(work, axis) ? StrideOf(work.index, axes_[axis].variable) : 0;
+  }
+
+  // Whether `axis` is a scan's innermost, and its combiner one op that may be regrouped.
+  bool CanScanInLanes(int axis) const {
+    if (!nest_.is_scan || !IsReduced(axis) || axis + 1 != std::ssize(axes_) || nest_.accumulators.size() != 1 ||
+        !nest_.step_limits.empty()) {
+      return false;
+    }
+    const kernel::Accumulator& running = nest_.accumulators[0];
+    return llvm::is_contained({Op::kAdd, Op::kMul, Op::kMin, Op::kMax, Op::kMinS, Op::kMinU, Op::kMaxS, Op::kMaxU,
+                               Op::kAnd, Op::kOr, Op::kXor},
+                              running.combined->op) &&
+           llvm::is_contained(running.combined->operands, running.value) &&
+           llvm::is_contained(running.combined->operands, running.incoming);
   }
 
   void Survey() {
@@ -192,7 +206,11 @@ class Planner {
     }
     if (vector >= Points()) {
       for (const kernel::Accumulator& each : nest_.accumulators) step_cycles += 1 + Collect(each.combined).size() / 2.0;
-      total += PointsOf(nest_.axes) * std::log2(std::min(lanes_, Extent(vector))) * step_cycles;
+      // A reduction folds its lanes once, and a scan in each vector.
+      const int64_t folds = nest_.is_scan
+                                ? PointsOf(axes_) / Extent(vector) * llvm::divideCeilSigned(Extent(vector), lanes_)
+                                : PointsOf(nest_.axes);
+      total += folds * std::log2(std::min(lanes_, Extent(vector))) * step_cycles;
     }
     // Points that go in lanes are lost to the threads.
     if (vector >= 0 && !IsReduced(vector) && PointsOf(nest_.axes) < kMinSharedVectors * lanes_ && total > kLongCycles)
@@ -354,6 +372,7 @@ class Planner {
 
   // Gives a reduction enough independent accumulators to hide latency, and shares loads among them.
   void TileRegisters() {
+    if (nest_.is_scan && IsReduced(vector_)) return;  // only one op of each vector waits for the vector before
     int64_t room =
         static_cast<int64_t>(target_.vector_registers * kAccumulatorRegisters) / std::ssize(nest_.accumulators);
     for (int axis = 0; axis < Points(); ++axis) room /= axis == vector_ ? 1 : Tile(axis);
