@@ -110,6 +110,38 @@ Value Contract(Emitter& b, const Factor& lhs, const Factor& rhs, ArrayRef<int64_
   return product;
 }
 
+// A factor that is read through windows. They are viewed last, since padding a view would store every window.
+class SlidingFactor {
+ public:
+  explicit SlidingFactor(Factor factor)
+      : factor_(std::move(factor)), windows_(ViewMap::Identity(ShapeOf(factor_.value))) {}
+
+  bool Has(int64_t label) const { return factor_.Has(label); }
+
+  // Has `place_label` count every window of `taps` elements, `step` apart, that touches the array.
+  void Slide(Emitter& b, int64_t place_label, int64_t tap_label, int64_t taps, int64_t step) {
+    const int64_t along = factor_.Find(place_label), dim = windows_.dims[along], span = (taps - 1) * step;
+    factor_.value = b.PadAlong(factor_.value, dim, windows_.shape[along] + 2 * span, span);
+    windows_.shape[along] += span;
+    windows_.shape.insert(windows_.shape.begin() + along + 1, taps);
+    windows_.dims.insert(windows_.dims.begin() + along + 1, dim);
+    windows_.steps.insert(windows_.steps.begin() + along + 1, step);
+    factor_.labels.insert(factor_.labels.begin() + along + 1, tap_label);
+  }
+
+  void Reverse(Emitter& b, int64_t label) {
+    factor_.value = b.Reverse(factor_.value, windows_.dims[factor_.Find(label)]);
+  }
+
+  Factor Windows(Emitter& b) const {
+    return {b.View(factor_.value, windows_.shape, windows_.dims, windows_.steps, windows_.offsets), factor_.labels};
+  }
+
+ private:
+  Factor factor_;  // its value is the padded array, and its labels are those of the windows
+  ViewMap windows_;
+};
+
 // The cotangent of `operand` is the product of `first` and `second`. If the operand is windows that overlap at a stride
 // of 1, that of the array behind them is a convolution itself, and those of the windows are never formed.
 void AddProduct(Emitter& b, Factor first, Factor second, Factor operand, Operation* model, Cotangents& cotangents) {
@@ -118,6 +150,7 @@ void AddProduct(Emitter& b, Factor first, Factor second, Factor operand, Operati
     return cotangents.Add(b, operand.value, Contract(b, first, second, operand.labels, model));
 
   ViewMap map = ViewMap::Of(view);
+  SlidingFactor lhs(std::move(first)), rhs(std::move(second));
   for (int64_t dim : Sequence(RankOf(view.getInput()))) {
     const Dims moving = MovingAlong(map, dim);
     if (moving.size() != 2) continue;
@@ -125,24 +158,17 @@ void AddProduct(Emitter& b, Factor first, Factor second, Factor operand, Operati
     if (map.steps[tap] == 1 && map.shape[tap] > map.shape[place]) std::swap(tap, place);
     const int64_t step = map.steps[tap], places = map.shape[place], span = (map.shape[tap] - 1) * step;
     const int64_t tap_label = operand.labels[tap], place_label = operand.labels[place];
-    Factor &slid = first.Has(place_label) ? first : second, &taps = &slid == &first ? second : first;
+    SlidingFactor &slid = lhs.Has(place_label) ? lhs : rhs, &taps = &slid == &lhs ? rhs : lhs;
     if (map.steps[place] != 1 || step < 0 || step >= places || span > places || slid.Has(tap_label) ||
         taps.Has(place_label))
       continue;
 
-    const int64_t along = slid.Find(place_label);
-    const Value padded = b.PadAlong(slid.value, along, places + 2 * span, span);
-    ViewMap windows = ViewMap::Identity(ShapeOf(padded));
-    windows.shape[along] = map.shape[place] = places + span;
-    windows.shape.insert(windows.shape.begin() + along + 1, map.shape[tap]);
-    windows.dims.insert(windows.dims.begin() + along + 1, along);
-    windows.steps.insert(windows.steps.begin() + along + 1, step);
-    slid.value = b.View(padded, windows.shape, windows.dims, windows.steps, windows.offsets);
-    slid.labels.insert(slid.labels.begin() + along + 1, tap_label);
-    taps.value = b.Reverse(taps.value, taps.Find(tap_label));
+    slid.Slide(b, place_label, tap_label, map.shape[tap], step);
+    taps.Reverse(b, tap_label);
+    map.shape[place] = places + span;
     for (Dims* list : {&map.shape, &map.dims, &map.steps, &operand.labels}) list->erase(list->begin() + tap);
   }
-  const Value product = Contract(b, first, second, operand.labels, model);
+  const Value product = Contract(b, lhs.Windows(b), rhs.Windows(b), operand.labels, model);
   cotangents.Add(b, view.getInput(), TransposeView(b, product, map, ShapeOf(view.getInput())));
 }
 

@@ -170,6 +170,15 @@ def test_convolutions(strides, padding, input_dilation, dilation, groups):
     check(function, f64(2, 4, 11, 9), f64(8, 4 // groups, 3, 3))
 
 
+def test_the_gradient_of_a_convolution_stores_no_windows(tmp_path):
+    x, w = f64(1, 2, 20, 20, 20), f64(2, 2, 3, 3, 3)
+    text = Program(lambda x, w: jnp.sin(lax.conv(x, w, (1, 1, 1), "SAME")).sum(), x, w).text
+    run_text(text, [x, w], flags=["--gradient", "0", "--dump-to", tmp_path])
+    fused = next(tmp_path.glob("*-ferry-fuse.mlir")).read_text()
+    padded = re.findall(r"hlo.pad .* -> tensor<([\dx]+)xf64>", fused)
+    assert max(np.prod([int(size) for size in shape.split("x")]) for shape in padded) < 2 * x.size
+
+
 @pytest.mark.parametrize(
     ("window", "strides"), [((2, 2), (2, 2)), ((3, 3), (2, 2)), ((5, 5), (1, 1)), ((1, 25), (1, 2))]
 )
