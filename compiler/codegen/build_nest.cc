@@ -17,6 +17,14 @@ using Index = llvm::SmallVector<Expr>;
 
 constexpr int64_t kMaxNarrowSum = 256;
 
+bool IsOneAssociativeOp(const kernel::Accumulator& running) {
+  using enum kernel::Op;
+  return llvm::is_contained({kAdd, kMul, kMin, kMax, kMinS, kMinU, kMaxS, kMaxU, kAnd, kOr, kXor},
+                            running.combined->op) &&
+         llvm::is_contained(running.combined->operands, running.value) &&
+         llvm::is_contained(running.combined->operands, running.incoming);
+}
+
 class NestBuilder {
  public:
   NestBuilder(hlo::FusionOp fusion, llvm::function_ref<Placement(Value)> placement, kernel::Builder& builder)
@@ -184,6 +192,8 @@ class NestBuilder {
     AddAccumulators(scan, index);
     if (scan.getNumResults() == 1 && ElementTypeOf(scan.getResult(0)).isF32() && shape[scan.getDim()] > kMaxNarrowSum)
       WidenSum(scan);
+    nest_.may_regroup_scan =
+        !scan.getOneByOne() && scan.getNumResults() == 1 && IsOneAssociativeOp(nest_.accumulators[0]);
     StoreResults(Linearize(builder_, index, shape), builder_.Bool(true));
   }
 

@@ -36,7 +36,8 @@ struct Nest {
   std::vector<Axis> reduced;
   std::vector<Accumulator> accumulators;
   Stores stores;
-  bool is_scan = false;  // the stores follow each step instead
+  bool is_scan = false;           // the stores follow each step instead
+  bool may_regroup_scan = false;  // its combiner is one associative op
   // Each is a test that an index is negative. Points that fail one are not needed, and steps that do must be left out.
   std::vector<Expr> limits, step_limits;
 

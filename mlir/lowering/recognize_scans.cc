@@ -72,8 +72,8 @@ void SplitIntoChunks(hlo::ScanOp scan) {
     for (auto [value, init] : llvm::zip(values, scan.getInits())) made.push_back(make(value, init));
     return made;
   };
-  auto scan_along = [&](ValueRange inputs, int64_t along) {
-    auto part = b.Create<hlo::ScanOp>(inputs.getTypes(), inputs, scan.getInits(), along, scan.getReverse());
+  auto scan_along = [&](ValueRange inputs, int64_t along, bool one_by_one) {
+    auto part = b.Create<hlo::ScanOp>(inputs.getTypes(), inputs, scan.getInits(), along, scan.getReverse(), one_by_one);
     mlir::IRMapping mapping;
     scan.getCombiner().cloneInto(&part.getCombiner(), mapping);
     return Values(part.getResults());
@@ -81,10 +81,10 @@ void SplitIntoChunks(hlo::ScanOp scan) {
   const Values chunks = each(scan.getInputs(), [&](Value input, Value init) {
     return b.Reshape(b.Pad(input, init, padded, zeros, zeros), chunked);
   });
-  const Values within = scan_along(chunks, dim + 1);
+  const Values within = scan_along(chunks, dim + 1, /*one_by_one=*/false);
   const Values totals =
       each(within, [&](Value sums, Value) { return b.Pick(sums, dim + 1, scan.getReverse() ? 0 : length - 1); });
-  const Values before = each(scan_along(totals, dim), [&](Value sums, Value init) {
+  const Values before = each(scan_along(totals, dim, /*one_by_one=*/true), [&](Value sums, Value init) {
     return b.Broadcast(b.Pad(sums, init, ends, shift, zeros), chunked, OtherDims(std::ssize(chunked), dim + 1));
   });
   scan->replaceAllUsesWith(each(hlo::InlineCombiner(scan.getCombiner(), before, within, b),

@@ -287,9 +287,10 @@ def test_scans_along_the_lanes_of_vectors(dtype, cpu):
 
 @pytest.mark.parametrize("cpu", CPUS)
 @pytest.mark.parametrize("dtype", ["f32", "f64"])
-@pytest.mark.parametrize("shape", [(200, 61), (20, 999), (1, 20_001)])
-def test_a_running_sum_of_weights_never_falls_and_stands_still_at_zeros(shape, dtype, cpu):
-    weights = np.exp(9 * random(shape, dtype)) * random(shape, "bool")
+@pytest.mark.parametrize("shape", [(200, 61), (20, 999), (1, 20_001), (2, 9000)])
+@pytest.mark.parametrize("spread", [1, 9])
+def test_a_running_sum_of_weights_never_falls_and_stands_still_at_zeros(spread, shape, dtype, cpu):
+    weights = np.exp(spread * random(shape, dtype)) * random(shape, "bool")
     program = Program(lambda x: x.cumsum(1), weights)
     (sums,) = run_text(program.text, program.inputs, cpu=cpu)
     assert_close([sums], [weights.cumsum(1, np.float64).astype(weights.dtype)])

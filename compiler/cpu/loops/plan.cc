@@ -92,18 +92,8 @@ class Planner {
     return Varies(work, axis) ? StrideOf(work.index, axes_[axis].variable) : 0;
   }
 
-  // Whether `axis` is a scan's innermost, and its combiner one op that may be regrouped.
   bool CanScanInLanes(int axis) const {
-    if (!nest_.is_scan || !IsReduced(axis) || axis + 1 != std::ssize(axes_) || nest_.accumulators.size() != 1 ||
-        !nest_.step_limits.empty()) {
-      return false;
-    }
-    const kernel::Accumulator& running = nest_.accumulators[0];
-    return llvm::is_contained({Op::kAdd, Op::kMul, Op::kMin, Op::kMax, Op::kMinS, Op::kMinU, Op::kMaxS, Op::kMaxU,
-                               Op::kAnd, Op::kOr, Op::kXor},
-                              running.combined->op) &&
-           llvm::is_contained(running.combined->operands, running.value) &&
-           llvm::is_contained(running.combined->operands, running.incoming);
+    return nest_.may_regroup_scan && IsReduced(axis) && axis + 1 == std::ssize(axes_) && nest_.step_limits.empty();
   }
 
   void Survey() {

@@ -143,7 +143,10 @@ def Hlo_ReduceOp : Hlo_Op<"reduce", [Pure, SameVariadicOperandSize]> {
 
 def Hlo_ScanOp : Hlo_Op<"scan", [Pure, SameVariadicOperandSize]> {
   let summary = "An inclusive cumulative reduction along `dim`, from its end with `reverse`";
-  let arguments = (ins Hlo_Tensors:$inputs, Hlo_Tensors:$inits, I64Attr:$dim, UnitAttr:$reverse);
+  let description = [{
+    With `one_by_one`, the CPU makes each result of the one before it and one element, and regroups nothing.
+  }];
+  let arguments = (ins Hlo_Tensors:$inputs, Hlo_Tensors:$inits, I64Attr:$dim, UnitAttr:$reverse, UnitAttr:$one_by_one);
   let results = (outs Hlo_Tensors:$results);
   let regions = (region SizedRegion<1>:$combiner);
   let assemblyFormat = "`(` $inputs `)` `from` `(` $inits `)` attr-dict `:` functional-type(operands, results) $combiner";
