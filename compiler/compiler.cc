@@ -7,6 +7,7 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Pass/PassManager.h>
 
+#include "compiler/borrowed_context.h"
 #include "compiler/buffers/buffer_assignment.h"
 #include "compiler/code_writer.h"
 #include "compiler/codegen/describe.h"
@@ -154,7 +155,8 @@ mlir::LogicalResult RunPhases(mlir::ModuleOp module, const hlo::Target& target, 
 
 absl::StatusOr<Examined> Examine(std::string_view program, std::string_view name,
                                  const proto::CompileOptions& options) {
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  const BorrowedContext borrowed(program);
+  mlir::MLIRContext& context = borrowed.get();
   FERRY_ASSIGN_OR_RETURN(const mlir::OwningOpRef<mlir::ModuleOp> module, ReadProgram(program, name, context));
   Annotate(*module, options);
   const DiagnosticCollector diagnostics(context, name);
@@ -182,7 +184,8 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
 
   stopwatch.Finished("start");
   inputs.on_progress("reading the program");
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  const BorrowedContext borrowed(program);
+  mlir::MLIRContext& context = borrowed.get();
   const bool is_partitioned = options.partitions() > 1 || (options.partitions() == 0 && options.devices_as_declared());
   absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> read =
       ReadProgram(program, name, context,

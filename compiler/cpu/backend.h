@@ -15,7 +15,7 @@ namespace ferry::cpu {
 const hlo::Target& FusionTarget();
 
 // Fills in all of `executable` but its signature. With `steps`, the code marks them as it runs. `interactive` is
-// that of CompileOptions, and relies on the executable's cost.
+// that of CompileOptions.
 void GenerateCode(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
                   const Target& target, bool interactive, Dump& dump, proto::Executable& executable);
 

@@ -30,61 +30,79 @@ using abi::Context;
 using llvm::BasicBlock;
 using mlir::Operation;
 
-class Driver final : public ProgramWriter {
- public:
-  Driver(const BufferAssignment& buffers, const StepNumbers* steps, const Target& target, KernelTable& kernels,
-         llvm::Module& module, proto::Executable& executable)
-      : ProgramWriter(buffers, executable),
-        steps_(steps),
-        target_(target),
-        kernels_(kernels),
-        module_(module),
-        ir_(module.getContext()),
-        prologue_(module.getContext()) {}
+// What the functions of one driver share.
+struct Program {
+  const BufferAssignment& buffers;
+  const StepNumbers* steps;
+  const Target& target;
+  KernelTable& kernels;
+  proto::Executable& executable;
+  const Parts parts;
+  const llvm::DenseSet<Operation*> needless_forks;
+  std::vector<DriverFunction> functions;
+  std::map<std::vector<int64_t>, std::string> parameter_tables;  // and their symbols
+  int64_t forks = 0;                                             // kernels so far that fork
+};
 
-  void Emit(mlir::func::FuncOp function) {
-    parts_ = CutIntoParts(function, buffers_);
-    needless_forks_ = FindNeedlessForks(function, buffers_, kernels_);
-    executable_.set_arena_bytes(parts_.arena_bytes + buffers_.arena_bytes);
-    Define(abi::kEntrySymbol, [&] { EmitBlock(function.front()); });
+// Where a function is called from.
+struct Surroundings {
+  int loop_depth = 0;
+  std::optional<int64_t> own_workspace;  // of a loop that overlaps others
+};
+
+llvm::Function* DeclareDriverFunction(llvm::Module& module, llvm::StringRef name) {
+  llvm::IRBuilder<> ir(module.getContext());
+  auto* function =
+      llvm::cast<llvm::Function>(module.getOrInsertFunction(name, ir.getInt32Ty(), ir.getPtrTy()).getCallee());
+  function->setDoesNotThrow();
+  return function;
+}
+
+// Adds one function to the program, from the context to a status.
+class FunctionWriter final : public ProgramWriter {
+ public:
+  FunctionWriter(Program& program, llvm::StringRef name, Surroundings surroundings)
+      : ProgramWriter(program.buffers, program.executable),
+        program_(program),
+        number_(program.functions.size()),
+        module_(program.functions.emplace_back(std::make_unique<LoneModule>()).code->module),
+        function_(DeclareDriverFunction(module_, name)),
+        ir_(module_.getContext()),
+        prologue_(NewBlock()),
+        loop_depth_(surroundings.loop_depth),
+        own_workspace_(surroundings.own_workspace) {
+    program.functions[number_].repeats = loop_depth_ > 0;
+    ir_.SetInsertPoint(NewBlock());
+    prologue_.SetInsertPoint(prologue_.CreateBr(ir_.GetInsertBlock()));
+    arguments_ = prologue_.CreateAlloca(ir_.getPtrTy(), ir_.getInt64(1));
+  }
+
+  void WriteEntry(mlir::Block& block) && {
+    EmitBlock(block);
+    ir_.CreateRet(ir_.getInt32(0));
+  }
+
+  void WritePart(Operation* first, Operation* end) && {
+    copies_shared_locals_ =
+        std::any_of(first->getIterator(), end->getIterator(), [](Operation& op) { return hlo::HoldsLoop(&op); });
+    EmitOps(first, end);
+    for (auto [number, pointer] : pointers_) {
+      if (parts_.arena_positions.contains(number))
+        ir_.CreateMemCpy(SharedLocal(ir_, number), {}, pointer, {}, buffers_.slots[number].bytes);
+    }
+    ir_.CreateRet(ir_.getInt32(0));
   }
 
  private:
-  // What belongs to the function that is being emitted.
-  struct Frame {
-    llvm::Function* function = nullptr;
-    llvm::AllocaInst* arguments = nullptr;  // the list of buffers for a call; it grows to the longest
-    std::map<int, llvm::Value*> pointers;   // of the slots
-    std::map<size_t, llvm::Value*> fields;  // of the context
-    bool copies_shared_locals = false;      // from the arena and back, so that its loops keep them in registers
-  };
-
-  // A function from the context to a status.
-  llvm::Function* Define(llvm::StringRef name, llvm::function_ref<void()> emit_body) {
-    const llvm::IRBuilder<>::InsertPointGuard keep_place(ir_), keep_prologue(prologue_);
-    auto* type = llvm::FunctionType::get(ir_.getInt32Ty(), ir_.getPtrTy(), /*isVarArg=*/false);
-    const llvm::SaveAndRestore keep_frame(
-        frame_, {llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module_)});
-    frame_.function->setDoesNotThrow();
-    prologue_.SetInsertPoint(NewBlock());
-    BasicBlock* start = NewBlock();
-    prologue_.SetInsertPoint(prologue_.CreateBr(start));
-    frame_.arguments = prologue_.CreateAlloca(ir_.getPtrTy(), ir_.getInt64(1));
-    ir_.SetInsertPoint(start);
-    emit_body();
-    ir_.CreateRet(ir_.getInt32(0));
-    return frame_.function;
-  }
-
-  BasicBlock* NewBlock() { return BasicBlock::Create(ir_.getContext(), "", frame_.function); }
+  BasicBlock* NewBlock() { return BasicBlock::Create(ir_.getContext(), "", function_); }
   llvm::Value* Offset(llvm::Value* base, int64_t bytes) { return ir_.CreateConstGEP1_64(ir_.getInt8Ty(), base, bytes); }
 
   llvm::Value* LoadPointer(llvm::Value* base, int64_t offset) {
     return prologue_.CreateLoad(ir_.getPtrTy(), prologue_.CreateConstGEP1_64(ir_.getInt8Ty(), base, offset));
   }
   llvm::Value* Field(size_t offset) {
-    llvm::Value*& field = frame_.fields[offset];
-    if (!field) field = LoadPointer(frame_.function->getArg(0), static_cast<int64_t>(offset));
+    llvm::Value*& field = fields_[offset];
+    if (!field) field = LoadPointer(function_->getArg(0), static_cast<int64_t>(offset));
     return field;
   }
 
@@ -120,8 +138,8 @@ class Driver final : public ProgramWriter {
     const Slot& slot = buffers_.slots[number];
     if (slot.kind == Slot::Kind::kArena) return InArena(slot.position);
     const bool is_shared = parts_.arena_positions.contains(number);
-    if (is_shared && !frame_.copies_shared_locals) return SharedLocal(ir_, number);
-    llvm::Value*& pointer = frame_.pointers[number];
+    if (is_shared && !copies_shared_locals_) return SharedLocal(ir_, number);
+    llvm::Value*& pointer = pointers_[number];
     if (pointer) return pointer;
     if (slot.kind == Slot::Kind::kLocal) {
       pointer = NewLocal(slot.bytes);
@@ -144,12 +162,12 @@ class Driver final : public ProgramWriter {
   }
 
   llvm::Value* PassArguments(llvm::ArrayRef<llvm::Value*> pointers) {
-    if (pointers.size() > llvm::cast<llvm::ConstantInt>(frame_.arguments->getArraySize())->getZExtValue()) {
-      frame_.arguments->setOperand(0, ir_.getInt64(pointers.size()));
+    if (pointers.size() > llvm::cast<llvm::ConstantInt>(arguments_->getArraySize())->getZExtValue()) {
+      arguments_->setOperand(0, ir_.getInt64(pointers.size()));
     }
     for (auto [number, pointer] : llvm::enumerate(pointers))
-      ir_.CreateStore(pointer, Offset(frame_.arguments, number * sizeof(void*)));
-    return frame_.arguments;
+      ir_.CreateStore(pointer, Offset(arguments_, number * sizeof(void*)));
+    return arguments_;
   }
 
   llvm::SmallVector<llvm::Value*> PointersOf(Operation* op) {
@@ -193,7 +211,7 @@ class Driver final : public ProgramWriter {
     ir_.CreateCondBr(ir_.CreateIsNotNull(mark_step), tell, go_on,
                      llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights());
     ir_.SetInsertPoint(tell);
-    Call(ir_.getVoidTy(), mark_step, {frame_.function->getArg(0), ir_.getInt64(step)});
+    Call(ir_.getVoidTy(), mark_step, {function_->getArg(0), ir_.getInt64(step)});
     ir_.CreateBr(go_on);
     ir_.SetInsertPoint(go_on);
   }
@@ -226,7 +244,7 @@ class Driver final : public ProgramWriter {
 
   // They run in order while their steps are watched, and where their own kernels would keep more threads busy.
   void EmitOverlapping(llvm::ArrayRef<Operation*> loops) {
-    const int64_t forks_before = forks_;
+    const int64_t forks_before = program_.forks;
     const auto parts = llvm::map_to_vector(loops, [&](Operation* loop) -> llvm::Value* {
       const llvm::SaveAndRestore keep(own_workspace_,
                                       {llvm::alignTo(executable_.arena_bytes(), abi::kAlignment) - parts_.arena_bytes});
@@ -236,7 +254,7 @@ class Driver final : public ProgramWriter {
       for (llvm::Value* part : parts) CallPart(llvm::cast<llvm::Function>(part));
     };
     kernel::PoolSizes pools = {.least = 2};
-    if (forks_ > forks_before) pools.most = loops[0]->getAttrOfType<mlir::IntegerAttr>(kBusyThreads).getInt();
+    if (program_.forks > forks_before) pools.most = loops[0]->getAttrOfType<mlir::IntegerAttr>(kBusyThreads).getInt();
     if (pools.most < pools.least) return in_order();
     for (Operation* loop : loops) Explain(loop, kWhySerial, "it runs at the same time as other loops");
     llvm::Value* is_watched = ir_.CreateIsNotNull(Field(offsetof(Context, mark_step)));
@@ -247,22 +265,14 @@ class Driver final : public ProgramWriter {
   }
 
   void CallPart(llvm::Function* part) {
-    llvm::Value* code = ir_.CreateCall(part, frame_.function->getArg(0));
+    llvm::Value* code = ir_.CreateCall(part, function_->getArg(0));
     ReturnIfNotZero(code, code);
   }
 
   llvm::Function* DefinePart(Operation* first, Operation* end) {
-    llvm::Function* part = Define("part", [&] {
-      frame_.copies_shared_locals =
-          std::any_of(first->getIterator(), end->getIterator(), [](Operation& op) { return hlo::HoldsLoop(&op); });
-      EmitOps(first, end);
-      for (auto [number, pointer] : frame_.pointers) {
-        if (parts_.arena_positions.contains(number))
-          ir_.CreateMemCpy(SharedLocal(ir_, number), {}, pointer, {}, buffers_.slots[number].bytes);
-      }
-    });
-    part->setLinkage(llvm::Function::InternalLinkage);
-    return part;
+    const std::string name = "ferry_part_" + std::to_string(program_.functions.size());
+    FunctionWriter(program_, name, {loop_depth_, own_workspace_}).WritePart(first, end);
+    return DeclareDriverFunction(module_, name);
   }
 
   void EmitOps(Operation* first, Operation* end) {
@@ -281,27 +291,27 @@ class Driver final : public ProgramWriter {
     const kernel::Kernel& kernel = named.kernel;
     auto is_loop = [](const kernel::Statement& statement) { return std::holds_alternative<kernel::Loop>(statement); };
     // In a long program small values pass through the arena, and LLVM's time grows with the square of a block's stores.
-    if (loop_depth_ == 0 && !parts_.ends.empty()) return false;
+    if (loop_depth_ == 0 && parts_.is_long) return false;
     return named.code_size <= (loop_depth_ > 0 ? kMaxInlineInLoop : kMaxInline) && kernel.phases.size() == 1 &&
            !kernel.is_parallel() && llvm::none_of(kernel.phases[0].body, is_loop) &&
            kernel.buffers.back().kind == kernel::Buffer::Kind::kArgument;
   }
 
   void EmitKernel(Operation* op) {
-    const KernelCall& call = kernels_.CallOf(op);
+    const KernelCall& call = program_.kernels.CallOf(op);
     NamedKernel& named = *call.named;
     const kernel::Kernel& kernel = named.kernel;
     if (kernel.phases.empty()) return;
     auto pointers = llvm::map_to_vector(call.slots, [&](int slot) { return PointerTo(slot); });
     if (ShouldInline(named)) return EmitInline(kernel, pointers, target_, ir_);
 
-    const bool forks = kernel.is_parallel() && !needless_forks_.contains(op);
+    const bool forks = kernel.is_parallel() && !program_.needless_forks.contains(op);
     if (!forks)
       Explain(op, kWhySerial,
               kernel.is_parallel()
                   ? "its arrays pass to or from a serial kernel, and moving them between cores would cost more"
                   : kernel.why_serial);
-    forks_ += forks;
+    program_.forks += forks;
     named.needs_code = true;
     Mark(op);
     const auto written = llvm::map_range(op->getResults(), [&](mlir::Value value) { return buffers_.SlotOf(value); });
@@ -324,7 +334,7 @@ class Driver final : public ProgramWriter {
       };
       const auto fork = [&] {
         TellUsefulThreads(kernel.cycles);
-        Call(ir_.getVoidTy(), Field(offsetof(Context, parallel_for)), {frame_.function->getArg(0), task, list, count});
+        Call(ir_.getVoidTy(), Field(offsetof(Context, parallel_for)), {function_->getArg(0), task, list, count});
       };
       const auto run = [&] {
         if (phase.tasks == 1 || !forks) return run_here();
@@ -342,12 +352,11 @@ class Driver final : public ProgramWriter {
     const double threads = std::max(cycles / kMinCyclesOfThread, 2.0);
     if (threads >= (target_.threads > 0 ? target_.threads : kMaxThreads)) return;
     ir_.CreateStore(ir_.getInt64(llvm::bit_floor(static_cast<uint64_t>(threads))),
-                    Offset(frame_.function->getArg(0), offsetof(Context, useful_threads)));
+                    Offset(function_->getArg(0), offsetof(Context, useful_threads)));
   }
 
   llvm::Value* PoolIsAmong(kernel::PoolSizes pools) {
-    llvm::Value* field =
-        ir_.CreateConstGEP1_64(ir_.getInt8Ty(), frame_.function->getArg(0), offsetof(Context, threads));
+    llvm::Value* field = ir_.CreateConstGEP1_64(ir_.getInt8Ty(), function_->getArg(0), offsetof(Context, threads));
     return ir_.CreateICmpULE(ir_.CreateSub(ir_.CreateLoad(ir_.getInt64Ty(), field), ir_.getInt64(pools.least)),
                              ir_.getInt64(pools.most - pools.least));
   }
@@ -371,6 +380,7 @@ class Driver final : public ProgramWriter {
   }
 
   void WriteWhile(hlo::WhileOp loop) override {
+    program_.functions[number_].repeats = true;
     ++loop_depth_;
     BasicBlock *head = NewBlock(), *body = NewBlock();
     ir_.CreateBr(head);
@@ -408,7 +418,7 @@ class Driver final : public ProgramWriter {
   void WriteExchange(Operation* op, int64_t index) override {
     Mark(op);
     llvm::Value* code = Call(ir_.getInt32Ty(), Field(offsetof(Context, transfer)),
-                             {frame_.function->getArg(0), ir_.getInt64(index), PassArguments(PointersOf(op))});
+                             {function_->getArg(0), ir_.getInt64(index), PassArguments(PointersOf(op))});
     ReturnIfNotZero(code, code);
   }
 
@@ -420,36 +430,58 @@ class Driver final : public ProgramWriter {
     if (hlo::BytesOf(op->getResult(0)) > hlo::kMaxSmallBytes) PollStop();
   }
 
-  void CallRoutine(const std::string& symbol, llvm::ArrayRef<llvm::Value*> pointers,
-                   const std::vector<int64_t>& parameters) {
-    llvm::Value*& table = parameter_tables_[parameters];
-    if (!table)
-      table = NewLiteral({reinterpret_cast<const char*>(parameters.data()), parameters.size() * sizeof(int64_t)});
-    ir_.CreateCall(module_.getOrInsertFunction(symbol, ir_.getVoidTy(), ir_.getPtrTy(), ir_.getPtrTy(), ir_.getPtrTy()),
-                   {frame_.function->getArg(0), PassArguments(pointers), table});
+  // The first function that needs a table holds it for all.
+  llvm::Value* TableOf(const std::vector<int64_t>& parameters) {
+    const std::string fresh = "ferry_parameters_" + std::to_string(program_.parameter_tables.size());
+    const auto [entry, is_new] = program_.parameter_tables.try_emplace(parameters, fresh);
+    llvm::GlobalVariable* table =
+        module_.getOrInsertGlobal(entry->second, llvm::ArrayType::get(ir_.getInt64Ty(), parameters.size()));
+    table->setVisibility(llvm::GlobalValue::HiddenVisibility);
+    table->setConstant(true);
+    table->setAlignment(llvm::Align(abi::kAlignment));
+    if (is_new) table->setInitializer(llvm::ConstantDataArray::get(ir_.getContext(), parameters));
+    return table;
   }
 
-  const StepNumbers* steps_;
-  const Target& target_;
-  bool in_step_ = false;  // whether the last mark may be that of a step that is over
-  KernelTable& kernels_;
+  void CallRoutine(const std::string& symbol, llvm::ArrayRef<llvm::Value*> pointers,
+                   const std::vector<int64_t>& parameters) {
+    ir_.CreateCall(module_.getOrInsertFunction(symbol, ir_.getVoidTy(), ir_.getPtrTy(), ir_.getPtrTy(), ir_.getPtrTy()),
+                   {function_->getArg(0), PassArguments(pointers), TableOf(parameters)});
+  }
+
+  Program& program_;
+  const StepNumbers* const steps_ = program_.steps;
+  const Target& target_ = program_.target;
+  const Parts& parts_ = program_.parts;
+  const size_t number_;  // among the program's functions
   llvm::Module& module_;
+  llvm::Function* const function_;
   llvm::IRBuilder<> ir_;
-  llvm::IRBuilder<> prologue_;  // for what is done once, on entry
-  Parts parts_;
-  llvm::DenseSet<Operation*> needless_forks_;
-  Frame frame_;
-  std::map<std::vector<int64_t>, llvm::Value*> parameter_tables_;
-  std::optional<int64_t> own_workspace_;  // of a loop that overlaps others
-  int64_t forks_ = 0;                     // kernels so far that fork
-  int loop_depth_ = 0;
+  llvm::IRBuilder<> prologue_;             // for what is done once, on entry
+  llvm::AllocaInst* arguments_ = nullptr;  // the list of buffers for a call; it grows to the longest
+  std::map<int, llvm::Value*> pointers_;   // of the slots
+  std::map<size_t, llvm::Value*> fields_;  // of the context
+  bool copies_shared_locals_ = false;      // from the arena and back, so that its loops keep them in registers
+  bool in_step_ = false;                   // whether the last mark may be that of a step that is over
+  int loop_depth_;
+  std::optional<int64_t> own_workspace_;
 };
 
 }  // namespace
 
-void EmitDriver(mlir::func::FuncOp function, const BufferAssignment& buffers, const StepNumbers* steps,
-                const Target& target, KernelTable& kernels, llvm::Module& module, proto::Executable& executable) {
-  Driver(buffers, steps, target, kernels, module, executable).Emit(function);
+std::vector<DriverFunction> EmitDriver(mlir::func::FuncOp function, const BufferAssignment& buffers,
+                                       const StepNumbers* steps, const Target& target, KernelTable& kernels,
+                                       proto::Executable& executable) {
+  Program program{buffers,
+                  steps,
+                  target,
+                  kernels,
+                  executable,
+                  CutIntoParts(function, buffers),
+                  FindNeedlessForks(function, buffers, kernels)};
+  executable.set_arena_bytes(program.parts.arena_bytes + buffers.arena_bytes);
+  FunctionWriter(program, abi::kEntrySymbol, {}).WriteEntry(function.front());
+  return std::move(program.functions);
 }
 
 }  // namespace ferry::cpu

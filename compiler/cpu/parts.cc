@@ -35,12 +35,20 @@ class Cutter {
   void Cut(mlir::Block& block, Operation* part) {
     int64_t total = 0, in_part = 0;
     for (Operation& op : block) total += part ? 0 : CountSteps(op);
+    parts_.is_long |= total > kMaxPartSteps;
+    const bool is_outermost = mlir::isa<mlir::func::FuncOp>(block.getParentOp());
     Operation* current = part;
     int64_t overlapping = 0;  // ops from this one on
     for (Operation& op : block) {
       overlapping += std::ssize(hlo::OverlappingFrom(&op));
       if (overlapping > 0) {
         --overlapping;
+        Visit(op, &op);
+        current = nullptr;
+        continue;
+      }
+      if (is_outermost && hlo::HoldsLoop(&op) && CountSteps(op) <= kMaxPartSteps && !HoldsOverlap(op)) {
+        parts_.ends[&op] = op.getNextNode();
         Visit(op, &op);
         current = nullptr;
         continue;

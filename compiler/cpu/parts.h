@@ -1,4 +1,5 @@
-// Cuts a long program into parts that the driver makes functions of, as LLVM's time grows faster than a function does.
+// Cuts a program into parts that the driver makes functions of. Threads compile those at the same time, and LLVM's time
+// grows faster than a function does.
 
 #ifndef FERRY_COMPILER_CPU_PARTS_H_
 #define FERRY_COMPILER_CPU_PARTS_H_
@@ -13,12 +14,13 @@ struct Parts {
   // The local slots that several functions use go to the start of the arena, before its buffers.
   llvm::DenseMap<int, int64_t> arena_positions;
   int64_t arena_bytes = 0;  // that they take
+  bool is_long = false;     // so that not only its loops are parts
 };
 
 // With those in its regions.
 int64_t CountSteps(mlir::Operation& op);
 
-// A short program has none. An overlapping loop is a function by itself, so it is in no part, and shares locals as one.
+// An overlapping loop is a function by itself, so it is in no part, and shares locals as one.
 Parts CutIntoParts(mlir::func::FuncOp function, const BufferAssignment& buffers);
 
 }  // namespace ferry::cpu

@@ -106,3 +106,19 @@ def test_loops_overlap_in_a_library(tmp_path):
     (tmp_path / "p.mlir").write_text(program.text)
     want = program.run(threads=1, device="cpu")
     assert_identical(Caller(tmp_path / "p.mlir").results(program.inputs, want), [np.asarray(x) for x in want])
+
+
+def test_functions_of_the_driver_share_the_tables_of_a_routine(tmp_path):
+    def twice(x):
+        def repeat(y, step):
+            return lax.fori_loop(0, 5, lambda _, z: step(jnp.fft.rfft(z).real[:-1].repeat(2)), y)
+
+        return repeat(repeat(x, jnp.tanh), jnp.sin)
+
+    program = Program(twice, random((512,)) / 100, platform="cpu")
+    want = program.run(device="cpu", flags=["--dump-to", tmp_path / "dump"])
+    texts = [path.read_text() for path in tmp_path.glob("dump/*.ll")]
+    assert sum("@ferry_parameters_0 = hidden constant" in text for text in texts) == 1
+    assert sum("@ferry_parameters_0 = external" in text for text in texts) == 1
+    (tmp_path / "p.mlir").write_text(program.text)
+    assert_identical(Caller(tmp_path / "p.mlir").results(program.inputs, want), [np.asarray(x) for x in want])

@@ -54,28 +54,33 @@ llvm::Function* DeclareTask(llvm::Module& module, const std::string& name) {
   return task;
 }
 
-void DefineTasks(const NamedKernel& named, const Target& target, llvm::Module& module) {
-  const kernel::Kernel& kernel = named.kernel;
-  for (auto [number, phase] : llvm::enumerate(kernel.phases)) {
-    const auto define = [&](const std::string& suffix, bool widens) {
-      llvm::Function* task = DeclareTask(module, named.SymbolOf(number) + suffix);
-      if (!suffix.empty()) task->setLinkage(llvm::Function::InternalLinkage);
-      llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", task));
-      MemoryEmitter emitter(ir, target, BindBuffers(kernel, phase, task, ir));
-      emitter.set_widens(widens);
-      phase.tasks > 1 ? emitter.EmitLoop(phase.task, task->getArg(1), task->getArg(2), phase.body)
-                      : emitter.EmitBlock(phase.body);
-      ir.CreateRetVoid();
-      return task;
-    };
-    if (!NeedsWideVariant(phase, target)) {
-      define("", /*widens=*/false);
-      continue;
-    }
-    llvm::Function *narrow = define("_narrow", /*widens=*/false), *wide = define("_wide", /*widens=*/true);
-    const double chunk = static_cast<double>(phase.tasks) * kVariantChunkCycles / kernel.cycles;
-    DefineVariantChoice(DeclareTask(module, named.SymbolOf(number)), narrow, wide, static_cast<int64_t>(chunk) + 1);
+std::vector<KernelPart> PartsOf(const NamedKernel& named, const Target& target) {
+  std::vector<KernelPart> parts;
+  for (auto [number, phase] : llvm::enumerate(named.kernel.phases)) {
+    const bool has_two = NeedsWideVariant(phase, target);
+    parts.push_back({&named, number, has_two ? KernelPart::kNarrow : KernelPart::kOnly});
+    if (has_two) parts.push_back({&named, number, KernelPart::kWide});
   }
+  return parts;
+}
+
+void DefinePart(const KernelPart& part, const Target& target, llvm::Module& module) {
+  constexpr const char* kSuffixes[] = {"", "_narrow", "_wide"};
+  const auto declare = [&](KernelPart::Variant variant) {
+    return DeclareTask(module, part.named->SymbolOf(part.phase) + kSuffixes[variant]);
+  };
+  const kernel::Kernel& kernel = part.named->kernel;
+  const kernel::Phase& phase = kernel.phases[part.phase];
+  llvm::Function* task = declare(part.variant);
+  llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", task));
+  MemoryEmitter emitter(ir, target, BindBuffers(kernel, phase, task, ir));
+  emitter.set_widens(part.variant == KernelPart::kWide);
+  phase.tasks > 1 ? emitter.EmitLoop(phase.task, task->getArg(1), task->getArg(2), phase.body)
+                  : emitter.EmitBlock(phase.body);
+  ir.CreateRetVoid();
+  if (part.variant != KernelPart::kNarrow) return;
+  const double chunk = static_cast<double>(phase.tasks) * kVariantChunkCycles / kernel.cycles;
+  DefineVariantChoice(declare(KernelPart::kOnly), task, declare(KernelPart::kWide), static_cast<int64_t>(chunk) + 1);
 }
 
 void EmitInline(const kernel::Kernel& kernel, llvm::ArrayRef<Value*> arguments, const Target& target,

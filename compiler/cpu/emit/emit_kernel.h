@@ -15,7 +15,17 @@ namespace ferry::cpu {
 // The abi::Task of one phase. It gets the kernel's workspace after its arguments, and its private buffers lie in its
 // scratch.
 llvm::Function* DeclareTask(llvm::Module& module, const std::string& name);
-void DefineTasks(const NamedKernel& named, const Target& target, llvm::Module& module);
+
+// A part of a kernel's code that can lie in a module of its own.
+struct KernelPart {
+  const NamedKernel* named;
+  size_t phase;
+  enum Variant : uint8_t { kOnly, kNarrow, kWide } variant;  // see subnormals.h
+};
+
+std::vector<KernelPart> PartsOf(const NamedKernel& named, const Target& target);
+// It adds expressions to the kernel, so one thread at a time may define its parts.
+void DefinePart(const KernelPart& part, const Target& target, llvm::Module& module);
 
 // For a kernel that has one serial phase, and no buffers but its arguments.
 void EmitInline(const kernel::Kernel& kernel, llvm::ArrayRef<llvm::Value*> arguments, const Target& target,

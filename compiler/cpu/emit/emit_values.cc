@@ -1,11 +1,11 @@
 #include "compiler/cpu/emit/emit_values.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
-#include <llvm/Support/FormatVariadic.h>
 
 #include "compiler/cpu/emit/subnormals.h"
 #include "compiler/scalar/functions.h"
@@ -67,11 +67,12 @@ Value* CpuValueEmitter::Compute(Expr expr) {
 // empty statement that claims every vector register makes it spill the constants.
 void CpuValueEmitter::BeforeLoop(const kernel::Loop& loop) {
   if (2 * std::ssize(loop.carried) < target_.vector_registers || loop.carried[0].variable->width == 1) return;
-  std::string claims;
-  for (int number = 0; number < target_.vector_registers; ++number)
-    claims += llvm::formatv("{0}~{{{1}{2}}", number == 0 ? "" : ",", target_.is_x86 ? "xmm" : "v", number);
-  ir_.CreateCall(
-      llvm::InlineAsm::get(llvm::FunctionType::get(ir_.getVoidTy(), false), "", claims, /*hasSideEffects=*/true));
+  const llvm::SmallVector<llvm::Type*> results(target_.vector_registers, TypeOf(Type::kF32, 4));
+  const llvm::SmallVector<llvm::StringRef> claims(results.size(), target_.has_avx512 ? "=v"
+                                                                  : target_.is_x86   ? "=x"
+                                                                                     : "=w");
+  auto* type = llvm::FunctionType::get(llvm::StructType::get(ir_.getContext(), results), false);
+  ir_.CreateCall(llvm::InlineAsm::get(type, "", llvm::join(claims, ","), /*hasSideEffects=*/true));
 }
 
 // A kernel meets subnormals in few of its divisions, and the others are quicker as they are. A quotient that is

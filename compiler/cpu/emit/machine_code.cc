@@ -15,35 +15,33 @@
 namespace ferry::cpu {
 namespace {
 
-// These take an eighth of the time and gain nothing with AVX-512: the CPU reorders instructions itself, and kernels
-// have few branches, no calls and no debug information. With half the registers, tiles spill unless they are scheduled.
-constexpr llvm::StringLiteral kNeedlessWithAvx512[] = {"machine-scheduler",
-                                                       "post-RA-sched",
-                                                       "machine-combiner",
-                                                       "early-ifcvt",
-                                                       "early-tailduplication",
-                                                       "tailduplication",
-                                                       "stack-coloring",
-                                                       "stack-slot-coloring",
-                                                       "machinelicm",
-                                                       "postra-machine-sink",
-                                                       "shrink-wrap",
-                                                       "livedebugvalues",
-                                                       "consthoist",
-                                                       "mergeicmps",
-                                                       "expand-memcmp",
-                                                       "partially-inline-libcalls",
-                                                       "replace-with-veclib",
-                                                       "objc-arc-contract",
-                                                       "x86-domain-reassignment",
-                                                       "x86-optimize-leas",
-                                                       "x86-cf-opt",
-                                                       "x86-lvi-load"};
+// These gain nothing with AVX-512: the CPU reorders instructions itself, and kernels have few branches, no calls and no
+// debug information. With half the registers, tiles spill unless they are scheduled.
+constexpr llvm::StringLiteral kNeedlessWithAvx512 =
+    "consthoist early-ifcvt early-tailduplication livedebugvalues lrshrink machine-combiner machine-cse "
+    "machine-latecleanup machine-scheduler machinelicm post-RA-sched postra-machine-sink shrink-wrap stack-coloring "
+    "stack-slot-coloring tailduplication x86-cf-opt x86-domain-reassignment x86-fixup-bw-insts x86-fixup-leas "
+    "x86-optimize-leas";
+
+// These are for what Ferry never emits. Each costs little, but together they are much of a small kernel's time.
+constexpr llvm::StringLiteral kIdleOnX86 =
+    "callbrprepare detect-dead-lanes dwarf-eh-prepare expand-memcmp fentry-insert fixup-statepoint-caller-saved "
+    "funclet-layout gc-analysis gc-lowering indirectbr-expand init-undef interleaved-access kcfi localstackalloc "
+    "machine-sanmd mergeicmps objc-arc-contract partially-inline-libcalls patchable-function "
+    "post-inline-ee-instrument pseudo-probe-inserter regallocscoringpass remove-loads-into-fake-uses "
+    "removeredundantdebugvalues rename-independent-subregs replace-with-veclib safe-stack scoped-noalias-aa "
+    "shadow-stack-gc-lowering stack-frame-layout stackmap-liveness tilepreconfig unpack-mi-bundles x86-avoid-sfb "
+    "x86-dyn-alloca-expander x86-fp-stackifier x86-lower-amx-intrinsics x86-lower-amx-type x86-lower-tile-copy "
+    "x86-lvi-load x86-lvi-ret x86-partial-reduction x86-return-thunks x86-seses x86-slh "
+    "x86-suppress-apx-for-relocation x86-tile-config x86argumentstackrebase xray-instrumentation";
 
 // Drops some of the passes that a target adds.
 class ChoosyPassManager : public llvm::legacy::PassManager {
  public:
-  explicit ChoosyPassManager(llvm::ArrayRef<llvm::StringLiteral> dropped) : dropped_(dropped) {}
+  explicit ChoosyPassManager(const Target& target) {
+    if (target.is_x86) kIdleOnX86.split(dropped_, ' ');
+    if (target.has_avx512) kNeedlessWithAvx512.split(dropped_, ' ');
+  }
 
   void add(llvm::Pass* pass) override {
     const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
@@ -52,14 +50,13 @@ class ChoosyPassManager : public llvm::legacy::PassManager {
   }
 
  private:
-  llvm::ArrayRef<llvm::StringLiteral> dropped_;
+  llvm::SmallVector<llvm::StringRef> dropped_;
 };
 
 // Setting one up takes longer than compiling a small kernel, so each serves many modules, one at a time.
 class Pipeline {
  public:
-  Pipeline(const Target& target, llvm::CodeGenFileType kind, Effort effort)
-      : out_(bytes_), passes_(target.has_avx512 ? kNeedlessWithAvx512 : llvm::ArrayRef<llvm::StringLiteral>()) {
+  Pipeline(const Target& target, llvm::CodeGenFileType kind, Effort effort) : out_(bytes_), passes_(target) {
     // Strength reduction would take a third of the time, and addresses come in a form that does not need it.
     static std::once_flag configured;
     std::call_once(configured, [] { llvm::cl::getRegisteredOptions()["disable-lsr"]->addOccurrence(0, "", "true"); });

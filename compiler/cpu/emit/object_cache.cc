@@ -3,6 +3,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include <llvm/Bitcode/BitcodeWriter.h>
+
 #include "compiler/cpu/target/tuning.h"
 
 namespace ferry::cpu {
@@ -10,7 +12,7 @@ namespace {
 
 struct Cache {
   std::mutex mutex;
-  std::unordered_map<std::string, std::string> objects;  // By the module's text and the settings
+  std::unordered_map<std::string, std::string> objects;  // By the module's bitcode and the settings
   size_t bytes = 0;
 };
 
@@ -20,8 +22,9 @@ std::string CompileModuleOnce(llvm::Module& module, const Target& target, Effort
   auto compile = [&] { return CompileModule(module, target, llvm::CodeGenFileType::ObjectFile, effort); };
   if (module.getInstructionCount() > kMaxCachedInstructions) return compile();
   std::string key;
-  llvm::raw_string_ostream(key) << target.triple << ' ' << target.cpu << ' ' << target.features << ' '
-                                << static_cast<int>(effort) << module;
+  llvm::raw_string_ostream out(key);
+  out << target.triple << ' ' << target.cpu << ' ' << target.features << ' ' << static_cast<int>(effort);
+  llvm::WriteBitcodeToFile(module, out);
 
   static auto& cache = *new Cache;
   std::unique_lock lock(cache.mutex);

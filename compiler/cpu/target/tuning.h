@@ -227,9 +227,11 @@ inline constexpr int64_t kMaxPartSteps = 400;      // of one function; LLVM's ti
 inline constexpr int64_t kMaxPhaseCode = kMaxInlineInLoop;  // likewise; less would cut kernels that are inlined
 inline constexpr int64_t kFunctionCost = 40;                // LLVM's fixed time for one
 inline constexpr int64_t kMinShareCost = 100;               // less does not repay starting a thread
-// Up to this much work, code that skips LLVM's optimizations costs less than a framework's dispatch.
-inline constexpr double kMaxQuickFlops = 4096, kMaxQuickBytes = 64 << 10;
-inline constexpr unsigned kMaxCachedInstructions = 2000;  // a larger module seldom comes twice, and is slow to print
+inline constexpr int64_t kQuickSpeedUp = 2;                 // of LLVM, when it does not optimize
+// Kernels that take this much of a run between them skip LLVM's optimizations, and run two to four times as long.
+inline constexpr double kColdShare = 1.0 / 200;           // more is noticed in a benchmark
+inline constexpr double kUnnoticedCycles = 3000;          // more is noticed beside a framework's dispatch
+inline constexpr unsigned kMaxCachedInstructions = 2000;  // a larger module seldom comes twice
 inline constexpr int64_t kObjectCacheBytes = 64 << 20;    // thousands of kernels
 
 }  // namespace ferry::cpu

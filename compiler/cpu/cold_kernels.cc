@@ -1,0 +1,78 @@
+#include "compiler/cpu/cold_kernels.h"
+
+#include "compiler/cpu/library_calls.h"
+#include "compiler/cpu/schedule/lower_fusion.h"
+#include "compiler/cpu/target/tuning.h"
+#include "compiler/report/cost.h"
+#include "mlir/hlo/analysis/counted_loop.h"
+#include "mlir/hlo/ir/ops.h"
+
+namespace ferry::cpu {
+namespace {
+
+using mlir::Operation;
+
+// How often an op runs in one run of the program.
+struct Runs {
+  double least = 1, most = 1;
+};
+
+Runs RunsOf(Operation* op) {
+  Runs runs;
+  for (Operation* parent = op->getParentOp(); parent; parent = parent->getParentOp()) {
+    if (const std::optional<int64_t> trips = hlo::KnownTrips(parent)) {
+      runs.least *= static_cast<double>(*trips);
+      runs.most *= static_cast<double>(*trips + 1);  // its condition runs once more
+    } else if (mlir::isa<hlo::WhileOp>(parent)) {
+      runs.most = INFINITY;
+    } else if (mlir::isa<hlo::CaseOp>(parent)) {
+      runs.least = 0;
+    }
+  }
+  return runs;
+}
+
+double OnAllThreads(double cycles, const Target& target) {
+  return std::max(std::min(cycles, kMinParallelCycles), cycles / std::max(target.threads, 1));
+}
+
+}  // namespace
+
+llvm::DenseSet<const NamedKernel*> FindColdKernels(mlir::func::FuncOp function, const BufferAssignment& buffers,
+                                                   const Target& target, KernelTable& kernels) {
+  double least_of_run = 0;
+  llvm::MapVector<const NamedKernel*, double> most_of_kernel;
+  function.walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
+    if (IsLibraryCall(op)) {
+      const Cost cost = CostOf(op);
+      const double cycles = std::max(cost.flops / kFlopsPerCycle, cost.bytes / kBytesPerCycle);
+      least_of_run += RunsOf(op).least * OnAllThreads(cycles, target);
+    } else if (HasKernel(op, buffers)) {
+      const NamedKernel* named = kernels.CallOf(op).named;
+      const double work = std::max(named->kernel.cycles, kStepCycles);
+      const double cycles = named->kernel.is_parallel() ? OnAllThreads(work, target) : work;
+      const Runs runs = RunsOf(op);
+      least_of_run += runs.least * cycles;
+      if (named->needs_code) most_of_kernel[named] += runs.most * cycles;
+    } else {
+      return mlir::WalkResult::advance();
+    }
+    return mlir::WalkResult::skip();
+  });
+
+  auto candidates = most_of_kernel.takeVector();
+  std::ranges::sort(candidates, {}, [](const auto& each) {
+    const auto& [named, cycles] = each;
+    return std::pair(cycles / static_cast<double>(named->code_size + kFunctionCost), llvm::StringRef(named->name));
+  });
+  llvm::DenseSet<const NamedKernel*> cold;
+  double allowed = std::max(kColdShare * least_of_run, kUnnoticedCycles);
+  for (const auto& [named, cycles] : candidates) {
+    if (cycles > allowed) continue;
+    allowed -= cycles;
+    cold.insert(named);
+  }
+  return cold;
+}
+
+}  // namespace ferry::cpu
