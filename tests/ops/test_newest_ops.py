@@ -145,6 +145,8 @@ def test_jaxlibs_kernels_for_the_gamma_functions():
     text = text_of(function, abs(A))
     assert "@cpu_lgamma_ffi" in text and "@cpu_digamma_ffi" in text
     assert_close(run_text(text, [abs(A)]), function(abs(A)))
+    zeros = np.float32([0.0, -0.0])
+    assert run_text(text_of(lax.digamma, zeros), [zeros])[0].tolist() == [-np.inf, np.inf]
 
 
 def test_the_one_type_that_is_missing_is_named():

@@ -44,6 +44,7 @@ REAL_FUNCTIONS = {
     "bessel_i1e": (lax.bessel_i1e, scipy.special.i1e, REALS, 0),
     "cosh": (lax.cosh, np.cosh, REALS * 7.4, 0),
     "digamma": (lax.digamma, digamma, np.concatenate([SIZES, -SIZES[61:-1]]), 10),
+    "digamma near its zero": (lax.digamma, scipy.special.digamma, 1.4616321449683623 + (SIZES[:61] - 1e-9) / 4, 0),
     "erf_inv": (lax.erf_inv, erf_inv, FRACTIONS, 0),
     "erfc": (lax.erfc, scipy.special.erfc, np.round(REALS * 1024) / 1024, 0),
     "lgamma": (lax.lgamma, scipy.special.gammaln, REALS, 10),

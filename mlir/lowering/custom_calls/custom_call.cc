@@ -209,6 +209,14 @@ Lowered LowerMap(Legalizer& b, CustomCallOp op) {
   return Values{b.Map(kind, operands)};
 }
 
+// jaxlib's has an infinity at each zero, where chlo's has NaN.
+Lowered LowerDigamma(Legalizer& b, CustomCallOp op) {
+  const Lowered lowered = LowerMap<Kind::digamma>(b, op);
+  if (mlir::failed(lowered)) return mlir::failure();
+  const Term x(b, b.Get(op->getOperand(0)));
+  return Values{Select(x == 0, CopySign(kInfinity, -x), Term(b, (*lowered)[0]))};
+}
+
 Lowered LowerVariable(Legalizer& b, CustomCallOp op) {
   if (op->getNumOperands() != 1) return Malformed(b, op);
   return Values{StandIn(b.GetTerm(op->getOperand(0)), b.GetTerm(op->getOperand(0)))};
@@ -247,7 +255,7 @@ constexpr std::pair<llvm::StringLiteral, Lowered (*)(Legalizer&, CustomCallOp)> 
     {"SPMDFullToShardShape", LowerAnnotation},
     {"SPMDShardToFullShape", LowerAnnotation},
     {"Sharding", LowerAnnotation},
-    {"_digamma_ffi", LowerMap<Kind::digamma>},
+    {"_digamma_ffi", LowerDigamma},
     {"_lgamma_ffi", LowerMap<Kind::lgamma>},
     {"_lu_pivots_to_permutation", LowerPivotsToPermutation},
     {"_threefry2x32", LowerThreeFry},

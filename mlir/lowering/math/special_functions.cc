@@ -46,7 +46,7 @@ constexpr double kErfInvSeries[] = {
     3.1822886661684835e-14,  -2.1394460992102334e-14, 8.124645033223792e-16,   4.022419915764329e-15,
     -1.5329514500452133e-15, -2.8626346522894115e-16, 4.0817012052785884e-16,  -8.253889530589107e-17,
     -5.451760926979424e-17,  3.563959436871977e-17};
-// lgamma(x) / ((x - 1) (x - 2)), where t = 11 / 7 (x - 2.25) / (x + 2.25).
+// lgamma(x) / ((x - 1) (x - 2)), where t = 11 / 7 (x - 2.25) / (x + 2.25). An f32 needs 24 terms.
 constexpr double kLgammaSeries[] = {
     0.43177638706364047,    -0.2794855547322572,     0.03483174054676731,    -0.012707174195581225,
     0.002897021378127928,   -0.0010354646926388352,  0.00027798021522580614, -9.861151368210493e-05,
@@ -85,12 +85,36 @@ Term Chebyshev(const Term& t, ArrayRef<double> series) {
   return series.front() + (t * (odd - after_odd) + (step * even - after_even));
 }
 
-// The sum of `B(2k) / divisor(2k) * x^(2 - 2k)` over k = 1, 2, ...
-Term BernoulliSeries(const Term& x, int (*divisor)(int)) {
-  const Term step = 1 / (x * x);
-  Term sum = x.Like(0);
-  for (int k = std::size(kBernoulli); k > 0; --k) sum = sum * step + kBernoulli[k - 1] / divisor(2 * k);
+// Lowest power first. The even and the odd terms are two chains that overlap.
+Term Polynomial(const Term& t, ArrayRef<double> coefficients) {
+  const Term square = t * t;
+  const auto every_other = [&](int64_t first) {
+    int64_t i = std::ssize(coefficients) - 1 - (std::ssize(coefficients) - 1 - first) % 2;
+    Term sum = t.Like(coefficients[i]);
+    while ((i -= 2) >= first) sum = sum * square + coefficients[i];
+    return sum;
+  };
+  return every_other(1) * t + every_other(0);
+}
+
+// That takes half the operations, and loses no digits if the series falls faster than the powers of 1 + sqrt(2) rise.
+std::vector<double> AsPolynomial(ArrayRef<double> series) {
+  std::vector<double> sum(series.size()), current(series.size() + 1), previous = current;
+  current[0] = previous[1] = 1;  // T0, and T1 in place of its predecessor
+  for (const double weight : series) {
+    for (size_t power = 0; power < sum.size(); ++power) sum[power] += weight * current[power];
+    for (size_t power = 0; power < current.size(); ++power)
+      previous[power] = (power > 0 ? 2 * current[power - 1] : 0) - previous[power];
+    current.swap(previous);
+  }
   return sum;
+}
+
+// sin(pi r) / pi by its Taylor series, for an r of at most a half in size.
+Term SineOfHalfTurns(const Term& r, int terms) {
+  llvm::SmallVector<double> series = {1};
+  for (int k = 1; k < terms; ++k) series.push_back(-series.back() * pi * pi / (2 * k * (2 * k + 1)));
+  return r * Polynomial(r * r, series);
 }
 
 Term InF64(const Term& x) { return x.To(x.emitter().F64()); }
@@ -128,23 +152,53 @@ Term BesselI1e(const Term& x) {
 }
 
 // Stirling's series for large arguments. For the others the zeros at 1 and 2 are factored out, so that all digits hold.
+// An f32 is computed in f64 too, but with shorter series.
 Term Lgamma(const Term& argument) {
+  const bool is_short = argument.width() == 32;
   const Term x = InF64(argument), a = Abs(x), log = Log(a), tiny = a < 0.5, y = Select(tiny, a + 1, a);
-  const Term series = Chebyshev(11.0 / 7 * (y - 2.25) / (y + 2.25), ArrayRef(kLgammaSeries));
+  const Term is_small = a < kAsymptotic;
+  const Term t = Select(is_small, 11.0 / 7 * (y - 2.25), 1) / Select(is_small, y + 2.25, a);
+  const Term series = Polynomial(t, AsPolynomial(ArrayRef(kLgammaSeries).take_front(is_short ? 24 : -1)));
   const Term small = (a - 1) * Select(tiny, a, a - 2) * series - Select(tiny, log, 0);
+  const auto corrections = llvm::map_to_vector(llvm::seq(is_short ? 4 : 8),
+                                               [](int k) { return kBernoulli[k] / ((2 * k + 2) * (2 * k + 1)); });
   const Term stirling = (a - 0.5) * (log - 1) + 0.41893853320467274 +  // (log(2 pi) - 1) / 2
-                        BernoulliSeries(a, [](int n) { return n * (n - 1); }) / a;
-  const Term positive = Select(a < kAsymptotic, small, stirling);
+                        t * Polynomial(t * t, corrections);
+  const Term positive = Select(is_small, small, stirling);
   // gamma(-a) = -pi / (a sin(pi a) gamma(a)), which is about -1 / a near 0.
-  const Term reflected = Select(a < 0x1p-60, positive, -Log(Abs(a * Sin(pi * (a - Round(a))) / pi)) - positive);
+  const Term sine = SineOfHalfTurns(a - Round(a), is_short ? 9 : 11);
+  const Term reflected = Select(a < 0x1p-60, positive, -Log(Abs(a * sine)) - positive);
   return Select(IsInf(x), kInfinity, Select((x == 1) | (x == 2), 0, Select(x < 0, reflected, positive)));
 }
 
+// As the difference from its value at its positive zero, so that every term has the distance from there as a factor.
+// Both arguments are raised by whole steps to where the asymptotic series holds.
 Term Digamma(const Term& argument) {
-  const Term x = InF64(argument), a = Select(x < 0, 1 - x, x), z = a + kAsymptotic;
-  Term sum = Log(z) - 0.5 / z - BernoulliSeries(z, [](int n) { return n; }) / (z * z);
-  for (int k = kAsymptotic - 1; k >= 0; --k) sum = sum - 1 / (a + k);
-  return Select((x <= 0) & IsWhole(x), kNan, Select(x < 0, sum - pi / Tan(pi * (x - Round(x))), sum));
+  constexpr double kZero = 1.4616321449683622, kRestOfZero = 9.549995429965697e-17;
+  const bool is_short = argument.width() == 32;
+  const int steps = is_short ? 6 : kAsymptotic;
+  const Term x = InF64(argument), a = Select(x < 0, 1 - x, x);
+  const Term bounded = Select(a > 1e20, 1e20, a), distance = (bounded - kZero) - kRestOfZero;
+  // The sum of 1 / ((a + k) (zero + k)), as one fraction.
+  Term numerator = x.Like(1 / kZero), denominator = bounded;
+  for (int k = 1; k < steps; ++k) {
+    numerator = numerator * (bounded + k) + denominator * (1 / (kZero + k));
+    denominator = denominator * (bounded + k);
+  }
+  // The series' divided difference between u and its value at the zero.
+  const double at_zero = 1 / (kZero + steps);
+  std::vector<double> divided(is_short ? 10 : 16);
+  double carry = 0;
+  for (int power = static_cast<int>(divided.size()); power > 0; --power) {
+    carry = carry * at_zero + (power == 1 ? 0.5 : power % 2 == 0 ? kBernoulli[power / 2 - 1] / power : 0);
+    divided[power - 1] = carry * at_zero;
+  }
+  const Term u = 1 / (bounded + steps);
+  const Term sum = Log1p(Select(a > 1e20, a, distance) * at_zero) +
+                   distance * (numerator / denominator + u * Polynomial(u, divided));
+  const Term r = x - Round(x);
+  const Term cotangent = SineOfHalfTurns(0.5 - Abs(r), is_short ? 8 : 11) / SineOfHalfTurns(r, is_short ? 8 : 11);
+  return Select((x <= 0) & (r == 0), kNan, Select(x < 0, sum - pi * cotangent, sum));
 }
 
 Term Polygamma(const Term& order, const Term& x) {

@@ -20,10 +20,10 @@ DEVICES = {"ferry": "cpu", "ferry_cuda": "cuda"}
 
 # JAX has no portable form of these, or a slow one. Its rules for the CPU emit calls, mostly of LAPACK, which Ferry's
 # compiler turns into its own routines.
-_AS_ON_A_CPU = "eig eigh geqp3 geqrf hessenberg lgamma lu schur svd tridiagonal tridiagonal_solve".split()
+_AS_ON_A_CPU = "digamma eig eigh geqp3 geqrf hessenberg lgamma lu schur svd tridiagonal tridiagonal_solve".split()
 # The rules for a platform work around XLA's faults there, or call a vendor's library. Ferry does better without.
 _PORTABLE = """
-    cholesky_update conv_general_dilated cumsum digamma dot_general dot_general_ext erfc fft
+    cholesky_update conv_general_dilated cumsum dot_general dot_general_ext erfc fft
     householder_product lu_pivots_to_permutation ormqr random_gamma random_gamma_grad scatter-add
     scatter-sub select_and_gather_add select_and_scatter_add symmetric_product threefry2x32 triangular_solve
 """.split()
