@@ -153,7 +153,7 @@ absl::Status CodeWriter::CarryPrepared(FuncOp function, FuncOp preparation, Buff
   FERRY_ASSIGN_OR_RETURN(std::vector<Tensor> results,
                          RunPreparation(code, std::move(arguments), LastReads(preparation, *own_buffers, steps)));
   const int64_t first = function.getNumArguments() - preparation.getNumResults();
-  for (Slot& slot : buffers.slots) {
+  for (Slot& slot : buffers.own_slots()) {
     if (slot.kind != Slot::Kind::kParameter || slot.position < first) continue;
     slot = {Slot::Kind::kConstant, slot.bytes, MoveIntoPool(results[slot.position - first], pool_)};
   }
@@ -164,7 +164,7 @@ void CodeWriter::EmbedWeights(FuncOp function, llvm::ArrayRef<int64_t> origins, 
   std::vector<int64_t> numbers;
   for (int64_t next = 0; const int64_t origin : origins) numbers.push_back(weights_.contains(origin) ? -1 : next++);
   for (Alias& alias : buffers.aliases) alias.parameter = numbers[alias.parameter];
-  for (Slot& slot : buffers.slots) {
+  for (Slot& slot : buffers.own_slots()) {
     if (slot.kind != Slot::Kind::kParameter) continue;
     if (numbers[slot.position] >= 0) {
       slot.position = numbers[slot.position];

@@ -220,7 +220,9 @@ absl::StatusOr<proto::Executable> Compile(std::string_view program, std::string_
   if (!llvm::is_contained({0, 4, 8}, device.quantization.weight_bits))
     return InvalidArgument("weights are quantized to 8 or 4 bits");
   if (mlir::failed(RunPhases(module, device, dump, stopwatch))) return diagnostics.status();
-  const auto functions = llvm::to_vector(module.getOps<mlir::func::FuncOp>());
+  auto functions = llvm::to_vector(module.getOps<mlir::func::FuncOp>());
+  llvm::erase_if(functions,
+                 [first = functions[0]](mlir::func::FuncOp each) { return each != first && each.isPrivate(); });
   const mlir::func::FuncOp function = functions[0], preparation = functions.size() > 1 ? functions[1] : nullptr;
 
   DescribeSignature(function, executable);

@@ -3,6 +3,7 @@
 #ifndef FERRY_COMPILER_BUFFERS_BUFFER_ASSIGNMENT_H_
 #define FERRY_COMPILER_BUFFERS_BUFFER_ASSIGNMENT_H_
 
+#include <span>
 #include <vector>
 
 #include <llvm/ADT/DenseMap.h>
@@ -43,6 +44,11 @@ struct BufferAssignment {
   int64_t arena_bytes = 0;
   llvm::DenseMap<mlir::Operation*, FreeRoom> free_room;  // while an op runs; all of it, for one that is absent
   std::vector<Alias> aliases;
+  // The function of an hlo.for_each has parameters, results and an arena of its own. Its slots follow the caller's.
+  size_t own_slot_count = 0;
+  llvm::DenseMap<mlir::Operation*, int64_t> arena_bytes_of_callee;
+
+  std::span<Slot> own_slots() { return std::span(slots).first(own_slot_count); }
 
   int SlotOf(mlir::Value value) const { return slot_of_source.at(SourceOf(value)); }
   // Whether an hlo.copy has anything to do.

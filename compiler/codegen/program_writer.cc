@@ -21,7 +21,8 @@ void ProgramWriter::WriteOp(mlir::Operation* op) {
         WriteExchange(op, ~int64_t{executable_.collectives_size() - 1});
       })
       .Case<hlo::FusionOp, hlo::RowFusionOp, hlo::ArgsortOp, hlo::FftOp, hlo::CholeskyOp, hlo::TriangularSolveOp,
-            hlo::LinalgOp, hlo::MatmulOp, hlo::ConvolutionOp, hlo::AttentionOp>([&](auto) { WriteComputation(op); })
+            hlo::LinalgOp, hlo::MatmulOp, hlo::ConvolutionOp, hlo::AttentionOp, hlo::ForEachOp>(
+          [&](auto) { WriteComputation(op); })
       .Default([&](mlir::Operation*) {
         llvm::report_fatal_error(op->getName().getStringRef() + " stands outside a fusion");
       });

@@ -20,7 +20,7 @@ class ProgramWriter {
   // Calls one of the following, unless the op is idle.
   void WriteOp(mlir::Operation* op);
 
-  // A fusion, or an op that a library runs.
+  // A fusion, an hlo.for_each, or an op that a library runs.
   virtual void WriteComputation(mlir::Operation* op) = 0;
   virtual void WriteCopy(hlo::CopyOp copy) = 0;
   virtual void WriteWhile(hlo::WhileOp loop) = 0;

@@ -43,7 +43,7 @@ llvm::DenseSet<const NamedKernel*> FindColdKernels(mlir::func::FuncOp function, 
   double least_of_run = 0;
   llvm::MapVector<const NamedKernel*, double> most_of_kernel;
   function.walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
-    if (IsLibraryCall(op)) {
+    if (IsLibraryCall(op) || mlir::isa<hlo::ForEachOp>(op)) {
       const Cost cost = CostOf(op);
       const double cycles = std::max(cost.flops / kFlopsPerCycle, cost.bytes / kBytesPerCycle);
       least_of_run += RunsOf(op).least * OnAllThreads(cycles, target);

@@ -33,16 +33,29 @@ using mlir::Operation;
 // What the functions of one driver share.
 struct Program {
   const BufferAssignment& buffers;
-  const StepNumbers* steps;
   const Target& target;
   KernelTable& kernels;
   proto::Executable& executable;
-  const Parts parts;
-  const llvm::DenseSet<Operation*> needless_forks;
   std::vector<DriverFunction> functions;
   std::map<std::vector<int64_t>, std::string> parameter_tables;  // and their symbols
-  int64_t forks = 0;                                             // kernels so far that fork
 };
+
+// What those share that have one context: the entry, or the function of an hlo.for_each, and its parts.
+struct Scope {
+  const Parts parts;
+  int64_t arena_bytes;
+  int64_t scratch_bytes = 0;
+  bool is_task = false;  // and so has one thread
+  const StepNumbers* steps = nullptr;
+  llvm::DenseSet<Operation*> needless_forks;
+  int64_t forks = 0;  // kernels so far that fork
+};
+
+Scope ScopeOf(mlir::func::FuncOp function, const BufferAssignment& buffers, int64_t bytes_of_buffers) {
+  Parts parts = CutIntoParts(function, buffers);
+  const int64_t arena_bytes = parts.arena_bytes + bytes_of_buffers;
+  return {std::move(parts), arena_bytes};
+}
 
 // Where a function is called from.
 struct Surroundings {
@@ -61,9 +74,10 @@ llvm::Function* DeclareDriverFunction(llvm::Module& module, llvm::StringRef name
 // Adds one function to the program, from the context to a status.
 class FunctionWriter final : public ProgramWriter {
  public:
-  FunctionWriter(Program& program, llvm::StringRef name, Surroundings surroundings)
+  FunctionWriter(Program& program, Scope& scope, llvm::StringRef name, Surroundings surroundings)
       : ProgramWriter(program.buffers, program.executable),
         program_(program),
+        scope_(scope),
         number_(program.functions.size()),
         module_(program.functions.emplace_back(std::make_unique<LoneModule>()).code->module),
         function_(DeclareDriverFunction(module_, name)),
@@ -156,8 +170,8 @@ class FunctionWriter final : public ProgramWriter {
   // Lies where no buffer is live, and lasts for one op.
   llvm::Value* Workspace(Operation* op, int64_t bytes, int64_t scratch_bytes) {
     const int64_t start = own_workspace_.value_or(buffers_.free_room.lookup(op).OffsetFor(bytes));
-    executable_.set_arena_bytes(std::max<int64_t>(executable_.arena_bytes(), parts_.arena_bytes + start + bytes));
-    executable_.set_worker_scratch_bytes(std::max(executable_.worker_scratch_bytes(), scratch_bytes));
+    scope_.arena_bytes = std::max(scope_.arena_bytes, parts_.arena_bytes + start + bytes);
+    scope_.scratch_bytes = std::max(scope_.scratch_bytes, scratch_bytes);
     return InArena(start);
   }
 
@@ -244,17 +258,17 @@ class FunctionWriter final : public ProgramWriter {
 
   // They run in order while their steps are watched, and where their own kernels would keep more threads busy.
   void EmitOverlapping(llvm::ArrayRef<Operation*> loops) {
-    const int64_t forks_before = program_.forks;
+    const int64_t forks_before = scope_.forks;
     const auto parts = llvm::map_to_vector(loops, [&](Operation* loop) -> llvm::Value* {
       const llvm::SaveAndRestore keep(own_workspace_,
-                                      {llvm::alignTo(executable_.arena_bytes(), abi::kAlignment) - parts_.arena_bytes});
+                                      {llvm::alignTo(scope_.arena_bytes, abi::kAlignment) - parts_.arena_bytes});
       return DefinePart(loop, loop->getNextNode());
     });
     const auto in_order = [&] {
       for (llvm::Value* part : parts) CallPart(llvm::cast<llvm::Function>(part));
     };
     kernel::PoolSizes pools = {.least = 2};
-    if (program_.forks > forks_before) pools.most = loops[0]->getAttrOfType<mlir::IntegerAttr>(kBusyThreads).getInt();
+    if (scope_.forks > forks_before) pools.most = loops[0]->getAttrOfType<mlir::IntegerAttr>(kBusyThreads).getInt();
     if (pools.most < pools.least) return in_order();
     for (Operation* loop : loops) Explain(loop, kWhySerial, "it runs at the same time as other loops");
     llvm::Value* is_watched = ir_.CreateIsNotNull(Field(offsetof(Context, mark_step)));
@@ -269,9 +283,11 @@ class FunctionWriter final : public ProgramWriter {
     ReturnIfNotZero(code, code);
   }
 
+  std::string NewName() const { return "ferry_part_" + std::to_string(program_.functions.size()); }
+
   llvm::Function* DefinePart(Operation* first, Operation* end) {
-    const std::string name = "ferry_part_" + std::to_string(program_.functions.size());
-    FunctionWriter(program_, name, {loop_depth_, own_workspace_}).WritePart(first, end);
+    const std::string name = NewName();
+    FunctionWriter(program_, scope_, name, {loop_depth_, own_workspace_}).WritePart(first, end);
     return DeclareDriverFunction(module_, name);
   }
 
@@ -283,8 +299,28 @@ class FunctionWriter final : public ProgramWriter {
   }
 
   void WriteComputation(Operation* op) override {
+    if (auto each = mlir::dyn_cast<hlo::ForEachOp>(op)) return EmitForEach(each);
     if (IsLibraryCall(op)) return EmitLibraryCall(op, PlanLibraryCall(op));
     if (HasKernel(op, buffers_)) EmitKernel(op);
+  }
+
+  void EmitForEach(hlo::ForEachOp each) {
+    auto callee = mlir::cast<mlir::func::FuncOp>(each.getFunction());
+    Scope own = ScopeOf(callee, buffers_, buffers_.arena_bytes_of_callee.at(each));
+    own.is_task = true;
+    const std::string name = NewName();
+    FunctionWriter(program_, own, name, {.loop_depth = 1}).WriteEntry(callee.front());
+    const auto arena_bytes = static_cast<int64_t>(llvm::alignTo(own.arena_bytes, abi::kAlignment));
+    scope_.scratch_bytes = std::max(scope_.scratch_bytes, arena_bytes + own.scratch_bytes);
+    ++scope_.forks;
+
+    Mark(each);
+    llvm::SmallVector<llvm::Value*> pointers = {DeclareDriverFunction(module_, name)};
+    pointers.append(PointersOf(each));
+    std::vector<int64_t> parameters = {each.getRows(), each.getNumOperands(), each.getNumResults(), arena_bytes};
+    for (const mlir::Value result : each.getResults()) parameters.push_back(hlo::BytesOf(result) / each.getRows());
+    CallRoutine("ferry_for_each", pointers, parameters);
+    PollStop();
   }
 
   bool ShouldInline(const NamedKernel& named) const {
@@ -305,13 +341,13 @@ class FunctionWriter final : public ProgramWriter {
     auto pointers = llvm::map_to_vector(call.slots, [&](int slot) { return PointerTo(slot); });
     if (ShouldInline(named)) return EmitInline(kernel, pointers, target_, ir_);
 
-    const bool forks = kernel.is_parallel() && !program_.needless_forks.contains(op);
-    if (!forks)
+    const bool forks = kernel.is_parallel() && !scope_.is_task && !scope_.needless_forks.contains(op);
+    if (!forks && !scope_.is_task)
       Explain(op, kWhySerial,
               kernel.is_parallel()
                   ? "its arrays pass to or from a serial kernel, and moving them between cores would cost more"
                   : kernel.why_serial);
-    program_.forks += forks;
+    scope_.forks += forks;
     named.needs_code = true;
     Mark(op);
     const auto written = llvm::map_range(op->getResults(), [&](mlir::Value value) { return buffers_.SlotOf(value); });
@@ -450,9 +486,10 @@ class FunctionWriter final : public ProgramWriter {
   }
 
   Program& program_;
-  const StepNumbers* const steps_ = program_.steps;
+  Scope& scope_;
+  const StepNumbers* const steps_ = scope_.steps;
   const Target& target_ = program_.target;
-  const Parts& parts_ = program_.parts;
+  const Parts& parts_ = scope_.parts;
   const size_t number_;  // among the program's functions
   llvm::Module& module_;
   llvm::Function* const function_;
@@ -472,15 +509,13 @@ class FunctionWriter final : public ProgramWriter {
 std::vector<DriverFunction> EmitDriver(mlir::func::FuncOp function, const BufferAssignment& buffers,
                                        const StepNumbers* steps, const Target& target, KernelTable& kernels,
                                        proto::Executable& executable) {
-  Program program{buffers,
-                  steps,
-                  target,
-                  kernels,
-                  executable,
-                  CutIntoParts(function, buffers),
-                  FindNeedlessForks(function, buffers, kernels)};
-  executable.set_arena_bytes(program.parts.arena_bytes + buffers.arena_bytes);
-  FunctionWriter(program, abi::kEntrySymbol, {}).WriteEntry(function.front());
+  Program program{buffers, target, kernels, executable};
+  Scope scope = ScopeOf(function, buffers, buffers.arena_bytes);
+  scope.steps = steps;
+  scope.needless_forks = FindNeedlessForks(function, buffers, kernels);
+  FunctionWriter(program, scope, abi::kEntrySymbol, {}).WriteEntry(function.front());
+  executable.set_arena_bytes(scope.arena_bytes);
+  executable.set_worker_scratch_bytes(scope.scratch_bytes);
   return std::move(program.functions);
 }
 

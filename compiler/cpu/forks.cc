@@ -29,6 +29,7 @@ double RunsOf(Operation* op) {
 }
 
 std::optional<Step> AsStep(Operation* op, const BufferAssignment& buffers, KernelTable& kernels) {
+  if (mlir::isa<hlo::ForEachOp>(op)) return Step{op, Step::kParallel, RunsOf(op), 0, CostOf(op).bytes};
   if (!HasKernel(op, buffers)) {
     if (!IsLibraryCall(op)) return std::nullopt;
     // An FFT's plan does not say, and its tables are too costly to make twice.

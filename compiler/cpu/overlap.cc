@@ -19,6 +19,7 @@ using mlir::Operation;
 
 // Roughly. Infinite if a step is better shared among the threads.
 double CyclesOf(Operation& op) {
+  if (mlir::isa<hlo::ForEachOp>(op)) return INFINITY;
   if (!hlo::IsControlFlow(&op)) {
     const Cost cost = CostOf(&op);
     const double cycles = std::max(cost.flops / kFlopsPerCycle, cost.bytes / kBytesPerCycle);

@@ -73,6 +73,11 @@ double BytesOfKernel(mlir::Block& body) {
 Cost CostOf(Operation* op) {
   if (mlir::isa<hlo::ConstantOp, hlo::ReshapeOp, hlo::ViewOp>(op) || op->hasTrait<mlir::OpTrait::IsTerminator>())
     return {};
+  if (auto each = mlir::dyn_cast<hlo::ForEachOp>(op)) {
+    const Cost row = CostOf(each.getFunction());
+    const auto rows = static_cast<double>(each.getRows());
+    return {.flops = rows * row.flops, .bytes = rows * row.bytes};
+  }
   Cost cost{.flops = op->getNumRegions() == 0 ? FlopsOf(op) : 0};
   if (op->getNumRegions() == 0) {
     for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) cost.bytes += Bytes(value);

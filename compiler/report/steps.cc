@@ -95,7 +95,9 @@ void ListBlock(mlir::Block& block, int depth, const BufferAssignment& buffers, S
         step.inputs.push_back(numbers[maker]);
     }
     if (mlir::isa<hlo::FusionOp>(op)) continue;
-    for (mlir::Region& region : op.getRegions()) ListBlock(region.front(), depth + 1, buffers, numbers, report);
+    auto each = mlir::dyn_cast<hlo::ForEachOp>(op);
+    for (mlir::Region& region : (each ? each.getFunction() : &op)->getRegions())
+      ListBlock(region.front(), depth + 1, buffers, numbers, report);
   }
 }
 
@@ -139,7 +141,7 @@ StepNumbers ListSteps(mlir::func::FuncOp function, const BufferAssignment& buffe
 void ListReasons(mlir::func::FuncOp function, const StepNumbers& steps, Report& report) {
   constexpr std::pair<const char*, const char*> kOutcomes[] = {
       {kWhyStored, "is stored"}, {kWhyCopied, "is kept"}, {kWhySerial, "runs on one thread"}};
-  function.walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
+  function->getParentOp()->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
     for (const auto& [question, outcome] : kOutcomes) {
       auto cause = op->getAttrOfType<mlir::StringAttr>(question);
       if (!cause || !steps.contains(op)) continue;

@@ -14,6 +14,7 @@ compiler_library(
         "//mlir/lowering/core",
         "//mlir/optimize",
         "//mlir/optimize/core",
+        "//mlir/partition",
         "//mlir/pass",
     ],
 )

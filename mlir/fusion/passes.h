@@ -15,9 +15,12 @@ namespace hlo {
 inline constexpr char kKept[] = "kept";
 inline bool IsKept(mlir::Value value) { return value.getDefiningOp() && value.getDefiningOp()->hasAttr(kKept); }
 
-extern const PassInfo kCallAttention, kSplitMembers, kBatchLast, kBatchAhead, kBatchSums, kPrepare, kLayOutInvariants,
-    kAlignProducts, kSinkSources, kFuse, kCallLibraries, kFuseRows, kMarkUnread, kAlternateBuffers, kSchedule,
-    kRemoveBarriers;
+// An attribute of the loops that hlo-tile-loops makes, whose trips must stay independent.
+inline constexpr char kTiles[] = "tiles";
+
+extern const PassInfo kCallAttention, kTileLoops, kOutlineTrips, kSplitMembers, kBatchLast, kBatchAhead, kBatchSums,
+    kPrepare, kLayOutInvariants, kAlignProducts, kSinkSources, kFuse, kCallLibraries, kFuseRows, kMarkUnread,
+    kAlternateBuffers, kSchedule, kRemoveBarriers;
 
 }  // namespace hlo
 

@@ -17,6 +17,7 @@ struct FusionSizes {
 
   int64_t max_batched_bytes;  // of an array that holds a value for many trips of a loop; zero for none
   int64_t batch_lanes;        // of a vector that a batch in a loop is laid out to fill; zero for none
+  double min_shared_cycles;   // of work that threads share; zero if the trips of a loop cannot be their tasks
 
   // Row fusions.
   int64_t min_rows;

@@ -2,6 +2,7 @@
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
+#include "mlir/fusion/passes.h"
 #include "mlir/hlo/build/batch.h"
 #include "mlir/lowering/core/entry.h"
 #include "mlir/optimize/core/evaluate.h"
@@ -24,7 +25,8 @@ void TripBatches::ForEachLoop(mlir::ModuleOp module, const Target& target,
   module.walk([&](WhileOp loop) {
     const std::optional<CountedLoop> counted = AsCountedLoop(loop);
     // The limits of sizes at run time do not pass through a loop's state.
-    if (!counted || counted->trips < kMinLength || ElementTypeOf(counted->counter).getIntOrFloatBitWidth() < 32 ||
+    if (!counted || counted->trips < kMinLength || loop->hasAttr(kTiles) ||
+        ElementTypeOf(counted->counter).getIntOrFloatBitWidth() < 32 ||
         loop->getParentOfType<mlir::func::FuncOp>()->hasAttr(lowering::kSizesAttribute)) {
       return;
     }

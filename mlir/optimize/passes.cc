@@ -6,6 +6,7 @@ namespace ferry {
 
 llvm::ArrayRef<const PassInfo*> OptimizationPasses() {
   static constexpr std::array kPasses = {
+      &kCarryConditions,  // while the two copies are still alike
       &kFoldConstants,
       &kCse,
       &kSimplifyControlFlow,

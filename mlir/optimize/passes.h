@@ -11,6 +11,7 @@
 namespace ferry {
 
 extern const PassInfo kBatchMaps;
+extern const PassInfo kCarryConditions;
 extern const PassInfo kContract;
 extern const PassInfo kCse;
 extern const PassInfo kFoldConstants;

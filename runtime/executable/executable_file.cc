@@ -25,7 +25,7 @@ constexpr uint32_t kFormatVersion = 1;
 // new code, as after a new argument or field. Raise the oldest too when old code would misbehave: after a change to
 // runtime/os/abi.h other than a new field at the end of Context, to the parameters or workspace of a library routine,
 // or to the meaning of a field of proto/.
-constexpr uint32_t kOldestAbiVersion = 1, kAbiVersion = 5;
+constexpr uint32_t kOldestAbiVersion = 1, kAbiVersion = 6;
 
 static_assert(std::endian::native == std::endian::little);
 struct Header {

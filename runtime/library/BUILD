@@ -6,8 +6,8 @@ cc_library(
     name = "library",
     srcs = [
         "library.cc",
-        "overlap.cc",
-        "overlap.h",
+        "tasks.cc",
+        "tasks.h",
     ],
     hdrs = ["library.h"],
     deps = [

@@ -2,7 +2,7 @@
 
 #include "runtime/library/common/isa.h"
 #include "runtime/library/common/routines.h"
-#include "runtime/library/overlap.h"
+#include "runtime/library/tasks.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 
@@ -58,8 +58,8 @@ FERRY_ROUTINES(FERRY_DEFINE)
 abi::LibraryKernel FindRoutine(std::string_view name) {
 #define FERRY_LIST_VARIANT(isa, name, Routine, T) {#name "_" #isa, name##_##isa},
 #define FERRY_LIST(...) FERRY_FOR_ISAS(FERRY_LIST_VARIANT, __VA_ARGS__)
-  static constexpr std::pair<std::string_view, abi::LibraryKernel> kRoutines[] = {{"ferry_overlap", ferry_overlap},
-                                                                                  FERRY_ROUTINES(FERRY_LIST)};
+  static constexpr std::pair<std::string_view, abi::LibraryKernel> kRoutines[] = {
+      {"ferry_overlap", ferry_overlap}, {"ferry_for_each", ferry_for_each}, FERRY_ROUTINES(FERRY_LIST)};
   for (const auto& [known, routine] : kRoutines) {
     if (known == name) return routine;
   }

@@ -22,7 +22,7 @@ def in_batches(program, folder):
 
 
 def has_loop(program, folder):
-    return re.search(r"(?m)^ +while\b", steps_of(program, folder))
+    return re.search(r"(?m)^ +(while|for_each)\b", steps_of(program, folder))
 
 
 def mixed(x):

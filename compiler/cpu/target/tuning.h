@@ -10,14 +10,17 @@
 
 namespace ferry::cpu {
 
+inline constexpr double kMinParallelCycles = 24000;  // (bits) less work does not repay a fork and a join
+
 inline constexpr hlo::FusionSizes kFusionSizes = {
     .max_streams = 24,                // more defeat the prefetcher, and run out of address registers
     .max_unrolled_elements = 16,      // such a nest is straight-line code, which has no streams
     .min_uncached_bytes = 4 << 20,    // smaller values come back from L2 or L3 quickly enough
     .min_unpacked_bytes = 256 << 10,  // a smaller factor is read from L2 faster than it is computed
     .limits_loops = true,
-    .max_batched_bytes = 256 << 10,      // more leave L2 before the loop reads them
-    .batch_lanes = 16,                   // of f32 in the widest vector, so that the bits do not depend on the CPU
+    .max_batched_bytes = 256 << 10,  // more leave L2 before the loop reads them
+    .batch_lanes = 16,               // of f32 in the widest vector, so that the bits do not depend on the CPU
+    .min_shared_cycles = kMinParallelCycles,
     .min_rows = 8,                       // fewer leave threads idle
     .min_row_fusion_bytes = 64 << 10,    // smaller arrays are in cache anyway
     .max_row_bytes = 256 << 10,          // larger rows are not
@@ -108,7 +111,6 @@ inline constexpr int64_t kL1Bytes = 32 << 10;
 
 //===--- Threads ---===//
 
-inline constexpr double kMinParallelCycles = 24000;  // (bits) less work does not repay a fork and a join
 inline constexpr double kForkCycles = 12000;  // of a fork and a join that move no array; too low forks where it loses
 inline constexpr double kMinCyclesOfThread = 3000;      // less does not repay its part in them. Reasoned, and not timed
 inline constexpr int64_t kEnoughTasks = 64;             // fewer balance badly; more cost index divisions

@@ -17,6 +17,10 @@ void HloDialect::initialize() {
       >();
 }
 
+int64_t ForEachOp::getRows() { return ShapeOf(getResult(0))[0]; }
+
+mlir::Operation* ForEachOp::getFunction() { return mlir::SymbolTable::lookupNearestSymbolFrom(*this, getCalleeAttr()); }
+
 int64_t ElementBytes(mlir::Type element) {
   if (auto complex = mlir::dyn_cast<mlir::ComplexType>(element)) return 2 * ElementBytes(complex.getElementType());
   return llvm::PowerOf2Ceil(llvm::divideCeil(element.getIntOrFloatBitWidth(), 8));

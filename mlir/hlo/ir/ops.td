@@ -400,6 +400,20 @@ def Hlo_RowFusionOp : Hlo_GroupOp<"row_fusion"> {
   let arguments = (ins Hlo_Tensors:$inputs, I64Attr:$rows);
 }
 
+def Hlo_ForEachOp : Hlo_Op<"for_each", [Pure]> {
+  let summary = "Calls a function for each row of the results, in any order and on any thread";
+  let description = [{
+    It takes the row's number, as a rank-0 i64, and then the operands. It gives that row of each result.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, Hlo_Tensors:$inputs);
+  let results = (outs Hlo_Tensors:$results);
+  let assemblyFormat = "$callee `(` $inputs `)` attr-dict `:` functional-type(operands, results)";
+  let extraClassDeclaration = [{
+    int64_t getRows();
+    ::mlir::Operation* getFunction();  // a func.func
+  }];
+}
+
 def Hlo_CopyOp : Hlo_TensorOp<"copy", [AllTypesMatch<["input", "result"]>]> {
   let summary = "The same value in a buffer of its own, unless buffer assignment finds that one buffer serves both";
   let arguments = (ins Hlo_Tensor:$input);

@@ -361,6 +361,12 @@ LogicalResult CaseOp::verify() {
       "a scalar i32 index and branches that yield its results");
 }
 
+LogicalResult ForEachOp::verify() {
+  const auto has_rows = [&](Value result) { return RankOf(result) > 0 && ShapeOf(result)[0] == getRows(); };
+  return Require(*this, getNumResults() > 0 && llvm::all_of(getResults(), has_rows) && getFunction(),
+                 "a function, and results with as many rows");
+}
+
 LogicalResult FusionOp::verify() { return VerifyGroup(*this); }
 LogicalResult RowFusionOp::verify() { return VerifyGroup(*this); }
 

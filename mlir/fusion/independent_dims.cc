@@ -1,0 +1,138 @@
+// Dimensions that an op cuts together are joined in a class. A class is spoiled by an op that needs it whole.
+
+#include "mlir/fusion/independent_dims.h"
+
+#include <llvm/ADT/IntEqClasses.h>
+
+#include "mlir/hlo/analysis/access.h"
+#include "mlir/hlo/analysis/masked_loop.h"
+#include "mlir/partition/factors.h"
+
+namespace ferry::hlo {
+namespace {
+
+using mlir::Operation;
+using mlir::OpOperand;
+using mlir::Value;
+
+// The condition's reduction, if members that have stopped stay so, and as they are. Some may then stop before others.
+ReduceOp AnyOfIndependentMembers(WhileOp loop) {
+  ReduceOp any = AnyThatDecides(loop);
+  auto tested = any ? mlir::dyn_cast<mlir::BlockArgument>(any.getInputs()[0]) : nullptr;
+  if (!tested || tested.getOwner() != any->getBlock()) return nullptr;
+  const Value mask = loop.getBody().getArgument(tested.getArgNumber());
+  const auto is_kept = [&](unsigned number) { return IsUnchanged(loop, number) || MaskOfState(loop, number) == mask; };
+  return llvm::all_of(llvm::seq(loop.getNumResults()), is_kept) ? any : nullptr;
+}
+
+class Classes {
+ public:
+  explicit Classes(WhileOp loop) : loop_(loop) { VisitControlFlow(loop); }
+
+  std::vector<IndependentDim> Finish() && {
+    classes_.compress();
+    std::vector<IndependentDim> all(classes_.getNumClasses());
+    std::vector<bool> is_spoiled(all.size());
+    const auto note = [&](auto member, auto key, Value value, unsigned first) {
+      for (auto [dim, size] : llvm::enumerate(ShapeOf(value))) {
+        const unsigned number = classes_[first + dim];
+        IndependentDim& found = all[number];
+        const bool is_only = (found.*member).insert({key, dim}).second;
+        if (!is_only || (found.size != 0 && found.size != size)) is_spoiled[number] = true;
+        found.size = size;
+      }
+    };
+    for (auto [value, first] : values_) note(&IndependentDim::of_values, value, value, first);
+    for (auto [use, first] : inputs_) note(&IndependentDim::of_inputs, use, use->get(), first);
+    for (const unsigned node : whole_) is_spoiled[classes_[node]] = true;
+
+    std::vector<IndependentDim> independent;
+    for (const Value result : loop_.getResults()) {
+      for (const unsigned dim : llvm::seq<unsigned>(RankOf(result))) {
+        const unsigned number = classes_[values_.lookup(result) + dim];
+        if (!is_spoiled[number]) independent.push_back(std::move(all[number]));
+        is_spoiled[number] = true;
+      }
+    }
+    return independent;
+  }
+
+ private:
+  unsigned NewNodes(int64_t count) {
+    classes_.grow(nodes_ += count);
+    return nodes_ - count;
+  }
+
+  // The first of the nodes of its dimensions.
+  unsigned NodesOf(Value value) {
+    const auto [entry, is_new] = values_.insert({value, 0});
+    if (is_new) entry->second = NewNodes(RankOf(value));
+    return entry->second;
+  }
+
+  unsigned NodesOf(OpOperand& use) {
+    Value value = use.get();
+    if (!value.getDefiningOp<ConstantOp>() && loop_->isAncestor(value.getParentBlock()->getParentOp()))
+      return NodesOf(value);
+    return inputs_[&use] = NewNodes(RankOf(value));
+  }
+
+  void Join(unsigned nodes, Value value) {
+    for (const unsigned dim : llvm::seq<unsigned>(RankOf(value))) classes_.join(nodes + dim, NodesOf(value) + dim);
+  }
+
+  void VisitControlFlow(Operation* op) {
+    auto loop = mlir::dyn_cast<WhileOp>(op);
+    Operation* any = loop ? AnyOfIndependentMembers(loop) : nullptr;
+    for (mlir::Region& region : op->getRegions()) {
+      for (auto [state, result] : llvm::zip(region.getArguments(), op->getResults())) Join(NodesOf(state), result);
+      for (Operation& inner : region.front().without_terminator()) {
+        if (&inner != any) Visit(&inner);
+      }
+      if (loop && &region == &loop.getCondition()) continue;
+      for (auto [use, result] : llvm::zip(region.front().back().getOpOperands(), op->getResults()))
+        Join(NodesOf(use), result);
+    }
+    if (loop) PassOn(op);
+  }
+
+  void PassOn(Operation* op) {
+    for (auto [use, result] : llvm::zip(op->getOpOperands(), op->getResults())) Join(NodesOf(use), result);
+  }
+
+  void Visit(Operation* op) {
+    if (mlir::isa<ConstantOp>(op)) return;
+    if (IsControlFlow(op)) return VisitControlFlow(op);
+    if (mlir::isa<BarrierOp>(op)) return PassOn(op);
+    const partition::Factors factors = partition::FactorsOf(op);
+    const unsigned first_label = NewNodes(factors.count);
+    const auto label = [&](unsigned nodes, llvm::ArrayRef<int64_t> labels) {
+      for (auto [dim, each] : llvm::enumerate(labels)) {
+        if (each == partition::Factors::kWhole || llvm::none_of(factors.results, [&](llvm::ArrayRef<int64_t> kept) {
+              return llvm::is_contained(kept, each);
+            })) {
+          whole_.push_back(nodes + dim);
+        } else {
+          classes_.join(nodes + dim, first_label + each);
+        }
+      }
+    };
+    for (auto [use, labels] : llvm::zip(op->getOpOperands(), factors.operands)) label(NodesOf(use), labels);
+    for (auto [result, labels] : llvm::zip(op->getResults(), factors.results)) label(NodesOf(result), labels);
+  }
+
+  WhileOp loop_;
+  llvm::IntEqClasses classes_;
+  unsigned nodes_ = 0;
+  llvm::MapVector<Value, unsigned> values_;
+  llvm::MapVector<OpOperand*, unsigned> inputs_;
+  std::vector<unsigned> whole_;
+};
+
+}  // namespace
+
+std::vector<IndependentDim> FindIndependentDims(WhileOp loop) {
+  return mlir::isMemoryEffectFree(loop) ? Classes(loop).Finish() : std::vector<IndependentDim>();
+}
+
+}  // namespace ferry::hlo
