@@ -95,7 +95,7 @@ class NestBuilder {
     for (auto [result, place] : llvm::zip(body_.back().getOperands(), outputs_)) {
       const Expr value = elements_.At(result, Delinearize(offset, ShapeOf(result)));
       nest_.stores.push_back(
-          {place.buffer, offset - place.origin, scalar::ToStorage(value, ElementTypeOf(result)), guard});
+          {place.buffer, place.IndexOf(offset), scalar::ToStorage(value, ElementTypeOf(result)), guard});
     }
   }
 

@@ -14,6 +14,14 @@ namespace ferry {
 struct Placement {
   int buffer;
   kernel::Expr origin;
+  // If it has several fields, each record of that many elements is taken apart. A field then takes `records` elements.
+  int64_t fields = 1, records = 0;
+
+  kernel::Expr IndexOf(kernel::Expr offset) const {
+    const kernel::Expr own = offset - origin;
+    if (fields == 1) return own;
+    return Times(own->builder->FloorMod(own, fields), records) + own->builder->FloorDiv(own, fields);
+  }
 };
 
 // `count` of the `total` equal rows of a fusion's results.

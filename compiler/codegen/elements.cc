@@ -28,7 +28,7 @@ Expr Elements::Compute(Value value, Index index, Expr guard) {
     const Placement& place = inputs_[argument.getArgNumber()];
     const Expr offset = Linearize(builder_, index, ShapeOf(value));
     if (offset->min >= 0 && offset->max < hlo::SizeOf(value) && place.origin->is(0)) guard = builder_.Bool(true);
-    return scalar::FromStorage(builder_.Load(place.buffer, scalar::StorageType(element), offset - place.origin, guard),
+    return scalar::FromStorage(builder_.Load(place.buffer, scalar::StorageType(element), place.IndexOf(offset), guard),
                                element);
   }
   return llvm::TypeSwitch<mlir::Operation*, Expr>(value.getDefiningOp())

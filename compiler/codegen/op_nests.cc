@@ -32,7 +32,8 @@ RowGroup::RowGroup(hlo::RowFusionOp op, const BufferMap& outside)
 
 void RowGroup::ForEachNest(Expr first, int64_t count, llvm::function_ref<void(Nest)> take) const {
   const auto place = [&](Value value) {
-    return Placement{buffers_.at(value), Times(first, IsInner(value) ? hlo::SizeOf(value) / rows_ : 0)};
+    const int64_t row = IsInner(value) ? hlo::SizeOf(value) / rows_ : 0;
+    return Placement{buffers_.at(value), Times(first, row), std::max<int64_t>(row * rows_of_record_, 1), records_};
   };
   for (hlo::FusionOp fusion : fusions_) take(*BuildNest(fusion, place, {rows_, first, count}));
 }

@@ -31,6 +31,8 @@ class RowGroup {
 
   // An inner value's buffer holds one tile.
   int& BufferOf(mlir::Value value) { return buffers_[value]; }
+  // Has the inner values hold a tile of `records` field by field, where a record is so many rows. Zero undoes that.
+  void HoldByFields(int64_t rows_of_record, int64_t records) { rows_of_record_ = rows_of_record, records_ = records; }
   // Gives each fusion's nest, in order, for `count` rows from `first` on.
   void ForEachNest(kernel::Expr first, int64_t count, llvm::function_ref<void(kernel::Nest)> take) const;
   // The limits that all results share, at the first element of such a tile. If that fails one, the whole tile does.
@@ -38,6 +40,7 @@ class RowGroup {
 
  private:
   int64_t rows_;
+  int64_t rows_of_record_ = 0, records_ = 0;
   llvm::SmallVector<hlo::FusionOp> fusions_;
   llvm::SmallVector<mlir::Value> inner_;
   BufferMap buffers_;

@@ -358,3 +358,26 @@ def test_lookups_in_small_tables(dtype, cpu):
     tables = [integers((3, size), 0, 2 if dtype == "bool" else 250, dtype, size) for size in sizes]
     program = Program(look_up, integers((7, 43), -300, 300), *tables)
     assert_equal(run_text(program.text, program.inputs, cpu=cpu), program.run_on_xla())
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("fields", [4, 6, 9, 12, 15, 16])
+def test_records_are_taken_apart_and_put_together(fields, cpu):
+    program = Program(
+        lambda x: jnp.stack([x[:, -1 - i] ^ x[:, i // 2] for i in range(fields)], 1), random((203, fields), "i32")
+    )
+    assert_equal(run_text(program.text, program.inputs, cpu=cpu), program.run_on_xla())
+
+
+@pytest.mark.parametrize("count", [4000, 4099])
+@pytest.mark.parametrize("side", [2, 3, 4])
+def test_small_matrices_pass_between_stages_field_by_field(side, count, tmp_path):
+    def chain(a, b):
+        product = a @ b
+        return jnp.einsum("nij,nj->ni", product @ a.mT / (1 + abs(product).sum((1, 2), keepdims=True)), b[:, 0])
+
+    program = Program(chain, *(random((4 * count, side, side), seed=seed) for seed in range(2)))
+    assert_close(program.run(device="cpu", flags=["--dump-to", tmp_path]), program.run_on_xla())
+    kernels = next(tmp_path.glob("*kernels.txt")).read_text()
+    private = re.findall(r"(b\d+): private", kernels)
+    assert private and not any(re.search(rf"{name}\[\d+\*lane", kernels) for name in private)

@@ -141,6 +141,12 @@ llvm::SmallVector<Value*> MemoryEmitter::LoadShuffled(const Run& first, llvm::Ar
   llvm::SmallVector<Value*> vectors, results;
   for (int64_t vector = 0; vector * lanes < span; ++vector)
     vectors.push_back(Read(first, Address(first, lowest + start_of(vector)), lanes));
+  const bool has_whole_records = span == first.stride * lanes;
+  if (has_whole_records && first.stride * ShufflesForEachField(first.stride) <
+                               std::ssize(offsets) * (std::min<int64_t>(first.stride, lanes) - 1)) {
+    const llvm::SmallVector<Value*> fields = SplitRecords(vectors);
+    return llvm::map_to_vector(offsets, [&](int64_t offset) { return fields[offset]; });
+  }
   for (int64_t offset : offsets) {
     llvm::SmallVector<std::pair<int, int>> picks;
     for (int lane = 0; lane < lanes; ++lane) {

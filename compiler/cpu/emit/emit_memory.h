@@ -79,6 +79,10 @@ class MemoryEmitter final : public CpuValueEmitter {
   llvm::Value* Reverse(llvm::Value* vector, int width);
   // Lane i of the result is lane picks[i].second of sources[picks[i].first].
   llvm::Value* Pick(llvm::ArrayRef<llvm::Value*> sources, llvm::ArrayRef<std::pair<int, int>> picks);
+  // Both have a vector for each field. The records lie one after another in theirs.
+  llvm::SmallVector<llvm::Value*> SplitRecords(llvm::ArrayRef<llvm::Value*> vectors);
+  llvm::SmallVector<llvm::Value*> JoinRecords(llvm::ArrayRef<llvm::Value*> fields);
+  static int64_t ShufflesForEachField(int64_t fields);
   llvm::Value* Tag(llvm::Instruction* access, int64_t buffer);
 
   std::vector<BoundBuffer> buffers_;

@@ -19,14 +19,10 @@ int WidthOf(const kernel::Store& store) {
 void MemoryEmitter::StoreInterleaved(const Run& first, llvm::ArrayRef<Value*> values) {
   const int lanes = LanesOf(first.width);
   const int64_t span = first.stride * first.width;
-  for (int64_t start = 0; start < span; start += lanes) {
-    llvm::SmallVector<std::pair<int, int>> picks;
-    for (int lane = 0; lane < lanes; ++lane) {
-      const int64_t position = std::min(start + lane, span - 1);
-      picks.emplace_back(position % first.stride, position / first.stride);
-    }
-    Write(first, Address(first, start), Pick(values, picks), static_cast<int>(std::min<int64_t>(lanes, span - start)));
-  }
+  const llvm::SmallVector<Value*> records = JoinRecords(values);
+  for (int64_t start = 0; start < span; start += lanes)
+    Write(first, Address(first, start), records[start / lanes],
+          static_cast<int>(std::min<int64_t>(lanes, span - start)));
 }
 
 void MemoryEmitter::StoreSpread(const Run& run, Value* value, Value* mask) {

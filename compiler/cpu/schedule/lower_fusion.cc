@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "compiler/cpu/loops/plan.h"
 #include "compiler/cpu/schedule/schedule.h"
 #include "compiler/cpu/target/tuning.h"
 #include "compiler/kernel/limits.h"
@@ -39,7 +40,27 @@ int64_t RowsToRepayPacking(const RowGroup& group) {
       std::min<double>(kMinProductRows, std::ceil(kEnoughProductRows * packed * group.rows() / products)));
 }
 
-Tiling ChooseTiling(const RowGroup& group) {
+// How many rows make a record, if the inner values are arrays of small records, such as matrices of 3 by 3. Else zero.
+int64_t RowsOfRecord(const RowGroup& group) {
+  int64_t records = group.rows();
+  for (hlo::FusionOp fusion : group.fusions()) {
+    for (auto dot : fusion.getBody().getOps<hlo::DotOp>()) {
+      if (llvm::product_of(dot.getContractedShape()) > kernel::kTinyExtent) return 0;
+      int64_t leading = hlo::SizeOf(dot);
+      for (const int64_t size : llvm::reverse(hlo::ShapeOf(dot))) {
+        if (size > kernel::kTinyExtent || hlo::SizeOf(dot) / leading * size > kMaxShuffledStride) break;
+        leading /= size;
+      }
+      records = std::gcd(records, leading);
+    }
+  }
+  const auto is_small = [&](Value value) { return hlo::SizeOf(value) / records <= kMaxShuffledStride; };
+  const bool has_enough = records >= kMinTiles * kTileRowMultiple && !group.inner().empty();
+  return has_enough && llvm::all_of(group.inner(), is_small) ? group.rows() / records : 0;
+}
+
+// `record` is that number of rows.
+Tiling ChooseTiling(const RowGroup& group, int64_t record) {
   const int64_t rows = group.rows();
   const int64_t least = RowsToRepayPacking(group);
   int64_t bytes = 0;
@@ -54,8 +75,15 @@ Tiling ChooseTiling(const RowGroup& group) {
       if (hlo::SizeOf(value) % rows == 0 && counted.insert(value).second) bytes += group.RowBytesOf(value);
     }
   }
-  const int64_t fit =
-      std::min(std::max((periods.empty() ? kTileBytes : kProductTileBytes) / bytes, least), rows / kMinTiles);
+  const int64_t fit = std::min(
+      std::max((periods.empty() || record > 0 ? kTileBytes : kProductTileBytes) / bytes, least), rows / kMinTiles);
+  if (record > 1) {
+    const int64_t vector = record * kTileRowMultiple, most = std::max(fit / vector, int64_t{1}) * vector;
+    for (int64_t tile = most; kMaxTileShrink * tile > most; tile -= vector) {
+      if (rows % tile == 0) return {rows, tile};
+    }
+    return {rows, most};
+  }
   // A tile that divides the rows halves the code, and one that straddles no batch keeps each product a plain matrix
   // product. Stages with one value for each row put rows in lanes.
   auto is_aligned = [&](int64_t tile) {
@@ -110,10 +138,27 @@ void AppendTiles(const RowGroup& group, int64_t runs, int64_t run, int64_t tiles
   });
 }
 
+// Stages that take records apart pass them on so, unless others would then have to shuffle more.
+void ChooseLayout(RowGroup& group, int64_t record, int64_t tile, const Target& target, Kernel& kernel) {
+  const auto cycles_with = [&](int64_t rows_of_record) {
+    double cycles = 0;
+    group.HoldByFields(rows_of_record, tile / record);
+    group.ForEachNest(kernel.builder.Index(0), tile, [&](kernel::Nest nest) {
+      Normalize(nest);
+      cycles += ChoosePlan(nest, target).cycles;
+    });
+    return cycles;
+  };
+  const double by_records = cycles_with(0);
+  if (cycles_with(record) >= by_records) group.HoldByFields(0, 0);
+}
+
 void LowerRowFusion(RowGroup group, const Target& target, Kernel& kernel) {
-  const auto [run, tile] = ChooseTiling(group);
+  const int64_t record = RowsOfRecord(group);
+  const auto [run, tile] = ChooseTiling(group, record);
   const int64_t runs = group.rows() / run, tiles = run / tile, rest = run % tile;
   PlaceTiles(group, tile, kernel);
+  if (record > 0) ChooseLayout(group, record, tile, target, kernel);
   double cycles = 0;
   auto write = [&](Expr first, int64_t count, Block& block) {
     group.ForEachNest(first, count,
