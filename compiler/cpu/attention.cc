@@ -31,6 +31,33 @@ bool Gains(const Scores& scores, const attention::Logits& logits) {
          (may_hide_tiles ? kMinMaskedScores : kMinUnmaskedScores);
 }
 
+// A bias that is a product of arrays, as ALiBi's is, has become part of a multiply-add. This makes it an array again,
+// and returns the sums that it has changed. Storing it repays itself only if gradients would else store the scores.
+llvm::SmallVector<hlo::MapOp> SeparateBiases(const Scores& scores) {
+  llvm::SmallVector<hlo::MapOp> sums;
+  if (scores.readers.size() == 1) return sums;
+  const auto is_array = [&](mlir::Value factor) {
+    return !scores.dependents.contains(factor) && !attention::SplatIn(factor);
+  };
+  for (const mlir::Value value : scores.dependents.keys()) {
+    auto sum = value.getDefiningOp<hlo::MapOp>();
+    if (!sum || sum.getKind() != hlo::Kind::mul_add || !llvm::all_of(sum.getInputs().take_front(2), is_array)) continue;
+    mlir::OpBuilder ops(sum);
+    const mlir::Value bias = hlo::Builder(ops, sum.getLoc()).Map(hlo::Kind::mul, sum.getInputs().take_front(2));
+    sum->setOperands({bias, sum.getInputs()[2]});
+    sum.setKind(hlo::Kind::add);
+    sums.push_back(sum);
+  }
+  return sums;
+}
+
+void Contract(hlo::MapOp sum) {
+  mlir::Operation* product = sum.getInputs()[0].getDefiningOp();
+  sum->setOperands({product->getOperand(0), product->getOperand(1), sum.getInputs()[1]});
+  sum.setKind(hlo::Kind::mul_add);
+  product->erase();
+}
+
 bool Rewrite(const Scores& scores) {
   if (!scores.layout[scores.query] || llvm::any_of(scores.dependents.keys(), NeedsOwnType)) return false;
   std::optional<Attention> found = Attention::Of(scores, attention::SoftmaxReader::Masks::kAny);
@@ -52,7 +79,11 @@ bool RewriteAttention(hlo::DotOp dot) {
   if (dot->getParentOfType<mlir::func::FuncOp>()->hasAttr(lowering::kSizesAttribute)) return false;
   return llvm::any_of(llvm::seq(2U), [&](unsigned of_queries) {
     const std::optional<Scores> scores = Scores::Of(dot, of_queries, kMinAttentionLength);
-    return scores && Rewrite(*scores);
+    if (!scores) return false;
+    const llvm::SmallVector<hlo::MapOp> sums = SeparateBiases(*scores);
+    if (Rewrite(*scores)) return true;
+    llvm::for_each(sums, Contract);
+    return false;
   });
 }
 

@@ -109,6 +109,17 @@ def test_each_form_is_one_call_each_way(name, tmp_path):
     assert_identical(forward.run(), results[:1])
 
 
+def test_a_bias_may_be_a_product_of_arrays(tmp_path):
+    def lower_far_keys(scores, slopes):
+        places = jnp.arange(LENGTH, dtype=scores.dtype)
+        return jnp.where(past(scores), scores - slopes[:, None, None] * (places[:, None] - places), -np.inf)
+
+    attend, inputs = with_gradients(by_hand(lower_far_keys)), [*operands(), np.float32([1 / 16, 1 / 256])]
+    program = Program(attend, *inputs)
+    assert calls_in(program, tmp_path) == 2
+    assert_close(program.run(), in_f64(attend, inputs))
+
+
 @pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
 @pytest.mark.parametrize("name", ["lengths", "a bias", "more queries than keys"])
 def test_on_older_cpus(name, cpu):
