@@ -16,7 +16,14 @@ def scattered(mode, rows, width):
     return lambda x, i, v: getattr(x.at[i], mode)(v, mode="drop"), x, integers(rows, -5100, 5100), updates
 
 
+def factored(size, dtype):
+    a = random((size, size), dtype)
+    return lambda a: jnp.linalg.cholesky(a).real, a + a.conj().T + 8 * size**0.5 * np.eye(size, dtype=a.dtype)
+
+
 CASES = {
+    "Cholesky": factored(701, "f32"),
+    "complex Cholesky": factored(300, "c128"),
     "product": (lambda a, b: jnp.tanh(a @ b), random((300, 200)), random((200, 700))),
     "few rows": (jnp.matmul, random((20, 300)), random((300, 3000))),
     "deep product": (lambda a: a.T @ a, random((9001, 200))),

@@ -62,15 +62,21 @@ void FactorInLanes(Array<S> a, Array<S> l, int64_t n, int64_t count, char* memor
 
 // Computes U = L^H in square blocks, one block row after the other. Each block column of U is a strip, and a block off
 // the diagonal is that strip's next step of forward substitution.
+//
+// A block's sum over the rows above it is on the critical path. So with many threads, every few rows are subtracted at
+// once from all the blocks below. That changes no bit, since each sum goes on from where it was.
 template <typename S>
 class BlockedCholesky {
  public:
   BlockedCholesky(Array<S> a, Array<S> l, int64_t n, char* memory)
       : a_(a), l_(l), n_(n), blocks_(CeilDiv(n, kBlock)), strips_(Array<S>::Carve(memory, StripOffset(blocks_))) {}
 
-  void Run(Team team) const {
+  void Run(Team team) {
+    // Fewer than two make tasks too short for a fork. Two threads never need it.
+    const int64_t rows_at_once = std::max<int64_t>(2, 2 * blocks_ / (team.context ? team.context->threads : 1));
     FactorDiagonal(0);
     for (int64_t row = 0; row + 1 < blocks_; ++row) {
+      if (row == subtracted_ + rows_at_once) SubtractRowsAbove(row, team);
       team.ForEach(blocks_ - row - 1, [&](int64_t i, char*) {
         SolveBlock(row, row + 1 + i);
         // The next step's diagonal block is ready now, and need not hold up the other threads then.
@@ -108,6 +114,7 @@ class BlockedCholesky {
   }
 
   void ReadBlock(int64_t row, int64_t column) const {
+    if (subtracted_ > 0) return;  // which has read them all
     ForLines(row, column, [&](int part, int64_t offset, Lines lines, Vec<T>* vectors, T sign) {
       ReadLines(a_.planes[part] + offset, lines, vectors, Strip<S>::kVectors, sign);
     });
@@ -119,9 +126,24 @@ class BlockedCholesky {
     });
   }
 
+  // From every block that is still to come. The diagonal one of row `first` is not.
+  void SubtractRowsAbove(int64_t first, Team team) {
+    const int64_t side = blocks_ - first;
+    team.ForEach(side * (side + 1) / 2 - 1, [&](int64_t task, char*) {
+      int64_t row = task + 1, column = 0;
+      while (row > column) row -= ++column;
+      row += first, column += first;
+      ReadBlock(row, column);
+      const int64_t end = row * kBlock + SizeOf(row);
+      for (int64_t i = row * kBlock; i < end; i += Strip<S>::kTileRows)
+        StripOf(column).UpdateRows(RowsOf(row), i, end, subtracted_ * kBlock, first * kBlock, false);
+    });
+    subtracted_ = first;
+  }
+
   void SolveBlock(int64_t row, int64_t column) const {
     ReadBlock(row, column);
-    StripOf(column).SolveRows(RowsOf(row), row * kBlock, (row + 1) * kBlock);
+    StripOf(column).SolveRows(RowsOf(row), row * kBlock, (row + 1) * kBlock, subtracted_ * kBlock);
     WriteBlock(row, column);
   }
 
@@ -135,7 +157,7 @@ class BlockedCholesky {
       const int skipped = (row - begin) / kWidth;
       const Strip<S> strip = {whole.At(0, skipped), whole.vectors - skipped};
       const int64_t tile_end = std::min(end, row + Strip<S>::kTileRows);
-      if (row > 0) strip.UpdateRows(l, row, end, 0, row, false);
+      if (row > 0) strip.UpdateRows(l, row, end, subtracted_ * kBlock, row, false);
       for (int64_t k = row; k < tile_end; ++k) {
         const T root = RootOfPivot(RealPart(l(k, k))), inverse = 1 / root;
         for (int v = 0; v < strip.vectors; ++v) {
@@ -156,6 +178,7 @@ class BlockedCholesky {
 
   Array<S> a_, l_;
   int64_t n_, blocks_;
+  int64_t subtracted_ = 0;  // rows of blocks
   Array<S> strips_;
 };
 

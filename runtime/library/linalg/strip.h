@@ -49,11 +49,11 @@ struct Strip {
     }
   }
 
-  // Solves rows [begin, end), given that those before them are solved. Their part of `a` should fit the cache.
+  // Solves rows [begin, end), given that those before them are solved, and that those before `k` are subtracted
+  // already. Their part of `a` should fit the cache.
   template <typename Coefficients>
-  void SolveRows(const Coefficients& a, int64_t begin, int64_t end) const {
+  void SolveRows(const Coefficients& a, int64_t begin, int64_t end, int64_t k = 0) const {
     constexpr int64_t kDepth = 256;
-    int64_t k = 0;
     for (; k + kDepth < begin; k += kDepth) {
       for (int64_t row = begin; row < end; row += kTileRows) UpdateRows(a, row, end, k, k + kDepth, false);
     }
