@@ -24,6 +24,7 @@ llvm::ArrayRef<const PassInfo*> OptimizationPasses() {
       // These two come after the last CSE, which would undo the first and which the second relies on.
       &kSinkBroadcasts,
       &kContract,
+      &kThinStacks,  // whose copies then round as their originals do
   };
   return kPasses;
 }

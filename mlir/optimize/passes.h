@@ -21,6 +21,7 @@ extern const PassInfo kSimplify;
 extern const PassInfo kSimplifyControlFlow;
 extern const PassInfo kSinkBroadcasts;
 extern const PassInfo kSkipZeroSums;
+extern const PassInfo kThinStacks;
 extern const PassInfo kTransposeProducts;
 
 // In the order in which they run; a pass may stand more than once.

@@ -138,3 +138,18 @@ def test_rows_that_need_a_state_stay_in_the_loop():
 def test_a_map_that_saves_memory_stays_a_loop(tmp_path):
     program = Program(lambda x, w: lax.map(lambda v: jnp.tanh(v * w).sum(), x), random(10_000), random(100))
     assert has_loop(program, tmp_path)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_gradient_stacks_only_what_is_costly_to_make_again(reverse, tmp_path):
+    def loss(rates, inputs):
+        def step(state, x):
+            state = jax.nn.sigmoid(rates) * jnp.tanh(state * x) + x * x
+            return state, None
+
+        return lax.scan(step, inputs[0], inputs, reverse=reverse)[0].sum()
+
+    program = Program(jax.grad(loss, (0, 1)), random((3, 5), "f64"), random((50, 3, 5), "f64") / 3)
+    assert_close(program.run(flags=["--dump-to", tmp_path]), program.run_on_xla())
+    loops = re.findall(r"hlo\.while.* -> (.*)", next(tmp_path.glob("*optimize.mlir")).read_text())
+    assert loops[0].count("50x3x5") == 2  # the state, and the tanh
