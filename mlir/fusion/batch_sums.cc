@@ -12,7 +12,7 @@ namespace {
 
 using mlir::Value;
 
-// A smaller sum is added to faster than its factors are kept. It grows with the square of a product's depth.
+// A smaller sum is added to faster than its factors are kept. Past a depth of 2, it grows with the depth's square.
 constexpr int64_t kMinSumSize = 1024;
 constexpr int64_t kMinSumRatio = 4;  // likewise, of its size to theirs
 
@@ -44,7 +44,7 @@ std::optional<Product> AsThinProduct(Value term, mlir::Operation* user, Builder&
     return AsOuterProduct(map, builder);
   auto dot = OwnedProducer<DotOp>(term, user);
   const int64_t depth = dot ? llvm::product_of(dot.getContractedShape()) : 0;
-  if (!dot || depth > kMaxFewRows || SizeOf(dot) < kMinSumSize * depth * depth) return std::nullopt;
+  if (!dot || depth > kMaxFewRows || 4 * SizeOf(dot) < kMinSumSize * depth * depth) return std::nullopt;
   return Product{{dot.getLhs(), dot.getRhs()}, {Dims(dot.getLhsDims()), Dims(dot.getRhsDims())}};
 }
 

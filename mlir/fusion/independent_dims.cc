@@ -5,6 +5,7 @@
 #include <llvm/ADT/IntEqClasses.h>
 
 #include "mlir/hlo/analysis/access.h"
+#include "mlir/hlo/analysis/counted_loop.h"
 #include "mlir/hlo/analysis/masked_loop.h"
 #include "mlir/partition/factors.h"
 
@@ -25,9 +26,45 @@ ReduceOp AnyOfIndependentMembers(WhileOp loop) {
   return llvm::all_of(llvm::seq(loop.getNumResults()), is_kept) ? any : nullptr;
 }
 
+// The states that the results of `summing` are added to. Nothing if they have any other effect.
+std::optional<llvm::SmallVector<unsigned>> StatesThatGather(WhileOp loop, llvm::ArrayRef<Operation*> summing) {
+  llvm::SmallVector<unsigned> states;
+  if (summing.empty()) return states;
+  llvm::DenseMap<Value, mlir::BlockArgument> terms;  // with the state that each includes, if any
+  for (Operation* op : summing) terms.try_emplace(op->getResult(0));
+  mlir::Block& body = loop.getBody().front();
+  const auto is_idle_state = [&](Value value) {
+    auto state = mlir::dyn_cast<mlir::BlockArgument>(value);
+    return state && state.getOwner() == &body && state.hasOneUse() &&
+           loop.getCondition().getArgument(state.getArgNumber()).use_empty();
+  };
+  for (Operation& op : body.without_terminator()) {
+    if (llvm::none_of(InputsOf(&op), [&](Value input) { return terms.contains(input); })) continue;
+    auto sum = mlir::dyn_cast<MapOp>(op);
+    if (!mlir::isa<ViewOp, ReshapeOp>(op) && !(sum && sum.getKind() == Kind::add)) return std::nullopt;
+    mlir::BlockArgument included;
+    for (const Value input : op.getOperands()) {
+      if (!terms.contains(input) && !is_idle_state(input)) return std::nullopt;
+      const mlir::BlockArgument state = terms.lookup_or(input, mlir::dyn_cast<mlir::BlockArgument>(input));
+      if (state && (included || !sum || !input.hasOneUse())) return std::nullopt;
+      if (state) included = state;
+    }
+    terms[op.getResult(0)] = included;
+  }
+  for (auto [state, next] : llvm::zip(body.getArguments(), body.back().getOperands())) {
+    if (!terms.contains(next)) continue;
+    const mlir::Type element = ElementTypeOf(state);
+    if (terms.at(next) != state || !(element.isF32() || element.isF64() || element.isInteger(32))) return std::nullopt;
+    states.push_back(state.getArgNumber());
+  }
+  return states;
+}
+
 class Classes {
  public:
-  explicit Classes(WhileOp loop) : loop_(loop) { VisitControlFlow(loop); }
+  explicit Classes(WhileOp loop) : loop_(loop), has_trips_(AsCountedLoop(loop).value_or(CountedLoop()).trips > 0) {
+    VisitControlFlow(loop);
+  }
 
   std::vector<IndependentDim> Finish() && {
     classes_.compress();
@@ -45,13 +82,20 @@ class Classes {
     for (auto [value, first] : values_) note(&IndependentDim::of_values, value, value, first);
     for (auto [use, first] : inputs_) note(&IndependentDim::of_inputs, use, use->get(), first);
     for (const unsigned node : whole_) is_spoiled[classes_[node]] = true;
+    llvm::DenseMap<unsigned, llvm::SmallVector<Operation*>> summing;
+    for (auto [op, node] : sums_) summing[classes_[node]].push_back(op);
 
     std::vector<IndependentDim> independent;
     for (const Value result : loop_.getResults()) {
       for (const unsigned dim : llvm::seq<unsigned>(RankOf(result))) {
         const unsigned number = classes_[values_.lookup(result) + dim];
-        if (!is_spoiled[number]) independent.push_back(std::move(all[number]));
+        if (is_spoiled[number]) continue;
         is_spoiled[number] = true;
+        const auto keeps_it = [&](Operation* op) { return all[number].of_values.contains(op->getResult(0)); };
+        const auto sums = StatesThatGather(loop_, summing[number]);
+        const auto has_it = [&](unsigned state) { return all[number].of_values.contains(loop_.getResult(state)); };
+        if (!sums || llvm::any_of(summing[number], keeps_it) || llvm::any_of(*sums, has_it)) continue;
+        independent.emplace_back(std::move(all[number])).sums = *sums;
       }
     }
     return independent;
@@ -106,11 +150,16 @@ class Classes {
     if (mlir::isa<BarrierOp>(op)) return PassOn(op);
     const partition::Factors factors = partition::FactorsOf(op);
     const unsigned first_label = NewNodes(factors.count);
+    // Without a trip, adding the ranges' zeros would turn a -0 into +0.
+    const bool may_sum = factors.sums && !mlir::isa<ScatterOp>(op) && op->getNumResults() == 1 && has_trips_ &&
+                         op->getParentRegion() == &loop_.getBody();
+    for (const int64_t label : llvm::seq(factors.count)) {
+      if (factors.IsReduced(label) && may_sum) sums_.emplace_back(op, first_label + label);
+      if (factors.IsReduced(label) && !may_sum) whole_.push_back(first_label + label);
+    }
     const auto label = [&](unsigned nodes, llvm::ArrayRef<int64_t> labels) {
       for (auto [dim, each] : llvm::enumerate(labels)) {
-        if (each == partition::Factors::kWhole || llvm::none_of(factors.results, [&](llvm::ArrayRef<int64_t> kept) {
-              return llvm::is_contained(kept, each);
-            })) {
+        if (each == partition::Factors::kWhole) {
           whole_.push_back(nodes + dim);
         } else {
           classes_.join(nodes + dim, first_label + each);
@@ -122,11 +171,13 @@ class Classes {
   }
 
   WhileOp loop_;
+  const bool has_trips_;
   llvm::IntEqClasses classes_;
   unsigned nodes_ = 0;
   llvm::MapVector<Value, unsigned> values_;
   llvm::MapVector<OpOperand*, unsigned> inputs_;
   std::vector<unsigned> whole_;
+  std::vector<std::pair<Operation*, unsigned>> sums_;  // with the node that each sums over
 };
 
 }  // namespace

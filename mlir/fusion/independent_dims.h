@@ -9,13 +9,16 @@
 
 namespace ferry::hlo {
 
-// The loop can be run for any range of this dimension alone. What does not have it is the same for all ranges.
+// The loop can be run for any range of this dimension alone. What does not have it is the same for all ranges, or is
+// a sum over it.
 struct IndependentDim {
   int64_t size = 0;
   // Where it is in the values that the loop makes or holds, and in its results.
   llvm::MapVector<mlir::Value, int64_t> of_values;
   // Where it is in a constant or a value from outside, as one operand reads that. The loop's inits are among these.
   llvm::MapVector<mlir::OpOperand*, int64_t> of_inputs;
+  // The numbers of the states that only gather sums over it. The ranges' sums must then be added up.
+  llvm::SmallVector<unsigned> sums;
 };
 
 // Those that the loop's state has, in its order. None if the loop has effects.

@@ -11,6 +11,7 @@
 #include "mlir/hlo/analysis/access.h"
 #include "mlir/hlo/analysis/counted_loop.h"
 #include "mlir/hlo/build/batch.h"
+#include "mlir/lowering/core/emitter.h"
 #include "mlir/lowering/core/entry.h"
 #include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/dead_code.h"
@@ -24,8 +25,8 @@ using mlir::Value;
 
 constexpr int64_t kTileElements = 256;            // of a typical array; fewer leave the CPU too little to overlap
 constexpr int64_t kMinTileElements = 16;          // where there would else be one tile
-constexpr int64_t kMinProductRows = 16;           // that share a matrix; fewer wait for its loads
-constexpr int64_t kMaxCachedFactors = 256 << 10;  // bytes; larger matrices need four times the rows
+constexpr int64_t kMinProductRows = 8;            // that share a matrix; fewer wait for its loads
+constexpr int64_t kMaxCachedFactors = 256 << 10;  // bytes; larger matrices need eight times the rows
 constexpr double kWorkPerSharedWork = 4;          // less loses too much to what each tile repeats
 constexpr double kWorkPerCopy = 2;                // likewise, to cutting and joining the arrays
 constexpr double kCopiedBytesPerCycle = 16;
@@ -84,14 +85,17 @@ int64_t ChooseTile(WhileOp loop, const IndependentDim& batch, const FusionSizes&
                           size * kWorkPerSharedWork * profile.shared_cycles / profile.cycles);
   if (profile.is_in_lanes) least = std::max(least, static_cast<double>(sizes.batch_lanes));
   if (profile.member_rows > 0) {
-    const double rows = profile.factor_bytes > kMaxCachedFactors ? 4 * kMinProductRows : kMinProductRows;
+    const double rows = profile.factor_bytes > kMaxCachedFactors ? 8 * kMinProductRows : kMinProductRows;
     least = std::max(least, rows / static_cast<double>(profile.member_rows));
   }
   if (2 * least > size) return 0;
   const auto members = [](double count) { return static_cast<int64_t>(llvm::PowerOf2Ceil(std::ceil(count))); };
-  int64_t tile = members(std::max(least, kTileElements / profile.member_elements));
+  int64_t tile =
+      members(std::max(profile.member_rows > 0 ? 2 * least : least, kTileElements / profile.member_elements));
+  // A member that two tiles have would be summed twice.
   const auto is_enough = [&] {
-    return 2 * tile <= batch.size && AreWorthThreads(batch.size / tile, profile.cycles, profile.step_cycles, sizes);
+    return 2 * tile <= batch.size && (batch.sums.empty() || batch.size % tile == 0) &&
+           AreWorthThreads(batch.size / tile, profile.cycles, profile.step_cycles, sizes);
   };
   while (tile > members(least) && !is_enough()) tile /= 2;
   if (!is_enough()) return 0;
@@ -125,8 +129,12 @@ class Tiler {
     }
     auto outer = builder_.Create<WhileOp>(mlir::ValueRange(inits).getTypes(), inits);
     outer->setDiscardableAttr(kTiles, ops_.getUnitAttr());
-    for (auto [result, stack] : llvm::zip(loop_.getResults(), outer.getResults().drop_front()))
-      result.replaceAllUsesWith(Joined(stack, result));
+    for (auto [result, stack] : llvm::zip(loop_.getResults(), outer.getResults().drop_front())) {
+      mlir::OpOperand& init = loop_->getOpOperand(result.getResultNumber());
+      const bool is_sum = llvm::is_contained(batch_.sums, result.getResultNumber());
+      result.replaceAllUsesWith(is_sum ? builder_.Map(Kind::add, {init.get(), builder_.Sum(stack, {0})})
+                                       : Joined(stack, result));
+    }
 
     const llvm::SmallVector<mlir::Location> places(inits.size(), loop_.getLoc());
     mlir::Block* condition = ops_.createBlock(&outer.getCondition(), {}, outer.getResultTypes(), places);
@@ -209,6 +217,8 @@ class Tiler {
   }
 
   void CutLoop() {
+    ops_.setInsertionPoint(loop_);
+    for (const unsigned sum : batch_.sums) loop_->setOperand(sum, BuildZeros(builder_, TypeOf(loop_.getResult(sum))));
     for (auto [use, dim] : batch_.of_inputs) CutInput(*use, dim);
     for (auto [gather, dim] : moved_gathers_) {
       gather.getStartsMutable().append(start_);
@@ -231,7 +241,7 @@ class Tiler {
   const IndependentDim batch_;
   const int64_t tile_, tiles_;
   mlir::OpBuilder ops_;
-  Builder builder_;
+  lowering::Emitter builder_;
   Value start_;  // of this tile
   llvm::DenseMap<std::pair<Value, int64_t>, Value> cut_inputs_;
   llvm::SmallVector<std::pair<GatherOp, int64_t>> moved_gathers_;

@@ -91,6 +91,44 @@ def in_a_serial_loop(points, series, matrix):
     return lax.fori_loop(0, 3, lambda _, x: jnp.roll(jax.vmap(halve)(x)[0], 1, 0) + points, points)
 
 
+def recurrent_gradient(points, series, matrix):
+    def loss(weights, bias):
+        steps = series[:96, :2560].reshape(80, 128, 24)
+        return (lax.scan(lambda h, x: (jnp.tanh(h @ weights + bias + x),) * 2, steps[0], steps)[1] ** 2).mean()
+
+    return jax.grad(loss, (0, 1))(matrix, matrix[0])
+
+
+def summing(points, series, use):
+    def step(state, x):
+        y = jnp.tanh(state[0] + x)
+        return (y, use(state[1], (y * y).sum())), None
+
+    return lax.scan(step, (points[:2048, 0], points[0, 1]), series[:, :2048])[0]
+
+
+def with_a_sum(points, series, matrix):
+    return summing(points, series, jnp.add)
+
+
+def with_a_sum_that_is_not_linear(points, series, matrix):
+    return summing(points, series, lambda total, term: total + jnp.sqrt(term))
+
+
+def with_a_sum_that_decays(points, series, matrix):
+    return summing(points, series, lambda total, term: total / 2 + term)
+
+
+def with_a_sum_of_more(points, series, matrix):
+    return summing(points, series, lambda total, term: total + term + 1000)
+
+
+def with_a_sum_of_members_that_no_tile_divides(points, series, matrix):
+    return lax.scan(
+        lambda s, x: ((y := jnp.tanh(s[0] + x), s[1] + (y * y).sum()), None), (series[0], points[0, 0]), series
+    )
+
+
 def members_meet(points, series, matrix):
     return lax.fori_loop(0, 100, lambda _, x: jnp.tanh(x - x.mean()) + series[0], points[:, 0])
 
@@ -136,9 +174,15 @@ SHARED = [
     with_a_branch,
     of_constants,
     mapped,
+    recurrent_gradient,
+    with_a_sum,
     in_a_serial_loop,
 ]
 WHOLE = [
+    with_a_sum_that_is_not_linear,
+    with_a_sum_that_decays,
+    with_a_sum_of_more,
+    with_a_sum_of_members_that_no_tile_divides,
     members_meet,
     members_wake_each_other,
     trips_are_counted_for_all,
