@@ -3,6 +3,7 @@
 #ifndef FERRY_COMPILER_SCALAR_FUNCTIONS_H_
 #define FERRY_COMPILER_SCALAR_FUNCTIONS_H_
 
+#include <optional>
 #include <string_view>
 
 #include "compiler/scalar/real.h"
@@ -36,6 +37,12 @@ Expr Atan2(Expr y, Expr x);
 Expr Rem(Expr x, Expr y);
 // What the slow path `symbol` gives, as an expression; or null if only libm has it.
 Expr InPlaceOfLibm(std::string_view symbol, Expr x);
+
+// Where the condition holds, the value has the bits of the function whose slow path is `symbol`, and is ready sooner.
+struct Shortcut {
+  Expr condition, value;
+};
+std::optional<Shortcut> ShortcutOf(std::string_view symbol, Expr x);
 
 // ln 2 as a sum of two constants of `like`'s type. The first has enough trailing zeros that its product with any
 // exponent is exact.

@@ -26,6 +26,9 @@ Expr LibmForHugeAngles(const char* f32, const char* f64, Expr x, Expr otherwise)
   return x->builder->CallWhere(IsF32(x) ? f32 : f64, x, Lt(ByType(x, 0x1p18, 0x1p40), Abs(x)), otherwise);
 }
 
+// lead * (1 + square * p). Adding 0 makes the product with a negative p a -0, which keeps the sign of a zero lead.
+Expr WithCorrection(Expr lead, Expr square, Expr p) { return MulAdd(MulAdd(lead, square, 0), p, lead); }
+
 // sin(x + phase * pi / 2). Sine and cosine of one angle share the reduction and both polynomials.
 Expr Sinusoid(Expr x, int phase) {
   const Rounded turns = QuarterTurns(x);
@@ -33,14 +36,13 @@ Expr Sinusoid(Expr x, int phase) {
   for (double part : HalfPi(x)) r = Fma(turns.value, -part, r);
   const Expr square = r * r;
 
-  // The result is lead * (1 + square * P). The sign goes into the lead, which is ready long before P.
+  // The sign goes into the lead, which is ready long before p.
   const Expr quadrant = turns.bits + phase;
   const Expr odd = IsOdd(quadrant);
   const Expr sign = Shl(Mask(quadrant, 2), kernel::BitsOf(x->type) - 2);
   const Expr lead = Bitcast(Bits(Select(odd, 1, r)) ^ sign, x->type);
   const Expr p = Select(odd, EvaluateInParallel(kCos.For(x), square), Evaluate(kSin, square));
-  // Adding 0 makes the product with the negative P a -0, which keeps the sign of a zero lead.
-  return MulAdd(MulAdd(lead, square, 0), p, lead);
+  return WithCorrection(lead, square, p);
 }
 
 // sin(x + 2 pi * phase) in f64, of any f32. Its products with these parts of 1 / (2 pi) are exact, and so are their
@@ -65,6 +67,16 @@ Expr WideSinusoid(Expr x, double phase) {
 Expr InPlaceOfLibm(std::string_view symbol, Expr x) {
   if (symbol == "sinf" || symbol == "cosf") return ConvertS(WideSinusoid(x, symbol == "sinf" ? 0 : 0.25), Type::kF32);
   return symbol == "tanf" ? ConvertS(WideSinusoid(x, 0) / WideSinusoid(x, 0.25), Type::kF32) : Expr();
+}
+
+// A small angle needs no reduction.
+std::optional<Shortcut> ShortcutOf(std::string_view symbol, Expr x) {
+  const bool is_sine = symbol.starts_with("sin");
+  if (!is_sine && !symbol.starts_with("cos")) return std::nullopt;
+  const Expr square = x * x;
+  return Shortcut{Lt(Abs(x), 0.785),
+                  is_sine ? WithCorrection(x, square, Evaluate(kSin, square))
+                          : WithCorrection(ConstantLike(x, 1), square, EvaluateInParallel(kCos.For(x), square))};
 }
 
 Expr Sin(Expr x) { return LibmForHugeAngles("sinf", "sin", x, Sinusoid(x, 0)); }

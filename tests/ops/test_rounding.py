@@ -220,3 +220,17 @@ def test_an_accuracy_that_cannot_be_met_is_refused(op, element, tolerances, allo
         [FERRY, "inspect", "/dev/stdin", "--shape", "0=4"], input=text, text=True, capture_output=True
     )
     assert (done.returncode == 0, f":2:12: error: stablehlo.{op} of" in done.stderr) == (allowed, not allowed)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_sines_of_one_angle_at_a_time_have_the_bits_of_a_vector(dtype):
+    def both(x):
+        return jnp.sin(x), jnp.cos(x)
+
+    def one_at_a_time(angles):
+        # Each trip depends on the one before, though its angle does not change by that.
+        return lax.scan(lambda last, x: ((y := both(jnp.where(last > 2, last, x)))[0], y), angles[0], angles)[1]
+
+    angles = random((2000,), dtype)
+    angles[:8] = [0.0, -0.0, 0.785, -0.78499, np.pi / 4, 1e-42, np.inf, 1e20]
+    assert_identical(run(one_at_a_time, angles), run(both, angles))

@@ -43,6 +43,7 @@ Value* CpuValueEmitter::Compute(Expr expr) {
                          target_.has_avx512 && !target_.subnormals_slow_products;
     return chooses ? EmitEitherQuotient(expr) : Emit(wide);
   }
+  if (expr->op == Op::kCallWhere && expr->width == 1) return EmitWithShortcut(expr);
   if (expr->op == Op::kPrefetch) EmitPrefetch(expr);
   if (expr->op == Op::kScale && target_.has_avx512) return EmitAvx512Scale(expr);
   if (expr->op == Op::kConvertS && !target_.converts_f16 &&
@@ -75,6 +76,26 @@ void CpuValueEmitter::BeforeLoop(const kernel::Loop& loop) {
   ir_.CreateCall(llvm::InlineAsm::get(type, "", llvm::join(claims, ","), /*hasSideEffects=*/true));
 }
 
+// Scalar code mostly waits for a chain of results. Past a branch that the CPU predicts, it does not wait for the long
+// way.
+Value* CpuValueEmitter::EmitWithShortcut(Expr call) {
+  Value* general = ValueEmitter::Compute(call);
+  const Expr x = call->builder->Variable(call->type);  // so that nothing in the branch is shared with what follows it
+  const std::optional<scalar::Shortcut> shortcut = scalar::ShortcutOf(call->symbol, x);
+  if (!shortcut) return general;
+  Define(x, Emit(call->operands[2]));
+  Value* applies = Emit(shortcut->condition);
+  llvm::BasicBlock *before = ir_.GetInsertBlock(), *quick = NewBlock(), *after = NewBlock();
+  ir_.CreateCondBr(applies, quick, after);
+  auto* result = llvm::PHINode::Create(general->getType(), 2, "", after);
+  result->addIncoming(general, before);
+  ir_.SetInsertPoint(quick);
+  result->addIncoming(Emit(shortcut->value), quick);
+  ir_.CreateBr(after);
+  ir_.SetInsertPoint(after);
+  return result;
+}
+
 // A kernel meets subnormals in few of its divisions, and the others are quicker as they are. A quotient that is
 // subnormal though its dividend is not takes the slow way, which costs little where products are never slow.
 Value* CpuValueEmitter::EmitEitherQuotient(Expr quotient) {
@@ -84,10 +105,7 @@ Value* CpuValueEmitter::EmitEitherQuotient(Expr quotient) {
     Define(variable, Emit(operand));
     return variable;
   });
-  const auto new_block = [&] {
-    return llvm::BasicBlock::Create(ir_.getContext(), "", ir_.GetInsertBlock()->getParent());
-  };
-  llvm::BasicBlock *wide = new_block(), *narrow = new_block(), *after = new_block();
+  llvm::BasicBlock *wide = NewBlock(), *narrow = NewBlock(), *after = NewBlock();
   constexpr int kSubnormalClass = 0x20;
   Value* are_subnormal =
       ir_.CreateIntrinsic(intrinsic::x86_avx512_fpclass_ps_512, {Emit(operands[0]), ir_.getInt32(kSubnormalClass)});

@@ -27,6 +27,7 @@ class CpuValueEmitter : public StatementEmitter {
   // A vector of indices then takes half the registers.
   bool PrefersNarrow(kernel::Expr index) const override { return index->width > 1; }
 
+  llvm::Value* EmitWithShortcut(kernel::Expr call);
   llvm::Value* EmitEitherQuotient(kernel::Expr quotient);
   bool HasInstruction(kernel::Expr dot) const;
   llvm::Value* EmitDot(kernel::Expr dot, kernel::Expr addend);
