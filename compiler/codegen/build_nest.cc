@@ -19,10 +19,8 @@ constexpr int64_t kMaxNarrowSum = 256;
 
 bool IsOneAssociativeOp(const kernel::Accumulator& running) {
   using enum kernel::Op;
-  return llvm::is_contained({kAdd, kMul, kMin, kMax, kMinS, kMinU, kMaxS, kMaxU, kAnd, kOr, kXor},
-                            running.combined->op) &&
-         llvm::is_contained(running.combined->operands, running.value) &&
-         llvm::is_contained(running.combined->operands, running.incoming);
+  return llvm::any_of(std::array{kAdd, kMul, kMin, kMax, kMinS, kMinU, kMaxS, kMaxU, kAnd, kOr, kXor},
+                      [&](kernel::Op op) { return running.IsJust(op); });
 }
 
 class NestBuilder {
@@ -170,7 +168,7 @@ class NestBuilder {
   // A long running sum in f32 would drift by percents.
   void WidenSum(hlo::ScanOp scan) {
     kernel::Accumulator& sum = nest_.accumulators[0];
-    if (sum.combined != sum.value + sum.incoming && sum.combined != sum.incoming + sum.value) return;
+    if (!sum.IsJust(kernel::Op::kAdd)) return;
     auto convert = [&](Expr value, kernel::Type type) { return builder_.Cast(kernel::Op::kConvertS, value, type); };
     const Expr value = builder_.Variable(kernel::Type::kF64), incoming = builder_.Variable(value->type);
     sum = {.value = value,

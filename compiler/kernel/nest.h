@@ -27,6 +27,11 @@ struct Accumulator {
   Expr input;
   Expr factor;  // if set, the input is product(input, factor) and `combined` is a sum
   Op product = Op::kMul;
+
+  // Whether `combined` is that one op, on the value and what comes in.
+  bool IsJust(Op op) const {
+    return combined->op == op && std::ranges::is_permutation(combined->operands, std::array{value, incoming});
+  }
 };
 
 // At each point of `axes`: fold the accumulators over `reduced`, then do the stores.

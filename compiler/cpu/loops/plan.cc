@@ -180,6 +180,12 @@ class Planner {
     return reach;
   }
 
+  // A reduction folds its lanes once, and a scan in each vector.
+  int64_t FoldsAlong(int vector) const {
+    if (!nest_.is_scan) return PointsOf(nest_.axes);
+    return PointsOf(axes_) / Extent(vector) * llvm::divideCeilSigned(Extent(vector), lanes_);
+  }
+
   double CyclesWith(int vector) const {
     double total = 0, step_cycles = 0;
     for (const Work& work : work_) {
@@ -196,11 +202,7 @@ class Planner {
     }
     if (vector >= Points()) {
       for (const kernel::Accumulator& each : nest_.accumulators) step_cycles += 1 + Collect(each.combined).size() / 2.0;
-      // A reduction folds its lanes once, and a scan in each vector.
-      const int64_t folds = nest_.is_scan
-                                ? PointsOf(axes_) / Extent(vector) * llvm::divideCeilSigned(Extent(vector), lanes_)
-                                : PointsOf(nest_.axes);
-      total += folds * std::log2(std::min(lanes_, Extent(vector))) * step_cycles;
+      total += FoldsAlong(vector) * std::log2(std::min(lanes_, Extent(vector))) * step_cycles;
     }
     // Points that go in lanes are lost to the threads.
     if (vector >= 0 && !IsReduced(vector) && PointsOf(nest_.axes) < kMinSharedVectors * lanes_ && total > kLongCycles)
