@@ -328,14 +328,15 @@ std::string WhyCopied(hlo::CopyOp copy, const BufferAssignment& assignment, cons
 mlir::LogicalResult AddCallees(mlir::func::FuncOp function, int64_t alignment, BufferAssignment& assignment) {
   assignment.own_slot_count = assignment.slots.size();
   const mlir::WalkResult walked = function.walk([&](hlo::ForEachOp each) -> mlir::WalkResult {
-    const auto callee = mlir::cast<mlir::func::FuncOp>(each.getFunction());
+    auto callee = mlir::cast<mlir::func::FuncOp>(each.getFunction());
+    if (assignment.arena_bytes_of_callee.contains(callee)) return mlir::success();
     const mlir::FailureOr<BufferAssignment> inner = AssignBuffers(callee, alignment);
     if (mlir::failed(inner)) return mlir::failure();
     for (const auto& [value, slot] : inner->slot_of_source)
       assignment.slot_of_source[value] = slot + static_cast<int>(assignment.slots.size());
     llvm::append_range(assignment.slots, inner->slots);
     assignment.free_room.insert_range(inner->free_room);
-    assignment.arena_bytes_of_callee[each] = inner->arena_bytes;
+    assignment.arena_bytes_of_callee[callee] = inner->arena_bytes;
     return mlir::success();
   });
   return mlir::failure(walked.wasInterrupted());

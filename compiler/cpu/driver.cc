@@ -30,6 +30,12 @@ using abi::Context;
 using llvm::BasicBlock;
 using mlir::Operation;
 
+// The function of an hlo.for_each.
+struct Callee {
+  std::string name;
+  int64_t arena_bytes = 0;
+};
+
 // What the functions of one driver share.
 struct Program {
   const BufferAssignment& buffers;
@@ -38,6 +44,7 @@ struct Program {
   proto::Executable& executable;
   std::vector<DriverFunction> functions;
   std::map<std::vector<int64_t>, std::string> parameter_tables;  // and their symbols
+  std::map<Operation*, Callee> callees;
 };
 
 // What those share that have one context: the entry, or the function of an hlo.for_each, and its parts.
@@ -304,16 +311,22 @@ class FunctionWriter final : public ProgramWriter {
     if (HasKernel(op, buffers_)) EmitKernel(op);
   }
 
-  void EmitForEach(hlo::ForEachOp each) {
-    auto callee = mlir::cast<mlir::func::FuncOp>(each.getFunction());
-    Scope own = ScopeOf(callee, buffers_, buffers_.arena_bytes_of_callee.at(each));
+  const Callee& CalleeOf(hlo::ForEachOp each) {
+    auto function = mlir::cast<mlir::func::FuncOp>(each.getFunction());
+    Callee& callee = program_.callees[function];
+    if (!callee.name.empty()) return callee;
+    Scope own = ScopeOf(function, buffers_, buffers_.arena_bytes_of_callee.at(function));
     own.is_task = true;
-    const std::string name = NewName();
-    FunctionWriter(program_, own, name, {.loop_depth = 1}).WriteEntry(callee.front());
-    const auto arena_bytes = static_cast<int64_t>(llvm::alignTo(own.arena_bytes, abi::kAlignment));
-    scope_.scratch_bytes = std::max(scope_.scratch_bytes, arena_bytes + own.scratch_bytes);
-    ++scope_.forks;
+    callee.name = NewName();
+    FunctionWriter(program_, own, callee.name, {.loop_depth = 1}).WriteEntry(function.front());
+    callee.arena_bytes = static_cast<int64_t>(llvm::alignTo(own.arena_bytes, abi::kAlignment));
+    scope_.scratch_bytes = std::max(scope_.scratch_bytes, callee.arena_bytes + own.scratch_bytes);
+    return callee;
+  }
 
+  void EmitForEach(hlo::ForEachOp each) {
+    const auto& [name, arena_bytes] = CalleeOf(each);
+    ++scope_.forks;
     Mark(each);
     llvm::SmallVector<llvm::Value*> pointers = {DeclareDriverFunction(module_, name)};
     pointers.append(PointersOf(each));

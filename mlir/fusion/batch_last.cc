@@ -225,6 +225,7 @@ mlir::LogicalResult PutBatchesLast(mlir::ModuleOp module, const Target& target) 
   if (target.sizes.batch_lanes == 0) return mlir::success();
   llvm::SmallVector<std::pair<WhileOp, BatchShape>> chosen;
   module.walk<mlir::WalkOrder::PreOrder>([&](WhileOp loop) {
+    if (loop->hasAttr(kTiles)) return mlir::WalkResult::advance();
     const std::optional<BatchShape> batch = FindBatch(loop, target.sizes.batch_lanes);
     if (batch) chosen.emplace_back(loop, *batch);
     return batch ? mlir::WalkResult::skip() : mlir::WalkResult::advance();

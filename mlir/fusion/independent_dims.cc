@@ -16,6 +16,9 @@ using mlir::Operation;
 using mlir::OpOperand;
 using mlir::Value;
 
+// Of the values, that a dimension must be in. It bounds how many are looked at.
+constexpr double kMinShare = 1.0 / 32;
+
 // The condition's reduction, if members that have stopped stay so, and as they are. Some may then stop before others.
 ReduceOp AnyOfIndependentMembers(WhileOp loop) {
   ReduceOp any = AnyThatDecides(loop);
@@ -85,18 +88,22 @@ class Classes {
     llvm::DenseMap<unsigned, llvm::SmallVector<Operation*>> summing;
     for (auto [op, node] : sums_) summing[classes_[node]].push_back(op);
 
-    std::vector<IndependentDim> independent;
+    llvm::SetVector<unsigned> candidates;
     for (const Value result : loop_.getResults()) {
       for (const unsigned dim : llvm::seq<unsigned>(RankOf(result))) {
-        const unsigned number = classes_[values_.lookup(result) + dim];
-        if (is_spoiled[number]) continue;
-        is_spoiled[number] = true;
-        const auto keeps_it = [&](Operation* op) { return all[number].of_values.contains(op->getResult(0)); };
-        const auto sums = StatesThatGather(loop_, summing[number]);
-        const auto has_it = [&](unsigned state) { return all[number].of_values.contains(loop_.getResult(state)); };
-        if (!sums || llvm::any_of(summing[number], keeps_it) || llvm::any_of(*sums, has_it)) continue;
-        independent.emplace_back(std::move(all[number])).sums = *sums;
+        if (const unsigned number = classes_[values_.lookup(result) + dim]; !is_spoiled[number])
+          candidates.insert(number);
       }
+    }
+    std::vector<IndependentDim> independent;
+    for (const unsigned number : candidates) {
+      IndependentDim& found = all[number];
+      if (kMinShare * values_.size() > found.of_values.size()) continue;
+      const auto keeps_it = [&](Operation* op) { return found.of_values.contains(op->getResult(0)); };
+      const auto has_it = [&](unsigned state) { return found.of_values.contains(loop_.getResult(state)); };
+      const auto sums = StatesThatGather(loop_, summing[number]);
+      if (sums && llvm::none_of(summing[number], keeps_it) && llvm::none_of(*sums, has_it))
+        independent.emplace_back(std::move(found)).sums = *sums;
     }
     return independent;
   }

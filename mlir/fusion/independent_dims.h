@@ -21,7 +21,7 @@ struct IndependentDim {
   llvm::SmallVector<unsigned> sums;
 };
 
-// Those that the loop's state has, in its order. None if the loop has effects.
+// Those that the loop's state has, in its order, but for any that few values have. None if the loop has effects.
 std::vector<IndependentDim> FindIndependentDims(WhileOp loop);
 
 }  // namespace ferry::hlo

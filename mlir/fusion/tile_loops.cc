@@ -25,12 +25,19 @@ using mlir::Value;
 
 constexpr int64_t kTileElements = 256;            // of a typical array; fewer leave the CPU too little to overlap
 constexpr int64_t kMinTileElements = 16;          // where there would else be one tile
-constexpr int64_t kMinProductRows = 8;            // that share a matrix; fewer wait for its loads
-constexpr int64_t kMaxCachedFactors = 256 << 10;  // bytes; larger matrices need eight times the rows
+constexpr double kMinProductRows = 8;             // that share a matrix; fewer wait for its loads
+constexpr double kMinRowsOfColdMatrix = 64;       // if it changes with the trip, or the matrices exceed the next
+constexpr int64_t kMaxCachedFactors = 256 << 10;  // bytes
 constexpr double kWorkPerSharedWork = 4;          // less loses too much to what each tile repeats
 constexpr double kWorkPerCopy = 2;                // likewise, to cutting and joining the arrays
 constexpr double kCopiedBytesPerCycle = 16;
-constexpr int64_t kMaxTileBytes = 16 << 20;  // of an array, which each thread may hold
+constexpr int64_t kMaxTileBytes = 16 << 20;  // of what each thread holds, and of what all tiles hold of the same
+
+// A scan's input is not copied for the sake of the row that a trip reads. Its gather gets another start.
+bool ReadsInPlace(OpOperand& use, int64_t dim) {
+  auto gather = mlir::dyn_cast<GatherOp>(use.getOwner());
+  return gather && use.getOperandNumber() == 0 && !llvm::is_contained(gather.getStartDims(), dim);
+}
 
 // What a loop does along one dimension. Cycles are for the whole loop.
 struct Profile {
@@ -38,12 +45,15 @@ struct Profile {
   double member_elements = 0;  // of a typical array
   bool is_in_lanes = false;    // some members are too narrow to fill vectors by themselves
   int64_t member_rows = 0;     // the fewest that a member has in a product with a shared matrix
-  int64_t factor_bytes = 0;    // of those matrices
+  bool has_cold_matrix = false;
+  double interleaved_bytes = 0;           // of results whose tiles must be transposed to join them
+  double cut_bytes = 0, whole_bytes = 0;  // of the arrays that tiles copy a part of, and of the results that each has
 };
 
 Profile ProfileOf(WhileOp loop, const IndependentDim& batch, const FusionSizes& sizes) {
   Profile profile;
   double runs_in_all = 0, narrow_cycles = 0, trip_cycles = 0;
+  int64_t factor_bytes = 0;
   const auto has_batch = [&](OpOperand& use) {
     return batch.of_values.contains(use.get()) || batch.of_inputs.contains(&use);
   };
@@ -60,16 +70,29 @@ Profile ProfileOf(WhileOp loop, const IndependentDim& batch, const FusionSizes& 
     trip_cycles += cycles;
     runs_in_all += runs;
     const Value made = scatter ? scatter.getUpdates()[0] : result;
-    profile.member_elements += runs * static_cast<double>(SizeOf(made) / batch.size);
+    profile.member_elements += runs * static_cast<double>(SizeOf(made)) / static_cast<double>(batch.size);
     if (llvm::product_of(ShapeOf(result).drop_front(batch.of_values.lookup(result) + 1)) < sizes.batch_lanes)
       narrow_cycles += runs * cycles;
     auto dot = mlir::dyn_cast<DotOp>(op);
     if (!dot || has_batch(dot.getLhsMutable()) == has_batch(dot.getRhsMutable())) return;
-    const Value matrix = has_batch(dot.getLhsMutable()) ? dot.getRhs() : dot.getLhs();
+    Value matrix = has_batch(dot.getLhsMutable()) ? dot.getRhs() : dot.getLhs();
     const int64_t rows = SizeOf(dot) * llvm::product_of(dot.getContractedShape()) / SizeOf(matrix) / batch.size;
     profile.member_rows = profile.member_rows == 0 ? rows : std::min(rows, profile.member_rows);
-    profile.factor_bytes += BytesOf(matrix);
+    factor_bytes += BytesOf(matrix);
+    if (auto view = matrix.getDefiningOp<ViewOp>()) matrix = view.getInput();
+    profile.has_cold_matrix |=
+        factor_bytes > kMaxCachedFactors || loop->isAncestor(matrix.getParentBlock()->getParentOp());
   });
+  llvm::SmallDenseSet<Value> inputs;
+  for (auto [use, dim] : batch.of_inputs) {
+    if (!SplatOf(use->get()) && !ReadsInPlace(*use, dim) && inputs.insert(use->get()).second)
+      profile.cut_bytes += static_cast<double>(BytesOf(use->get()));
+  }
+  for (const Value result : loop.getResults()) {
+    const auto bytes = static_cast<double>(BytesOf(result));
+    (batch.of_values.contains(result) ? profile.cut_bytes : profile.whole_bytes) += bytes;
+    if (batch.of_values.lookup(result) > 0) profile.interleaved_bytes += bytes;
+  }
   profile.member_elements /= std::max(runs_in_all, 1.0);
   profile.is_in_lanes = 8 * narrow_cycles > profile.cycles;
   profile.step_cycles = trip_cycles / 2;  // fusion leaves few kernels
@@ -81,32 +104,31 @@ int64_t ChooseTile(WhileOp loop, const IndependentDim& batch, const FusionSizes&
   const Profile profile = ProfileOf(loop, batch, sizes);
   if (profile.cycles == 0) return 0;
   const auto size = static_cast<double>(batch.size);
-  double least = std::max(kMinTileElements / profile.member_elements,
-                          size * kWorkPerSharedWork * profile.shared_cycles / profile.cycles);
-  if (profile.is_in_lanes) least = std::max(least, static_cast<double>(sizes.batch_lanes));
+  double least = std::max(
+      {kMinTileElements / profile.member_elements, size * kWorkPerSharedWork * profile.shared_cycles / profile.cycles,
+       size * profile.whole_bytes / kMaxTileBytes, profile.is_in_lanes ? static_cast<double>(sizes.batch_lanes) : 1});
+  double best = std::max(least, kTileElements / profile.member_elements);
   if (profile.member_rows > 0) {
-    const double rows = profile.factor_bytes > kMaxCachedFactors ? 8 * kMinProductRows : kMinProductRows;
+    const double rows = profile.has_cold_matrix ? kMinRowsOfColdMatrix : kMinProductRows;
     least = std::max(least, rows / static_cast<double>(profile.member_rows));
+    best = std::max(best, 2 * rows / static_cast<double>(profile.member_rows));
   }
   if (2 * least > size) return 0;
   const auto members = [](double count) { return static_cast<int64_t>(llvm::PowerOf2Ceil(std::ceil(count))); };
-  int64_t tile =
-      members(std::max(profile.member_rows > 0 ? 2 * least : least, kTileElements / profile.member_elements));
   // A member that two tiles have would be summed twice.
-  const auto is_enough = [&] {
-    return 2 * tile <= batch.size && (batch.sums.empty() || batch.size % tile == 0) &&
-           AreWorthThreads(batch.size / tile, profile.cycles, profile.step_cycles, sizes);
+  const auto fits = [&](int64_t tile) {
+    return 2 * tile <= batch.size && (batch.sums.empty() || batch.size % tile == 0);
   };
-  while (tile > members(least) && !is_enough()) tile /= 2;
-  if (!is_enough()) return 0;
+  int64_t tile = members(best);
+  while (tile > members(least) && !fits(tile)) tile /= 2;
 
-  double copied = 0;
-  for (const Value result : loop.getResults()) {
-    const bool is_cut = batch.of_values.contains(result);
-    if (BytesOf(result) / (is_cut ? batch.size / tile : 1) > kMaxTileBytes) return 0;
-    copied += static_cast<double>(BytesOf(result)) * (is_cut ? 1 : size / static_cast<double>(tile));
-  }
-  return profile.cycles >= kWorkPerCopy * copied / kCopiedBytesPerCycle ? tile : 0;
+  const int64_t tiles = batch.size / tile;
+  const double copied =
+      profile.cut_bytes + 2 * profile.interleaved_bytes + static_cast<double>(tiles) * profile.whole_bytes;
+  const bool gains = fits(tile) && profile.cut_bytes <= static_cast<double>(tiles * kMaxTileBytes) &&
+                     profile.cycles >= kWorkPerCopy * copied / kCopiedBytesPerCycle &&
+                     AreWorthThreads(tiles, profile.cycles, profile.step_cycles, sizes);
+  return gains ? tile : 0;
 }
 
 class Tiler {
@@ -203,10 +225,8 @@ class Tiler {
       ops_.setInsertionPoint(use.getOwner());
       return use.set(BuildConstant(builder_, CutType(whole, dim), *splat));
     }
-    // A scan's input is not copied for the sake of the row that a trip reads.
-    auto gather = mlir::dyn_cast<GatherOp>(use.getOwner());
-    if (gather && use.getOperandNumber() == 0 && !llvm::is_contained(gather.getStartDims(), dim)) {
-      moved_gathers_.emplace_back(gather, dim);
+    if (ReadsInPlace(use, dim)) {
+      moved_gathers_.emplace_back(mlir::cast<GatherOp>(use.getOwner()), dim);
       return;
     }
     Value& known = cut_inputs_[{whole, dim}];

@@ -59,10 +59,11 @@ class Thinner {
     Operation* op = value.getDefiningOp();
     if (!mlir::isa_and_present<ConstantOp, MapOp, ViewOp, ReshapeOp>(op)) return false;
     if (auto map = mlir::dyn_cast<MapOp>(op)) cost -= InfoOf(map.getKind()).cost;
+    --ops;
     // A reader should not need a larger row in place of this one.
-    return --ops >= 0 && cost >= 0 && llvm::all_of(op->getOperands(), [&](Value input) {
-      return (IsOutside(input) || SizeOf(input) <= SizeOf(value)) && CanMake(input, ops, cost);
-    });
+    return ops >= 0 && cost >= 0 && llvm::all_of(op->getOperands(), [&](Value input) {
+             return (IsOutside(input) || SizeOf(input) <= SizeOf(value)) && CanMake(input, ops, cost);
+           });
   }
 
   Value Make(Value value, Value trip, Builder& builder) {

@@ -34,7 +34,9 @@ def two_batches(points, series, matrix):
 
 
 def scanned_columns(points, series, matrix):
-    return lax.scan(lambda h, x: (jnp.tanh(h * points[:, 0] / 4 + x),) * 2, points[:, 1], series, reverse=True)
+    return lax.scan(
+        lambda h, x: (jnp.tanh(jnp.sin(h) * jnp.cos(h * points[:, 0]) / 4 + x),) * 2, points[:, 1], series, reverse=True
+    )
 
 
 def with_shared_state(points, series, matrix):
@@ -88,7 +90,16 @@ def mapped(points, series, matrix):
 
 
 def in_a_serial_loop(points, series, matrix):
-    return lax.fori_loop(0, 3, lambda _, x: jnp.roll(jax.vmap(halve)(x)[0], 1, 0) + points, points)
+    return lax.fori_loop(0, 5, lambda _, x: jnp.roll(jax.vmap(halve)(x)[0], 1, 0) + points, points)
+
+
+def called_twice(points, series, matrix):
+    """The outer loop does two steps at a time, to go between two buffers."""
+
+    def step(_, x):
+        return lax.map(lambda row: jnp.sort(jnp.tanh(row) + x[0]), x)
+
+    return lax.fori_loop(0, 5, step, series)
 
 
 def recurrent_gradient(points, series, matrix):
@@ -174,6 +185,7 @@ SHARED = [
     with_a_branch,
     of_constants,
     mapped,
+    called_twice,
     recurrent_gradient,
     with_a_sum,
     in_a_serial_loop,
