@@ -20,8 +20,6 @@ using mlir::Operation;
 using mlir::Value;
 using mlir::func::FuncOp;
 
-constexpr int64_t kMaxBytesOfThread = 2 << 20;  // of one array. People map to save memory
-
 // The update, laid out as it is in its array.
 Value RowOf(Builder& builder, ScatterOp scatter, Value update) {
   const llvm::ArrayRef<int64_t> shape = ShapeOf(scatter.getResult(0)).drop_front();
@@ -46,16 +44,16 @@ llvm::SmallVector<ScatterOp> RowUpdatesOf(WhileOp loop, const CountedLoop& count
 
 bool GainsByThreads(WhileOp loop, int64_t trips, const FusionSizes& sizes) {
   double cycles = 0, step_cycles = 0;
-  int64_t largest = 0;
+  bool is_large = false;
   ForEachStep(loop, [&](Operation* op, double runs) {
     const double own = CyclesOf(op, sizes);
     cycles += runs * own;
     step_cycles = std::max(step_cycles, own);
-    if (own == 0 || (mlir::isa<ScatterOp>(op) && op->getUses().begin()->getOwner() == &loop.getBody().front().back()))
-      return;
-    for (const Value result : op->getResults()) largest = std::max(largest, BytesOf(result));
+    const bool fills_stack =
+        mlir::isa<ScatterOp>(op) && llvm::is_contained(op->getUsers(), &loop.getBody().front().back());
+    is_large |= !fills_stack && IsTooLargeForEachThread(op, sizes);
   });
-  return largest <= kMaxBytesOfThread && AreWorthThreads(trips, cycles, step_cycles, sizes);
+  return !is_large && AreWorthThreads(trips, cycles, step_cycles, sizes);
 }
 
 // What is free to make again is not passed.

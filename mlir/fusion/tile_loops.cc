@@ -31,7 +31,8 @@ constexpr int64_t kMaxCachedFactors = 256 << 10;  // bytes
 constexpr double kWorkPerSharedWork = 4;          // less loses too much to what each tile repeats
 constexpr double kWorkPerCopy = 2;                // likewise, to cutting and joining the arrays
 constexpr double kCopiedBytesPerCycle = 16;
-constexpr int64_t kMaxTileBytes = 16 << 20;  // of what each thread holds, and of what all tiles hold of the same
+constexpr int64_t kMaxTileBytes = 16 << 20;    // of what each thread holds, and of what all tiles hold of the same
+constexpr int64_t kMaxJoinedBytes = 64 << 20;  // which are held twice
 
 // A scan's input is not copied for the sake of the row that a trip reads. Its gather gets another start.
 bool ReadsInPlace(OpOperand& use, int64_t dim) {
@@ -46,7 +47,9 @@ struct Profile {
   bool is_in_lanes = false;    // some members are too narrow to fill vectors by themselves
   int64_t member_rows = 0;     // the fewest that a member has in a product with a shared matrix
   bool has_cold_matrix = false;
-  double interleaved_bytes = 0;           // of results whose tiles must be transposed to join them
+  bool has_large_shared_step = false;
+  double stacked_bytes = 0;               // of the results that are made of tiles
+  double interleaved_bytes = 0;           // of those whose tiles must be transposed to join them
   double cut_bytes = 0, whole_bytes = 0;  // of the arrays that tiles copy a part of, and of the results that each has
 };
 
@@ -58,6 +61,9 @@ Profile ProfileOf(WhileOp loop, const IndependentDim& batch, const FusionSizes& 
     return batch.of_values.contains(use.get()) || batch.of_inputs.contains(&use);
   };
   ForEachStep(loop, [&](Operation* op, double runs) {
+    if (llvm::none_of(op->getResults(), [&](Value each) { return batch.of_values.contains(each); }) &&
+        llvm::none_of(op->getOpOperands(), has_batch))
+      profile.has_large_shared_step |= IsTooLargeForEachThread(op, sizes);
     const double cycles = CyclesOf(op, sizes);
     if (cycles == 0) return;
     auto scatter = mlir::dyn_cast<ScatterOp>(op);
@@ -90,9 +96,10 @@ Profile ProfileOf(WhileOp loop, const IndependentDim& batch, const FusionSizes& 
   }
   for (const Value result : loop.getResults()) {
     const auto bytes = static_cast<double>(BytesOf(result));
-    (batch.of_values.contains(result) ? profile.cut_bytes : profile.whole_bytes) += bytes;
+    (batch.of_values.contains(result) ? profile.stacked_bytes : profile.whole_bytes) += bytes;
     if (batch.of_values.lookup(result) > 0) profile.interleaved_bytes += bytes;
   }
+  profile.cut_bytes += profile.stacked_bytes;
   profile.member_elements /= std::max(runs_in_all, 1.0);
   profile.is_in_lanes = 8 * narrow_cycles > profile.cycles;
   profile.step_cycles = trip_cycles / 2;  // fusion leaves few kernels
@@ -102,7 +109,7 @@ Profile ProfileOf(WhileOp loop, const IndependentDim& batch, const FusionSizes& 
 // Zero if the loop is better left whole.
 int64_t ChooseTile(WhileOp loop, const IndependentDim& batch, const FusionSizes& sizes) {
   const Profile profile = ProfileOf(loop, batch, sizes);
-  if (profile.cycles == 0) return 0;
+  if (profile.cycles == 0 || profile.has_large_shared_step) return 0;
   const auto size = static_cast<double>(batch.size);
   double least = std::max(
       {kMinTileElements / profile.member_elements, size * kWorkPerSharedWork * profile.shared_cycles / profile.cycles,
@@ -125,7 +132,9 @@ int64_t ChooseTile(WhileOp loop, const IndependentDim& batch, const FusionSizes&
   const int64_t tiles = batch.size / tile;
   const double copied =
       profile.cut_bytes + 2 * profile.interleaved_bytes + static_cast<double>(tiles) * profile.whole_bytes;
-  const bool gains = fits(tile) && profile.cut_bytes <= static_cast<double>(tiles * kMaxTileBytes) &&
+  const double joined = batch.size % tile == 0 ? profile.interleaved_bytes : profile.stacked_bytes;
+  const bool gains = fits(tile) && joined <= kMaxJoinedBytes &&
+                     profile.cut_bytes <= static_cast<double>(tiles * kMaxTileBytes) &&
                      profile.cycles >= kWorkPerCopy * copied / kCopiedBytesPerCycle &&
                      AreWorthThreads(tiles, profile.cycles, profile.step_cycles, sizes);
   return gains ? tile : 0;

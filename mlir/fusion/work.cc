@@ -14,6 +14,7 @@ constexpr double kInstructionsPerCycle = 2;
 constexpr double kRoutineCost = 64;     // instructions for each vector of a library routine's operand
 constexpr double kPiecesPerThread = 4;  // fewer balance worse than a step that is shared
 constexpr double kEnoughPieces = 256;
+constexpr int64_t kMaxBytesOfThread = 2 << 20;
 
 template <typename Op>
 double InstructionsOfIndexing(Op op, mlir::Value window, int64_t lanes) {
@@ -27,8 +28,10 @@ void ForEachStep(Operation* op, double runs, llvm::function_ref<void(Operation*,
     runs *= static_cast<double>(counted ? counted->trips : kUnknownTrips);
   }
   for (mlir::Region& region : op->getRegions()) {
-    for (Operation& inner : region.front().without_terminator())
-      IsControlFlow(&inner) ? ForEachStep(&inner, runs, visit) : visit(&inner, runs);
+    for (Operation& inner : region.front().without_terminator()) {
+      visit(&inner, runs);
+      if (IsControlFlow(&inner)) ForEachStep(&inner, runs, visit);
+    }
   }
 }
 
@@ -55,6 +58,11 @@ double CyclesOf(Operation* op, const FusionSizes& sizes) {
 }
 
 void ForEachStep(Operation* op, llvm::function_ref<void(Operation*, double)> visit) { ForEachStep(op, 1, visit); }
+
+bool IsTooLargeForEachThread(Operation* op, const FusionSizes& sizes) {
+  return llvm::any_of(op->getResults(), [](mlir::Value result) { return BytesOf(result) > kMaxBytesOfThread; }) &&
+         (IsControlFlow(op) || CyclesOf(op, sizes) > 0);
+}
 
 bool AreWorthThreads(int64_t pieces, double cycles, double step_cycles, const FusionSizes& sizes) {
   const double threads_of_step = std::floor(step_cycles / sizes.min_shared_cycles);

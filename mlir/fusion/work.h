@@ -14,6 +14,9 @@ double CyclesOf(mlir::Operation* op, const FusionSizes& sizes);
 // Calls `visit` for each op in the regions of a loop or a branch, and in theirs, with how often it runs.
 void ForEachStep(mlir::Operation* op, llvm::function_ref<void(mlir::Operation*, double runs)> visit);
 
+// Whether `op` makes an array of which tasks should not hold one each. People map to save memory.
+bool IsTooLargeForEachThread(mlir::Operation* op, const FusionSizes& sizes);
+
 // Whether `pieces` tasks, which take `cycles` together, use threads better than the steps in them do by themselves, of
 // which the longest takes `step_cycles`.
 bool AreWorthThreads(int64_t pieces, double cycles, double step_cycles, const FusionSizes& sizes);

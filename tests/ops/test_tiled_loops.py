@@ -214,6 +214,38 @@ def test_only_independent_work_becomes_tasks_and_no_bit_changes(function, tmp_pa
         assert_identical(program.run(threads=threads, device="cpu"), alone)
 
 
+def wavy(x):
+    return jnp.tanh(jnp.sin(x) + jnp.cos(x))
+
+
+def stacked_by_time(n):
+    return lambda h, xs: lax.scan(lambda h, x: (wavy(h + x),) * 2, h, xs), [(65536,), (n, 65536)]
+
+
+def of_odd_size(n):
+    return lambda x: lax.fori_loop(0, 100, lambda _, h: wavy(h), x), [(n * 16384 + 1,)]
+
+
+def with_a_scaled_matrix(n):
+    return lambda h, w, xs: lax.scan(lambda h, x: (jnp.tanh(h @ (w * x)), None), h, xs), [(65536, n), (n, n), (10,)]
+
+
+def with_a_chosen_matrix(n):
+    def pick(a, b, v):
+        return jnp.sort(lax.cond(v[0] > 0, lambda: a, lambda: b)[v[1].astype(int)] + v)
+
+    return lambda a, b, x: lax.map(lambda v: pick(a, b, v), x), [(n, n), (n, n), (16384, n)]
+
+
+@pytest.mark.parametrize("make", [stacked_by_time, of_odd_size, with_a_scaled_matrix, with_a_chosen_matrix])
+@pytest.mark.parametrize("size, has_tasks", [(128, True), (4096, False)])
+def test_tasks_hold_no_copies_of_large_arrays(make, size, has_tasks, tmp_path):
+    function, shapes = make(size)
+    arguments = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
+    (tmp_path / "p.mlir").write_text(jax.jit(function).lower(*arguments).as_text())
+    assert ("for_each" in subprocess.check_output([FERRY, "inspect", tmp_path / "p.mlir"], text=True)) == has_tasks
+
+
 @pytest.mark.parametrize("function", [with_routines, of_constants])
 def test_tiles_run_in_a_library(function, tmp_path):
     program = Program(function, POINTS, SERIES, MATRIX, platform="cpu")
