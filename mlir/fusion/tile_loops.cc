@@ -232,7 +232,10 @@ class Tiler {
     const Value whole = use.get();
     if (const auto splat = SplatOf(whole)) {
       ops_.setInsertionPoint(use.getOwner());
-      return use.set(BuildConstant(builder_, CutType(whole, dim), *splat));
+      const Value fill = BuildConstant(builder_, CutType(whole, dim), *splat);
+      // Among them is the mark of a gradient's stack, which need not be filled.
+      fill.getDefiningOp()->setDiscardableAttrs(whole.getDefiningOp()->getDiscardableAttrDictionary());
+      return use.set(fill);
     }
     if (ReadsInPlace(use, dim)) {
       moved_gathers_.emplace_back(mlir::cast<GatherOp>(use.getOwner()), dim);

@@ -254,6 +254,18 @@ def test_tiles_run_in_a_library(function, tmp_path):
     assert_identical(Caller(tmp_path / "p.mlir").results(program.inputs, want), [np.asarray(x) for x in want])
 
 
+def test_tiles_do_not_fill_the_stacks_of_a_gradient(tmp_path):
+    def loss(points):
+        return jax.vmap(lambda x: lax.fori_loop(0, 8, lambda _, y: halve(y)[0] + x, x))(points).sum()
+
+    (tmp_path / "p.mlir").write_text(Program(loss, POINTS[:256]).text)
+    flags = ["--gradient", "0", "--max-trips", "37", "--dump-to", tmp_path, "-o", tmp_path / "p.ferry"]
+    subprocess.check_call([FERRY, "compile", tmp_path / "p.mlir", *flags])
+    trips = next(tmp_path.glob("*fuse.mlir")).read_text().partition("func.func private @main.trip")[2]
+    stacks = [line for line in trips.splitlines() if "hlo.constant" in line and "tensor<37x" in line]
+    assert stacks and all("unread" in line for line in stacks)
+
+
 def test_a_timeout_stops_tiles(tmp_path):
     forever = jax.vmap(lambda x: lax.while_loop(lambda y: y < 2, jnp.cos, x))
     (tmp_path / "p.mlir").write_text(Program(forever, SERIES.ravel() / 8).text)
