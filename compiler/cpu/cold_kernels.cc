@@ -10,27 +10,9 @@
 namespace ferry::cpu {
 namespace {
 
+using hlo::Runs;
+using hlo::RunsOf;
 using mlir::Operation;
-
-// How often an op runs in one run of the program.
-struct Runs {
-  double least = 1, most = 1;
-};
-
-Runs RunsOf(Operation* op, Runs of_function) {
-  Runs runs = of_function;
-  for (Operation* parent = op->getParentOp(); parent; parent = parent->getParentOp()) {
-    if (const std::optional<int64_t> trips = hlo::KnownTrips(parent)) {
-      runs.least *= static_cast<double>(*trips);
-      runs.most *= static_cast<double>(*trips + 1);  // its condition runs once more
-    } else if (mlir::isa<hlo::WhileOp>(parent)) {
-      runs.most = INFINITY;
-    } else if (mlir::isa<hlo::CaseOp>(parent)) {
-      runs.least = 0;
-    }
-  }
-  return runs;
-}
 
 double OnAllThreads(double cycles, int threads) {
   return std::max(std::min(cycles, kMinParallelCycles), cycles / threads);
@@ -48,7 +30,8 @@ void AddCycles(Operation* function, Runs calls, const BufferAssignment& buffers,
     if (auto each = mlir::dyn_cast<hlo::ForEachOp>(op)) {
       const double rows = std::ceil(static_cast<double>(each.getRows()) / threads);
       const Runs runs = RunsOf(op, calls);
-      AddCycles(each.getFunction(), {runs.least * rows, runs.most * rows}, buffers, /*threads=*/1, kernels, all);
+      AddCycles(each.getFunction(), {runs.least * rows, runs.assumed * rows, runs.most * rows}, buffers, /*threads=*/1,
+                kernels, all);
     } else if (IsLibraryCall(op)) {
       const Cost cost = CostOf(op);
       const double cycles = std::max(cost.flops / kFlopsPerCycle, cost.bytes / kBytesPerCycle);

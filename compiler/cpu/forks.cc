@@ -23,21 +23,16 @@ struct Step {
   double cycles, bytes;  // of one run; the cycles are those beyond what repays a fork
 };
 
-double RunsOf(Operation* op) {
-  auto loop = op->getParentOfType<hlo::WhileOp>();
-  return loop ? hlo::KnownTrips(loop).value_or(hlo::kUnknownTrips) * RunsOf(loop) : 1;
-}
-
 std::optional<Step> AsStep(Operation* op, const BufferAssignment& buffers, KernelTable& kernels) {
-  if (mlir::isa<hlo::ForEachOp>(op)) return Step{op, Step::kParallel, RunsOf(op), 0, CostOf(op).bytes};
+  if (mlir::isa<hlo::ForEachOp>(op)) return Step{op, Step::kParallel, hlo::RunsOf(op).assumed, 0, CostOf(op).bytes};
   if (!HasKernel(op, buffers)) {
     if (!IsLibraryCall(op)) return std::nullopt;
     // An FFT's plan does not say, and its tables are too costly to make twice.
     const bool is_serial = !mlir::isa<hlo::FftOp>(op) && PlanLibraryCall(op).is_serial;
-    return Step{op, is_serial ? Step::kSerial : Step::kParallel, RunsOf(op), 0, CostOf(op).bytes};
+    return Step{op, is_serial ? Step::kSerial : Step::kParallel, hlo::RunsOf(op).assumed, 0, CostOf(op).bytes};
   }
   const kernel::Kernel& kernel = kernels.CallOf(op).named->kernel;
-  Step step{op, Step::kSerial, RunsOf(op), kernel.cycles - kForkCycles, CostOf(op).bytes};
+  Step step{op, Step::kSerial, hlo::RunsOf(op).assumed, kernel.cycles - kForkCycles, CostOf(op).bytes};
   if (kernel.is_parallel())
     step.kind = step.cycles < kCyclesPerMovedByte * step.bytes ? Step::kUndecided : Step::kParallel;
   return step;

@@ -30,7 +30,8 @@ double CyclesOf(Operation& op) {
   for (mlir::Region& region : op.getRegions()) {
     for (Operation& inner : region.front()) cycles += CyclesOf(inner);
   }
-  return mlir::isa<hlo::WhileOp>(op) ? cycles * hlo::KnownTrips(&op).value_or(kOverlappedUnknownTrips) : cycles;
+  auto loop = mlir::dyn_cast<hlo::WhileOp>(op);
+  return loop ? cycles * hlo::KnownTrips(loop).value_or(kOverlappedUnknownTrips) : cycles;
 }
 
 // Zero for an op that is not worth a thread of its own, or cannot have one.

@@ -82,7 +82,8 @@ Cost CostOf(Operation* op) {
   if (op->getNumRegions() == 0) {
     for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) cost.bytes += Bytes(value);
   }
-  const double trips = hlo::KnownTrips(op).value_or(1);
+  auto loop = mlir::dyn_cast<hlo::WhileOp>(op);
+  const double trips = loop ? hlo::KnownTrips(loop).value_or(1) : 1;
   for (mlir::Region& region : op->getRegions()) {
     for (Operation& inner : region.front()) {
       if (mlir::isa<hlo::CopyOp>(inner)) continue;  // most cost nothing

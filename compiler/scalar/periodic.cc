@@ -71,8 +71,8 @@ Expr InPlaceOfLibm(std::string_view symbol, Expr x) {
 
 // A small angle needs no reduction.
 std::optional<Shortcut> ShortcutOf(std::string_view symbol, Expr x) {
-  const bool is_sine = symbol.starts_with("sin");
-  if (!is_sine && !symbol.starts_with("cos")) return std::nullopt;
+  const bool is_sine = symbol == "sinf" || symbol == "sin";
+  if (!is_sine && symbol != "cosf" && symbol != "cos") return std::nullopt;
   const Expr square = x * x;
   return Shortcut{Lt(Abs(x), 0.785),
                   is_sine ? WithCorrection(x, square, Evaluate(kSin, square))

@@ -96,8 +96,7 @@ std::optional<BatchShape> FindBatch(WhileOp loop, int64_t lanes) {
   });
   auto candidates = sizes.takeVector();
   std::ranges::sort(candidates, std::greater(), [](auto each) { return std::pair(each.second, each.first); });
-  const std::optional<CountedLoop> counted = AsCountedLoop(loop);
-  const int64_t trips = counted ? std::max<int64_t>(counted->trips, 1) : kUnknownTrips;
+  const int64_t trips = std::max<int64_t>(KnownTrips(loop).value_or(kUnknownTrips), 1);
   std::optional<BatchShape> best;
   int64_t most = work / kMaxWorkPerGain;
   for (const auto [count, size] : ArrayRef(candidates).take_front(kMaxCandidates)) {

@@ -15,6 +15,7 @@
 #include "mlir/lowering/core/entry.h"
 #include "mlir/optimize/core/evaluate.h"
 #include "mlir/optimize/dead_code.h"
+#include "mlir/optimize/updates.h"
 
 namespace ferry::hlo {
 namespace {
@@ -215,11 +216,7 @@ class Tiler {
     const Dims dims = llvm::to_vector<6>(llvm::seq<int64_t>(1, RankOf(stack)));
     auto scatter = builder_.Create<ScatterOp>(stack.getType(), stack, update, row, Dims{0}, dims, /*clamp=*/true,
                                               /*unique=*/true);
-    const mlir::OpBuilder::InsertionGuard keep_place(ops_);
-    const mlir::Type element = TypeOf(update).clone(Dims());
-    mlir::Block* combiner =
-        ops_.createBlock(&scatter.getCombiner(), {}, {element, element}, {loop_.getLoc(), loop_.getLoc()});
-    builder_.Create<YieldOp>(combiner->getArgument(1));
+    BuildCombiner(scatter, builder_, [](Value /*old*/, Value given) { return given; });
     return scatter.getResult(0);
   }
 

@@ -22,14 +22,11 @@ double InstructionsOfIndexing(Op op, mlir::Value window, int64_t lanes) {
   return static_cast<double>(SizeOf(window)) * (by_lanes ? 2.0 * static_cast<double>(lanes) : 1);
 }
 
-void ForEachStep(Operation* op, double runs, llvm::function_ref<void(Operation*, double)> visit) {
-  if (auto loop = mlir::dyn_cast<WhileOp>(op)) {
-    const std::optional<CountedLoop> counted = AsCountedLoop(loop);
-    runs *= static_cast<double>(counted ? counted->trips : kUnknownTrips);
-  }
+void ForEachStep(Operation* op, Runs of_op, llvm::function_ref<void(Operation*, double)> visit) {
+  const Runs runs = RunsInside(op, of_op);
   for (mlir::Region& region : op->getRegions()) {
     for (Operation& inner : region.front().without_terminator()) {
-      visit(&inner, runs);
+      visit(&inner, runs.assumed);
       if (IsControlFlow(&inner)) ForEachStep(&inner, runs, visit);
     }
   }
@@ -57,7 +54,7 @@ double CyclesOf(Operation* op, const FusionSizes& sizes) {
   return std::ceil(lane_instructions / static_cast<double>(sizes.batch_lanes)) / kInstructionsPerCycle;
 }
 
-void ForEachStep(Operation* op, llvm::function_ref<void(Operation*, double)> visit) { ForEachStep(op, 1, visit); }
+void ForEachStep(Operation* op, llvm::function_ref<void(Operation*, double)> visit) { ForEachStep(op, {}, visit); }
 
 bool IsTooLargeForEachThread(Operation* op, const FusionSizes& sizes) {
   return llvm::any_of(op->getResults(), [](mlir::Value result) { return BytesOf(result) > kMaxBytesOfThread; }) &&

@@ -100,9 +100,26 @@ std::optional<RowOrder> ReadsEachRow(GatherOp gather, const CountedLoop& loop) {
   return order && IsInOneRow(gather.getInput(), gather, gather.getDims(), loop) ? order : std::nullopt;
 }
 
-std::optional<int64_t> KnownTrips(mlir::Operation* op) {
-  const auto trips = mlir::cast_if_present<mlir::IntegerAttr>(op->getDiscardableAttr(kTrips));
-  return trips ? std::optional(trips.getInt()) : std::nullopt;
+std::optional<int64_t> KnownTrips(WhileOp loop) {
+  if (const auto trips = mlir::cast_if_present<mlir::IntegerAttr>(loop->getDiscardableAttr(kTrips)))
+    return trips.getInt();
+  const std::optional<CountedLoop> counted = AsCountedLoop(loop);
+  return counted ? std::optional(counted->trips) : std::nullopt;
+}
+
+Runs RunsInside(mlir::Operation* parent, Runs runs) {
+  if (mlir::isa<CaseOp>(parent)) return {0, runs.assumed, runs.most};
+  auto loop = mlir::dyn_cast<WhileOp>(parent);
+  if (!loop) return runs;
+  const std::optional<int64_t> known = KnownTrips(loop);
+  if (!known) return {runs.least, runs.assumed * kUnknownTrips, INFINITY};
+  const auto trips = static_cast<double>(*known);
+  return {runs.least * trips, runs.assumed * trips, runs.most * (trips + 1)};  // the condition runs once more
+}
+
+Runs RunsOf(mlir::Operation* op, Runs of_function) {
+  mlir::Operation* parent = op->getParentOp();
+  return parent ? RunsInside(parent, RunsOf(parent, of_function)) : of_function;
 }
 
 }  // namespace ferry::hlo

@@ -16,10 +16,19 @@ struct CountedLoop {
 };
 
 std::optional<CountedLoop> AsCountedLoop(WhileOp loop);
-// The kTrips of a loop, which outlasts the passes that hide its counter.
-std::optional<int64_t> KnownTrips(mlir::Operation* op);
+// Of a counted loop, also after the passes that hide its counter and leave kTrips.
+std::optional<int64_t> KnownTrips(WhileOp loop);
 // What cost models take for any other loop: enough that its body outweighs what is around it.
 inline constexpr int64_t kUnknownTrips = 16;
+
+// How often an op runs.
+struct Runs {
+  double least = 1, assumed = 1, most = 1;
+};
+// Of the ops in the regions of `parent`, given its own.
+Runs RunsInside(mlir::Operation* parent, Runs runs);
+// Given those of its function.
+Runs RunsOf(mlir::Operation* op, Runs of_function = {});
 
 // The scatter that is all that a trip does with this state, as with a scan's outputs; or null. Before fusion.
 ScatterOp SoleUpdateOf(WhileOp loop, unsigned number);
