@@ -98,6 +98,14 @@ TEST_P(ArgsortTest, SharesLongRowsAndManyRows) {
   }
 }
 
+TEST_P(ArgsortTest, CountsKeysOfFewValues) {
+  for (const auto check : {Check<float>, Check<uint32_t>, Check<int32_t>, Check<int64_t>}) {
+    for (const Pattern pattern : {Pattern::kFewValues, Pattern::kConstant, Pattern::kOrganPipe, Pattern::kAscending}) {
+      for (const int64_t length : {513, 2048, 2049, 4094, 70001}) check(pattern, 1, length, length, length % 2);
+    }
+  }
+}
+
 TEST_P(ArgsortTest, TakesNothing) {
   Check<float>(Pattern::kAnyBits, 0, 1000, 5, false);
   Check<float>(Pattern::kAnyBits, 3, 1000, 0, false);

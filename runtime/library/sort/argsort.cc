@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <tuple>
 #include <type_traits>
 
 #include "runtime/library/common/routines.h"
@@ -40,6 +41,16 @@ struct Keys {
     for (; begin + kLanes<Key> <= end; begin += kLanes<Key>) visit(Ordered(Load(bits + begin)));
     if (begin < end) visit(Vector(begin, end));
   }
+
+  // The least and the greatest of the first `count`.
+  FERRY_INLINE std::pair<Key, Key> Bounds(int64_t count) const {
+    Vec<Key> lows = kLast, highs = ~kLast;
+    ForVectors(0, count, [&](Vec<Key> keys) {
+      lows = __builtin_elementwise_min(lows, keys);
+      highs = __builtin_elementwise_max(highs, keys);
+    });
+    return {__builtin_reduce_min(lows), __builtin_reduce_max(highs)};
+  }
 };
 
 // Sorts positions of keys. A record's payload is the key's distance from the least one, above its position. Where that
@@ -52,15 +63,7 @@ class PositionSorter {
 
   void SortAll(Team team, int64_t k) const {
     Key low = ~Keys<Key>::kLast, high = Keys<Key>::kLast;
-    if (DroppedBits(low, high) > 0) {
-      Vec<Key> lows = high, highs = low;
-      keys_.ForVectors(0, length_, [&](Vec<Key> keys) {
-        lows = __builtin_elementwise_min(lows, keys);
-        highs = __builtin_elementwise_max(highs, keys);
-      });
-      low = __builtin_reduce_min(lows);
-      high = __builtin_reduce_max(highs);
-    }
+    if (DroppedBits(low, high) > 0) std::tie(low, high) = keys_.Bounds(length_);
     const int dropped = DroppedBits(low, high);
     ForPieces(team, length_, [=, *this](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; i += kWidth) {
@@ -150,7 +153,7 @@ class PositionSorter {
 
 // For a row that fits a vector: counts the keys that precede each.
 template <typename Key>
-FERRY_INLINE void SortByCounting(Keys<Key> keys, int64_t length, int32_t* positions, int64_t k) {
+FERRY_INLINE void SortByRanks(Keys<Key> keys, int64_t length, int32_t* positions, int64_t k) {
   const Vec<Key> row = keys.Vector(0, length);
   int32_t unwanted;
   for (int32_t i = 0; i < length; ++i) {
@@ -158,6 +161,40 @@ FERRY_INLINE void SortByCounting(Keys<Key> keys, int64_t length, int32_t* positi
     const int rank = __builtin_popcount(before & ((1U << length) - 1));
     *(__builtin_unpredictable(rank < k) ? positions + rank : &unwanted) = i;
   }
+}
+
+// For keys of few values, such as bytes and labels: each piece counts its own, and then knows where they go. False if
+// the values are too many. `counts` is room for twice as many numbers as keys.
+template <typename Key>
+bool SortByCounting(Team team, Keys<Key> keys, int64_t length, int32_t* positions, int32_t* counts) {
+  constexpr int64_t kMaxValues = 2048;  // each is a stream of stores
+  constexpr int64_t kMinLength = 512;   // shorter rows sort in registers
+  constexpr int64_t kMaxPieces = 256;
+  const auto are_few = [&](std::pair<Key, Key> bounds) {
+    return static_cast<uint64_t>(bounds.second) - bounds.first < static_cast<uint64_t>(std::min(kMaxValues, length));
+  };
+  if (length < kMinLength || !are_few(keys.Bounds(kLanes<Key>))) return false;
+  const auto [low, high] = keys.Bounds(length);
+  if (!are_few({low, high})) return false;
+
+  const int64_t values = high - low + 1, piece = team.context ? std::max(kPiece, length / kMaxPieces) : length;
+  const int64_t pitch = RoundUp(values, kLanes<int32_t>);
+  team.ForPieces(length, piece, [=](int64_t begin, int64_t end) {
+    int32_t* own = counts + begin / piece * pitch;
+    std::fill_n(own, values, 0);
+    const Keys<Key> local = keys;
+    for (int64_t i = begin, least = low; i < end; ++i) ++own[local[i] - least];
+  });
+  const int64_t all = CeilDiv(length, piece) * pitch;
+  for (int64_t value = 0, next = 0; value < values; ++value) {
+    for (int64_t i = value; i < all; i += pitch) next += std::exchange(counts[i], next);
+  }
+  team.ForPieces(length, piece, [=](int64_t begin, int64_t end) {
+    int32_t* own = counts + begin / piece * pitch;
+    const Keys<Key> local = keys;
+    for (int64_t i = begin, least = low; i < end; ++i) positions[own[local[i] - least]++] = static_cast<int32_t>(i);
+  });
+  return true;
 }
 
 // The first k keys lie in the k groups with the least minima, and none is above the last of those minima. Lists the
@@ -205,7 +242,9 @@ void Argsort(abi::Context* context, void* const* buffers, const int64_t* paramet
     const Keys<Key> keys = {static_cast<const Key*>(buffers[0]) + row * plan.length, static_cast<Key>(plan.flip),
                             static_cast<Key>(plan.flip_if_negative)};
     int32_t* positions = static_cast<int32_t*>(buffers[1]) + row * plan.k;
-    if (plan.length <= kLanes<Key>) return SortByCounting(keys, plan.length, positions, plan.k);
+    if (plan.length <= kLanes<Key>) return SortByRanks(keys, plan.length, positions, plan.k);
+    if (plan.k == plan.length && SortByCounting(team, keys, plan.k, positions, reinterpret_cast<int32_t*>(memory)))
+      return;
     Record* records = reinterpret_cast<Record*>(memory);
     const PositionSorter<Key> sorter(keys, plan.length, records, records + plan.capacity);
     if (plan.group > 0) {
