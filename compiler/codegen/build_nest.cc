@@ -5,6 +5,7 @@
 #include "compiler/codegen/elements.h"
 #include "compiler/scalar/elementwise.h"
 #include "mlir/hlo/analysis/limit.h"
+#include "mlir/hlo/ir/precision.h"
 
 namespace ferry {
 namespace {
@@ -50,7 +51,10 @@ class NestBuilder {
       const Index index = Delinearize(offset, ShapeOf(shaped));
       if (auto dot = mlir::dyn_cast_if_present<hlo::DotOp>(anchor)) AddDot(dot, index);
       if (auto reduce = mlir::dyn_cast_if_present<hlo::ReduceOp>(anchor)) AddReduces(reduce, index);
-      StoreResults(offset, builder_.Bool(true));
+      // With more results, others might be wanted whole.
+      const bool is_half = anchor && anchor->hasAttr(hlo::kUpperTriangle) &&
+                           llvm::equal(anchor->getResults(), body_.back().getOperands());
+      StoreResults(offset, is_half ? IsBelow(index.end()[-2] - index.back(), 1) : builder_.Bool(true));
       nest_.limits = LimitsAt(fusion_.getLimitsAttr(), offset);
       if (!nest_.accumulators.empty())
         nest_.step_limits = LimitsAt(fusion_.getStepLimitsAttr(), OffsetIn(builder_, nest_.reduced));

@@ -172,12 +172,14 @@ std::vector<Nest> SplitReduction(Nest nest, Expr axis, int64_t chunks, Kernel& k
   total.reduced.clear();
   total.step_limits.clear();
   const Expr part = total.AddReducedAxis(parts);
+  const bool share_guard = llvm::all_equal(llvm::map_range(nest.stores, std::mem_fn(&Store::guard)));
+  const Expr guard = share_guard ? nest.stores[0].guard : builder.Bool(true);
   nest.stores.clear();
   for (Accumulator& accumulator : total.accumulators) {
     const Type type = accumulator.value->type, stored = type == Type::kBool ? Type::kI8 : type;
     const int buffer = kernel.AddBuffer(Buffer::Kind::kWorkspace, parts * points * BytesOf(stored));
     const Expr index = Times(part, points) + point, loaded = builder.Load(buffer, stored, index, builder.Bool(true));
-    nest.stores.push_back({buffer, index, builder.Cast(Op::kConvertU, accumulator.value, stored), builder.Bool(true)});
+    nest.stores.push_back({buffer, index, builder.Cast(Op::kConvertU, accumulator.value, stored), guard});
     accumulator.input = type == stored ? loaded : Apply(Op::kNe, {loaded, builder.Int(stored, 0)});
     accumulator.factor = {};
   }

@@ -239,3 +239,26 @@ def test_large_products_of_bf16_add_each_step_in_turn(scales, transposed):
         lambda a, b: jnp.einsum("ki,jk" if transposed else "ik,kj", a, b, preferred_element_type="f4"), *inputs
     )
     assert_equal(program.run(device="cpu"), [want])
+
+
+@pytest.mark.parametrize("shape", [(128, 256), (203, 301), (3, 131, 270), (150, 9001), (520, 600)])
+@pytest.mark.parametrize("dtype", ["f32", "f64", "i8", "bf16"])
+def test_a_matrix_times_its_transpose_is_made_of_one_triangle(shape, dtype, tmp_path):
+    def products(x, y):
+        wide = {"i8": jnp.int32, "bf16": jnp.float32}.get(dtype)
+        first, second = (jnp.matmul(z, z.mT, preferred_element_type=wide) for z in (x, y.mT))
+        return first, 2 * second + jnp.arange(shape[-2], dtype=second.dtype)
+
+    x = integers(shape, -3, 4, dtype)
+    program = Program(products, x, x.mT.copy())
+    want = x.astype(float) @ x.astype(float).mT
+    for threads in (1, 2, 40):
+        first, second = program.run(threads, device="cpu", flags=["--dump-to", tmp_path / str(threads)])
+        assert np.array_equal(first, want) and np.array_equal(second, 2 * want + np.arange(shape[-2]))
+    assert next(tmp_path.glob("1/*ferry-fuse.mlir")).read_text().count("upper_triangle") == 2
+
+
+def test_products_of_one_array_that_are_not_symmetric():
+    x = integers((256, 256), -3, 4, "f32")
+    check_exact(lambda x: (x @ x, x.T @ x.T, x[:128] @ x[128:].T, jnp.einsum("ij,ij->ij", x, x)), x)
+    check_exact(lambda x: jnp.einsum("iab,jba->ij", x, x), integers((128, 16, 16), -3, 4, "f32"))

@@ -147,6 +147,17 @@ class MatmulWriter {
     return LiveTiles(tiles_, blocking_.tile_rows, [&](Expr row) { return std::vector{IsLiveRow(Plus(row, rows))}; });
   }
 
+  // False if the nest's guard is a straight line, and this tile of the block lies wholly beyond it.
+  Expr IsStored(Expr first_row, int64_t rows, Expr panel) {
+    const Expr guard = nest_.stores[0].guard;
+    if (nest_.stores.size() > 1 || roles_.rows.size() != 1 || guard->op != Op::kIsNegative) return builder_.Bool(true);
+    const std::optional<int64_t> down = StrideOf(guard->operands[0], roles_.rows[0].variable),
+                                 across = StrideOf(guard->operands[0], roles_.column.variable);
+    if (!down || !across) return builder_.Bool(true);
+    return At(task_, Plus(first_row, *down < 0 ? rows - 1 : 0),
+              Plus(Times(panel, blocking_.tile_columns), *across < 0 ? blocking_.tile_columns - 1 : 0))(guard);
+  }
+
   // Rows past the block's end repeat its last.
   Substitution At(const Task& task, Expr row, Expr column) {
     Substitution point = task.batch;
@@ -359,7 +370,9 @@ class MatmulWriter {
           }
           product.stores = stores_from_registers ? StoresAt(first_row + row, column, after)
                                                  : kernel::Stores{{sums_, index, after, builder_.Bool(true)}};
-          AppendLoops(product, plan, 0, body);
+          kernel::If stored{IsStored(first_row, height, panel)};
+          AppendLoops(product, plan, 0, stored.condition->is(1) ? body : stored.body);
+          if (!stored.body.empty()) body.emplace_back(std::move(stored));
         },
         LiveColumnTiles(blocking_.tile_columns));
     if (stores_by_tile_ && !stores_from_registers) WriteEpilogue(first_row, height, tile_body);

@@ -79,6 +79,7 @@ class Model {
     copy_ += UnpackingCost(roles.b);
     a_unpacking_ = UnpackingCost(roles.a) / lanes_;
     a_strided_ = !RunsAlong(roles.a, inner);
+    is_triangle_ = !nest.stores[0].guard->is_constant();
   }
 
   // Calls `visit` with each blocking worth a look, and its cost.
@@ -159,6 +160,10 @@ class Model {
     if (batch_ * rows_ * depth_ * bytes_ > target_.l2_bytes / 2) task += tiles * rows * depth_ * kUncachedA;
     task += tiles * rows * depth_ * a_unpacking_;
     if (a_strided_) task += tiles * depth_ * kStridedA * std::min(panels, 2.0);
+    // The blocks of a triangle are uneven: the fullest may take twice the mean.
+    if (is_triangle_ && blocking.typical_tasks > sure_batch_)
+      return task * std::max(1.0, (blocking.typical_tasks / 2.0 + threads_ - 1) / threads_);
+    if (is_triangle_) task /= 2;
     // Threads never finish together, so smaller tasks waste less at the end.
     return task * (Ceil(blocking.typical_tasks, threads_) + (threads_ > 1 ? 0.1 : 0));
   }
@@ -170,7 +175,7 @@ class Model {
   int64_t b_row_stride_ = 0;  // if B can be read where it lies
   int64_t stored_run_ = 1;    // how many rows of a column lie side by side in the result
   double copy_, store_, a_unpacking_;
-  bool a_strided_;
+  bool a_strided_, is_triangle_;
 };
 
 }  // namespace

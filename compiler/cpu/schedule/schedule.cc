@@ -177,7 +177,9 @@ int64_t ChunksFor(const Nest& nest, const Target& target) {
   const int64_t points = PointsOf(nest.axes), steps = PointsOf(nest.reduced);
   if (IsMatmul(nest, target)) {
     const int64_t depth = std::max(kProductChunkDepth, points / kResultsPerChunkStep), most = steps / depth;
-    const bool is_deep = most >= (depth == kProductChunkDepth ? kMinChunksOfSmallProduct : kMinChunksOfProduct);
+    // Chunks of a triangle are even, as its blocks are not.
+    const bool gains_early = depth == kProductChunkDepth || !nest.stores[0].guard->is_constant();
+    const bool is_deep = most >= (gains_early ? kMinChunksOfSmallProduct : kMinChunksOfProduct);
     return is_deep && points <= kMaxChunkedProduct ? ChunksAmong(most, kMaxSmallChunks / 2) : 1;
   }
   if (points > kMaxChunkedPoints || steps < kMinChunkedSteps) return 1;

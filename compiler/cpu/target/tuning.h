@@ -49,7 +49,7 @@ inline constexpr int64_t kTypicalL2Bytes = 512 << 10;  // too much overflows a r
 struct TypicalPool {
   int least, threads;
 };
-inline constexpr TypicalPool kTypicalPools[] = {{1, 2}, {3, 8}, {17, 64}};
+inline constexpr TypicalPool kTypicalPools[] = {{1, 2}, {3, 16}, {17, 64}};
 inline constexpr int64_t kEnoughTasksPerThread = 4;  // fewer balance too badly to serve a larger pool as well
 
 //===--- Unrolling, in instructions. More is faster to run and slower to compile (bits) ---===//
