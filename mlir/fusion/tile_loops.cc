@@ -25,6 +25,8 @@ using mlir::OpOperand;
 using mlir::Value;
 
 constexpr int64_t kTileElements = 256;            // of a typical array; fewer leave the CPU too little to overlap
+constexpr int64_t kWaitingTileElements = 64;      // likewise, if the members decide when the loop ends
+constexpr double kWantedTiles = 64;               // for the cores of a large machine
 constexpr int64_t kMinTileElements = 16;          // where there would else be one tile
 constexpr double kMinProductRows = 8;             // that share a matrix; fewer wait for its loads
 constexpr double kMinRowsOfColdMatrix = 64;       // if it changes with the trip, or the matrices exceed the next
@@ -116,6 +118,10 @@ int64_t ChooseTile(WhileOp loop, const IndependentDim& batch, const FusionSizes&
       {kMinTileElements / profile.member_elements, size * kWorkPerSharedWork * profile.shared_cycles / profile.cycles,
        size * profile.whole_bytes / kMaxTileBytes, profile.is_in_lanes ? static_cast<double>(sizes.batch_lanes) : 1});
   double best = std::max(least, kTileElements / profile.member_elements);
+  // A tile of a loop that waits for its slowest member regains by ending sooner what it loses by being small.
+  if (loop.walk([](WhileOp each) { return mlir::WalkResult(mlir::success(KnownTrips(each).has_value())); })
+          .wasInterrupted())
+    best = std::clamp(size / kWantedTiles, std::max(least, kWaitingTileElements / profile.member_elements), best);
   if (profile.member_rows > 0) {
     const double rows = profile.has_cold_matrix ? kMinRowsOfColdMatrix : kMinProductRows;
     least = std::max(least, rows / static_cast<double>(profile.member_rows));
