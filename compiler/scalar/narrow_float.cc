@@ -51,7 +51,7 @@ Expr AsF32(Expr bits) { return Bitcast(bits, Type::kF32); }
 // The bits of an f32 plus just enough that cutting off the `dropped` low ones rounds to nearest, ties to even.
 Expr BiasForRounding(Expr value, int dropped) {
   const Expr bits = Bits(value);
-  return bits + (Mask(ShrU(bits, dropped), 1) + ((1 << (dropped - 1)) - 1));
+  return (bits + ((1 << (dropped - 1)) - 1)) + Mask(ShrU(bits, dropped), 1);
 }
 
 Expr CutOff(Expr bits, int dropped) { return AsF32(Mask(bits, -(int64_t{1} << dropped))); }

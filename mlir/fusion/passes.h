@@ -19,8 +19,8 @@ inline bool IsKept(mlir::Value value) { return value.getDefiningOp() && value.ge
 inline constexpr char kTiles[] = "tiles";
 
 extern const PassInfo kCallAttention, kTileLoops, kOutlineTrips, kSplitMembers, kBatchLast, kBatchAhead, kBatchSums,
-    kPrepare, kLayOutInvariants, kAlignProducts, kHalveProducts, kSinkSources, kFuse, kCallLibraries, kFuseRows,
-    kMarkUnread, kAlternateBuffers, kSchedule, kRemoveBarriers;
+    kPrepare, kLayOutInvariants, kAlignProducts, kHalveProducts, kSelectUpdates, kSinkSources, kFuse, kCallLibraries,
+    kFuseRows, kMarkUnread, kAlternateBuffers, kSchedule, kRemoveBarriers;
 
 }  // namespace hlo
 

@@ -14,7 +14,7 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-constexpr size_t kMaxCopies = 4;      // of a cheap value
+constexpr size_t kMaxCopies = 8;      // of a cheap value
 constexpr size_t kMaxChoices = 3;     // pieces of a concatenation that are all read for each element
 constexpr int kMaxCheapCost = 3;      // in instructions, if it reads an array of its own size
 constexpr int kMaxIndexOnlyCost = 8;  // if it reads none
@@ -52,6 +52,11 @@ int CostOf(Operation* op) {
 bool Narrows(Operation* op) {
   auto map = mlir::dyn_cast<MapOp>(op);
   return map && map.getKind() == Kind::convert && BytesOf(map) < BytesOf(op->getOperand(0));
+}
+
+bool Widens(Operation* op) {
+  auto map = mlir::dyn_cast<MapOp>(op);
+  return map && map.getKind() == Kind::convert && BytesOf(map) > BytesOf(op->getOperand(0));
 }
 
 // Whether the op reads some element of the operand more than once.
@@ -195,8 +200,9 @@ class Chooser {
         recipe.arrays += facts->recipe.arrays;
       } else {
         ++recipe.arrays;
-        // Copying this op would force its input into memory, which storing the op itself avoids.
-        recipe.cheap &= !facts || !input.hasOneUse();
+        // Copying this op would force its input into memory, which storing the op itself avoids. Better a
+        // narrow input than a wide result, though.
+        recipe.cheap &= !facts || !input.hasOneUse() || Widens(op);
       }
     }
     recipe.cheap &= recipe.arrays <= 1 && recipe.cost <= (recipe.arrays == 0 ? kMaxIndexOnlyCost : kMaxCheapCost);
@@ -234,9 +240,7 @@ class Chooser {
     }
     if (llvm::any_of(facts.sites, [](const Site& site) { return site.repeated; })) {
       // Widening on the way into a matrix product's packed panels is free.
-      auto map = mlir::dyn_cast<MapOp>(op);
-      const bool widens = map && map.getKind() == Kind::convert && BytesOf(map) > BytesOf(op->getOperand(0));
-      const bool is_free = widens || facts.unpacks_factor || Unpacks(op);
+      const bool is_free = Widens(op) || facts.unpacks_factor || Unpacks(op);
       return is_free && facts.sites.size() <= kMaxCopies ? kInline : store("a consumer reads each element many times");
     }
     if (facts.sites.size() <= (facts.recipe.cheap ? kMaxCopies : 1)) return kInline;

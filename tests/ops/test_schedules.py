@@ -331,7 +331,9 @@ def test_an_elementwise_step_writes_over_what_it_reads_last(tmp_path):
 
 
 @pytest.mark.parametrize("cpu", CPUS)
-@pytest.mark.parametrize("shape", [(5120,), (9001,), (37, 200), (3, 5, 640), (600_000,)])
+@pytest.mark.parametrize(
+    "shape", [(5120,), (9001,), (37, 200), (3, 5, 640), (600_000,), (997, 16), (7, 64, 40), (20_000, 96)]
+)
 def test_a_long_chain_runs_in_stages(shape, cpu):
     def mix(x, row):
         early, value = x * 3 + row, x

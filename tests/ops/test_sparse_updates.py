@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import FERRY, Program, assert_identical, integers
+from harness import DTYPES, FERRY, Program, assert_close, assert_identical, check_exact, integers, random
 from jax import lax
 
 X = integers(4096, -3, 4, "f32") * np.float32(-1)  # with negative zeros
@@ -226,3 +226,30 @@ def test_counts_are_summed_before_they_meet_a_large_total():
     total, at = np.full(4096, 2**24, np.float32), np.zeros(64, np.int32)
     assert Program(count, total, at).run()[0][0] == 2**24 + 64
     assert Program(in_a_loop, total, at).run()[0][0] == 2**24 + 128
+
+
+@pytest.mark.parametrize("mode", ["drop", "clip"])
+@pytest.mark.parametrize("index_type", ["i8", "u8", "i32", "u32", "i64"])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_one_update_in_each_row_of_a_fill(mode, index_type, axis):
+    shape = (5, 6, 7)
+    others = tuple(dim for dim in range(3) if dim != axis)
+    numbers = lax.ScatterDimensionNumbers((), (axis,), (axis,), others, (0, 1))
+
+    def updated(x, places, updates):
+        fill = jnp.full(shape, 3, x.dtype)
+        each = [f(fill, places[..., None], updates, numbers, mode=mode) for f in (lax.scatter_mul, lax.scatter)]
+        return x * each[0], each[1].sum(axis), x + fill.at[places[0, 0]].set(x[0], mode=mode)
+
+    rows = tuple(shape[dim] for dim in others)
+    places = integers(rows, -2, 9).astype(DTYPES[index_type])
+    check_exact(updated, integers(shape, -9, 9, "f32"), places, integers(rows, -9, 9, "f32", seed=1))
+
+
+def test_the_gradient_of_a_cross_entropy_stores_no_labels(tmp_path):
+    def loss(logits, labels):
+        return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], -1).mean()
+
+    program = Program(jax.grad(loss), random((64, 500)), integers((64,), -500, 500))
+    assert_close(program.run(flags=["--dump-to", tmp_path]), program.run_on_xla())
+    assert "hlo.scatter" not in next(tmp_path.glob("*ferry-fuse.mlir")).read_text()

@@ -120,10 +120,11 @@ Cuts CutsOf(const Chain& chain) {
 
 // Only some stages touch memory, so they ask for the next tile's part of it to come during the others.
 void PrefetchNextTile(Nest& stage, const kernel::Kernel& kernel) {
-  const kernel::Axis axis = stage.axes[0];
+  const int64_t points = PointsOf(stage.axes);
   const auto fetching = [&](Expr value, int buffer, Expr index) {
-    const bool streams = kernel.buffers[buffer].bytes >= kMinPrefetchedBytes && StrideOf(index, axis.variable) == 1;
-    return streams ? stage.builder->Prefetching(value, buffer, Plus(index, axis.extent())) : value;
+    const bool streams = kernel.buffers[buffer].bytes >= kMinPrefetchedBytes &&
+                         StrideOf(index, stage.axes[0].variable) == points / stage.axes[0].extent();
+    return streams ? stage.builder->Prefetching(value, buffer, Plus(index, points)) : value;
   };
   kernel::Substitution reads;
   for (Expr node : Collect(stage.StoreRoots())) {
@@ -134,11 +135,11 @@ void PrefetchNextTile(Nest& stage, const kernel::Kernel& kernel) {
   for (kernel::Store& store : stage.stores) store.value = fetching(store.value, store.buffer, store.index);
 }
 
-// `nest` has one axis.
+// `nest` is one tile.
 void AppendStages(Nest nest, const Target& target, kernel::Kernel& kernel, kernel::Block& block) {
   const Chain chain = ChainOf(nest);
   const Cuts cuts = CutsOf(chain);
-  const Expr slot = nest.axes[0].variable, always = kernel.builder.Bool(true);
+  const Expr slot = OffsetIn(kernel.builder, nest.axes), always = kernel.builder.Bool(true);
   llvm::DenseMap<Expr, Expr> stored;
   std::multimap<size_t, int> buffers;  // by the last op that reads what they hold
   const auto append = [&](kernel::Stores stores) {
@@ -148,7 +149,7 @@ void AppendStages(Nest nest, const Target& target, kernel::Kernel& kernel, kerne
     stage.Apply(reads);
     Plan plan = ChoosePlan(stage, target);
     // Its iterations overlap by themselves.
-    if (plan.vector_axis) plan.tiles[plan.vector_axis] = std::min(plan.lanes, plan.TileOf(stage.axes[0]));
+    if (plan.vector_axis) plan.tiles[plan.vector_axis] = std::min(plan.lanes, plan.tiles[plan.vector_axis]);
     PrefetchNextTile(stage, kernel);
     AppendLoops(stage, plan, 0, block);
   };
@@ -156,7 +157,7 @@ void AppendStages(Nest nest, const Target& target, kernel::Kernel& kernel, kerne
     kernel::Stores stores;
     for (size_t number = std::exchange(first, end); number < end; ++number) {
       if (chain.last_uses[number] < end) continue;
-      const int64_t bytes = nest.axes[0].extent() * BytesOf(chain.ops[number]->type);
+      const int64_t bytes = PointsOf(nest.axes) * BytesOf(chain.ops[number]->type);
       const auto spent = std::find_if(buffers.begin(), buffers.lower_bound(end),
                                       [&](const auto& each) { return kernel.buffers[each.second].bytes == bytes; });
       const int buffer = spent != buffers.lower_bound(end) ? buffers.extract(spent).mapped()
@@ -171,46 +172,59 @@ void AppendStages(Nest nest, const Target& target, kernel::Kernel& kernel, kerne
   append(nest.stores);
 }
 
-// In points. One that divides the axis saves the code for a rest, which is worth some excess.
-int64_t TileOf(int64_t extent, int64_t lanes, int64_t vectors_that_fit) {
-  const int64_t most = std::clamp(vectors_that_fit, kMinStagedVectors, kMaxStagedVectors);
+// A tile is `length` of the axis `number`, and all of the axis after it, if there is one.
+struct Tile {
+  size_t number;
+  int64_t length;
+};
+
+// In units of `unit` points, each of `vectors` vectors. One that divides the axis saves the code for a rest, which is
+// worth some excess.
+int64_t LengthOf(int64_t extent, int64_t unit, int64_t vectors, int64_t vectors_that_fit) {
+  const int64_t most = std::clamp(vectors_that_fit, kMinStagedVectors, kMaxStagedVectors) / vectors;
   std::optional<int64_t> dividing;
-  for (int64_t vectors = kMinStagedVectors; vectors <= std::min(dividing ? most : 2 * most, kMaxStagedVectors);
-       ++vectors) {
-    if (extent % (vectors * lanes) == 0) dividing = vectors;
+  for (int64_t units = llvm::divideCeilSigned(kMinStagedVectors, vectors);
+       units <= std::min(dividing ? most : 2 * most, kMaxStagedVectors / vectors); ++units) {
+    if (extent % (units * unit) == 0) dividing = units;
   }
-  return dividing.value_or(std::min(most, extent / lanes)) * lanes;
+  return dividing.value_or(std::min(most, extent / unit)) * unit;
 }
 
 // Nothing unless the nest gains by stages.
-std::optional<int64_t> ChooseTile(const Nest& nest, const Plan& plan, const Target& target) {
+std::optional<Tile> ChooseTile(const Nest& nest, const Plan& plan, const Target& target) {
   const auto is_plain = [&](const kernel::Axis& axis) {
     return !axis.ordered && (axis.variable == plan.vector_axis || plan.TileOf(axis) == 1);
   };
   if (!nest.accumulators.empty() || !nest.limits.empty() || nest.axes.empty() || !llvm::all_of(nest.axes, is_plain) ||
-      plan.cycles < kMinStagedCycles || plan.transposed_axis || plan.vector_axis != nest.axes.back().variable ||
-      nest.axes.back().extent() < kMinStagedVectors * plan.lanes) {
+      plan.cycles < kMinStagedCycles || plan.transposed_axis || plan.vector_axis != nest.axes.back().variable) {
     return std::nullopt;
   }
+  // Short rows, such as the channels of an image, are taken several at a time.
+  const bool by_rows = nest.axes.back().extent() < kMinStagedVectors * plan.lanes;
+  if (by_rows && (nest.axes.size() == 1 || nest.axes.end()[-2].extent() < kMinStagedVectors)) return std::nullopt;
   const Chain chain = ChainOf(nest);
   const Cuts cuts = CutsOf(chain);
   const auto [min_depth, ops_per_access] =
       target.vector_registers < 32 ? kStagedWithFewRegisters : kStagedWithManyRegisters;
   if (chain.depth < min_depth || std::ssize(chain.ops) < ops_per_access * chain.accesses || cuts.firsts.empty())
     return std::nullopt;
-  return TileOf(nest.axes.back().extent(), plan.lanes, kMaxPassingBytes / (cuts.most_passing * target.vector_bytes));
+  const size_t number = nest.axes.size() - 1 - by_rows;
+  return Tile{number, LengthOf(nest.axes[number].extent(), by_rows ? 1 : plan.lanes,
+                               by_rows ? llvm::divideCeilSigned(nest.axes.back().extent(), plan.lanes) : 1,
+                               kMaxPassingBytes / (cuts.most_passing * target.vector_bytes))};
 }
 
 }  // namespace
 
 std::optional<StagedTiles> ScheduleStagedChain(const Nest& nest, const Plan& plan, const Target& target,
                                                kernel::Kernel& kernel, bool threads, Sink sink) {
-  const std::optional<int64_t> tile = ChooseTile(nest, plan, target);
+  const std::optional<Tile> tile = ChooseTile(nest, plan, target);
   if (!tile) return std::nullopt;
-  const int64_t extent = nest.axes.back().extent(), rest = extent % *tile;
+  const kernel::Axis cut = nest.axes[tile->number];
+  const int64_t extent = cut.extent(), rest = extent % tile->length;
   Nest tiles = nest;
-  tiles.Split(tiles.Restrict(plan.vector_axis, 0, extent - rest), *tile);
-  const auto outer = llvm::to_vector(llvm::ArrayRef(tiles.axes).drop_back());
+  tiles.Split(tiles.Restrict(cut.variable, 0, extent - rest), tile->length);
+  const auto outer = llvm::to_vector(llvm::ArrayRef(tiles.axes).drop_back(nest.axes.size() - tile->number));
   const auto counts =
       llvm::map_to_vector(outer, [&](const kernel::Axis& axis) { return kernel.builder.Index(axis.extent()); });
   kernel::Block block;
@@ -221,7 +235,7 @@ std::optional<StagedTiles> ScheduleStagedChain(const Nest& nest, const Plan& pla
                    });
   sink(std::move(block), threads && PointsOf(outer) > 1 && plan.cycles >= kMinParallelCycles, {});
   StagedTiles staged{.cycles = plan.cycles * static_cast<double>(extent - rest) / static_cast<double>(extent)};
-  if (rest > 0) staged.rest.emplace(nest).Restrict(plan.vector_axis, extent - rest, rest);
+  if (rest > 0) staged.rest.emplace(nest).Restrict(cut.variable, extent - rest, rest);
   return staged;
 }
 
