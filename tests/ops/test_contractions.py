@@ -262,3 +262,12 @@ def test_products_of_one_array_that_are_not_symmetric():
     x = integers((256, 256), -3, 4, "f32")
     check_exact(lambda x: (x @ x, x.T @ x.T, x[:128] @ x[128:].T, jnp.einsum("ij,ij->ij", x, x)), x)
     check_exact(lambda x: jnp.einsum("iab,jba->ij", x, x), integers((128, 16, 16), -3, 4, "f32"))
+
+
+@pytest.mark.parametrize("cpu", ["znver3", None])
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "i8"])
+@pytest.mark.parametrize("rows", [4, 9, 13, 32, 41, 70])
+def test_a_few_rows_times_large_weights(rows, dtype, cpu):
+    x, weights = integers((rows, 1100), -3, 4, "f32"), integers((1100, 1000), -3, 4, dtype, seed=1)
+    program = Program(lambda x, w: x @ w.astype(x.dtype) + 1, x, weights)
+    assert_equal(run_text(program.text, program.inputs, cpu=cpu, device="cpu"), [x @ weights.astype(x.dtype) + 1])

@@ -58,7 +58,7 @@ struct Slab {
   std::vector<Axis> depth;
   Expr is_first;
   std::vector<Expr> limits;  // of its steps
-  Expr next_b;               // B over the slab that this thread is likely to pack next, or null
+  Expr next_b;               // B's load over the slab that this thread is likely to pack next, or null
 };
 
 class MatmulWriter {
@@ -198,8 +198,8 @@ class MatmulWriter {
         for (Expr limit : nest_.step_limits) slab.limits.push_back(At(task_, {}, {})(within(limit)));
         if (blocking_.prefetches_b && first == 0) {
           const Task next = task_after(builder_.FloorDiv(Plus(number, 1), slabs));
-          slab.next_b =
-              At(next, {}, roles_.column.variable)(slab_at(builder_.FloorMod(Plus(number, 1), slabs))(roles_.b));
+          slab.next_b = At(next, {}, roles_.column.variable)(
+              slab_at(builder_.FloorMod(Plus(number, 1), slabs))(SoleLoadOf(roles_.b)));
         }
         if (steps > 1) slab.depth.insert(slab.depth.begin(), {step});
         WriteSlab(slab, body);
@@ -274,7 +274,7 @@ class MatmulWriter {
 
   // Each tile fetches its share of the next slab's rows, a cache line at a step, so that memory works all the while.
   Expr WithPrefetch(Expr factor, const Slab& slab, Expr tile, Expr panel) {
-    const int64_t shares = llvm::bit_floor<uint64_t>(tiles_), line = kLineBytes / BytesOf(type_);
+    const int64_t shares = llvm::bit_floor<uint64_t>(tiles_), line = kLineBytes / BytesOf(slab.next_b->type);
     const int64_t lines = llvm::PowerOf2Ceil(Ceil(blocking_.tile_columns, line));
     const Expr step = DepthOf(slab);
     Substitution point;
@@ -283,7 +283,9 @@ class MatmulWriter {
         Times(NoMoreThan(tile, shares - 1), Ceil(PointsOf(slab.depth), shares)) + builder_.FloorDiv(step, shares));
     point.Bind(roles_.column.variable,
                Times(panel, blocking_.tile_columns) + Times(builder_.FloorMod(step, lines), line));
-    return builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate), point(slab.next_b->operands[0]));
+    const Expr in_bytes = Times(point(slab.next_b->operands[0]), BytesOf(slab.next_b->type));
+    return builder_.Prefetching(factor, static_cast<int>(slab.next_b->immediate),
+                                builder_.FloorDiv(in_bytes, BytesOf(type_)));
   }
 
   // The same for a B that is one dense panel, at an even pace.

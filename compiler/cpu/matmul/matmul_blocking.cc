@@ -27,6 +27,13 @@ llvm::SmallVector<Expr> LoadsOf(Expr operand) {
   return llvm::filter_to_vector(ValuesIn(operand), [](Expr node) { return node->op == kernel::Op::kLoad; });
 }
 
+// That make a vector of it, beside loads.
+int64_t OpsOf(Expr operand) {
+  return llvm::count_if(ValuesIn(operand), [](Expr node) {
+    return !node->operands.empty() && node->op != kernel::Op::kLoad && node->op != kernel::Op::kBitcast;
+  });
+}
+
 // To compute a vector of a factor that is more than a load, widened or padded.
 double UnpackingCost(Expr operand) {
   const std::vector<Expr> nodes = ValuesIn(operand);
@@ -77,6 +84,9 @@ class Model {
       stored_run_ *= axis.extent();
     }
     copy_ += UnpackingCost(roles.b);
+    if (stride == 1 && !AnyIsLimited(nest, roles.rows)) b_ops_ = OpsOf(roles.b);
+    if (const Expr load = SoleLoadOf(roles.b); load && stride == 1)
+      b_step_bytes_ = LoadStride(load, inner).value_or(0) * BytesOf(load->type);
     a_unpacking_ = UnpackingCost(roles.a) / lanes_;
     a_strided_ = !RunsAlong(roles.a, inner);
     is_triangle_ = !nest.stores[0].guard->is_constant();
@@ -134,10 +144,18 @@ class Model {
     blocking.max_depth = std::min(blocking.max_depth, blocking.roles.max_exact_depth);
     const bool dense = b_row_stride_ == blocking.tile_columns ||
                        (b_row_stride_ == bound_of_columns_ && depth_ * bound_of_columns_ * bytes_ <= kMaxUnpackedBytes);
-    // With one tile of rows, each element of B is used once anyway.
-    blocking.packs_b = b_row_stride_ == 0 || blocking.block_columns % blocking.tile_columns != 0 ||
-                       (!dense && rows_ > blocking.tile_rows);
-    blocking.prefetches_b = blocking.packs_b ? b_row_stride_ != 0 && BIsUncached() &&
+    // Packing waits for memory and does nothing else, so a few tiles of rows read B sooner where it lies.
+    const int64_t tiles = Ceil(rows_, blocking.tile_rows);
+    const bool has_few_uses = b_ops_ && tiles <= kMaxUnpackedTiles && (tiles - 1) * *b_ops_ <= kMaxRepeatedOps;
+    const bool is_plain = b_row_stride_ != 0 && (dense || tiles == 1);
+    blocking.packs_b = blocking.block_columns % blocking.tile_columns != 0 || !(is_plain || has_few_uses);
+    if (!blocking.packs_b && !dense && b_step_bytes_ > blocking.tile_columns * bytes_) {
+      // Steps that lie a multiple of a large power of two apart share a few sets of L2.
+      const int64_t apart = int64_t{1} << std::countr_zero<uint64_t>(b_step_bytes_);
+      const int64_t steps = std::clamp(target_.l2_bytes / 2 / apart, kMinUnpackedDepth, kMaxUnpackedDepth);
+      blocking.max_depth = std::min(blocking.max_depth, steps);
+    }
+    blocking.prefetches_b = blocking.packs_b ? b_step_bytes_ != 0 && BIsUncached() &&
                                                    blocking.block_rows >= kMinPrefetchingTiles * blocking.tile_rows
                                              : BIsPanels() && b_row_stride_ == blocking.tile_columns;
     return (depth_ <= blocking.max_depth && store_ == 2) ||
@@ -153,12 +171,14 @@ class Model {
         std::max({rows * vectors, kMinTileSums, kLoadSlots * (rows + vectors)}) + kTileLoad * (rows + 2 * vectors);
     double task = kTaskStart + tiles * panels * (depth_ * step + passes * (kTileStart + 2 * rows * vectors));
     task += blocking.block_rows * panels * vectors * store_;
-    double copy = blocking.packs_b ? copy_ : 0;
+    double copy = blocking.packs_b ? copy_ : tiles * static_cast<double>(b_ops_.value_or(0));
     if (BIsUncached() || BIsPanels())
-      copy += (kUncachedCopy + kRunStart / (panels * vectors)) * (blocking.prefetches_b ? 0.5 : 1);
+      copy += (kUncachedCopy + kRunStart / (panels * vectors)) * (blocking.prefetches_b || !blocking.packs_b ? 0.5 : 1);
     task += depth_ * panels * vectors * copy;
     if (batch_ * rows_ * depth_ * bytes_ > target_.l2_bytes / 2) task += tiles * rows * depth_ * kUncachedA;
     task += tiles * rows * depth_ * a_unpacking_;
+    if (a_strided_ && batch_ * rows_ * depth_ * bytes_ > kMinDistantA * target_.l2_bytes)
+      task += tiles * depth_ * kRunStart;
     if (a_strided_) task += tiles * depth_ * kStridedA * std::min(panels, 2.0);
     // The blocks of a triangle are uneven: the fullest may take twice the mean.
     if (is_triangle_ && blocking.typical_tasks > sure_batch_)
@@ -171,9 +191,11 @@ class Model {
   const Target& target_;
   int threads_;
   int64_t bytes_, lanes_, batch_, rows_, columns_, bound_of_columns_, depth_;
-  int64_t sure_batch_ = 1;    // that every run has
-  int64_t b_row_stride_ = 0;  // if B can be read where it lies
-  int64_t stored_run_ = 1;    // how many rows of a column lie side by side in the result
+  int64_t sure_batch_ = 1;        // that every run has
+  int64_t b_row_stride_ = 0;      // if B can be read where it lies
+  int64_t stored_run_ = 1;        // how many rows of a column lie side by side in the result
+  std::optional<int64_t> b_ops_;  // if B's vectors can be made where they are used
+  int64_t b_step_bytes_ = 0;      // if it comes of one array, whose rows run along the columns
   double copy_, store_, a_unpacking_;
   bool a_strided_, is_triangle_;
 };
@@ -185,6 +207,11 @@ double EpilogueCycles(const kernel::Nest& nest, const Target& target) {
   const auto ops = llvm::count_if(ValuesIn(values), [](Expr node) { return !node->operands.empty(); });
   return static_cast<double>(ops) * PointsOf(nest.axes) * BytesOf(nest.accumulators[0].value->type) /
          target.vector_bytes;
+}
+
+Expr SoleLoadOf(Expr operand) {
+  const llvm::SmallVector<Expr> loads = LoadsOf(operand);
+  return loads.size() == 1 ? loads[0] : Expr();
 }
 
 std::optional<int64_t> LoadStride(Expr operand, Expr variable) {
