@@ -332,14 +332,17 @@ class Planner {
     if (chains > 1 && (Tile(last) >= chains || TryTile(last, chains, kMaxTileCode))) plan_.chains = chains;
   }
 
-  // The innermost axis of the results along which some vector that a step loads stays the same, or -1. Unrolling it
-  // gives rows that share that load.
+  // Whether some vector that a step loads stays the same along `axis`. Unrolling it gives rows that share that load.
+  bool SharesVectors(int axis) const {
+    return llvm::any_of(work_, [&](const Work& work) {
+      return work.index && work.in_step && Varies(work, vector_) && !Varies(work, axis);
+    });
+  }
+
+  // The innermost such axis of the results, or -1.
   int RowAxis() {
     for (int axis = Points() - 1; axis >= 0; --axis) {
-      const auto is_shared = [&](const Work& work) {
-        return work.index && work.in_step && Varies(work, vector_) && !Varies(work, axis);
-      };
-      if (axis != vector_ && Tile(axis) == 1 && (vector_ < 0 || llvm::any_of(work_, is_shared))) return axis;
+      if (axis != vector_ && Tile(axis) == 1 && (vector_ < 0 || SharesVectors(axis))) return axis;
     }
     return -1;
   }
@@ -362,9 +365,21 @@ class Planner {
     return has_rows ? 1 : kBusyAccumulators;  // rows are independent sums already
   }
 
+  // A few rows that are each multiplied with all those of a large matrix share one pass over it.
+  void UnrollThinRows() {
+    if (vector_ < 0 || !IsReduced(vector_) || Extent(vector_) < kMinThinDepth || !nest_.accumulators[0].factor) return;
+    int64_t rows = 1;
+    for (int axis = 0; axis < Points(); ++axis) {
+      if (rows * Extent(axis) <= target_.vector_registers / kRegistersPerThinRow && SharesVectors(axis) &&
+          TryTile(axis, Extent(axis), kMaxTileCode))
+        rows *= Extent(axis);
+    }
+  }
+
   // Gives a reduction enough independent accumulators to hide latency, and shares loads among them.
   void TileRegisters() {
     if (nest_.is_scan && IsReduced(vector_)) return;  // only one op of each vector waits for the vector before
+    UnrollThinRows();
     int64_t room =
         static_cast<int64_t>(target_.vector_registers * kAccumulatorRegisters) / std::ssize(nest_.accumulators);
     for (int axis = 0; axis < Points(); ++axis) room /= axis == vector_ ? 1 : Tile(axis);

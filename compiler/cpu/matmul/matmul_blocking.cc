@@ -52,6 +52,21 @@ void MultiplyBytesAsFloats(MatmulRoles& roles) {
     *operand = (*operand)->builder->Cast(kernel::Op::kConvertS, *operand, kernel::Type::kF32);
 }
 
+// Whether a few rows of one factor meet each row of the other, and all run along a deep sum. Plain loops then read both
+// where they lie, which beats transposing either.
+bool IsFewDotProducts(const kernel::Nest& nest, const Target& target) {
+  const kernel::Accumulator& sum = nest.accumulators[0];
+  const Axis& inner = nest.reduced.back();
+  if (!IsFloat(sum.input->type) || sum.product != kernel::Op::kMul || inner.extent() < kMinThinDepth ||
+      !RunsAlong(sum.input, inner.variable) || !RunsAlong(sum.factor, inner.variable))
+    return false;
+  return llvm::any_of(std::array{sum.input, sum.factor}, [&](Expr factor) {
+    const std::vector<Expr> nodes = Collect(factor);
+    const auto shares = [&](const Axis& axis) { return !llvm::is_contained(nodes, axis.variable); };
+    return PointsOf(llvm::filter_to_vector(nest.axes, shares)) <= target.vector_registers / kRegistersPerThinRow;
+  });
+}
+
 bool AnyIsLimited(const kernel::Nest& nest, llvm::ArrayRef<Axis> axes) {
   return llvm::any_of(axes, [&](const Axis& axis) { return IsLimited(nest, axis); });
 }
@@ -230,6 +245,7 @@ std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target&
   if (nest.accumulators.size() != 1 || !nest.accumulators[0].factor || nest.reduced.empty()) return found;
   const kernel::Accumulator& sum = nest.accumulators[0];
   const int64_t depth = PointsOf(nest.reduced), lanes = target.vector_bytes / BytesOf(sum.input->type);
+  if (IsFewDotProducts(nest, target)) return found;
   for (auto [a, b] : {std::pair{sum.input, sum.factor}, std::pair{sum.factor, sum.input}}) {
     const std::vector<Expr> in_a = Collect(a), in_b = Collect(b);
     for (const Axis& column : nest.axes) {

@@ -176,8 +176,10 @@ inline constexpr int64_t kMaxUnmaskedBytes = 256;  // masks would keep such an a
 
 // A smaller product is faster as a plain reduction, with no packing.
 inline constexpr int64_t kMinMatmulRows = 4, kMinMatmulDepth = 12, kMinMatmulProducts = 48 * 48 * 24;
-inline constexpr int64_t kMaxTileRows = 8;                               // each may need an address register
-inline constexpr int64_t kMaxTileVectors = 4;                            // more leave too few rows to share B's loads
+inline constexpr int64_t kMinThinDepth = 256;  // of a few rows in plain loops; less does not repay folding their lanes
+inline constexpr int64_t kRegistersPerThinRow = 4;  // with more such rows, their streams crowd a set of L1
+inline constexpr int64_t kMaxTileRows = 8;          // each may need an address register
+inline constexpr int64_t kMaxTileVectors = 4;       // more leave too few rows to share B's loads
 inline constexpr int64_t kBlockPanels[] = {1, 2, 3, 4, 6, 8, 12, 16};    // that are tried; more only cost compile time
 inline constexpr int64_t kEighthsOfL2ForB = 3, kEighthsOfL2ForSums = 2;  // more are evicted by A and the next slab
 inline constexpr int64_t kMinPrefetchingTiles = 4;      // fewer cannot spread the next slab's lines over their steps
