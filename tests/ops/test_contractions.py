@@ -266,8 +266,19 @@ def test_products_of_one_array_that_are_not_symmetric():
 
 @pytest.mark.parametrize("cpu", ["znver3", None])
 @pytest.mark.parametrize("dtype", ["f32", "bf16", "i8"])
-@pytest.mark.parametrize("rows", [4, 9, 13, 32, 41, 70])
+@pytest.mark.parametrize("rows", [2, 3, 4, 9, 13, 32, 41, 70])
 def test_a_few_rows_times_large_weights(rows, dtype, cpu):
     x, weights = integers((rows, 1100), -3, 4, "f32"), integers((1100, 1000), -3, 4, dtype, seed=1)
     program = Program(lambda x, w: x @ w.astype(x.dtype) + 1, x, weights)
     assert_equal(run_text(program.text, program.inputs, cpu=cpu, device="cpu"), [x @ weights.astype(x.dtype) + 1])
+
+
+@pytest.mark.parametrize("cpu", ["znver3", None])
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "i8"])
+@pytest.mark.parametrize("rows", [(2,), (3,), (5,), (8,), (2, 3), (9,)])
+def test_a_few_rows_times_transposed_weights(rows, dtype, cpu):
+    x, weights = integers((*rows, 1100), -3, 4, "f32"), integers((203, 1100), -3, 4, dtype, seed=1)
+    program = Program(lambda x, w: (x @ w.astype(x.dtype).T + 1, jnp.inner(w[:, :130], x[..., :130])), x, weights)
+    wide = weights.astype(x.dtype)
+    want = [x @ wide.T + 1, np.inner(wide[:, :130], x[..., :130])]
+    assert_equal(run_text(program.text, program.inputs, cpu=cpu, device="cpu"), want)

@@ -63,7 +63,8 @@ bool IsFewDotProducts(const kernel::Nest& nest, const Target& target) {
   return llvm::any_of(std::array{sum.input, sum.factor}, [&](Expr factor) {
     const std::vector<Expr> nodes = Collect(factor);
     const auto shares = [&](const Axis& axis) { return !llvm::is_contained(nodes, axis.variable); };
-    return PointsOf(llvm::filter_to_vector(nest.axes, shares)) <= target.vector_registers / kRegistersPerThinRow;
+    return PointsOf(llvm::filter_to_vector(nest.axes, shares)) <=
+           std::min(target.vector_registers / kRegistersPerThinRow, inner.extent() / kStepsPerThinRow);
   });
 }
 
@@ -260,7 +261,9 @@ std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target&
       // A shallow product would shuffle a transposed B again for every few rows.
       const bool repays_packing = rows >= kMinProductRows && LoadStride(b, column.variable) > 1 &&
                                   StrideOf(nest.stores[0].index, column.variable) == 1;
-      if (rows >= kMinMatmulRows && (depth >= kMinMatmulDepth || repays_packing) &&
+      const bool streams_b = rows > 1 && LoadStride(b, column.variable) == 1 && depth >= kMaxUnpackedDepth &&
+                             depth * column.extent() * BytesOf(b->type) > target.l2_bytes && IsFloat(sum.input->type);
+      if ((rows >= kMinMatmulRows || streams_b) && (depth >= kMinMatmulDepth || repays_packing) &&
           rows * column.extent() >= Ceil(kMinMatmulProducts, depth))
         found.push_back(std::move(roles));
     }

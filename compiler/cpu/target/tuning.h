@@ -176,7 +176,8 @@ inline constexpr int64_t kMaxUnmaskedBytes = 256;  // masks would keep such an a
 
 // A smaller product is faster as a plain reduction, with no packing.
 inline constexpr int64_t kMinMatmulRows = 4, kMinMatmulDepth = 12, kMinMatmulProducts = 48 * 48 * 24;
-inline constexpr int64_t kMinThinDepth = 256;  // of a few rows in plain loops; less does not repay folding their lanes
+inline constexpr int64_t kMinThinDepth = 64;  // of a few rows in plain loops; less does not repay folding their lanes
+inline constexpr int64_t kStepsPerThinRow = 16;     // likewise
 inline constexpr int64_t kRegistersPerThinRow = 4;  // with more such rows, their streams crowd a set of L1
 inline constexpr int64_t kMaxTileRows = 8;          // each may need an address register
 inline constexpr int64_t kMaxTileVectors = 4;       // more leave too few rows to share B's loads
