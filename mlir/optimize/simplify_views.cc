@@ -156,6 +156,18 @@ Value ReshapeBeforeBroadcast(ReshapeOp op, const llvm::SmallBitVector& varying, 
   return RestoreDims(builder, builder.Reshape(KeepDims(builder, op.getInput(), from_kept), small_shape), to, to_kept);
 }
 
+// Whether it is the input of a convolution with enough channels to multiply pairs of bf16. Others read f32 sooner.
+bool FeedsWideProduct(PadOp pad) {
+  constexpr int64_t kMinColumns = 48;
+  return llvm::any_of(pad->getUsers(), [](mlir::Operation* windows) {
+    return mlir::isa<ViewOp>(windows) && llvm::any_of(windows->getUsers(), [&](mlir::Operation* user) {
+             auto dot = mlir::dyn_cast<DotOp>(user);
+             const int64_t depth = dot ? llvm::product_of(dot.getContractedShape()) : 1;
+             return depth % 2 == 0 && SizeOf(dot) * depth >= kMinColumns * SizeOf(windows->getResult(0));
+           });
+  });
+}
+
 }  // namespace
 
 Value Simplify(IotaOp op, Builder& builder) {
@@ -207,14 +219,16 @@ Value Simplify(PadOp op, Builder& builder) {
   const Value input = op.getInput();
   if (input.getType() == op.getType()) return input;
   if (SizeOf(input) == 0) return BroadcastScalar(builder, op.getFill(), ShapeOf(op));
-  // Bytes are padded before they are widened, so that a convolution still finds that it multiplies bytes.
+  // Bytes and bf16 are padded before they are widened, so that a convolution still finds that it multiplies those.
   if (auto widen = input.getDefiningOp<MapOp>(); widen && widen.getKind() == Kind::convert) {
-    const Value bytes = widen.getInputs()[0];
-    if (ElementTypeOf(bytes).isInteger(8) && ElementTypeOf(op).isInteger(32) && IntegerConstant(op.getFill()) == 0) {
-      const Value zero = BuildZeros(builder, TypeOf(bytes).clone(Dims()));
+    const Value narrow = widen.getInputs()[0];
+    const mlir::Type from = ElementTypeOf(narrow), to = ElementTypeOf(op);
+    const auto fill = SplatOf(op.getFill());
+    if (((from.isInteger(8) && to.isInteger(32)) || (from.isBF16() && to.isF32() && FeedsWideProduct(op))) && fill &&
+        fill->isZero()) {
+      const Value zero = BuildZeros(builder, TypeOf(narrow).clone(Dims()));
       return builder.Convert(
-          builder.Create<PadOp>(TypeOf(bytes).clone(ShapeOf(op)), bytes, zero, op.getLow(), op.getInterior()),
-          ElementTypeOf(op));
+          builder.Create<PadOp>(TypeOf(narrow).clone(ShapeOf(op)), narrow, zero, op.getLow(), op.getInterior()), to);
     }
   }
   auto inner = input.getDefiningOp<PadOp>();

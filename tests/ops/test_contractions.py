@@ -282,3 +282,14 @@ def test_a_few_rows_times_transposed_weights(rows, dtype, cpu):
     wide = weights.astype(x.dtype)
     want = [x @ wide.T + 1, np.inner(wide[:, :130], x[..., :130])]
     assert_equal(run_text(program.text, program.inputs, cpu=cpu, device="cpu"), want)
+
+
+@pytest.mark.parametrize("channels", [16, 64])
+def test_a_wide_convolution_of_bf16_pads_its_input_as_bf16(channels, tmp_path):
+    def convolve(x, w):
+        numbers = ("NHWC", "HWIO", "NHWC")
+        return lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=numbers, preferred_element_type="f4")
+
+    program = Program(convolve, integers((2, 14, 14, 64), -3, 4, "bf16"), integers((3, 3, 64, channels), -3, 4, "bf16"))
+    assert_equal(program.run(device="cpu", flags=["--dump-to", tmp_path]), program.run_on_xla())
+    assert ("2x16x16x64xbf16" in next(tmp_path.glob("*ferry-fuse.mlir")).read_text()) == (channels == 64)
