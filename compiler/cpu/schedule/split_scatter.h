@@ -1,5 +1,5 @@
-// A scatter that adds many narrow updates to a small array is cut into chunks, for threads. Each sums into an array of
-// its own. The shapes alone decide the cut, so the thread count never changes a result.
+// A scatter that adds many narrow updates to a small array, or keeps their extremes, is cut into chunks, for threads.
+// Each has an array of its own. The shapes alone decide the cut, so the thread count never changes a result.
 
 #ifndef FERRY_COMPILER_CPU_SCHEDULE_SPLIT_SCATTER_H_
 #define FERRY_COMPILER_CPU_SCHEDULE_SPLIT_SCATTER_H_

@@ -147,10 +147,11 @@ inline constexpr int64_t kMaxChunkedProduct = 512 * 512;                 // resu
 inline constexpr int64_t kResultsPerChunkStep = 64;  // more make its chunks' sums outweigh its factors
 inline constexpr int64_t kProductChunkDepth = 512;   // less makes storing the tiles count
 inline constexpr int64_t kMinChunksOfSmallProduct = 4, kMinChunksOfProduct = 8;  // fewer do not repay the second phase
-inline constexpr int64_t kMinChunkUpdates = 16384;  // of a scatter; fewer do not repay a fork
-inline constexpr int64_t kMinUpdatesOfElement = 2;  // in each chunk; fewer do not repay filling and folding its array
-inline constexpr int64_t kScatterStrands = 4;       // of a chunk; fewer wait for their own stores
-inline constexpr int64_t kMaxSplitRow = 32;         // elements of an update; threads can share wider ones
+inline constexpr int64_t kMinChunkUpdates = 16384;    // of a scatter; fewer do not repay a fork
+inline constexpr int64_t kMinUpdatesOfElement = 2;    // in each chunk; fewer do not repay filling and folding its array
+inline constexpr int64_t kScatterStrands = 4;         // of a chunk; fewer wait for their own stores
+inline constexpr int64_t kMaxSplitRow = 32;           // elements of an update; threads can share wider ones
+inline constexpr int64_t kMaxSplitRowOfExtremes = 3;  // likewise
 
 //===--- Caches ---===//
 
