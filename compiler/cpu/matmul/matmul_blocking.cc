@@ -261,8 +261,10 @@ std::vector<MatmulRoles> FindMatmulRoles(const kernel::Nest& nest, const Target&
       // A shallow product would shuffle a transposed B again for every few rows.
       const bool repays_packing = rows >= kMinProductRows && LoadStride(b, column.variable) > 1 &&
                                   StrideOf(nest.stores[0].index, column.variable) == 1;
-      const bool streams_b = rows > 1 && LoadStride(b, column.variable) == 1 && depth >= kMaxUnpackedDepth &&
-                             depth * column.extent() * BytesOf(b->type) > target.l2_bytes && IsFloat(sum.input->type);
+      // Even a few rows gain by slabs of a large B. Two do only if it must be widened.
+      const bool streams_b = rows > (b->op == kernel::Op::kLoad ? 2 : 1) && LoadStride(b, column.variable) == 1 &&
+                             depth >= kMaxUnpackedDepth && IsFloat(sum.input->type) &&
+                             depth * column.extent() * BytesOf(b->type) > target.l2_bytes;
       if ((rows >= kMinMatmulRows || streams_b) && (depth >= kMinMatmulDepth || repays_packing) &&
           rows * column.extent() >= Ceil(kMinMatmulProducts, depth))
         found.push_back(std::move(roles));
