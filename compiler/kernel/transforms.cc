@@ -147,8 +147,10 @@ void Normalize(Nest& nest) {
   while (SplitAtDivision(nest)) {
   }
   MergeNeighbours(nest, nest.axes);
-  MergeNeighbours(nest, nest.reduced);
+  MergeSteps(nest);
 }
+
+void MergeSteps(Nest& nest) { MergeNeighbours(nest, nest.reduced); }
 
 std::vector<Nest> Partition(Nest nest) { return Partition(std::move(nest), /*outermost_only=*/false); }
 std::vector<Nest> PartitionOutermost(Nest nest) { return Partition(std::move(nest), /*outermost_only=*/true); }

@@ -14,6 +14,8 @@ inline constexpr int64_t kTinyExtent = 4;
 
 // Splits axes where that removes a division from an index, then merges neighbours that every index walks as one.
 void Normalize(Nest& nest);
+// Its merging alone, of the reduced axes.
+void MergeSteps(Nest& nest);
 
 // Cuts a nest at the edges of its pads and concatenations, so that the interiors need no masks. The pieces are
 // normalized, and their code grows by a bounded amount.

@@ -77,6 +77,16 @@ int64_t BytesToRepay(FusionOp fusion, const FusionSizes& sizes) {
   return 1;
 }
 
+// Whether every few rows of a product would read again what is by far its largest array, such as quantized weights.
+bool SharesTheMost(const Accesses& accesses, Rows rows, const FusionSizes& sizes) {
+  int64_t shared = 0, apart = std::max(rows.bytes, sizes.max_shared_factor);
+  for (const auto& [input, access] : accesses) {
+    int64_t& bytes = access.rows == 1 ? shared : apart;
+    bytes = std::max(bytes, BytesOf(input));
+  }
+  return shared > 2 * apart;
+}
+
 void FuseRowsIn(mlir::Block& block, const FusionSizes& sizes) {
   Clustering clustering(block);
   llvm::DenseMap<const Cluster*, Rows> rows_of;
@@ -90,7 +100,8 @@ void FuseRowsIn(mlir::Block& block, const FusionSizes& sizes) {
              SizeOf(read.first) >= SizeOf(op.getResult(0));
     };
     if (own.count < sizes.min_rows ||
-        (fusion.getBody().getOps<DotOp>().empty() && llvm::any_of(accesses, reads_across))) {
+        (fusion.getBody().getOps<DotOp>().empty() ? llvm::any_of(accesses, reads_across)
+                                                  : SharesTheMost(accesses, own, sizes))) {
       clustering.AddAlone(&op);
       continue;
     }

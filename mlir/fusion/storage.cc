@@ -258,13 +258,18 @@ class Chooser {
     llvm::SmallDenseSet<Value> stored;
     ops.insert(root);
     int64_t cost = 0, bytes = 0;
+    // As a block's scale is. Loops compute it once for many elements.
+    const auto is_of_broadcasts = [&](Operation* op) {
+      return facts_[op].recipe.cheap && facts_[op].recipe.arrays == 0;
+    };
     for (size_t i = 0; i < ops.size(); ++i) {
-      cost += CostOf(ops[i]);
+      cost += is_of_broadcasts(ops[i]) ? 0 : CostOf(ops[i]);
       if (cost > kMaxUnpackingCost || i == kMaxSearch) return false;
       for (mlir::OpOperand& operand : ops[i]->getOpOperands()) {
         Operation* maker = operand.get().getDefiningOp();
         const bool is_part = FactsOf(operand.get()) && !Repeats(operand) &&
-                             (IsFree(maker) || (mlir::isa<MapOp, ConcatenateOp>(maker) && maker->hasOneUse()));
+                             (IsFree(maker) || (mlir::isa<MapOp, ConcatenateOp>(maker) &&
+                                                (maker->hasOneUse() || is_of_broadcasts(maker))));
         if (is_part) ops.insert(maker);
         if (!is_part && stored.insert(operand.get()).second) bytes += BytesOf(operand.get());
       }

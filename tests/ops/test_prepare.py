@@ -1,5 +1,6 @@
 """Work on constants is done once, in bounded memory, and gives what it would in every run."""
 
+import json
 import re
 import subprocess
 
@@ -104,3 +105,17 @@ def test_a_file_can_carry_the_results(target, tmp_path):
         subprocess.check_call([FERRY, "run", "p.ferry", "-i", "x.npy", "-o", "y.npy"], cwd=tmp_path)
         assert_identical([np.load(tmp_path / "y.npy")], run_text(program.text, [X], device="cpu"))
         assert (b"main.prepare" in (tmp_path / "p.ferry").read_bytes()) == (not flags)
+
+
+@pytest.mark.parametrize("rows", [2, 5, 8, 70])
+@pytest.mark.parametrize("options", [["int8"], ["int4"], ["int4", "--quantize-activations"]])
+def test_a_batch_unpacks_quantized_weights_as_it_goes(rows, options, tmp_path):
+    weights, x = random((1024, 1024), seed=1), random((rows, 1024))
+    (tmp_path / "program.mlir").write_text(Program(lambda x: x @ weights, x).text)
+    np.save(tmp_path / "x.npy", x)
+    compiled = tmp_path / "program.ferry"
+    subprocess.run([FERRY, "compile", tmp_path / "program.mlir", "-o", compiled, "--quantize", *options], check=True)
+    command = [FERRY, "bench", compiled, "--input", tmp_path / "x.npy", "--output", tmp_path / "y.npy", "--json"]
+    assert json.loads(subprocess.check_output(command))["temporary_bytes"] < weights.nbytes / 2
+    error = np.linalg.norm(np.load(tmp_path / "y.npy") - x @ weights) / np.linalg.norm(x @ weights)
+    assert 1e-4 < error < (0.01 if "int8" in options else 0.12)

@@ -313,6 +313,8 @@ class MatmulWriter {
     if (!IsFloat(type_) || RowsOverlap() || !nest_.step_limits.empty() ||
         MatmulCycles(nest_, target_) < kMinUnrolledMatmulCycles)
       return 1;
+    // The fields of a word of quantized weights then share its load and its scale.
+    if (!blocking_.packs_b && roles_.b->op != Op::kLoad && depth.extent() <= kMaxFieldsOfWord) return depth.extent();
     const int64_t sums = blocking_.tile_rows * blocking_.tile_columns * BytesOf(type_) / target_.vector_bytes;
     return std::gcd(depth.extent(),
                     llvm::bit_floor<uint64_t>(std::clamp<int64_t>(kProductsPerTrip / sums, 1, kMaxStepsPerTrip)));
@@ -342,7 +344,6 @@ class MatmulWriter {
     const int64_t width = repeats_vectors ? lanes : blocking_.tile_columns, vectors = blocking_.tile_columns / width;
     const Expr row = product.AddAxis(height), vector = product.AddAxis(vectors), lane = product.AddAxis(width);
     Plan plan{.vector_axis = lane, .lanes = lanes, .tiles = {{row, height}, {vector, vectors}, {lane, width}}};
-    if (!slab.depth.empty()) plan.tiles[slab.depth.back().variable] = StepsPerTrip(slab.depth.back());
     const kernel::Accumulator& total = nest_.accumulators[0];
     kernel::Accumulator& sum = product.accumulators[0];
     if (sum.value->type != type_) {
@@ -372,6 +373,9 @@ class MatmulWriter {
           }
           product.stores = stores_from_registers ? StoresAt(first_row + row, column, after)
                                                  : kernel::Stores{{sums_, index, after, builder_.Bool(true)}};
+          if (blocking_.packs_b) MergeSteps(product);  // that only B had kept apart
+          if (!product.reduced.empty())
+            plan.tiles[product.reduced.back().variable] = StepsPerTrip(product.reduced.back());
           kernel::If stored{IsStored(first_row, height, panel)};
           AppendLoops(product, plan, 0, stored.condition->is(1) ? body : stored.body);
           if (!stored.body.empty()) body.emplace_back(std::move(stored));

@@ -57,8 +57,14 @@ void MultiplyBytesAsFloats(MatmulRoles& roles) {
 bool IsFewDotProducts(const kernel::Nest& nest, const Target& target) {
   const kernel::Accumulator& sum = nest.accumulators[0];
   const Axis& inner = nest.reduced.back();
+  const auto runs_along = [&](Expr factor) {
+    // A scale stays where it is.
+    return llvm::all_of(LoadsOf(factor), [&](Expr load) {
+      return llvm::is_contained({0, 1}, StrideOf(load->operands[0], inner.variable));
+    });
+  };
   if (!IsFloat(sum.input->type) || sum.product != kernel::Op::kMul || inner.extent() < kMinThinDepth ||
-      !RunsAlong(sum.input, inner.variable) || !RunsAlong(sum.factor, inner.variable))
+      !runs_along(sum.input) || !runs_along(sum.factor))
     return false;
   return llvm::any_of(std::array{sum.input, sum.factor}, [&](Expr factor) {
     const std::vector<Expr> nodes = Collect(factor);

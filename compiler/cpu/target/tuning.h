@@ -208,7 +208,8 @@ inline constexpr double kStridedA = 4;      // for each step of a tile whose row
 inline constexpr int64_t kMinDistantA = 8;  // times L2; each step of a larger such A waits for memory
 inline constexpr double kTaskStart = 300;   // too low favours tiny blocks
 inline constexpr int64_t kProductsPerTrip = 48, kMaxStepsPerTrip = 4;  // fewer lose slots to counting and addressing
-inline constexpr double kMinUnrolledMatmulCycles = 1e5;                // less does not repay compiling those copies
+inline constexpr int64_t kMaxFieldsOfWord = 8;
+inline constexpr double kMinUnrolledMatmulCycles = 1e5;  // less does not repay compiling those copies
 inline constexpr double kMinPairedCycles =
     5e4;  // of a product of bf16; less does not repay its check and a second kernel
 inline constexpr int64_t kMinPairedUses = 48;  // of each element of its factors; fewer do not repay checking that
