@@ -293,3 +293,12 @@ def test_a_wide_convolution_of_bf16_pads_its_input_as_bf16(channels, tmp_path):
     program = Program(convolve, integers((2, 14, 14, 64), -3, 4, "bf16"), integers((3, 3, 64, channels), -3, 4, "bf16"))
     assert_equal(program.run(device="cpu", flags=["--dump-to", tmp_path]), program.run_on_xla())
     assert ("2x16x16x64xbf16" in next(tmp_path.glob("*ferry-fuse.mlir")).read_text()) == (channels == 64)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize("columns", [4, 5, 7, 8])
+def test_blocks_that_overlap_store_a_narrow_result_across_its_rows(columns, dtype):
+    a, b = integers((1031, 333), -3, 4, dtype), integers((columns, 1031), -3, 4, dtype, seed=1)
+    program = Program(lambda a, b: a.T @ b.T, a, b)
+    for threads in (2, 5):
+        assert_equal(program.run(threads), [a.T @ b.T])

@@ -26,17 +26,20 @@ void MemoryEmitter::StoreInterleaved(const Run& first, llvm::ArrayRef<Value*> va
 }
 
 void MemoryEmitter::StoreSpread(const Run& run, Value* value, Value* mask) {
-  const int lanes = LanesOf(run.width);
   const int64_t span = run.stride * (run.width - 1) + 1;
   const int64_t count = std::min<int64_t>(llvm::PowerOf2Ceil(span), target_.vector_bytes / BytesOf(run.type));
   for (int64_t start = 0; start < span; start += count) {
     llvm::SmallVector<int> picks, mask_picks;
+    llvm::SmallVector<llvm::Constant*> are_elements;
     for (int64_t position = start; position < start + count; ++position) {
       const bool is_gap = position >= span || position % run.stride != 0;
       picks.push_back(is_gap ? llvm::PoisonMaskElem : static_cast<int>(position / run.stride));
-      mask_picks.push_back(is_gap ? lanes : picks.back());
+      mask_picks.push_back(static_cast<int>(std::min(position, span - 1) / run.stride));
+      are_elements.push_back(ir_.getInt1(!is_gap));
     }
-    Value* spread_mask = ir_.CreateShuffleVector(mask, llvm::Constant::getNullValue(mask->getType()), mask_picks);
+    // Not one shuffle with zeros: of half a mask, LLVM 22 makes a shift of the whole, which fills the gaps.
+    Value* spread_mask =
+        ir_.CreateAnd(ir_.CreateShuffleVector(mask, mask_picks), llvm::ConstantVector::get(are_elements));
     Tag(ir_.CreateMaskedStore(ir_.CreateShuffleVector(value, picks), Address(run, start),
                               llvm::Align(BytesOf(run.type)), spread_mask),
         run.buffer);
