@@ -332,9 +332,9 @@ def test_an_elementwise_step_writes_over_what_it_reads_last(tmp_path):
 
 @pytest.mark.parametrize("cpu", CPUS)
 @pytest.mark.parametrize(
-    "shape", [(5120,), (9001,), (37, 200), (3, 5, 640), (600_000,), (997, 16), (7, 64, 40), (20_000, 96)]
+    "shape", [(5120,), (9001,), (37, 200), (3, 5, 640), (600_000,), (997, 16), (997, 127), (7, 64, 40), (20_000, 96)]
 )
-def test_a_long_chain_runs_in_stages(shape, cpu):
+def test_a_long_chain_runs_in_stages(shape, cpu, tmp_path):
     def mix(x, row):
         early, value = x * 3 + row, x
         for turn in range(25):
@@ -344,7 +344,9 @@ def test_a_long_chain_runs_in_stages(shape, cpu):
         return value + early, narrow, value.astype(np.float32)
 
     program = Program(mix, integers(shape, -999, 999), integers(shape[-1:], -999, 999))
-    assert_equal(run_text(program.text, program.inputs, cpu=cpu), program.run_on_xla())
+    assert_equal(run_text(program.text, program.inputs, cpu=cpu, flags=["--dump-to", tmp_path]), program.run_on_xla())
+    private = re.findall(r"private, (\d+) bytes", next(tmp_path.glob("*kernels.txt")).read_text())
+    assert max(map(int, private), default=0) <= 16 << 10
 
 
 @pytest.mark.parametrize("cpu", CPUS)

@@ -181,10 +181,10 @@ struct Tile {
 // In units of `unit` points, each of `vectors` vectors. One that divides the axis saves the code for a rest, which is
 // worth some excess.
 int64_t LengthOf(int64_t extent, int64_t unit, int64_t vectors, int64_t vectors_that_fit) {
-  const int64_t most = std::clamp(vectors_that_fit, kMinStagedVectors, kMaxStagedVectors) / vectors;
+  const int64_t least = std::max<int64_t>(llvm::divideCeilSigned(kMinStagedVectors, vectors), 2);
+  const int64_t limit = kMaxStagedVectors / vectors, most = std::clamp(vectors_that_fit / vectors, least, limit);
   std::optional<int64_t> dividing;
-  for (int64_t units = llvm::divideCeilSigned(kMinStagedVectors, vectors);
-       units <= std::min(dividing ? most : 2 * most, kMaxStagedVectors / vectors); ++units) {
+  for (int64_t units = least; units <= std::min(dividing ? most : 2 * most, limit); ++units) {
     if (extent % (units * unit) == 0) dividing = units;
   }
   return dividing.value_or(std::min(most, extent / unit)) * unit;
