@@ -174,6 +174,7 @@ std::vector<Nest> SplitReduction(Nest nest, Expr axis, int64_t chunks, Kernel& k
   total.reduced.clear();
   total.step_limits.clear();
   const Expr part = total.AddReducedAxis(parts);
+  // Where nothing is stored, the total is made of what happens to be in the workspace.
   const bool share_guard = llvm::all_equal(llvm::map_range(nest.stores, std::mem_fn(&Store::guard)));
   const Expr guard = share_guard ? nest.stores[0].guard : builder.Bool(true);
   nest.stores.clear();

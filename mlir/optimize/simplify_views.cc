@@ -162,7 +162,8 @@ bool FeedsWideProduct(PadOp pad) {
   return llvm::any_of(pad->getUsers(), [](mlir::Operation* windows) {
     return mlir::isa<ViewOp>(windows) && llvm::any_of(windows->getUsers(), [&](mlir::Operation* user) {
              auto dot = mlir::dyn_cast<DotOp>(user);
-             const int64_t depth = dot ? llvm::product_of(dot.getContractedShape()) : 1;
+             if (!dot) return false;
+             const int64_t depth = llvm::product_of(dot.getContractedShape());
              return depth % 2 == 0 && SizeOf(dot) * depth >= kMinColumns * SizeOf(windows->getResult(0));
            });
   });

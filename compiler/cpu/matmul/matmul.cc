@@ -147,10 +147,10 @@ class MatmulWriter {
     return LiveTiles(tiles_, blocking_.tile_rows, [&](Expr row) { return std::vector{IsLiveRow(Plus(row, rows))}; });
   }
 
-  // False if the nest's guard is a straight line, and this tile of the block lies wholly beyond it.
+  // False if this tile of the block lies wholly outside the nest's triangle.
   Expr IsStored(Expr first_row, int64_t rows, Expr panel) {
     const Expr guard = nest_.stores[0].guard;
-    if (nest_.stores.size() > 1 || roles_.rows.size() != 1 || guard->op != Op::kIsNegative) return builder_.Bool(true);
+    if (nest_.stores.size() > 1 || roles_.rows.size() != 1 || !IsTriangle(nest_)) return builder_.Bool(true);
     const std::optional<int64_t> down = StrideOf(guard->operands[0], roles_.rows[0].variable),
                                  across = StrideOf(guard->operands[0], roles_.column.variable);
     if (!down || !across) return builder_.Bool(true);

@@ -10,6 +10,8 @@ namespace ferry::cpu {
 
 // Whether a normalized nest is a sum of products that is large enough, in every direction, to repay packing.
 bool IsMatmul(const kernel::Nest& nest, const Target& target);
+// Whether it stores only the results on one side of a line, as a matrix times its own transpose does.
+inline bool IsTriangle(const kernel::Nest& nest) { return nest.stores[0].guard->op == kernel::Op::kIsNegative; }
 double MatmulCycles(const kernel::Nest& nest, const Target& target);
 
 // For the nests that pack the factors and store the results.

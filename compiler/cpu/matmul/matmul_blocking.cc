@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/cpu/matmul/byte_products.h"
+#include "compiler/cpu/matmul/matmul.h"
 #include "compiler/cpu/target/tuning.h"
 #include "compiler/kernel/limits.h"
 #include "compiler/kernel/transforms.h"
@@ -111,7 +112,7 @@ class Model {
       b_step_bytes_ = LoadStride(load, inner).value_or(0) * BytesOf(load->type);
     a_unpacking_ = UnpackingCost(roles.a) / lanes_;
     a_strided_ = !RunsAlong(roles.a, inner);
-    is_triangle_ = !nest.stores[0].guard->is_constant();
+    is_triangle_ = IsTriangle(nest);
   }
 
   // Calls `visit` with each blocking worth a look, and its cost.

@@ -41,7 +41,7 @@ MatmulBlocking ChooseMatmulBlocking(const kernel::Nest& nest, const Target& targ
 // Of what follows the sums, in all.
 double EpilogueCycles(const kernel::Nest& nest, const Target& target);
 
-// Null if it has more.
+// Null unless it has exactly one.
 kernel::Expr SoleLoadOf(kernel::Expr operand);
 // The stride along `variable` of the loads in `operand`; nothing if it varies, or if they differ.
 std::optional<int64_t> LoadStride(kernel::Expr operand, kernel::Expr variable);

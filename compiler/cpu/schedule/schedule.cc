@@ -178,7 +178,7 @@ int64_t ChunksFor(const Nest& nest, const Target& target) {
   if (IsMatmul(nest, target)) {
     const int64_t depth = std::max(kProductChunkDepth, points / kResultsPerChunkStep), most = steps / depth;
     // Chunks of a triangle are even, as its blocks are not.
-    const bool gains_early = depth == kProductChunkDepth || !nest.stores[0].guard->is_constant();
+    const bool gains_early = depth == kProductChunkDepth || IsTriangle(nest);
     const bool is_deep = most >= (gains_early ? kMinChunksOfSmallProduct : kMinChunksOfProduct);
     return is_deep && points <= kMaxChunkedProduct ? ChunksAmong(most, kMaxSmallChunks / 2) : 1;
   }
