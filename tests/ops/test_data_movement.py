@@ -157,7 +157,8 @@ def test_searchsorted_and_nonzero():
 def test_many_updates_of_a_small_array(count, dtype, row):
     def scatters(x, i, a, b):
         sums = x.at[i].add(a), x.at[i].add(a * b, mode="clip"), x.at[i].add(x[i]), x.at[i].subtract(a)
-        return sums, (x - 9).at[i // 2].max(a - 5), (x + 9).at[i // 2].min(a + 5), x.T.at[..., i].add(a.T)
+        extremes = x.at[i].max(a), (x - 9).at[i // 2].max(a - 5), (x + 9).at[i // 2].min(a + 5)
+        return sums, extremes, x.T.at[..., i].add(a.T)
 
     x, a, b = (integers((size, *row), -3, 4, dtype, seed) for seed, size in enumerate([301, count, count]))
     check_exact(scatters, x, integers(count, -310, 310), a, b)
