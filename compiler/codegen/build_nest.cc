@@ -5,7 +5,6 @@
 #include "compiler/codegen/elements.h"
 #include "compiler/scalar/elementwise.h"
 #include "mlir/hlo/analysis/limit.h"
-#include "mlir/hlo/ir/precision.h"
 
 namespace ferry {
 namespace {
@@ -49,11 +48,12 @@ class NestBuilder {
     } else {
       const Expr offset = AddAxes(ShapeOf(shaped), rows);
       const Index index = Delinearize(offset, ShapeOf(shaped));
-      if (auto dot = mlir::dyn_cast_if_present<hlo::DotOp>(anchor)) AddDot(dot, index);
+      auto dot = mlir::dyn_cast_if_present<hlo::DotOp>(anchor);
+      if (dot) AddDot(dot, index);
       if (auto reduce = mlir::dyn_cast_if_present<hlo::ReduceOp>(anchor)) AddReduces(reduce, index);
       // With more results, others might be wanted whole.
-      const bool is_half = anchor && anchor->hasAttr(hlo::kUpperTriangle) &&
-                           llvm::equal(anchor->getResults(), body_.back().getOperands());
+      const bool is_half =
+          dot && dot.getUpperTriangle() && llvm::equal(anchor->getResults(), body_.back().getOperands());
       StoreResults(offset, is_half ? IsBelow(index.end()[-2] - index.back(), 1) : builder_.Bool(true));
       nest_.limits = LimitsAt(fusion_.getLimitsAttr(), offset);
       if (!nest_.accumulators.empty())

@@ -1,7 +1,5 @@
 #include "compiler/codegen/structure.h"
 
-#include "mlir/hlo/ir/precision.h"
-
 namespace ferry {
 namespace {
 
@@ -18,7 +16,6 @@ void Describe(mlir::Operation* op, llvm::DenseMap<mlir::Value, uintptr_t>& numbe
   }
   add(op->getName());
   add(op->getPropertiesAsAttribute());
-  key.push_back(op->hasAttr(hlo::kUpperTriangle));
   for (mlir::Value operand : op->getOperands()) {
     key.push_back(numbers.lookup(operand));
     add(operand.getType());

@@ -175,8 +175,11 @@ std::vector<Nest> SplitReduction(Nest nest, Expr axis, int64_t chunks, Kernel& k
   total.step_limits.clear();
   const Expr part = total.AddReducedAxis(parts);
   // Where nothing is stored, the total is made of what happens to be in the workspace.
-  const bool share_guard = llvm::all_equal(llvm::map_range(nest.stores, std::mem_fn(&Store::guard)));
-  const Expr guard = share_guard ? nest.stores[0].guard : builder.Bool(true);
+  Expr guard = nest.stores[0].guard;
+  const auto is_read = [read = Collect(guard)](const Accumulator& sum) { return llvm::is_contained(read, sum.value); };
+  if (!llvm::all_equal(llvm::map_range(nest.stores, std::mem_fn(&Store::guard))) ||
+      llvm::any_of(nest.accumulators, is_read))
+    guard = builder.Bool(true);
   nest.stores.clear();
   for (Accumulator& accumulator : total.accumulators) {
     const Type type = accumulator.value->type, stored = type == Type::kBool ? Type::kI8 : type;

@@ -3,7 +3,6 @@
 
 #include "mlir/fusion/passes.h"
 #include "mlir/hlo/build/builder.h"
-#include "mlir/hlo/ir/precision.h"
 #include "mlir/optimize/core/view_map.h"
 
 namespace ferry::hlo {
@@ -47,9 +46,8 @@ void Halve(DotOp dot) {
     return;
   mlir::OpBuilder ops(dot);
   Builder builder(ops, dot.getLoc());
-  mlir::Operation* half = ops.clone(*dot);
-  half->setDiscardableAttr(kUpperTriangle, ops.getUnitAttr());
-  const mlir::Value upper = half->getResult(0);
+  auto upper = mlir::cast<DotOp>(ops.clone(*dot));
+  upper.setUpperTriangle(true);
   const int64_t row = RankOf(dot) - 2;
   Dims order = llvm::to_vector<6>(llvm::seq(RankOf(dot)));
   std::swap(order[row], order[row + 1]);

@@ -18,9 +18,9 @@ inline bool IsKept(mlir::Value value) { return value.getDefiningOp() && value.ge
 // An attribute of the loops that hlo-tile-loops makes, whose trips must stay independent.
 inline constexpr char kTiles[] = "tiles";
 
-extern const PassInfo kCallAttention, kTileLoops, kOutlineTrips, kSplitMembers, kBatchLast, kBatchAhead, kBatchSums,
-    kPrepare, kLayOutInvariants, kAlignProducts, kHalveProducts, kSelectUpdates, kSinkSources, kFuse, kCallLibraries,
-    kFuseRows, kMarkUnread, kAlternateBuffers, kSchedule, kRemoveBarriers;
+extern const PassInfo kCallAttention, kPadNarrow, kTileLoops, kOutlineTrips, kSplitMembers, kBatchLast, kBatchAhead,
+    kBatchSums, kPrepare, kLayOutInvariants, kAlignProducts, kHalveProducts, kSelectUpdates, kSinkSources, kFuse,
+    kCallLibraries, kFuseRows, kMarkUnread, kAlternateBuffers, kSchedule, kRemoveBarriers;
 
 }  // namespace hlo
 

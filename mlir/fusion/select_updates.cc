@@ -11,19 +11,6 @@ namespace {
 
 using mlir::Value;
 
-// How each element of the result reads the update of its row, if each row along the start's dimension has exactly one.
-std::optional<ViewMap> RowMapOf(ScatterOp op) {
-  const Value update = op.getUpdates()[0], result = op.getResult(0);
-  const int64_t along = op.getStartDims()[0];
-  ViewMap map = {Dims(ShapeOf(result)), Dims(RankOf(result), -1), Dims(RankOf(result), 1), Dims(RankOf(update), 0)};
-  for (auto [own, dim] : llvm::enumerate(op.getDims())) {
-    if (dim != -1 && dim != along) map.dims[dim] = static_cast<int64_t>(own);
-  }
-  ViewMap of_one_column = map;
-  of_one_column.shape[along] = 1;
-  return of_one_column.Rearranges(ShapeOf(update)) ? std::optional(map) : std::nullopt;
-}
-
 void SelectUpdate(ScatterOp op) {
   const auto reads_densely = [&](mlir::Operation* user) {
     return mlir::isa<MapOp, ReduceOp>(user) && user->getBlock() == op->getBlock();
@@ -35,8 +22,11 @@ void SelectUpdate(ScatterOp op) {
   if (!splat || SizeOf(fill) == 0 || !llvm::isInt<32>(length) || ElementTypeOf(start).isUnsignedInteger(64) ||
       !llvm::all_of(op->getUsers(), reads_densely))
     return;
-  const std::optional<ViewMap> map = RowMapOf(op);
+  Dims column(ShapeOf(fill));
+  column[along] = 1;
+  std::optional<ViewMap> map = CoveringMap(op, column);
   if (!map) return;
+  map->shape[along] = length;
 
   mlir::OpBuilder ops(op);
   Builder builder(ops, op.getLoc());

@@ -12,6 +12,7 @@ struct FusionSizes {
   int64_t max_unrolled_elements;  // of a nest that may read any number
   int64_t min_uncached_bytes;     // of a value that is worth extra work to keep out of memory
   int64_t min_unpacked_bytes;     // of a factor that is worth computing from narrower elements as it is read
+  int64_t min_paired_uses;        // of each element of a factor of bf16 that is worth multiplying as such
 
   bool limits_loops;  // whether kernels can take the bounds of their loops at run time
 

@@ -49,14 +49,10 @@ int CostOf(Operation* op) {
   return map ? InfoOf(map.getKind()).cost : IsFree(op) ? 0 : kMovementCost;
 }
 
-bool Narrows(Operation* op) {
+// Positive for a conversion that widens, and negative for one that narrows.
+int64_t BytesAddedBy(Operation* op) {
   auto map = mlir::dyn_cast<MapOp>(op);
-  return map && map.getKind() == Kind::convert && BytesOf(map) < BytesOf(op->getOperand(0));
-}
-
-bool Widens(Operation* op) {
-  auto map = mlir::dyn_cast<MapOp>(op);
-  return map && map.getKind() == Kind::convert && BytesOf(map) > BytesOf(op->getOperand(0));
+  return map && map.getKind() == Kind::convert ? BytesOf(map) - BytesOf(op->getOperand(0)) : 0;
 }
 
 // Whether the op reads some element of the operand more than once.
@@ -202,7 +198,7 @@ class Chooser {
         ++recipe.arrays;
         // Copying this op would force its input into memory, which storing the op itself avoids. Better a
         // narrow input than a wide result, though.
-        recipe.cheap &= !facts || !input.hasOneUse() || Widens(op);
+        recipe.cheap &= !facts || !input.hasOneUse() || BytesAddedBy(op) > 0;
       }
     }
     recipe.cheap &= recipe.arrays <= 1 && recipe.cost <= (recipe.arrays == 0 ? kMaxIndexOnlyCost : kMaxCheapCost);
@@ -220,7 +216,8 @@ class Chooser {
     }
     if (op->getNumOperands() == 0) return kInline;
     if (waists_.contains(op)) return store("its consumer would have to read many shared values instead");
-    if (Narrows(op) && op->getOperand(0).hasOneUse() && target_.IsForLibrary(op->getOperand(0).getDefiningOp()))
+    if (BytesAddedBy(op) < 0 && op->getOperand(0).hasOneUse() &&
+        target_.IsForLibrary(op->getOperand(0).getDefiningOp()))
       return store("a library narrows a product as it writes it");
     if (OutlivesInput(op, facts)) return store("its input is overwritten before its consumer runs");
     const int64_t limit = IsFree(op) ? 2 * kMaxKernelWeight : kMaxKernelWeight;  // better to cut at a computed value
@@ -240,7 +237,7 @@ class Chooser {
     }
     if (llvm::any_of(facts.sites, [](const Site& site) { return site.repeated; })) {
       // Widening on the way into a matrix product's packed panels is free.
-      const bool is_free = Widens(op) || facts.unpacks_factor || Unpacks(op);
+      const bool is_free = BytesAddedBy(op) > 0 || facts.unpacks_factor || Unpacks(op);
       return is_free && facts.sites.size() <= kMaxCopies ? kInline : store("a consumer reads each element many times");
     }
     if (facts.sites.size() <= (facts.recipe.cheap ? kMaxCopies : 1)) return kInline;

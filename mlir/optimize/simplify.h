@@ -23,6 +23,8 @@ mlir::Value Simplify(GatherOp op, Builder& builder);
 Replacement Simplify(ScatterOp op, Builder& builder);
 // The view `map` of `gather` as a gather, or null.
 mlir::Value FoldViewIntoGather(const ViewMap& map, GatherOp gather, Builder& builder);
+// How a box of that shape reads the updates, if each of its elements gets exactly one. Starts are left aside.
+std::optional<ViewMap> CoveringMap(ScatterOp op, llvm::ArrayRef<int64_t> box);
 // The greatest start along each dimension of `whole`.
 Dims StartLimits(mlir::Value whole, mlir::Value window, llvm::ArrayRef<int64_t> dims);
 

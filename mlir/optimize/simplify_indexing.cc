@@ -59,17 +59,6 @@ Replacement DropUnitDimsOfUpdates(ScatterOp op, Builder& builder) {
   return Replacement(simpler.getResults());
 }
 
-// How a scatter without starts reads its updates, if each element of the input gets exactly one.
-std::optional<ViewMap> CoveringMap(ScatterOp op) {
-  const Value input = op.getInputs()[0], update = op.getUpdates()[0];
-  if (!op.getStarts().empty() || SizeOf(input) != SizeOf(update)) return std::nullopt;
-  ViewMap map = {Dims(ShapeOf(input)), Dims(RankOf(input), -1), Dims(RankOf(input), 1), Dims(RankOf(update), 0)};
-  for (auto [r, dim] : llvm::enumerate(op.getDims())) {
-    if (dim != -1) map.dims[dim] = r;
-  }
-  return map.Rearranges(ShapeOf(update)) ? std::optional(map) : std::nullopt;
-}
-
 // Whether `value` is computed from `source` by ops that a kernel would inline.
 bool IsComputedFrom(Value value, Value source) {
   constexpr size_t kMaxSearch = 64;
@@ -150,9 +139,20 @@ Value FoldViewIntoGather(const ViewMap& map, GatherOp gather, Builder& builder) 
                                   ReshapeStarts(gather.getStarts(), map.shape, builder), gather.getStartDims(), dims);
 }
 
+std::optional<ViewMap> CoveringMap(ScatterOp op, llvm::ArrayRef<int64_t> box) {
+  const Value update = op.getUpdates()[0];
+  if (llvm::product_of(box) != SizeOf(update)) return std::nullopt;
+  ViewMap map = {Dims(box), Dims(box.size(), -1), Dims(box.size(), 1), Dims(RankOf(update), 0)};
+  for (auto [r, dim] : llvm::enumerate(op.getDims())) {
+    if (dim != -1) map.dims[dim] = r;
+  }
+  map.Canonicalize();
+  return map.Rearranges(ShapeOf(update)) ? std::optional(map) : std::nullopt;
+}
+
 Replacement Simplify(ScatterOp op, Builder& builder) {
   if (SizeOf(op.getUpdates()[0]) == 0) return Replacement(op.getInputs());
-  if (const auto map = CoveringMap(op)) {
+  if (const auto map = op.getStarts().empty() ? CoveringMap(op, ShapeOf(op.getResult(0))) : std::nullopt) {
     const auto updates = llvm::map_to_vector(op.getUpdates(), [&](Value v) { return BuildView(builder, v, *map); });
     return InlineCombiner(op.getCombiner(), op.getInputs(), updates, builder);
   }

@@ -156,19 +156,6 @@ Value ReshapeBeforeBroadcast(ReshapeOp op, const llvm::SmallBitVector& varying, 
   return RestoreDims(builder, builder.Reshape(KeepDims(builder, op.getInput(), from_kept), small_shape), to, to_kept);
 }
 
-// Whether it is the input of a convolution with enough channels to multiply pairs of bf16. Others read f32 sooner.
-bool FeedsWideProduct(PadOp pad) {
-  constexpr int64_t kMinColumns = 48;
-  return llvm::any_of(pad->getUsers(), [](mlir::Operation* windows) {
-    return mlir::isa<ViewOp>(windows) && llvm::any_of(windows->getUsers(), [&](mlir::Operation* user) {
-             auto dot = mlir::dyn_cast<DotOp>(user);
-             if (!dot) return false;
-             const int64_t depth = llvm::product_of(dot.getContractedShape());
-             return depth % 2 == 0 && SizeOf(dot) * depth >= kMinColumns * SizeOf(windows->getResult(0));
-           });
-  });
-}
-
 }  // namespace
 
 Value Simplify(IotaOp op, Builder& builder) {
@@ -220,18 +207,6 @@ Value Simplify(PadOp op, Builder& builder) {
   const Value input = op.getInput();
   if (input.getType() == op.getType()) return input;
   if (SizeOf(input) == 0) return BroadcastScalar(builder, op.getFill(), ShapeOf(op));
-  // Bytes and bf16 are padded before they are widened, so that a convolution still finds that it multiplies those.
-  if (auto widen = input.getDefiningOp<MapOp>(); widen && widen.getKind() == Kind::convert) {
-    const Value narrow = widen.getInputs()[0];
-    const mlir::Type from = ElementTypeOf(narrow), to = ElementTypeOf(op);
-    const auto fill = SplatOf(op.getFill());
-    if (((from.isInteger(8) && to.isInteger(32)) || (from.isBF16() && to.isF32() && FeedsWideProduct(op))) && fill &&
-        fill->isZero()) {
-      const Value zero = BuildZeros(builder, TypeOf(narrow).clone(Dims()));
-      return builder.Convert(
-          builder.Create<PadOp>(TypeOf(narrow).clone(ShapeOf(op)), narrow, zero, op.getLow(), op.getInterior()), to);
-    }
-  }
   auto inner = input.getDefiningOp<PadOp>();
   if (!inner || inner.getFill() != op.getFill()) return FoldPadIntoUpdates(op, builder);
   Dims low(op.getLow()), interior(op.getInterior());

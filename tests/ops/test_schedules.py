@@ -332,7 +332,20 @@ def test_an_elementwise_step_writes_over_what_it_reads_last(tmp_path):
 
 @pytest.mark.parametrize("cpu", CPUS)
 @pytest.mark.parametrize(
-    "shape", [(5120,), (9001,), (37, 200), (3, 5, 640), (600_000,), (997, 16), (997, 127), (7, 64, 40), (20_000, 96)]
+    "shape",
+    [
+        (5120,),
+        (9001,),
+        (37, 200),
+        (3, 5, 640),
+        (600_000,),
+        (997, 16),
+        (997, 127),
+        (997, 250),
+        (997, 500),
+        (7, 64, 40),
+        (20_000, 96),
+    ],
 )
 def test_a_long_chain_runs_in_stages(shape, cpu, tmp_path):
     def mix(x, row):

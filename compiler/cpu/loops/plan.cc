@@ -370,7 +370,7 @@ class Planner {
     if (vector_ < 0 || !IsReduced(vector_) || Extent(vector_) < kMinThinDepth || !nest_.accumulators[0].factor) return;
     int64_t rows = 1;
     for (int axis = 0; axis < Points(); ++axis) {
-      if (rows * Extent(axis) <= target_.vector_registers / kRegistersPerThinRow && SharesVectors(axis) &&
+      if (rows * Extent(axis) <= MaxThinRows(target_) && SharesVectors(axis) &&
           TryTile(axis, Extent(axis), kMaxTileCode))
         rows *= Extent(axis);
     }
@@ -419,6 +419,8 @@ class Planner {
 };
 
 }  // namespace
+
+int64_t MaxThinRows(const Target& target) { return target.vector_registers / kRegistersPerThinRow; }
 
 Plan ChoosePlan(const kernel::Nest& nest, const Target& target) { return Planner(nest, target).Choose(); }
 

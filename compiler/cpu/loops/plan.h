@@ -27,6 +27,9 @@ struct Plan {
 
 Plan ChoosePlan(const kernel::Nest& nest, const Target& target);
 
+// How many rows of one factor can share a pass over the other.
+int64_t MaxThinRows(const Target& target);
+
 }  // namespace ferry::cpu
 
 #endif  // FERRY_COMPILER_CPU_LOOPS_PLAN_H_

@@ -63,7 +63,7 @@ std::optional<PairedProduct> PairBf16Products(const Nest& nest, const Target& ta
   }
   const Expr a = HalfOf(sum.input), b = HalfOf(sum.factor);
   const auto is_reused = [&](Expr half) {
-    return PointsOf(nest.axes) >= kMinPairedUses * PointsOf(AxesOf(half, nest.axes));
+    return PointsOf(nest.axes) >= kFusionSizes.min_paired_uses * PointsOf(AxesOf(half, nest.axes));
   };
   if (!a || !b || !is_reused(a) || !is_reused(b)) return std::nullopt;
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "compiler/cpu/loops/plan.h"
 #include "compiler/cpu/matmul/byte_products.h"
 #include "compiler/cpu/matmul/matmul.h"
 #include "compiler/cpu/target/tuning.h"
@@ -24,8 +25,8 @@ std::vector<Expr> ValuesIn(llvm::ArrayRef<Expr> roots) {
   return Collect(roots, [](Expr node) { return node->type == kernel::Type::kIndex; });
 }
 
-llvm::SmallVector<Expr> LoadsOf(Expr operand) {
-  return llvm::filter_to_vector(ValuesIn(operand), [](Expr node) { return node->op == kernel::Op::kLoad; });
+llvm::SmallVector<Expr> LoadsOf(llvm::ArrayRef<Expr> operands) {
+  return llvm::filter_to_vector(ValuesIn(operands), [](Expr node) { return node->op == kernel::Op::kLoad; });
 }
 
 // That make a vector of it, beside loads.
@@ -58,20 +59,18 @@ void MultiplyBytesAsFloats(MatmulRoles& roles) {
 bool IsFewDotProducts(const kernel::Nest& nest, const Target& target) {
   const kernel::Accumulator& sum = nest.accumulators[0];
   const Axis& inner = nest.reduced.back();
-  const auto runs_along = [&](Expr factor) {
-    // A scale stays where it is.
-    return llvm::all_of(LoadsOf(factor), [&](Expr load) {
-      return llvm::is_contained({0, 1}, StrideOf(load->operands[0], inner.variable));
-    });
+  // Unlike RunsAlong, this allows a scale, which stays where it is.
+  const auto has_no_gaps = [&](Expr load) {
+    return llvm::is_contained({0, 1}, StrideOf(load->operands[0], inner.variable));
   };
   if (!IsFloat(sum.input->type) || sum.product != kernel::Op::kMul || inner.extent() < kMinThinDepth ||
-      !runs_along(sum.input) || !runs_along(sum.factor))
+      !llvm::all_of(LoadsOf({sum.input, sum.factor}), has_no_gaps))
     return false;
   return llvm::any_of(std::array{sum.input, sum.factor}, [&](Expr factor) {
     const std::vector<Expr> nodes = Collect(factor);
     const auto shares = [&](const Axis& axis) { return !llvm::is_contained(nodes, axis.variable); };
     return PointsOf(llvm::filter_to_vector(nest.axes, shares)) <=
-           std::min(target.vector_registers / kRegistersPerThinRow, inner.extent() / kStepsPerThinRow);
+           std::min(MaxThinRows(target), inner.extent() / kStepsPerThinRow);
   });
 }
 

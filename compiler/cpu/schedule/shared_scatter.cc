@@ -21,13 +21,6 @@ int64_t RowBytesOf(Expr axis, const Nest& nest) {
   return kernel::Terms(nest.stores[0].index).CoefficientOf(axis) * BytesOf(nest.stores[0].value->type);
 }
 
-// Whether a step along `axis` is longer than what one update covers in it, so that the updates' places lie within.
-bool HoldsThePlaces(Expr axis, const Nest& nest) {
-  int64_t covered = BytesOf(nest.stores[0].value->type);
-  for (const Axis& other : nest.axes) covered *= other.ordered || other.variable == axis ? 1 : other.extent();
-  return RowBytesOf(axis, nest) > covered;
-}
-
 struct Shares {
   int64_t count;
   bool are_places;  // ranges of the array, where ranges of `axis` would be too few
@@ -99,6 +92,12 @@ Block SharePlaces(const Nest& nest, int64_t count, const Target& target, kernel:
 }
 
 }  // namespace
+
+bool HoldsThePlaces(Expr axis, const Nest& nest) {
+  int64_t covered = BytesOf(nest.stores[0].value->type);
+  for (const Axis& other : nest.axes) covered *= other.ordered || other.variable == axis ? 1 : other.extent();
+  return RowBytesOf(axis, nest) > covered;
+}
 
 std::optional<double> ScheduleSharedScatter(const Nest& nest, const Target& target, kernel::Kernel& kernel,
                                             bool threads, Sink sink) {

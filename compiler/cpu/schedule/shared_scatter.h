@@ -9,6 +9,9 @@
 
 namespace ferry::cpu {
 
+// Whether a step along `axis` is longer than what one update covers in it, so that the updates' places lie within.
+bool HoldsThePlaces(kernel::Expr axis, const kernel::Nest& nest);
+
 // Returns the cycles, or nothing if `nest` is no scatter that can be shared.
 std::optional<double> ScheduleSharedScatter(const kernel::Nest& nest, const Target& target, kernel::Kernel& kernel,
                                             bool threads, Sink sink);

@@ -1,8 +1,8 @@
 #include "compiler/cpu/schedule/split_scatter.h"
 
 #include "compiler/cpu/schedule/schedule.h"
+#include "compiler/cpu/schedule/shared_scatter.h"
 #include "compiler/cpu/target/tuning.h"
-#include "compiler/kernel/terms.h"
 
 namespace ferry::cpu {
 namespace {
@@ -59,8 +59,7 @@ bool ScheduleSplitScatter(const Nest& nest, const Target& target, kernel::Kernel
     return false;
   // Each step of such an axis has a part of the array to itself, as under vmap. One at a time, those stay in cache.
   const kernel::Axis& last = nest.axes.back();
-  const bool is_apart = !last.ordered && kernel::Terms(store.index).CoefficientOf(last.variable) > updates / rows;
-  const Expr apart = is_apart ? last.variable : Expr();
+  const bool is_apart = !last.ordered && HoldsThePlaces(last.variable, nest);
   const bool are_single = updates == rows * (is_apart ? last.extent() : 1);
 
   kernel::Builder& builder = kernel.builder;
@@ -84,10 +83,7 @@ bool ScheduleSplitScatter(const Nest& nest, const Target& target, kernel::Kernel
     // Distant updates take turns, so that with sorted indices none waits for the one before it.
     const Expr step = builder.IndexVariable(0, length - 1), strand = builder.IndexVariable(0, kScatterStrands - 1);
     part.Replace(axis, {step, strand}, Times(Times(chunk, kScatterStrands) + strand, length) + step);
-    if (apart) {
-      const auto place = std::ranges::find(part.axes, apart, &kernel::Axis::variable);
-      std::rotate(part.axes.begin(), place, place + 1);
-    }
+    if (is_apart) std::ranges::rotate(part.axes, part.axes.end() - 1);
     kernel.cycles += chunks * ScheduleSerial(std::move(fill), target, kernel, body);
     kernel.cycles += chunks * ScheduleSerial(std::move(part), target, kernel, body);
   });

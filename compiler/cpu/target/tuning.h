@@ -17,6 +17,7 @@ inline constexpr hlo::FusionSizes kFusionSizes = {
     .max_unrolled_elements = 16,      // such a nest is straight-line code, which has no streams
     .min_uncached_bytes = 4 << 20,    // smaller values come back from L2 or L3 quickly enough
     .min_unpacked_bytes = 256 << 10,  // a smaller factor is read from L2 faster than it is computed
+    .min_paired_uses = 48,            // fewer do not repay checking that its pairs are exact
     .limits_loops = true,
     .max_batched_bytes = 256 << 10,  // more leave L2 before the loop reads them
     .batch_lanes = 16,               // of f32 in the widest vector, so that the bits do not depend on the CPU
@@ -212,7 +213,6 @@ inline constexpr int64_t kMaxFieldsOfWord = 8;
 inline constexpr double kMinUnrolledMatmulCycles = 1e5;  // less does not repay compiling those copies
 inline constexpr double kMinPairedCycles =
     5e4;  // of a product of bf16; less does not repay its check and a second kernel
-inline constexpr int64_t kMinPairedUses = 48;  // of each element of its factors; fewer do not repay checking that
 inline constexpr int64_t kTypicalLimitedPoints = 192;    // rows or columns that a run decides; more give too few tasks
 inline constexpr int64_t kMinLimitedPrefetchShares = 2;  // tiles that fetch such a B; fewer need more instructions
 inline constexpr int64_t kMaxDirectEpilogueDepth = 256;  // deeper products do not repay an epilogue for each register

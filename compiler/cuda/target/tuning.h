@@ -25,6 +25,7 @@ inline constexpr hlo::FusionSizes kFusionSizes = {
     .max_unrolled_elements = 16,       // one thread's work, for which launches are what counts
     .min_uncached_bytes = 4 << 20,     // smaller values come back from L2
     .min_unpacked_bytes = 0,           // storing one would cost a launch
+    .min_paired_uses = 0,              // widening costs nothing beside reading
     .min_rows = 8,                     // fewer leave nearly all blocks idle
     .min_row_fusion_bytes = 64 << 10,  // smaller ops share a block anyway (kMaxWorkInRun)
     .max_row_bytes = 256 << 10,        // larger rows fit no shared memory

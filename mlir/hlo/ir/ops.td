@@ -159,9 +159,11 @@ def Hlo_DotOp : Hlo_TensorOp<"dot"> {
   let description = [{
     `lhs_dims` and `rhs_dims` label each operand dimension. A label below the result's rank is that result dimension;
     the others follow without gaps, stand in both operands, and are summed over. Operands and result have one element
-    type, which is not a float narrower than f32.
+    type, which is not a float narrower than f32. With `upper_triangle`, what lies below the diagonal of the result's
+    last two dimensions may be left out.
   }];
-  let arguments = (ins Hlo_Tensor:$lhs, Hlo_Tensor:$rhs, DenseI64ArrayAttr:$lhs_dims, DenseI64ArrayAttr:$rhs_dims);
+  let arguments = (ins Hlo_Tensor:$lhs, Hlo_Tensor:$rhs, DenseI64ArrayAttr:$lhs_dims, DenseI64ArrayAttr:$rhs_dims,
+                       UnitAttr:$upper_triangle);
   let extraClassDeclaration = [{
     // The sizes of the summed labels, in order.
     ::llvm::SmallVector<int64_t> getContractedShape();
