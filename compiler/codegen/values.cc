@@ -206,8 +206,15 @@ Value* ValueEmitter::EmitIndexOp(Expr expr) {
       auto constant = [&](int64_t value) { return llvm::ConstantInt::getSigned(wide, value); };
       Value* positive = EmitIndexAs(dividend, wide);
       if (shift > 0) positive = ir_.CreateAdd(positive, constant(shift * divisor));
-      if (expr->op == Op::kFloorMod) return ir_.CreateSExtOrTrunc(ir_.CreateURem(positive, constant(divisor)), type);
-      Value* quotient = ir_.CreateUDiv(positive, constant(divisor));
+      // LLVM knows no range, and would take the high halves of the lanes' products, which costs several shuffles.
+      constexpr int kSmallBits = 15;
+      const bool is_small = expr->width > 1 && llvm::isUInt<kSmallBits>(divisor | (dividend->max + shift * divisor));
+      const int bits = kSmallBits + static_cast<int>(llvm::Log2_64_Ceil(divisor));
+      Value* quotient =
+          is_small ? ir_.CreateLShr(ir_.CreateMul(positive, constant(llvm::divideCeilSigned(1 << bits, divisor))), bits)
+                   : ir_.CreateUDiv(positive, constant(divisor));
+      if (expr->op == Op::kFloorMod)
+        return ir_.CreateSExtOrTrunc(ir_.CreateSub(positive, ir_.CreateMul(quotient, constant(divisor))), type);
       return ir_.CreateSExtOrTrunc(shift > 0 ? ir_.CreateSub(quotient, constant(shift)) : quotient, type);
     }
   }

@@ -341,8 +341,8 @@ def test_an_elementwise_step_writes_over_what_it_reads_last(tmp_path):
         (600_000,),
         (997, 16),
         (997, 127),
-        (997, 250),
-        (997, 500),
+        (997, 3),
+        (4099, 7),
         (7, 64, 40),
         (20_000, 96),
     ],
@@ -360,6 +360,45 @@ def test_a_long_chain_runs_in_stages(shape, cpu, tmp_path):
     assert_equal(run_text(program.text, program.inputs, cpu=cpu, flags=["--dump-to", tmp_path]), program.run_on_xla())
     private = re.findall(r"private, (\d+) bytes", next(tmp_path.glob("*kernels.txt")).read_text())
     assert max(map(int, private), default=0) <= 16 << 10
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("shape", [(997, 127), (997, 60), (997, 31)])
+def test_a_stage_never_takes_the_whole_array(shape, cpu, tmp_path):
+    def mix(x, row):
+        for turn in range(20):
+            x = (x ^ row) * 5 + (x >> 3) + turn
+        return x
+
+    program = Program(mix, integers(shape, -999, 999), integers(shape[-1:], -999, 999))
+    assert_equal(run_text(program.text, program.inputs, cpu=cpu, flags=["--dump-to", tmp_path]), program.run_on_xla())
+    private = re.findall(r"private, (\d+) bytes", next(tmp_path.glob("*kernels.txt")).read_text())
+    assert 0 < max(map(int, private)) <= 16 << 10
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
+@pytest.mark.parametrize("shape", [(1003, 2), (1600, 5), (997, 7), (3, 330, 8), (409, 17), (200, 47), (500, 2, 3)])
+def test_short_rows_with_broadcasts(shape, dtype, cpu):
+    def mix(x, row, column):
+        x = jnp.roll(x, 1, -1) + x[..., ::-1] + lax.broadcasted_iota(dtype, shape, x.ndim - 1)
+        for turn in range(20):
+            x = (x ^ row) * 5 + (x >> 3) + column * turn
+        return x
+
+    inputs = [integers(each, -99, 99).astype(dtype) for each in (shape, shape[-1:], (*shape[:-1], 1))]
+    program = Program(mix, *inputs)
+    assert_equal(run_text(program.text, program.inputs, cpu=cpu), program.run_on_xla())
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("count", [32768, 32769])
+def test_positions_are_divided_exactly(count, cpu):
+    def spread(x):
+        return [jnp.repeat(x, n)[:count] + jnp.tile(x[:n], count // n + 1)[:count] for n in (3, 7, 129, 641, 10923)]
+
+    program = Program(spread, integers((11000,), -999, 999))
+    assert_equal(run_text(program.text, program.inputs, cpu=cpu), program.run_on_xla())
 
 
 @pytest.mark.parametrize("cpu", CPUS)

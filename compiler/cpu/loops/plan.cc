@@ -163,7 +163,7 @@ class Planner {
       int64_t unrolled = 1;  // a store must fill its gaps
       for (int axis = vector + 1; axis < Points() && Extent(axis) <= kTinyExtent; ++axis) unrolled *= Extent(axis);
       if (unrolled >= *stride) return 1 + kShuffleCycles * std::min(*stride, width);
-      if (target_.has_avx512 && *stride <= kMaxSpreadStride) return 1 + 2 * kShuffleCycles * *stride;
+      if (target_.has_avx512 && *stride <= kMaxSpreadStride) return 1 + kSpreadCycles * *stride;
     }
     const double by_lanes = (work.is_store ? kScatterCycles : kGatherCycles) * width;
     const auto permutes =

@@ -64,19 +64,25 @@ Tiling ChooseTiling(const RowGroup& group, int64_t record) {
   const int64_t rows = group.rows();
   const int64_t least = RowsToRepayPacking(group);
   int64_t bytes = 0;
-  llvm::SmallVector<int64_t> periods;  // how many rows each leading index of a product spans
+  // How many rows each leading index spans, of a product or of what is not read at its own place.
+  llvm::SmallVector<int64_t> periods;
+  const auto add_periods = [&](Value value) {
+    int64_t period = rows;
+    for (int64_t size : hlo::ShapeOf(value)) periods.push_back(period /= std::gcd(period, size));
+  };
+  bool has_products = false;
   llvm::DenseSet<Value> counted;
   for (hlo::FusionOp fusion : group.fusions()) {
-    for (auto dot : fusion.getBody().getOps<hlo::DotOp>()) {
-      int64_t period = rows;
-      for (int64_t size : hlo::ShapeOf(dot)) periods.push_back(period /= std::gcd(period, size));
+    for (auto dot : fusion.getBody().getOps<hlo::DotOp>()) add_periods(dot), has_products = true;
+    for (auto view : fusion.getBody().getOps<hlo::ViewOp>()) {
+      if (hlo::SizeOf(view) == rows && hlo::SizeOf(view.getInput()) > 1) add_periods(view);
     }
     for (Value value : llvm::concat<Value>(fusion.getOperands(), fusion.getResults())) {
       if (hlo::SizeOf(value) % rows == 0 && counted.insert(value).second) bytes += group.RowBytesOf(value);
     }
   }
-  const int64_t fit = std::min(
-      std::max((periods.empty() || record > 0 ? kTileBytes : kProductTileBytes) / bytes, least), rows / kMinTiles);
+  const int64_t fit = std::min(std::max((!has_products || record > 0 ? kTileBytes : kProductTileBytes) / bytes, least),
+                               rows / kMinTiles);
   if (record > 1) {
     const int64_t vector = record * kTileRowMultiple, most = std::max(fit / vector, int64_t{1}) * vector;
     for (int64_t tile = most; kMaxTileShrink * tile > most; tile -= vector) {

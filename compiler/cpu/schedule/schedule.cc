@@ -7,6 +7,7 @@
 #include "compiler/cpu/matmul/matmul.h"
 #include "compiler/cpu/matmul/matmul_blocking.h"
 #include "compiler/cpu/schedule/shared_scatter.h"
+#include "compiler/cpu/schedule/short_rows.h"
 #include "compiler/cpu/schedule/split_scatter.h"
 #include "compiler/cpu/schedule/staged_chain.h"
 #include "compiler/cpu/schedule/staged_scatter.h"
@@ -83,12 +84,13 @@ bool CutsRowByRow(const Nest& nest, const Target& target) {
     return false;
   }
   const Plan plan = ChoosePlan(nest, target);
-  return plan.vector_axis != nest.axes[0].variable && plan.transposed_axis != nest.axes[0].variable;
+  return plan.vector_axis != nest.axes[0].variable && plan.transposed_axis != nest.axes[0].variable &&
+         !RunsInStages(nest, plan, target);
 }
 
 double SchedulePieces(Nest nest, const Target& target, kernel::Kernel& kernel, bool threads, Sink sink) {
   double cycles = 0;
-  for (Nest& piece : Partition(std::move(nest))) {
+  for (Nest& piece : JoinRowsOrPartition(std::move(nest), target)) {
     Plan plan = ChoosePlan(piece, target);
     if (std::optional<StagedTiles> staged = ScheduleStagedChain(piece, plan, target, kernel, threads, sink)) {
       cycles += staged->cycles;

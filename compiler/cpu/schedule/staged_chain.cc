@@ -216,6 +216,10 @@ std::optional<Tile> ChooseTile(const Nest& nest, const Plan& plan, const Target&
 
 }  // namespace
 
+bool RunsInStages(const Nest& nest, const Plan& plan, const Target& target) {
+  return ChooseTile(nest, plan, target).has_value();
+}
+
 std::optional<StagedTiles> ScheduleStagedChain(const Nest& nest, const Plan& plan, const Target& target,
                                                kernel::Kernel& kernel, bool threads, Sink sink) {
   const std::optional<Tile> tile = ChooseTile(nest, plan, target);

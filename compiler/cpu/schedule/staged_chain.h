@@ -18,6 +18,8 @@ struct StagedTiles {
 std::optional<StagedTiles> ScheduleStagedChain(const kernel::Nest& nest, const Plan& plan, const Target& target,
                                                kernel::Kernel& kernel, bool threads, Sink sink);
 
+bool RunsInStages(const kernel::Nest& nest, const Plan& plan, const Target& target);
+
 }  // namespace ferry::cpu
 
 #endif  // FERRY_COMPILER_CPU_SCHEDULE_STAGED_CHAIN_H_

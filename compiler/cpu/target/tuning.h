@@ -67,6 +67,12 @@ inline constexpr int64_t kMaxInterleaved = 4;       // more have no idle unit to
 inline constexpr int64_t kMinAlignedTrips = 4;      // fewer do not repay a partial vector at the start
 inline constexpr int64_t kMaxShortRowVectors = 4;   // a longer row repays its loop
 
+//===--- Short rows that are joined ---===//
+
+inline constexpr int64_t kMaxJoinedRow = 48;         // a longer one wastes few lanes
+inline constexpr double kMinJoinedRowsCycles = 500;  // less does not repay planning it twice
+inline constexpr double kMaxJoinedRowsShare = 0.8;   // of the cycles apart; a smaller gain is within the model's error
+
 //===--- Long elementwise chains that run in stages ---===//
 
 struct LeastStagedChain {
@@ -79,6 +85,7 @@ inline constexpr int64_t kMaxPassingValues = 32;  // more leave too short a tile
 inline constexpr int64_t kMaxPassingBytes = 16 << 10;                    // of a tile; more push each other out of L1
 inline constexpr int64_t kMinStagedVectors = 8, kMaxStagedVectors = 32;  // of a tile; fewer overlap too little
 inline constexpr int64_t kMinPrefetchedBytes = 2 << 20;                  // a smaller array is in L2 already
+inline constexpr double kStagedShare = 0.6;       // of the time that such a chain takes in one loop
 inline constexpr double kMinStagedCycles = 2000;  // less does not repay compiling a loop for each stage
 
 //===--- Register tiles of reductions (bits) ---===//
@@ -101,6 +108,7 @@ inline constexpr double kSlowOpCycles = 5;         // a division or a square roo
 inline constexpr int64_t kMaxShuffledStride = 16;  // wider accesses load more than they use
 inline constexpr int64_t kMaxSpreadStride = 8;     // of a store that masks its gaps, with AVX-512
 inline constexpr double kShuffleCycles = 0.75;     // for each vector that such an access spans
+inline constexpr double kSpreadCycles = 3.75;      // likewise, for such a store
 inline constexpr double kTransposedCycles = 6;     // of a vector's share of a block that is transposed in registers
 inline constexpr double kGatherCycles = 2.5, kScatterCycles = 4;  // for each lane
 inline constexpr int64_t kLanesPerLookupPermute = 2;  // a table that takes more permutes is gathered as quickly
