@@ -156,6 +156,17 @@ TEST(AssignBuffers, ADonatedParameterIsUpdatedInPlace) {
   EXPECT_EQ(outcome.arena_bytes, 0);
 }
 
+TEST(AssignBuffers, DonatedStateKeepsItsOrder) {
+  const Outcome outcome = Assign(R"(
+    func.func @main(%weights: $A, %moment: $A, %gradient: $A) -> ($A, $A) {
+      %next = stablehlo.add %moment, %gradient : $A
+      %moved = stablehlo.subtract %weights, %next : $A
+      return %moved, %next : $A, $A
+    })",
+                                 {0, 1});
+  EXPECT_EQ(outcome.result_of_parameter, (Aliases{{0, 0}, {1, 1}}));
+}
+
 TEST(AssignBuffers, ADonationThatWouldCostACopyIsNotUsed) {
   const Outcome outcome = Assign(R"(
     func.func @main(%x: $A, %unused: $A) -> $A {

@@ -231,11 +231,18 @@ std::vector<Alias> AliasDonated(llvm::ArrayRef<hlo::CopyOp> donated, mlir::Value
     coalescer.Merge(value, result);
     return true;
   };
-  // Best is a result of the op that reads it last, which then writes what it has in cache.
-  for (hlo::CopyOp copy : donated) {
-    Operation* reader = liveness.OpAt(liveness.lifetimes().lookup(copy).back().end);
-    for (Value made : reader ? reader->getResults() : mlir::ValueRange()) {
-      if (made.getType() == copy.getType()) move_to(copy, made);
+  // Best is a result of the op that reads it last, which then writes what it has in cache. Of several, callers expect
+  // state to keep its order: the second donated array of a type becomes the second result of that type.
+  for (const bool in_order : {true, false}) {
+    llvm::DenseMap<mlir::Type, size_t> counts;
+    for (hlo::CopyOp copy : donated) {
+      const std::deque<Value>& alike = free_results[copy.getType()];
+      const size_t place = counts[copy.getType()]++;
+      Operation* reader = liveness.OpAt(liveness.lifetimes().lookup(copy).back().end);
+      for (Value made : reader ? reader->getResults() : mlir::ValueRange()) {
+        const bool is_next = place < alike.size() && &coalescer.GroupOf(made) == &coalescer.GroupOf(alike[place]);
+        if (made.getType() == copy.getType() && is_next == in_order) move_to(copy, made);
+      }
     }
   }
   std::vector<Alias> aliases;

@@ -16,6 +16,14 @@ def scattered(mode, rows, width):
     return lambda x, i, v: getattr(x.at[i], mode)(v, mode="drop"), x, integers(rows, -5100, 5100), updates
 
 
+def filter_gradient(images, window):
+    def convolve(x, w):
+        return lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+    x, w, seed = random(images), random(window), random((*images[:3], window[3]), seed=1)
+    return lambda x, w, seed: jax.vjp(lambda w: convolve(x, w), w)[1](seed)[0], x, w, seed
+
+
 def factored(size, dtype):
     a = random((size, size), dtype)
     return lambda a: jnp.linalg.cholesky(a).real, a + a.conj().T + 8 * size**0.5 * np.eye(size, dtype=a.dtype)
@@ -36,6 +44,13 @@ CASES = {
     "rows added": scattered("add", 6145, 48),
     "rows multiplied": scattered("multiply", 4096, 100),
     "wide rows": scattered("max", 700, 1000),
+    "an index for each column": (
+        lambda x, i, v: jax.vjp(lambda x: jnp.take_along_axis(x, i, 0), x)[1](v)[0],
+        random((500, 127)),
+        integers((5000, 127), 0, 500),
+        random((5000, 127), seed=1),
+    ),
+    "a filter's gradient": filter_gradient((3, 13, 25, 1), (5, 5, 1, 32)),
 }
 
 

@@ -171,7 +171,8 @@ class MatmulWriter {
     return point;
   }
 
-  // A slab takes the inner reduced axes whole, part of the next, and one step of each of the others.
+  // A slab takes the inner reduced axes whole, part of the next, and one step of each of the others. Slabs follow
+  // the order of the sum, so that their size, which depends on the threads, changes no bit.
   void WriteSlabs(llvm::function_ref<Task(Expr)> task_after, Block& block) {
     llvm::ArrayRef<Axis> outer = nest_.reduced;
     int64_t inner_depth = 1;
@@ -183,30 +184,31 @@ class MatmulWriter {
                   rest = cut.extent() % length;
     if (blocking_.packs_b) packed_b_ = AddBuffer(length * inner_depth * PaddedColumns());
 
-    auto write = [&](int64_t first, int64_t count, int64_t steps) {
-      AppendLoop(block, PointsOf(outer) * count, builder_, [&](Expr number, Block& body) {
-        const Expr step = builder_.IndexVariable(0, steps - 1);
-        const int64_t slabs = PointsOf(outer) * count;
-        auto slab_at = [&](Expr which) {
-          Substitution point;
-          BindDigits(point, outer, builder_.FloorDiv(which, count));
-          point.Bind(cut.variable, Plus(Times(builder_.FloorMod(which, count), steps) + step, first));
-          return point;
-        };
-        Substitution within = slab_at(number);
-        Slab slab{within(roles_.a), within(roles_.b), inner, first == 0 ? IsBelow(number, 1) : builder_.Bool(false)};
-        for (Expr limit : nest_.step_limits) slab.limits.push_back(At(task_, {}, {})(within(limit)));
-        if (blocking_.prefetches_b && first == 0) {
-          const Task next = task_after(builder_.FloorDiv(Plus(number, 1), slabs));
-          slab.next_b = At(next, {}, roles_.column.variable)(
-              slab_at(builder_.FloorMod(Plus(number, 1), slabs))(SoleLoadOf(roles_.b)));
-        }
-        if (steps > 1) slab.depth.insert(slab.depth.begin(), {step});
-        WriteSlab(slab, body);
-      });
+    const int64_t count = cut.extent() / length, slabs = PointsOf(outer) * count;  // without the rests
+    const auto write = [&](Expr number, int64_t skipped, int64_t steps, Block& body) {
+      const Expr step = builder_.IndexVariable(0, steps - 1);
+      auto slab_at = [&](Expr which) {
+        Substitution point;
+        BindDigits(point, outer, builder_.FloorDiv(which, count));
+        point.Bind(cut.variable, Plus(Times(builder_.FloorMod(which, count), length) + step, skipped));
+        return point;
+      };
+      Substitution within = slab_at(number);
+      Slab slab{within(roles_.a), within(roles_.b), inner, skipped == 0 ? IsBelow(number, 1) : builder_.Bool(false)};
+      for (Expr limit : nest_.step_limits) slab.limits.push_back(At(task_, {}, {})(within(limit)));
+      if (blocking_.prefetches_b && skipped == 0) {
+        const Task next = task_after(builder_.FloorDiv(Plus(number, 1), slabs));
+        slab.next_b = At(
+            next, {}, roles_.column.variable)(slab_at(builder_.FloorMod(Plus(number, 1), slabs))(SoleLoadOf(roles_.b)));
+      }
+      if (steps > 1) slab.depth.insert(slab.depth.begin(), {step});
+      WriteSlab(slab, body);
     };
-    write(0, cut.extent() / length, length);
-    if (rest > 0) write(cut.extent() - rest, 1, rest);
+    AppendLoop(block, PointsOf(outer), builder_, [&](Expr run, Block& body) {
+      const Expr first = Times(run, count);
+      AppendLoop(body, count, builder_, [&](Expr slab, Block& inside) { write(first + slab, 0, length, inside); });
+      if (rest > 0) write(first, cut.extent() - rest, rest, body);
+    });
   }
 
   Expr DepthOf(const Slab& slab) { return OffsetIn(builder_, slab.depth); }

@@ -31,7 +31,9 @@ Shares SharesOf(Expr axis, const Nest& nest, int64_t threads) {
   int64_t columns = std::clamp<int64_t>(bytes / kMinShareBytes, 1, std::min(threads, extent));
   while (extent % columns != 0) --columns;
   const int64_t places = std::min({threads, extent / kColumnsPerShareOfPlaces, PointsOf(nest.axes) / extent});
-  const bool moves_rows = nest.axes.back().variable == axis && bytes >= kMinScatteredRowBytes && nest.limits.empty();
+  // With an index for each column, the elements of one update would lie in several shares.
+  const bool moves_rows = StrideOf(nest.stores[0].index, axis) && nest.axes.back().variable == axis &&
+                          bytes >= kMinScatteredRowBytes && nest.limits.empty();
   return moves_rows && places >= kMinGainOfPlaces * columns ? Shares{places, true} : Shares{columns, false};
 }
 
