@@ -1,6 +1,7 @@
 // Simplifies gathers and scatters by what is known of their starts.
 
 #include "mlir/optimize/core/evaluate.h"
+#include "mlir/optimize/core/progression.h"
 #include "mlir/optimize/simplify.h"
 #include "mlir/optimize/updates.h"
 
@@ -15,6 +16,29 @@ std::optional<int64_t> KnownStart(Value start, int64_t limit) {
   if (limit == 0) return 0;
   const auto splat = SplatOf(start);
   return splat ? std::optional(ClampStart(*splat, ElementTypeOf(start), limit)) : std::nullopt;
+}
+
+// If each start is known, or moves in even steps and is never clamped, as those of sliding windows do.
+std::optional<ViewMap> AsView(GatherOp op, ArrayRef<int64_t> limits) {
+  ViewMap map = {Dims(ShapeOf(op)), Dims(op.getDims()), Dims(RankOf(op), 1), Dims(limits.size(), 0)};
+  map.Canonicalize();
+  for (auto [start, dim] : llvm::zip(op.getStarts(), op.getStartDims())) {
+    if (const std::optional<int64_t> known = KnownStart(start, limits[dim])) {
+      map.offsets[dim] = *known;
+      continue;
+    }
+    const std::optional<Progression> even = ProgressionOf(start);
+    if (!even) return std::nullopt;
+    if (const auto [least, most] = even->RangeIn(ShapeOf(start)); least < 0 || most > limits[dim]) return std::nullopt;
+    map.offsets[dim] = even->first;
+    for (auto [step, own_dim, own_step] : llvm::zip(even->steps, map.dims, map.steps)) {
+      if (step == 0) continue;
+      if (own_dim != -1) return std::nullopt;  // a diagonal
+      own_dim = dim;
+      own_step = step;
+    }
+  }
+  return map;
 }
 
 struct Starts {
@@ -57,6 +81,39 @@ Replacement DropUnitDimsOfUpdates(ScatterOp op, Builder& builder) {
   simpler.getStartsMutable().assign(starts);
   simpler.setDims(dims);
   return Replacement(simpler.getResults());
+}
+
+// Updates whose places follow each other along their last dimension, as in the gradient of sliding windows, become
+// windows, which move as vectors. No two of one window collide, so the order of those that do stays.
+Replacement JoinIntoWindows(ScatterOp op, ArrayRef<int64_t> limits, Builder& builder) {
+  if (op.getStarts().size() != 1 || RankOf(op.getStarts()[0]) == 0) return {};
+  const Value start = op.getStarts()[0];
+  const int64_t dim = op.getStartDims()[0];
+  const std::optional<Progression> even = llvm::is_contained(op.getDims(), dim) ? std::nullopt : ProgressionOf(start);
+  if (!even) return {};
+  int64_t along = RankOf(start) - 1;
+  while (along > 0 && op.getDims()[along] != -1) --along;
+  const int64_t step = even->steps[along];
+  const auto [least, most] = even->RangeIn(ShapeOf(start));
+  constexpr int64_t kMinWindow = 8;  // shorter ones that overlap wait longer for each other's stores than elements do
+  if (op.getDims()[along] != -1 || std::abs(step) != 1 || ShapeOf(start)[along] < kMinWindow || least < 0 ||
+      most > limits[dim])
+    return {};
+
+  ViewMap ascending = ViewMap::Identity(ShapeOf(start));
+  ascending.steps[along] = step;
+  ascending.offsets[along] = step > 0 ? 0 : ShapeOf(start)[along] - 1;
+  ViewMap firsts = ascending;
+  firsts.dims[along] = -1;
+  const auto updates = llvm::map_to_vector(op.getUpdates(), [&](Value v) { return BuildView(builder, v, ascending); });
+  const Value window_start = BuildView(builder, start, firsts);
+  Dims dims(op.getDims());
+  dims[along] = dim;
+  auto joined = mlir::cast<ScatterOp>(builder.op_builder().clone(*op));
+  joined.getUpdatesMutable().assign(updates);
+  joined.getStartsMutable().assign(window_start);
+  joined.setDims(dims);
+  return Replacement(joined.getResults());
 }
 
 // Whether `value` is computed from `source` by ops that a kernel would inline.
@@ -117,14 +174,7 @@ Dims StartLimits(Value whole, Value window, ArrayRef<int64_t> dims) {
 
 Value Simplify(GatherOp op, Builder& builder) {
   const Dims limits = StartLimits(op.getInput(), op, op.getDims());
-  ViewMap map = {Dims(ShapeOf(op)), Dims(op.getDims()), Dims(RankOf(op), 1), Dims(limits.size(), 0)};
-  bool all_known = true;
-  for (auto [start, dim] : llvm::zip(op.getStarts(), op.getStartDims())) {
-    const std::optional<int64_t> known = KnownStart(start, limits[dim]);
-    all_known &= known.has_value();
-    map.offsets[dim] = known.value_or(0);
-  }
-  if (all_known) return BuildView(builder, op.getInput(), map);
+  if (const std::optional<ViewMap> map = AsView(op, limits)) return BuildView(builder, op.getInput(), *map);
 
   const Starts starts = SimplifyStarts(op, limits, /*clamps=*/true, builder);
   if (llvm::equal(starts.values, op.getStarts())) return FoldGatherIntoUpdates(op, builder);
@@ -163,6 +213,7 @@ Replacement Simplify(ScatterOp op, Builder& builder) {
 
   const Dims limits = StartLimits(op.getInputs()[0], op.getUpdates()[0], op.getDims());
   if (const Value rebuilt = RebuildAroundUpdate(op, limits, builder)) return ReplaceWith(rebuilt);
+  if (Replacement joined = JoinIntoWindows(op, limits, builder); !joined.empty()) return joined;
   const Starts starts = SimplifyStarts(op, limits, op.getClamp(), builder);
   if (llvm::equal(starts.values, op.getStarts())) return SeparateUpdates(op, builder);
   auto simpler = mlir::cast<ScatterOp>(builder.op_builder().clone(*op));

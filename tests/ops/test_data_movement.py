@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import DTYPES, Program, assert_identical, check_exact, integers, random
+from harness import DTYPES, Program, assert_equal, assert_identical, check_exact, integers, random
 from jax import lax
 
 
@@ -33,6 +33,56 @@ def test_rearranged_shapes(shape):
 @pytest.mark.parametrize("dtype", ["bool", "i8", "bf16", "u64", "c64"])
 def test_rearranged_types(dtype):
     check_exact(rearrangements, random((3, 18, 37), dtype))
+
+
+COLUMN, ROW = np.arange(20)[:, None], np.arange(9)
+EVEN_STEPS = {
+    "frames": lambda x, xp: x[xp.arange(20)[:, None] * 4 + xp.arange(9)],
+    "distances": lambda x, xp: x[xp.arange(20)[:, None] - xp.arange(9) + 8, 3],
+    "backwards": lambda x, xp: x[xp.arange(-1, -90, -3)],
+    "reshaped": lambda x, xp: x[xp.arange(60).reshape(4, 5, 3) + 7],
+    "both dimensions": lambda x, xp: x[xp.arange(20)[:, None, None] + xp.arange(3), xp.arange(9)[:, None]],
+    "slices": lambda x, xp: jax.vmap(lambda i: lax.dynamic_slice(x[:, 2], (i,), (8,)))(xp.arange(0, 93, 4)),
+    "clipped in vain": lambda x, xp: x[xp.clip(xp.arange(100), 0, 99)],
+}
+UNEVEN_STEPS = {
+    "clamped": lambda x, xp: x[xp.arange(20)[:, None] * 5 + xp.arange(9)],
+    "clamped slices": lambda x, xp: jax.vmap(lambda i: lax.dynamic_slice(x[:, 2], (i,), (8,)))(xp.arange(0, 97, 4)),
+    "around zero": lambda x, xp: x[xp.arange(20)[:, None] - xp.arange(9)],
+    "wrapping": lambda x, xp: x[xp.arange(40, dtype=np.uint8) * np.uint8(129) // np.uint8(3)],
+    "narrowed": lambda x, xp: x[(xp.arange(3) * 257).astype(np.int8) ** 2],
+    "diagonal": lambda x, xp: x[xp.arange(9), xp.arange(9)],
+    "clipped": lambda x, xp: x[xp.clip(xp.arange(100), 1, 99)],
+    "last one off": lambda x, xp: x[(COLUMN + ROW + (COLUMN * ROW == 152))],
+    "rows reshaped": lambda x, xp: x[(xp.arange(4)[:, None] * 7 + xp.arange(6)).reshape(3, 8)],
+}
+
+
+@pytest.mark.parametrize("xp", [np, jnp])
+@pytest.mark.parametrize("name", EVEN_STEPS | UNEVEN_STEPS)
+def test_indices_in_even_steps_need_no_gather(name, xp, tmp_path):
+    program = Program(lambda x: (EVEN_STEPS | UNEVEN_STEPS)[name](x, xp), random((100, 11)))
+    assert_equal(program.run(flags=["--dump-to", tmp_path]), program.run_on_xla())
+    assert ("hlo.gather" in next(tmp_path.glob("*ferry-optimize.mlir")).read_text()) == (name in UNEVEN_STEPS)
+
+
+@pytest.mark.parametrize("name", EVEN_STEPS | UNEVEN_STEPS)
+def test_gradients_of_indices_in_even_steps(name):
+    def read(x):
+        return (EVEN_STEPS | UNEVEN_STEPS)[name](x, jnp)
+
+    x = random((100, 11))
+    seed = integers(jax.eval_shape(read, x).shape, -99, 99).astype(np.float32)
+    check_exact(lambda x, seed: jax.vjp(read, x)[1](seed), x, seed)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_last_of_overlapping_rows_of_updates_stays(step):
+    x, updates = random(100), random((20, 9), seed=1)
+    want = x.copy()
+    want[COLUMN * 4 + step * ROW + 8] = updates
+    program = Program(lambda x, u: x.at[jnp.arange(20)[:, None] * 4 + step * jnp.arange(9) + 8].set(u), x, updates)
+    assert_equal(program.run(device="cpu"), [want])
 
 
 def test_results_that_are_inputs_constants_or_empty():
