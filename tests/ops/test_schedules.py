@@ -392,6 +392,22 @@ def test_short_rows_with_broadcasts(shape, dtype, cpu):
 
 
 @pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("dtype", ["i8", "f16", "f32", "f64"])
+@pytest.mark.parametrize("size", [300, 2001])
+def test_indices_that_lie_close_together(size, dtype, cpu):
+    rising = np.arange(-40, size + 40)
+    near_the_reach = [np.where(rising % 8 == 7, rising // 8 * 8 + gap, rising) for gap in (-1, 15, 16, 23, 24, 31, 32)]
+    patterns = [rising, rising[::-1], rising // 3, rising * 2, rising ^ 5, np.sort(integers(900, 0, size))]
+    places = np.concatenate([*patterns, *near_the_reach, integers(100, 0, size)]).astype(np.int32)
+
+    def read(x, i):
+        return x.at[i].get(mode="clip"), x.at[i].get(mode="fill", fill_value=3), jnp.pad(x, (5, 9))[i]
+
+    program = Program(read, random(size, dtype), places)
+    assert_equal(run_text(program.text, program.inputs, cpu=cpu), program.run_on_xla())
+
+
+@pytest.mark.parametrize("cpu", CPUS)
 @pytest.mark.parametrize("count", [32768, 32769])
 def test_positions_are_divided_exactly(count, cpu):
     def spread(x):

@@ -24,18 +24,59 @@ Value* MemoryEmitter::LookUp(Expr load) {
   const Expr place = by_lane.Build(*index->builder);
   const int64_t elements = place->max + 1;
   if (!PermutesOfLookup(elements, bytes, target_)) return nullptr;
+  const Run table = *RunOf(load->immediate, load->type, index - place);
+  return ReadTable(load, table, Address(table), elements, Emit(place));
+}
 
+Value* MemoryEmitter::LoadNearbyOr(Expr load, llvm::function_ref<Value*()> gather) {
+  const Expr index = load->operands[0];
+  const int bytes = BytesOf(load->type), reach = kNearbyVectors * load->width;
+  const int64_t last_start = buffers_[load->immediate].bytes / bytes - reach;
+  const auto may_be_close = [](const auto& term) {
+    return term.first->width > 1 && std::abs(term.second) <= kNearbyVectors;
+  };
+  if (load->width != LanesOf(load->width) || load->width < kMinNearbyLanes || last_start < 0 ||
+      !PermutesOfLookup(reach, bytes, target_) || llvm::none_of(kernel::Terms(index).terms, may_be_close)) {
+    return gather();
+  }
+  // Both branches are skipped at times, so all that they share with other code is emitted here.
+  Value* places = Emit(index);
+  Emit(Select(load->operands[1], index, index->builder->Index(0)));
+  Emit(load->operands[1]);
+  Value* distances = ir_.CreateSub(places, ir_.CreateShuffleVector(places, llvm::SmallVector<int>(load->width, 0)));
+  llvm::BasicBlock *nearby = NewBlock(), *apart = NewBlock(), *after = NewBlock();
+  ir_.CreateCondBr(ir_.CreateOrReduce(ir_.CreateICmpUGE(distances, llvm::ConstantInt::get(places->getType(), reach))),
+                   apart, nearby);
+  auto* result = llvm::PHINode::Create(TypeOf(load), 2, "", after);
+  ir_.SetInsertPoint(nearby);
+  // The stretch starts at the first lane's element, unless it would then leave the array.
+  Value* start = ir_.CreateSExt(ir_.CreateExtractElement(places, uint64_t{0}), ir_.getInt64Ty());
+  start = ir_.CreateBinaryIntrinsic(intrinsic::smin, ir_.CreateBinaryIntrinsic(intrinsic::smax, start, ir_.getInt64(0)),
+                                    ir_.getInt64(last_start));
+  Value* starts = ir_.CreateVectorSplat(load->width, ir_.CreateTrunc(start, places->getType()->getScalarType()));
+  const Run table = *RunOf(load->immediate, load->type, index->builder->Index(0));
+  Value* address = ir_.CreateGEP(TypeOf(load->type), Address(table), start);
+  result->addIncoming(ReadTable(load, table, address, reach, ir_.CreateSub(places, starts)), nearby);
+  ir_.CreateBr(after);
+  ir_.SetInsertPoint(apart);
+  result->addIncoming(gather(), apart);
+  ir_.CreateBr(after);
+  ir_.SetInsertPoint(after);
+  return result;
+}
+
+Value* MemoryEmitter::ReadTable(Expr load, const Run& table, Value* address, int64_t elements, Value* places) {
+  const int bytes = BytesOf(load->type);
   const kernel::Type narrow = kernel::IntegerOfBits(8 * bytes), wide = kernel::IntegerOfBits(8 * std::max(bytes, 4));
   const int lanes = target_.vector_bytes / BytesOf(wide);
-  const Run table = *RunOf(load->immediate, load->type, index - place);
   llvm::SmallVector<Value*> registers;
   for (int64_t first = 0; first < elements; first += lanes) {
     const int count = static_cast<int>(std::min<int64_t>(lanes, elements - first));
-    Value* read = Read(table, Address(table, first), count);
+    Value* read = Read(table, ir_.CreateConstGEP1_64(TypeOf(load->type), address, first), count);
     read = count == 1 ? ir_.CreateVectorSplat(lanes, read) : Slice(read, 0, lanes);
     registers.push_back(ir_.CreateZExt(ir_.CreateBitCast(read, TypeOf(narrow, lanes)), TypeOf(wide, lanes)));
   }
-  Value* places = ir_.CreateZExtOrTrunc(Emit(place), TypeOf(wide, load->width));
+  places = ir_.CreateZExtOrTrunc(places, TypeOf(wide, load->width));
   llvm::SmallVector<Value*> parts;
   for (int first = 0; first < LanesOf(load->width); first += lanes)
     parts.push_back(Permute(registers, Slice(places, first, lanes)));

@@ -261,15 +261,19 @@ Value* MemoryEmitter::EmitLoad(Expr load) {
   const llvm::Align alignment(BytesOf(load->type));
   llvm::Type* type = TypeOf(load->type, load->width);
   const std::optional<Run> run = RunOf(load->immediate, load->type, index);
-  if (Value* found = run ? nullptr : LookUp(load)) return found;
-  if (!run || std::abs(run->stride) > 1) {
+  const auto gather = [&]() -> Value* {
     const bool is_narrow = BytesOf(load->type) < 4;  // no instruction gathers these
     if (guard->is(1) ? is_narrow || !target_.has_avx512 : is_narrow && buffer.bytes > 0) return LoadByLanes(load, run);
     Value* addresses = ir_.CreateGEP(TypeOf(load->type), buffer.pointer, Emit(index));
     return Tag(ir_.CreateMaskedGather(type, addresses, alignment, Mask(guard, load->width),
                                       llvm::Constant::getNullValue(type)),
                load->immediate);
+  };
+  if (!run) {
+    Value* found = LookUp(load);
+    return found ? found : LoadNearbyOr(load, gather);
   }
+  if (std::abs(run->stride) > 1) return gather();
 
   const bool backwards = run->stride < 0;
   const int64_t lowest = backwards ? 1 - run->width : 0, last = buffer.bytes / BytesOf(load->type) - run->width;

@@ -58,6 +58,11 @@ class MemoryEmitter final : public CpuValueEmitter {
   llvm::Value* LoadByLanes(kernel::Expr load, const std::optional<Run>& run);
   // Null unless the lanes read a small table.
   llvm::Value* LookUp(kernel::Expr load);
+  // Tests at run time whether the lanes lie close together, so that a short stretch of the array serves as such a
+  // table.
+  llvm::Value* LoadNearbyOr(kernel::Expr load, llvm::function_ref<llvm::Value*()> gather);
+  llvm::Value* ReadTable(kernel::Expr load, const Run& table, llvm::Value* address, int64_t elements,
+                         llvm::Value* places);
   // Lane i of the result is element places[i] of the registers, taken as one array.
   llvm::Value* Permute(llvm::ArrayRef<llvm::Value*> registers, llvm::Value* places);
   bool RepaysTestingMask(const kernel::Store& store) const;

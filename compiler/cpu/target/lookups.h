@@ -1,5 +1,6 @@
 // A lookup reads a small table at indices that differ from lane to lane. It loads the whole table and permutes it,
-// which takes a fraction of a gather's time. Narrow elements are widened to 32 bits for that.
+// which takes a fraction of a gather's time. Narrow elements are widened to 32 bits for that. Indices that turn
+// out to lie close together, as sorted ones and those of a crop or a shift do, are looked up in a stretch of any array.
 
 #ifndef FERRY_COMPILER_CPU_TARGET_LOOKUPS_H_
 #define FERRY_COMPILER_CPU_TARGET_LOOKUPS_H_

@@ -112,10 +112,12 @@ inline constexpr double kSpreadCycles = 3.75;      // likewise, for such a store
 inline constexpr double kTransposedCycles = 6;     // of a vector's share of a block that is transposed in registers
 inline constexpr double kGatherCycles = 2.5, kScatterCycles = 4;  // for each lane
 inline constexpr int64_t kLanesPerLookupPermute = 2;  // a table that takes more permutes is gathered as quickly
-inline constexpr double kMaxScalarCycles = 40;        // below this, vectors tie together chains that could overlap
-inline constexpr double kLongCycles = 100'000;        // from here on, points are worth more to threads than to lanes
-inline constexpr int64_t kMinSharedVectors = 4;       // as long as they make fewer vectors than this
-inline constexpr double kBytesPerCycle = 20;          // from beyond L1, whose size follows
+inline constexpr int kNearbyVectors = 2;   // that are read in place of a gather; one permute of AVX-512 takes no more
+inline constexpr int kMinNearbyLanes = 8;  // fewer are gathered as quickly as they are tested
+inline constexpr double kMaxScalarCycles = 40;   // below this, vectors tie together chains that could overlap
+inline constexpr double kLongCycles = 100'000;   // from here on, points are worth more to threads than to lanes
+inline constexpr int64_t kMinSharedVectors = 4;  // as long as they make fewer vectors than this
+inline constexpr double kBytesPerCycle = 20;     // from beyond L1, whose size follows
 inline constexpr int64_t kL1Bytes = 32 << 10;
 
 //===--- Threads ---===//
