@@ -86,19 +86,22 @@ Replacement DropUnitDimsOfUpdates(ScatterOp op, Builder& builder) {
 // Updates whose places follow each other along their last dimension, as in the gradient of sliding windows, become
 // windows, which move as vectors. No two of one window collide, so the order of those that do stays.
 Replacement JoinIntoWindows(ScatterOp op, ArrayRef<int64_t> limits, Builder& builder) {
-  if (op.getStarts().size() != 1 || RankOf(op.getStarts()[0]) == 0) return {};
-  const Value start = op.getStarts()[0];
-  const int64_t dim = op.getStartDims()[0];
+  constexpr int64_t kMinWindow = 8;  // shorter ones that overlap wait longer for each other's stores than elements do
+  int64_t along = std::ssize(op.getDims()) - 1;
+  while (along >= 0 && op.getDims()[along] != -1) --along;
+  if (along < 0 || ShapeOf(op.getUpdates()[0])[along] < kMinWindow) return {};
+  const auto moves = [&](Value start) {
+    const auto varying = VaryingDims(start);
+    return RankOf(start) > 0 && (!varying || varying->test(along));
+  };
+  if (llvm::count_if(op.getStarts(), moves) != 1) return {};
+  const int64_t number = llvm::find_if(op.getStarts(), moves) - op.getStarts().begin(), dim = op.getStartDims()[number];
+  const Value start = op.getStarts()[number];
   const std::optional<Progression> even = llvm::is_contained(op.getDims(), dim) ? std::nullopt : ProgressionOf(start);
   if (!even) return {};
-  int64_t along = RankOf(start) - 1;
-  while (along > 0 && op.getDims()[along] != -1) --along;
   const int64_t step = even->steps[along];
   const auto [least, most] = even->RangeIn(ShapeOf(start));
-  constexpr int64_t kMinWindow = 8;  // shorter ones that overlap wait longer for each other's stores than elements do
-  if (op.getDims()[along] != -1 || std::abs(step) != 1 || ShapeOf(start)[along] < kMinWindow || least < 0 ||
-      most > limits[dim])
-    return {};
+  if (std::abs(step) != 1 || least < 0 || most > limits[dim]) return {};
 
   ViewMap ascending = ViewMap::Identity(ShapeOf(start));
   ascending.steps[along] = step;
@@ -111,7 +114,7 @@ Replacement JoinIntoWindows(ScatterOp op, ArrayRef<int64_t> limits, Builder& bui
   dims[along] = dim;
   auto joined = mlir::cast<ScatterOp>(builder.op_builder().clone(*op));
   joined.getUpdatesMutable().assign(updates);
-  joined.getStartsMutable().assign(window_start);
+  joined.getStartsMutable()[number].set(window_start);
   joined.setDims(dims);
   return Replacement(joined.getResults());
 }

@@ -42,6 +42,7 @@ EVEN_STEPS = {
     "backwards": lambda x, xp: x[xp.arange(-1, -90, -3)],
     "reshaped": lambda x, xp: x[xp.arange(60).reshape(4, 5, 3) + 7],
     "both dimensions": lambda x, xp: x[xp.arange(20)[:, None, None] + xp.arange(3), xp.arange(9)[:, None]],
+    "grid": lambda x, xp: x[tuple(xp.meshgrid(xp.arange(5, 95), xp.arange(10, 1, -1), indexing="ij"))],
     "slices": lambda x, xp: jax.vmap(lambda i: lax.dynamic_slice(x[:, 2], (i,), (8,)))(xp.arange(0, 93, 4)),
     "clipped in vain": lambda x, xp: x[xp.clip(xp.arange(100), 0, 99)],
 }
