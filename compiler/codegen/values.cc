@@ -82,6 +82,15 @@ Expr DotQuadsByBytes(Expr a, Expr b) {
   return sum;
 }
 
+constexpr int kSmallBits = 15;
+
+// Exact if both have at most that many bits, since the reciprocal has as many more. The product fits 32 bits.
+Value* DivideSmall(llvm::IRBuilder<>& ir, Value* dividend, int64_t divisor) {
+  const int bits = kSmallBits + static_cast<int>(llvm::Log2_64_Ceil(divisor));
+  Value* reciprocal = llvm::ConstantInt::get(dividend->getType(), llvm::divideCeilSigned(int64_t{1} << bits, divisor));
+  return ir.CreateLShr(ir.CreateMul(dividend, reciprocal), bits);
+}
+
 }  // namespace
 
 llvm::Type* ValueEmitter::TypeOf(Type type, int width) {
@@ -207,14 +216,15 @@ Value* ValueEmitter::EmitIndexOp(Expr expr) {
       Value* positive = EmitIndexAs(dividend, wide);
       if (shift > 0) positive = ir_.CreateAdd(positive, constant(shift * divisor));
       // LLVM knows no range, and would take the high halves of the lanes' products, which costs several shuffles.
-      constexpr int kSmallBits = 15;
-      const bool is_small = expr->width > 1 && llvm::isUInt<kSmallBits>(divisor | (dividend->max + shift * divisor));
-      const int bits = kSmallBits + static_cast<int>(llvm::Log2_64_Ceil(divisor));
-      Value* quotient =
-          is_small ? ir_.CreateLShr(ir_.CreateMul(positive, constant(llvm::divideCeilSigned(1 << bits, divisor))), bits)
-                   : ir_.CreateUDiv(positive, constant(divisor));
-      if (expr->op == Op::kFloorMod)
-        return ir_.CreateSExtOrTrunc(ir_.CreateSub(positive, ir_.CreateMul(quotient, constant(divisor))), type);
+      const bool is_small = expr->width > 1 && !llvm::isPowerOf2_64(divisor) &&
+                            llvm::isUInt<kSmallBits>(divisor | (dividend->max + shift * divisor));
+      if (expr->op == Op::kFloorMod) {
+        return ir_.CreateSExtOrTrunc(
+            is_small ? ir_.CreateSub(positive, ir_.CreateMul(DivideSmall(ir_, positive, divisor), constant(divisor)))
+                     : ir_.CreateURem(positive, constant(divisor)),
+            type);
+      }
+      Value* quotient = is_small ? DivideSmall(ir_, positive, divisor) : ir_.CreateUDiv(positive, constant(divisor));
       return ir_.CreateSExtOrTrunc(shift > 0 ? ir_.CreateSub(quotient, constant(shift)) : quotient, type);
     }
   }

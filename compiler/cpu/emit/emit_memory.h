@@ -58,8 +58,7 @@ class MemoryEmitter final : public CpuValueEmitter {
   llvm::Value* LoadByLanes(kernel::Expr load, const std::optional<Run>& run);
   // Null unless the lanes read a small table.
   llvm::Value* LookUp(kernel::Expr load);
-  // Tests at run time whether the lanes lie close together, so that a short stretch of the array serves as such a
-  // table.
+  // Where the lanes turn out to lie close together, a short stretch of the array serves as such a table.
   llvm::Value* LoadNearbyOr(kernel::Expr load, llvm::function_ref<llvm::Value*()> gather);
   llvm::Value* ReadTable(kernel::Expr load, const Run& table, llvm::Value* address, int64_t elements,
                          llvm::Value* places);

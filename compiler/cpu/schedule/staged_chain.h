@@ -18,6 +18,7 @@ struct StagedTiles {
 std::optional<StagedTiles> ScheduleStagedChain(const kernel::Nest& nest, const Plan& plan, const Target& target,
                                                kernel::Kernel& kernel, bool threads, Sink sink);
 
+// Whether it would.
 bool RunsInStages(const kernel::Nest& nest, const Plan& plan, const Target& target);
 
 }  // namespace ferry::cpu
