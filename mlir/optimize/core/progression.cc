@@ -110,7 +110,7 @@ class Finder {
   Found MadeBy(MapOp op) {
     const mlir::OperandRange inputs = op.getInputs();
     const Kind kind = op.getKind();
-    const Found a = Of(inputs[0]);
+    Found a = Of(inputs[0]);
     if (!a || kind == Kind::convert) return a;
     if (kind == Kind::neg) return Combine(*a, -1, *a, 0);
     if (kind == Kind::select) return IsUniform(*a) ? Of(inputs[a->first != 0 ? 1 : 2]) : Found();
