@@ -18,7 +18,15 @@ std::optional<int64_t> KnownStart(Value start, int64_t limit) {
   return splat ? std::optional(ClampStart(*splat, ElementTypeOf(start), limit)) : std::nullopt;
 }
 
-// If each start is known, or moves in even steps and is never clamped, as those of sliding windows do.
+// If the start moves in even steps, and is never clamped or dropped.
+std::optional<Progression> ProgressionWithin(Value start, int64_t limit) {
+  const std::optional<Progression> even = ProgressionOf(start);
+  if (!even) return std::nullopt;
+  const auto [least, most] = even->RangeIn(ShapeOf(start));
+  return least >= 0 && most <= limit ? even : std::nullopt;
+}
+
+// If each start is known, or is such a progression, as those of sliding windows do.
 std::optional<ViewMap> AsView(GatherOp op, ArrayRef<int64_t> limits) {
   ViewMap map = {Dims(ShapeOf(op)), Dims(op.getDims()), Dims(RankOf(op), 1), Dims(limits.size(), 0)};
   map.Canonicalize();
@@ -27,9 +35,8 @@ std::optional<ViewMap> AsView(GatherOp op, ArrayRef<int64_t> limits) {
       map.offsets[dim] = *known;
       continue;
     }
-    const std::optional<Progression> even = ProgressionOf(start);
+    const std::optional<Progression> even = ProgressionWithin(start, limits[dim]);
     if (!even) return std::nullopt;
-    if (const auto [least, most] = even->RangeIn(ShapeOf(start)); least < 0 || most > limits[dim]) return std::nullopt;
     map.offsets[dim] = even->first;
     for (auto [step, own_dim, own_step] : llvm::zip(even->steps, map.dims, map.steps)) {
       if (step == 0) continue;
@@ -97,11 +104,10 @@ Replacement JoinIntoWindows(ScatterOp op, ArrayRef<int64_t> limits, Builder& bui
   if (llvm::count_if(op.getStarts(), moves) != 1) return {};
   const int64_t number = llvm::find_if(op.getStarts(), moves) - op.getStarts().begin(), dim = op.getStartDims()[number];
   const Value start = op.getStarts()[number];
-  const std::optional<Progression> even = llvm::is_contained(op.getDims(), dim) ? std::nullopt : ProgressionOf(start);
-  if (!even) return {};
+  if (llvm::is_contained(op.getDims(), dim)) return {};
+  const std::optional<Progression> even = ProgressionWithin(start, limits[dim]);
+  if (!even || std::abs(even->steps[along]) != 1) return {};
   const int64_t step = even->steps[along];
-  const auto [least, most] = even->RangeIn(ShapeOf(start));
-  if (std::abs(step) != 1 || least < 0 || most > limits[dim]) return {};
 
   ViewMap ascending = ViewMap::Identity(ShapeOf(start));
   ascending.steps[along] = step;

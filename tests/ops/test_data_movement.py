@@ -52,6 +52,7 @@ UNEVEN_STEPS = {
     "around zero": lambda x, xp: x[xp.arange(20)[:, None] - xp.arange(9)],
     "wrapping": lambda x, xp: x[xp.arange(40, dtype=np.uint8) * np.uint8(129) // np.uint8(3)],
     "narrowed": lambda x, xp: x[(xp.arange(3) * 257).astype(np.int8) ** 2],
+    "wrapping on the way": lambda x, xp: x[(xp.arange(2000) - 1000).astype(np.int8).astype(np.int32)[1120:1140] - 120],
     "diagonal": lambda x, xp: x[xp.arange(9), xp.arange(9)],
     "clipped": lambda x, xp: x[xp.clip(xp.arange(100), 1, 99)],
     "last one off": lambda x, xp: x[(COLUMN + ROW + (COLUMN * ROW == 152))],

@@ -3,6 +3,7 @@
 #include <llvm/ADT/APSInt.h>
 #include <llvm/ADT/TypeSwitch.h>
 
+#include "mlir/hlo/build/arrange.h"
 #include "mlir/optimize/core/evaluate.h"
 
 namespace ferry::hlo {
@@ -28,11 +29,8 @@ Progression Combine(Progression a, int64_t times_a, const Progression& b, int64_
 
 // Those of an array whose elements, in row-major order, are `step` apart.
 Dims RowMajorSteps(ArrayRef<int64_t> shape, int64_t step) {
-  Dims steps(shape.size());
-  for (auto [own, size] : llvm::reverse(llvm::zip(steps, shape))) {
-    own = size > 1 ? step : 0;
-    step *= size;
-  }
+  Dims steps = DenseStrides(shape);
+  for (auto [own, size] : llvm::zip(steps, shape)) own *= size > 1 ? step : 0;
   return steps;
 }
 
@@ -58,8 +56,7 @@ class Finder {
 
  private:
   static Found MadeBy(ConstantOp op) {
-    const auto elements = mlir::dyn_cast<mlir::DenseElementsAttr>(op.getValue());
-    if (!elements) return {};
+    const mlir::DenseElementsAttr elements = op.getValue();
     const auto at = [&](int64_t position) -> std::optional<int64_t> {
       const auto number = llvm::APSInt(ElementAt(elements, position), !IsSigned(ElementTypeOf(op))).tryExtValue();
       return number && llvm::isInt<kMaxBits>(*number) ? number : std::nullopt;
